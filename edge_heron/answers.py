@@ -1,0 +1,63 @@
+"""What goes into answering a question, and what comes out."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from edge_heron_models.errors import EdgeHeronError
+
+StopReason = Literal["stop", "length", "context"]
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """Decoding is greedy. These are its only settings."""
+
+    max_new_tokens: int | None = None
+    """None keeps the model family's own length limit."""
+    no_repeat_ngram: int = 0
+    """Ban any run of this many tokens from appearing twice; 0 bans nothing."""
+
+    def __post_init__(self) -> None:
+        if self.max_new_tokens is not None and self.max_new_tokens < 1:
+            raise EdgeHeronError("max_new_tokens must be at least 1")
+        if self.no_repeat_ngram < 0:
+            raise EdgeHeronError("no_repeat_ngram must not be negative")
+
+    def settings(self) -> dict[str, int]:
+        """Only what differs from the default, so that a new setting leaves old cache keys valid."""
+        return {name: value for name, value in vars(self).items() if value}
+
+
+@dataclass(frozen=True)
+class Timing:
+    """An image's questions share its encoding and prefill, so `batch_size` answers repeat those times."""
+
+    encode_ms: float
+    prefill_ms: float
+    decode_ms: float
+    batch_size: int
+
+
+@dataclass(frozen=True)
+class Backend:
+    """What really ran, as the libraries report it."""
+
+    decoder: str
+    encoder: str
+    threads: int
+
+    def __str__(self) -> str:
+        return f"decoder on {self.decoder}, encoder on {self.encoder}, {self.threads} threads"
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    token_ids: tuple[int, ...]
+    """All that was generated, the stop token included."""
+    image_tokens: int
+    prompt_tokens: int
+    answer_tokens: int
+    stop_reason: StopReason
+    timing: Timing
+    backend: Backend

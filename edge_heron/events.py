@@ -1,0 +1,60 @@
+"""What long jobs tell whoever is watching.
+
+A job calls its listener on the caller's thread. A listener may block to pause the job or raise to stop it;
+what was finished before then is kept.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from edge_heron.answers import Answer
+
+QuestionId = int | str
+
+
+@dataclass(frozen=True)
+class Notice:
+    text: str
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A step of `task`, which ends when `done` reaches `total`."""
+
+    task: str
+    done: int
+    total: int
+    unit: Literal["items", "bytes"] = "items"
+    minor: bool = False
+    """Worth a live display, but not a line in a log."""
+
+
+@dataclass(frozen=True)
+class Text:
+    """More of an answer, in whole characters."""
+
+    question_id: QuestionId
+    text: str
+
+
+@dataclass(frozen=True)
+class Answered:
+    question_id: QuestionId
+    answer: Answer
+
+
+@dataclass(frozen=True)
+class Failed:
+    question_id: QuestionId
+    reason: str
+
+
+Event = Notice | Progress | Text | Answered | Failed
+Listener = Callable[[Event], None]
+Confirm = Callable[[str], None]
+"""Asked before weights are downloaded; raises to refuse."""
+
+
+def ignore(event: Event) -> None:
+    """The listener of a job that nobody watches."""

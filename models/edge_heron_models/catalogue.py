@@ -1,0 +1,25 @@
+"""Published checkpoints that are known by a short name."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Published:
+    name: str
+    repository: str
+    licence: str
+
+
+CATALOGUE = (
+    Published("heron-git-v1", "turing-motors/heron-chat-git-ja-stablelm-base-7b-v1", "CC-BY-NC-4.0"),
+    Published("heron-git-v0", "turing-motors/heron-chat-git-ja-stablelm-base-7b-v0", "CC-BY-NC-4.0"),
+)
+DEFAULT_MODEL = "heron-git-v1"
+
+
+def look_up(name: str) -> Published | None:
+    """The entry with this short name or hub name."""
+    for entry in CATALOGUE:
+        if name.lower() in (entry.name, entry.repository.lower()):
+            return entry
+    return None

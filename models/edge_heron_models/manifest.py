@@ -1,0 +1,41 @@
+"""The format of a bundle's manifest.json. See docs/formats.md."""
+
+from typing import Annotated
+
+from pydantic import NonNegativeInt, StringConstraints
+
+from edge_heron_models.families import ModelSpec
+from edge_heron_models.spec import Record
+
+FORMAT_VERSION = 1
+MANIFEST_FILE = "manifest.json"
+DECODER_FILE = "decoder.gguf"
+ENCODER_FILE = "vision.onnx"
+
+FileName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$")]
+
+
+class FileEntry(Record):
+    bytes: NonNegativeInt
+    sha256: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+
+
+class Origin(Record):
+    name: str
+    """A hub name, or a folder's last component."""
+    revision: str | None
+    files: dict[str, FileEntry]
+
+
+class Manifest(Record):
+    format_version: int
+    name: str
+    quant: str
+    vision: str
+    licence: str
+    source: Origin
+    model: ModelSpec
+    files: dict[FileName, FileEntry]
+    converted_with: dict[str, str]
+    check: dict[str, float] | None
+    """What the check at the end of conversion measured; null where it was skipped."""
