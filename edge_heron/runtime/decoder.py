@@ -1,0 +1,196 @@
+"""The language decoder, on llama.cpp: sequences that share one prefix and advance together."""
+
+import ctypes
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import llama_cpp
+import numpy as np
+import psutil
+
+from edge_heron.runtime.arrays import Floats, Segment
+from edge_heron.runtime.devices import Hardware
+from edge_heron.runtime.native import native_call
+from edge_heron.runtime.xpos import XPosHook
+from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.spec import XPos
+
+MAX_SEQUENCES = 8
+_PREFIX = MAX_SEQUENCES  # the id of the extra sequence that holds the shared prefix
+_CPU_CHUNK, _GPU_CHUNK = 128, 512  # tokens in one call; a caller can stop between calls
+
+
+class Row(NamedTuple):
+    token: int
+    position: int
+    sequence: int
+    wants_logits: bool
+
+
+class Decoder:
+    def __init__(self, path: Path, xpos: XPos | None, hardware: Hardware, frugal: bool = False) -> None:
+        """`frugal` gives up weight repacking, which is faster on a CPU but needs the weights in RAM."""
+        self._threads = hardware.thread_count()
+        self._context: llama_cpp.llama_context_p | None = None
+        self._cells = 0
+        self.prefix_tokens = 0
+        self._model, self.backend = _load(path, hardware, frugal)
+        self._on_gpu = self.backend != "CPU"
+        self.chunk_tokens = _GPU_CHUNK if self._on_gpu else _CPU_CHUNK
+        self._vocabulary = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(self._model))
+        hidden, heads = llama_cpp.llama_model_n_embd(self._model), llama_cpp.llama_model_n_head(self._model)
+        layers = llama_cpp.llama_model_n_layer(self._model)
+        self._hook = XPosHook(xpos, layers, heads, hidden // heads) if xpos else None
+        self._token_batch = llama_cpp.llama_batch_init(self.chunk_tokens, 0, 1)
+        self._embedding_batch = llama_cpp.llama_batch_init(self.chunk_tokens, hidden, 1)
+        self._hidden = hidden
+
+    def close(self) -> None:
+        with native_call():
+            self._free_context()
+            llama_cpp.llama_batch_free(self._token_batch)
+            llama_cpp.llama_batch_free(self._embedding_batch)
+            llama_cpp.llama_model_free(self._model)
+
+    def prefill(self, prefix: Sequence[Segment], text_tokens: int) -> Iterator[int]:
+        """Forget everything and read `prefix`, yielding the count of tokens read after each chunk.
+
+        `text_tokens` is the most that the sequences of one `fork` will add between them.
+        """
+        self._reserve(sum(len(segment) for segment in prefix) + text_tokens)
+        llama_cpp.llama_memory_clear(self._memory(), False)
+        self.prefix_tokens = 0
+        for segment in prefix:
+            for start in range(0, len(segment), self.chunk_tokens):
+                chunk = segment[start : start + self.chunk_tokens]
+                tokens = chunk if isinstance(chunk, list) else [0] * len(chunk)
+                rows = [Row(token, self.prefix_tokens + i, _PREFIX, False) for i, token in enumerate(tokens)]
+                self._decode(rows, None if isinstance(chunk, list) else chunk)
+                self.prefix_tokens += len(rows)
+                yield self.prefix_tokens
+
+    def fork(self, sequences: int) -> None:
+        """Start sequences 0 to `sequences` - 1 afresh from the prefix, which they share without a copy."""
+        memory = self._memory()
+        for sequence in range(MAX_SEQUENCES):
+            llama_cpp.llama_memory_seq_rm(memory, sequence, -1, -1)
+        for sequence in range(sequences):
+            llama_cpp.llama_memory_seq_cp(memory, _PREFIX, sequence, -1, -1)
+
+    def step(self, rows: Sequence[Row]) -> dict[int, Floats]:
+        """Read at most `chunk_tokens` rows, and return the logits that were asked for, by sequence."""
+        context = self._decode(rows, None)
+        return {
+            row.sequence: np.ctypeslib.as_array(
+                llama_cpp.llama_get_logits_ith(context, index), (self._vocabulary,)
+            ).copy()
+            for index, row in enumerate(rows)
+            if row.wants_logits
+        }
+
+    def _decode(self, rows: Sequence[Row], embeddings: Floats | None) -> llama_cpp.llama_context_p:
+        assert self._context is not None
+        assert 0 < len(rows) <= self.chunk_tokens
+        batch = self._token_batch if embeddings is None else self._embedding_batch
+        batch.n_tokens = len(rows)
+        for index, row in enumerate(rows):
+            if embeddings is None:
+                batch.token[index] = row.token
+            batch.pos[index] = row.position
+            batch.n_seq_id[index] = 1
+            batch.seq_id[index][0] = row.sequence
+            batch.logits[index] = row.wants_logits
+        if embeddings is not None:
+            np.ctypeslib.as_array(batch.embd, (len(rows), self._hidden))[:] = embeddings
+        with native_call() as call:
+            if self._hook:
+                self._hook.begin([row.position for row in rows], call)
+            status = llama_cpp.llama_decode(self._context, batch)
+        if status != 0:
+            raise EdgeHeronError(f"llama.cpp failed to decode (status {status}): {call.cause()}")
+        if self._hook:
+            self._hook.finish()
+        return self._context
+
+    def _memory(self) -> llama_cpp.llama_memory_t:
+        assert self._context is not None
+        memory: llama_cpp.llama_memory_t | None = llama_cpp.llama_get_memory(self._context)
+        assert memory is not None
+        return memory
+
+    def _reserve(self, cells: int) -> None:
+        """Grow the KV cache only as far as needed: at the 7B shape, a cell takes 512 KB."""
+        if cells <= self._cells:
+            return
+        params = llama_cpp.llama_context_default_params()
+        params.n_ctx = cells
+        # Equal, so that llama.cpp never splits a batch and xPos knows the position of every row.
+        params.n_batch = params.n_ubatch = self.chunk_tokens
+        params.n_seq_max = MAX_SEQUENCES + 1
+        params.kv_unified = True
+        params.n_threads = params.n_threads_batch = self._threads
+        params.offload_kqv = params.op_offload = self._on_gpu
+        if not self._on_gpu:
+            # The CPU's flash attention sums in f16: it is less exact, and no faster at these lengths.
+            params.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
+        if self._hook:
+            params.cb_eval = self._hook.callback
+        with native_call() as call:
+            self._free_context()
+            self._context = llama_cpp.llama_init_from_model(self._model, params)
+        if self._context is None:
+            raise EdgeHeronError(
+                f"llama.cpp cannot make a context of {cells} tokens: {call.cause()}; "
+                "free some memory or lower --max-new-tokens"
+            )
+        self._cells = llama_cpp.llama_n_ctx(self._context)
+
+    def _free_context(self) -> None:
+        if self._context is not None:
+            llama_cpp.llama_free(self._context)
+        self._context, self._cells = None, 0
+
+
+def require_device(hardware: Hardware) -> bool:
+    """Whether the decoder will run on a GPU; an error if it has to and cannot."""
+    with native_call():
+        use_gpu = hardware.device != "cpu" and bool(llama_cpp.llama_supports_gpu_offload())
+    if hardware.device == "gpu" and not use_gpu:
+        raise EdgeHeronError(
+            "llama-cpp-python finds no GPU, or was built without GPU support; for CUDA, run: "
+            'CMAKE_ARGS="-DGGML_CUDA=ON" pip install --force-reinstall --no-cache-dir --no-deps '
+            f"llama-cpp-python=={llama_cpp.__version__}"
+        )
+    return use_gpu
+
+
+def _load(path: Path, hardware: Hardware, frugal: bool) -> tuple[llama_cpp.llama_model_p, str]:
+    use_gpu = require_device(hardware)
+    params = llama_cpp.llama_model_default_params()
+    params.n_gpu_layers = -1 if use_gpu else 0
+    if not use_gpu:
+        # Repacked weights of a mapped file are resident twice, so either read the file or leave it mapped.
+        fits = path.stat().st_size < 0.8 * psutil.virtual_memory().available
+        params.use_extra_bufts = fits and not frugal
+        params.load_mode = (
+            llama_cpp.LLAMA_LOAD_MODE_NONE if params.use_extra_bufts else llama_cpp.LLAMA_LOAD_MODE_MMAP
+        )
+    with native_call() as call:
+
+        def keep_loading(progress: float, _: ctypes.c_void_p) -> bool:
+            return not call.interrupted
+
+        params.progress_callback = llama_cpp.llama_progress_callback(keep_loading)
+        model = llama_cpp.llama_model_load_from_file(os.fsencode(path), params)
+    if model is None:
+        raise EdgeHeronError(f"llama.cpp cannot load {path}: {call.cause()}")
+    return model, backend_in_log("".join(call.log))
+
+
+def backend_in_log(log: str) -> str:
+    """Where the layers went, such as `CPU` or `CUDA0`. The C API has no call that tells."""
+    devices = dict.fromkeys(re.findall(r"layer +\d+ assigned to device ([^\s,]+)", log))
+    return "+".join(devices) or "unknown"

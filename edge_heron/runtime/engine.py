@@ -1,0 +1,44 @@
+"""What the runner asks of a model under test."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from PIL import Image
+
+from edge_heron.answers import Decoding
+from edge_heron.events import Event, QuestionId
+
+
+@dataclass(frozen=True)
+class ModelIdentity:
+    label: str
+    """A short name for people, such as `heron-git-v1-q4_k_m`."""
+    fingerprint: str
+    """Differs between any two models that could answer differently."""
+    details: dict[str, Any]
+    """What someone would need to get the same model again."""
+
+
+class Engine(Protocol):
+    @property
+    def identity(self) -> ModelIdentity: ...
+
+    def prompt(self, question: str) -> str:
+        """The text that the model is given for a question."""
+
+    def answer(
+        self,
+        image: Image.Image,
+        questions: Mapping[QuestionId, str],
+        wanted: Collection[QuestionId],
+        decoding: Decoding,
+    ) -> Iterator[Event]:
+        """Yield `Answered` or `Failed` once for each wanted question, with `Text` and `Progress` between.
+
+        `questions` holds every question on the image. Rounding in llama.cpp depends on what else is in a
+        batch, so an engine that batches must form its batches from all of them, wanted or not: a resumed
+        run then gives exactly the answers of an unbroken one.
+        """
+
+    def close(self) -> None: ...
