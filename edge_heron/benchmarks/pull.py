@@ -1,0 +1,61 @@
+"""Downloading a benchmark once, for use with no network."""
+
+import hashlib
+import os
+import shutil
+from pathlib import Path, PurePosixPath
+
+import httpx2
+
+from edge_heron import hub
+from edge_heron.benchmarks.benchmark import by_image
+from edge_heron.benchmarks.catalogue import PublishedBenchmark
+from edge_heron.benchmarks.folder import read_folder
+from edge_heron.disk import staged_folder
+from edge_heron.events import Listener, Notice, Progress
+from edge_heron.runtime.images import decode_image
+from edge_heron_models.errors import EdgeHeronError, OfflineError, one_line
+
+_GITHUB = "https://raw.githubusercontent.com"
+
+
+def download_text(published: PublishedBenchmark, folder: Path, on_event: Listener) -> None:
+    on_event(Notice(published.credit))
+    base = os.environ.get("EDGE_HERON_GITHUB_URL", _GITHUB).rstrip("/")
+    with staged_folder(folder) as staging, httpx2.Client(follow_redirects=True, timeout=20) as client:
+        for path, checksum in published.files.items():
+            name = PurePosixPath(path).name
+            data = _get(client, f"{base}/{published.repository}/{published.commit}/{path}", name)
+            if hashlib.sha256(data).hexdigest() != checksum:
+                raise EdgeHeronError(
+                    f"the download of {name} from {published.repository} does not match its checksum; "
+                    "a proxy or login page may have changed it"
+                )
+            (staging / name).write_bytes(data)
+        if (folder / "images").is_dir():  # mending the text must not cost the images
+            shutil.copytree(folder / "images", staging / "images")
+
+
+def download_images(published: PublishedBenchmark, folder: Path, on_event: Listener) -> None:
+    names = list(by_image(read_folder(folder, folder.name).questions))
+    with staged_folder(folder / "images") as staging:
+        for done, name in enumerate(names):
+            on_event(Progress("Downloading images", done, len(names)))
+            data = hub.download_file(published.image_dataset, f"images/{name}", kind="dataset").read_bytes()
+            decode_image(data, f"the download of images/{name} from {published.image_dataset}")
+            (staging / name).write_bytes(data)
+    on_event(Progress("Downloading images", len(names), len(names)))
+
+
+def _get(client: httpx2.Client, url: str, name: str) -> bytes:
+    try:
+        response = client.get(url)
+    except httpx2.HTTPError as error:
+        raise OfflineError(
+            f"cannot download {name} ({one_line(error)}); run this again once online"
+        ) from None
+    if response.status_code != 200:
+        raise EdgeHeronError(
+            f"cannot download {name}: {response.url.host} answered HTTP {response.status_code}"
+        )
+    return response.content
