@@ -1,0 +1,157 @@
+"""Checkpoint to bundle."""
+
+import math
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from edge_heron.disk import require_space, size_text, staged_folder
+from edge_heron.events import Confirm, Listener, Notice, Progress, ignore
+from edge_heron.runtime.devices import usable_cores
+from edge_heron_convert.check import check_bundle, check_mapping
+from edge_heron_convert.families import open_checkpoint, open_family
+from edge_heron_convert.family import Family
+from edge_heron_convert.gguf_file import write_gguf
+from edge_heron_convert.memory import release_memory
+from edge_heron_convert.onnx_file import export_encoder
+from edge_heron_convert.quantize import quantize
+from edge_heron_convert.source import open_source
+from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.hashing import file_sha256
+from edge_heron_models.manifest import (
+    DECODER_FILE,
+    ENCODER_FILE,
+    FORMAT_VERSION,
+    MANIFEST_FILE,
+    FileEntry,
+    Manifest,
+    Origin,
+)
+from edge_heron_models.precisions import DEFAULT_QUANT, DEFAULT_VISION, QUANTIZATIONS, VISION_PRECISIONS
+
+_TOOLS = ("edge-heron", "llama-cpp-python", "onnx", "optimum", "torch", "transformers")
+_BUNDLE_FILES = {MANIFEST_FILE, DECODER_FILE, ENCODER_FILE, "tokenizer.model", "tokenizer.json", ".DS_Store"}
+
+
+@dataclass(frozen=True)
+class ConvertOptions:
+    quant: str = DEFAULT_QUANT
+    vision: str = DEFAULT_VISION
+    force: bool = False
+    """Replace a bundle that is already at the destination."""
+    check: bool = True
+
+    def __post_init__(self) -> None:
+        for value, known in ((self.quant, QUANTIZATIONS), (self.vision, VISION_PRECISIONS)):
+            if value not in known:
+                raise EdgeHeronError(f"unknown precision {value!r}; choose one of {', '.join(known)}")
+
+
+def convert(
+    source_name: str | Path,
+    out: Path,
+    options: ConvertOptions,
+    on_event: Listener = ignore,
+    confirm: Confirm | None = None,
+) -> Manifest:
+    _require_free_name(out, options.force)
+    source = open_source(source_name, on_event)
+    family = open_family(source)
+    needs = {out: _peak_disk_bytes(family, options)}
+    if source.repository and (download := source.download_bytes()):
+        needs[source.repository.storage] = download
+        require_space(needs)
+        if confirm:
+            confirm(f"Download {size_text(download)} of {source.name}?")
+    checkpoint = open_checkpoint(source, family, on_event)
+
+    with staged_folder(out) as folder:
+        require_space({folder: needs[out]})  # only now, with any leftovers of a killed conversion gone
+        shutil.copyfile(family.tokenizer, folder / family.spec.tokenizer_file)
+        export_encoder(
+            lambda: family.vision_module(checkpoint), folder / ENCODER_FILE, options.vision, on_event
+        )
+        # Before the slow steps, so that a wrong mapping fails early.
+        mapping_error = check_mapping(family, checkpoint, folder, on_event) if options.check else None
+
+        full = folder / (DECODER_FILE if options.quant == "f16" else "f16.gguf")
+        write_gguf(family.decoder_plan(checkpoint, family.layers), full, on_event)
+        release_memory()
+        if options.quant != "f16":
+            quantize(full, folder / DECODER_FILE, options.quant, usable_cores(), on_event)
+            full.unlink()
+
+        figures = None
+        if mapping_error is not None:
+            result = check_bundle(family, checkpoint, folder, options.quant, options.vision, on_event)
+            figures = {
+                "mapping_error": mapping_error,
+                "encoder_mean_cosine": result.embeddings.mean_cosine,
+                "mean_kl": result.whole.mean_kl,
+                "top1_agreement": result.whole.top1_agreement,
+                "tokens": result.whole.tokens,
+            }
+            on_event(
+                Notice(
+                    f"Check passed: mean KL {result.whole.mean_kl:.2g} and top-1 agreement "
+                    f"{result.whole.top1_agreement:.0%} over {result.whole.tokens} tokens"
+                )
+            )
+        revision = source.repository.revision if source.repository else None
+        manifest = Manifest(
+            format_version=FORMAT_VERSION,
+            name=source.short_name,
+            quant=options.quant,
+            vision=options.vision,
+            licence=source.licence,
+            source=Origin(
+                name=source.name,
+                revision=revision,
+                files=_checksums(checkpoint.shards, "Checksumming the source", on_event),
+            ),
+            model=family.spec,
+            files=_checksums(folder.iterdir(), "Checksumming the bundle", on_event),
+            converted_with={tool: version(tool) for tool in _TOOLS},
+            check=figures,
+        )
+        (folder / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        _require_free_name(out, options.force)  # again: minutes have passed
+    return manifest
+
+
+def _require_free_name(out: Path, force: bool) -> None:
+    if not out.exists():
+        return
+    if not out.is_dir():
+        raise EdgeHeronError(f"{out} is a file; choose another --out")
+    if out.resolve() == Path.cwd():
+        raise EdgeHeronError(f"{out.resolve()} is the current folder; give the bundle a folder of its own")
+    names = {path.name for path in out.iterdir()}
+    if strangers := sorted(names - _BUNDLE_FILES):
+        raise EdgeHeronError(
+            f"{out} holds {strangers[0]}, which is no part of a bundle; choose another --out"
+        )
+    if names and not force:
+        raise EdgeHeronError(f"{out} already exists; pass --force to replace it, or choose another --out")
+
+
+def _peak_disk_bytes(family: Family, options: ConvertOptions) -> int:
+    vision = sum(map(math.prod, family.vision_shapes().values()))
+    decoder = sum(map(math.prod, family.decoder_shapes(family.layers).values()))
+    encoder_bytes = vision * VISION_PRECISIONS[options.vision].bytes_per_weight
+    # The f16 file stays until its quantized copy is whole.
+    bits = sum(QUANTIZATIONS[quant].bits_per_weight for quant in {"f16", options.quant})
+    return int(1.03 * (encoder_bytes + max(8 * vision, decoder * bits / 8))) + family.tokenizer.stat().st_size
+
+
+def _checksums(paths: Iterable[Path], task: str, on_event: Listener) -> dict[str, FileEntry]:
+    sizes = {path: path.stat().st_size for path in sorted(paths)}
+    entries, done, total = {}, 0, sum(sizes.values())
+    for path, size in sizes.items():
+        on_event(Progress(task, done, total, "bytes", minor=True))
+        entries[path.name] = FileEntry(bytes=size, sha256=file_sha256(path))
+        done += size
+    on_event(Progress(task, total, total, "bytes", minor=True))
+    return entries

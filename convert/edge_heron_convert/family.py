@@ -1,0 +1,67 @@
+"""What conversion and verification ask of a model family."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+from PIL import Image
+
+from edge_heron.events import Listener
+from edge_heron.runtime.arrays import Floats
+from edge_heron_convert.checkpoint import Checkpoint, Shape
+from edge_heron_convert.gguf_file import DecoderPlan
+from edge_heron_models.families import ModelSpec
+
+
+@dataclass(frozen=True)
+class Case:
+    """An image, and the token sequences to read behind it."""
+
+    image_size: tuple[int, int]
+    embeddings: Floats
+    """[tiles, tokens, hidden]"""
+    prompts: list[list[int]]
+    answers: list[list[int]]
+
+
+class Reference(Protocol):
+    """The source model in float32. It shares no arithmetic with the converter or the runtime."""
+
+    def prompt_ids(self, question: str) -> list[int]: ...
+
+    def embed(self, image: Image.Image) -> Floats:
+        """[tiles, tokens, hidden]"""
+
+    def logits(self, cases: Sequence[Case], on_event: Listener) -> Iterator[Floats]:
+        """For each answer of each case in turn, the logits that predict its tokens: [tokens, vocabulary]."""
+
+
+class Family(Protocol):
+    """Built from a source's small files alone, so that it can refuse before the weights are downloaded."""
+
+    @property
+    def spec(self) -> ModelSpec: ...
+
+    @property
+    def tokenizer(self) -> Path: ...
+
+    @property
+    def layers(self) -> int: ...
+
+    @property
+    def unused_tensors(self) -> re.Pattern[str]: ...
+
+    def vision_shapes(self) -> dict[str, Shape]: ...
+
+    def decoder_shapes(self, layers: int) -> dict[str, Shape]: ...
+
+    def vision_module(self, checkpoint: Checkpoint) -> tuple[torch.nn.Module, Any]:
+        """A module from `pixel_values` to image embeddings, and its transformers vision config."""
+
+    def decoder_plan(self, checkpoint: Checkpoint, layers: int) -> DecoderPlan:
+        """The GGUF of the decoder's first `layers` layers."""
+
+    def reference(self, checkpoint: Checkpoint, layers: int) -> Reference: ...

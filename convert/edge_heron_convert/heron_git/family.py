@@ -1,0 +1,92 @@
+"""Heron-GIT for the converter."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from sentencepiece import SentencePieceProcessor
+
+from edge_heron import hub
+from edge_heron_convert.checkpoint import Checkpoint, Shape
+from edge_heron_convert.gguf_file import DecoderPlan
+from edge_heron_convert.heron_git import tensors
+from edge_heron_convert.heron_git.decoder import decoder_plan
+from edge_heron_convert.heron_git.reference import HeronGitReference
+from edge_heron_convert.heron_git.vision import ImageEncoder
+from edge_heron_convert.source import Source
+from edge_heron_models import heron_git
+from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.heron_git import Config, HeronGitSpec, PreprocessorConfig
+from edge_heron_models.jsonfile import parse, read_object
+from edge_heron_models.spec import XPos
+
+
+class HeronGit:
+    unused_tensors = tensors.UNUSED
+
+    def __init__(self, source: Source, raw_config: dict[str, Any]) -> None:
+        self._config = config = parse(Config, raw_config, source.folder / "config.json")
+        self.layers = config.num_hidden_layers
+        self.tokenizer = _find_tokenizer(source)
+        pieces = _read_tokenizer(self.tokenizer, config)
+        path = source.folder / "preprocessor_config.json"
+        pixels = parse(PreprocessorConfig, read_object(path), path)
+        side = config.vision_config.image_size
+        if {pixels.size.shortest_edge, pixels.crop_size.height, pixels.crop_size.width} != {side}:
+            raise EdgeHeronError(f"{path}: its sizes differ from the encoder's image_size of {side}")
+        # The ids come from the tokenizer: config.json's bos_token_id and added_tokens.json are wrong in v1.
+        self.spec = HeronGitSpec(
+            tokenizer_file=heron_git.TOKENIZER_FILE,
+            vocabulary=config.vocab_size,
+            context_length=config.max_position_embeddings,
+            stop_ids=tuple(token for token in (pieces.pad_id(), pieces.eos_id()) if token >= 0),
+            image_size=side,
+            image_mean=pixels.image_mean,
+            image_std=pixels.image_std,
+            xpos=XPos(rotary_dims=config.rotary_dims, scale_base=config.rotary_scale_base),
+            image_tokens=config.vision_config.tokens,
+            bos_id=pieces.bos_id(),
+            prompt=heron_git.PROMPT,
+            max_length=heron_git.MAX_LENGTH,
+        )
+
+    def vision_shapes(self) -> dict[str, Shape]:
+        return tensors.vision_shapes(self._config)
+
+    def decoder_shapes(self, layers: int) -> dict[str, Shape]:
+        return tensors.decoder_shapes(self._config, layers)
+
+    def vision_module(self, checkpoint: Checkpoint) -> tuple[torch.nn.Module, Any]:
+        module = ImageEncoder(checkpoint, self._config)
+        return module, module.config
+
+    def decoder_plan(self, checkpoint: Checkpoint, layers: int) -> DecoderPlan:
+        return decoder_plan(checkpoint, self._config, layers)
+
+    def reference(self, checkpoint: Checkpoint, layers: int) -> HeronGitReference:
+        return HeronGitReference(checkpoint, self._config, self.tokenizer, layers)
+
+
+def _find_tokenizer(source: Source) -> Path:
+    path = source.folder / heron_git.TOKENIZER_FILE
+    if path.is_file():
+        return path
+    if source.repository:
+        return hub.download_file(heron_git.FALLBACK_TOKENIZER_REPOSITORY, heron_git.TOKENIZER_FILE)
+    raise EdgeHeronError(
+        f"{path} is missing; copy it from the hub's {heron_git.FALLBACK_TOKENIZER_REPOSITORY}"
+    )
+
+
+def _read_tokenizer(path: Path, config: Config) -> Any:
+    pieces = SentencePieceProcessor()
+    try:
+        pieces.load_from_serialized_proto(path.read_bytes())
+    except (RuntimeError, ValueError):
+        raise EdgeHeronError(f"{path} is not a SentencePiece model; copy it again") from None
+    if len(pieces) > config.vocab_size or min(pieces.bos_id(), pieces.eos_id()) < 0:
+        raise EdgeHeronError(
+            f"{path} is another model's tokenizer: it has {len(pieces):,} pieces or lacks BOS or EOS, "
+            f"and the model has {config.vocab_size:,} rows"
+        )
+    return pieces

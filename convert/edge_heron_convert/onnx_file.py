@@ -1,0 +1,96 @@
+"""Exporting a vision encoder to ONNX through optimum, in one of three precisions."""
+
+import logging
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import onnx
+import torch
+from optimum.exporters.onnx import export
+from optimum.exporters.onnx.config import VisionOnnxConfig
+from optimum.utils import NormalizedVisionConfig
+
+from edge_heron.events import Listener, Progress
+from edge_heron_convert.checkpoint import Checkpoint
+from edge_heron_convert.memory import release_memory
+
+_OPSET = 18
+
+
+class _EncoderConfig(VisionOnnxConfig):  # type: ignore[misc]
+    NORMALIZED_CONFIG_CLASS = NormalizedVisionConfig
+
+    # No dynamic axes: the runtime encodes one tile at a time, and fixed shapes let more be folded.
+    @property
+    def inputs(self) -> dict[str, dict[int, str]]:
+        return {"pixel_values": {}}
+
+    @property
+    def outputs(self) -> dict[str, dict[int, str]]:
+        return {"image_embeddings": {}}
+
+
+def load_weights(module: torch.nn.Module, checkpoint: Checkpoint, prefix: str) -> None:
+    """Fill every parameter from the tensor called `prefix` + its name."""
+    with torch.no_grad():
+        for name, parameter in module.named_parameters():
+            parameter.copy_(checkpoint.read(prefix + name))
+
+
+def export_encoder(
+    build: Callable[[], tuple[torch.nn.Module, Any]], path: Path, precision: str, on_event: Listener
+) -> None:
+    task = f"Exporting the encoder ({precision})"
+    on_event(Progress(task, 0, 1))
+    with _quiet():
+        module, config = build()
+        export(
+            module.eval(),
+            _EncoderConfig(config),
+            path,
+            opset=_OPSET,
+            input_shapes={"batch_size": 1, "height": config.image_size, "width": config.image_size},
+            disable_dynamic_axes_fix=True,
+        )
+        del module
+        release_memory()
+        if precision == "fp16":
+            _to_fp16(path)
+        elif precision == "int8":
+            _to_int8(path)
+    release_memory()
+    on_event(Progress(task, 1, 1))
+
+
+def _to_fp16(path: Path) -> None:
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+    from onnxruntime.transformers.onnx_model import OnnxModel
+
+    model = convert_float_to_float16(onnx.load(path), keep_io_types=True, disable_shape_infer=True)
+    OnnxModel.graph_topological_sort(model.graph, is_deterministic=True)
+    onnx.save(model, path)
+
+
+def _to_int8(path: Path) -> None:
+    from onnxruntime.quantization import quantize_dynamic
+
+    full = path.rename(path.with_suffix(".fp32.onnx"))
+    # reduce_range: without VNNI, x86 adds 8-bit products in 16 bits, and full-range weights saturate.
+    quantize_dynamic(full, path, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
+    full.unlink()
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The tracer and the quantizer warn about things that the check after conversion measures."""
+    previous = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(previous)

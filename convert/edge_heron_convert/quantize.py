@@ -1,0 +1,65 @@
+"""Quantizing a GGUF file with llama.cpp.
+
+It is one C call that takes minutes and cannot be stopped, so it runs in a child process, which can. This
+module is also that process: it passes llama.cpp's log to its parent.
+"""
+
+import ctypes
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import llama_cpp
+
+from edge_heron.events import Listener, Progress
+from edge_heron_models.errors import EdgeHeronError, one_line
+
+_BUFFER_BYTES = 512 << 20
+
+
+def quantize(source: Path, target: Path, quant: str, threads: int, on_event: Listener) -> None:
+    command = [sys.executable, __file__, str(source), str(target), quant, str(threads)]
+    task, total, last = f"Quantizing to {quant}", 1, ""
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", errors="replace"
+    ) as child:
+        assert child.stdout is not None
+        try:
+            for line in child.stdout:
+                last = line if line.strip() else last
+                if counter := re.match(r"\[ *(\d+)/ *(\d+)\]", line):
+                    total = int(counter[2])
+                    on_event(Progress(task, int(counter[1]) - 1, total))
+        except BaseException:
+            child.kill()
+            raise
+    if child.returncode != 0:
+        # C++ streams report a failed write without its errno.
+        cause = "the write failed; is the disk full?" if "iostream" in last else one_line(last)
+        if child.returncode < 0:
+            cause = f"the process was ended by signal {-child.returncode}; is memory short?"
+        raise EdgeHeronError(f"llama.cpp could not quantize to {target}: {cause}")
+    on_event(Progress(task, total, total))
+
+
+def _child(source: str, target: str, quant: str, threads: str) -> int:
+    def forward(level: int, text: bytes, _: object) -> None:
+        try:
+            os.write(1, text)
+        except (OSError, KeyboardInterrupt):  # the parent is gone, or going
+            os._exit(1)
+
+    callback = llama_cpp.llama_log_callback(forward)
+    llama_cpp.llama_log_set(callback, ctypes.c_void_p(0))
+    llama_cpp.llama_backend_init()
+    params = llama_cpp.llama_model_quantize_default_params()
+    params.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{quant.upper()}")
+    params.nthread = int(threads)
+    params.max_buf_size = _BUFFER_BYTES
+    return int(llama_cpp.llama_model_quantize(os.fsencode(source), os.fsencode(target), ctypes.byref(params)))
+
+
+if __name__ == "__main__":
+    sys.exit(_child(*sys.argv[1:]))

@@ -1,0 +1,88 @@
+"""Finding a checkpoint: a local folder, or a hub name whose weights are fetched only when wanted."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from edge_heron import hub
+from edge_heron.events import Listener, Notice
+from edge_heron_convert.checkpoint import entry_point, shard_names
+from edge_heron_models import catalogue
+from edge_heron_models.errors import EdgeHeronError
+
+UNKNOWN_LICENCE = "not stated by the source"
+_DESCRIPTIONS = (
+    "README.md",
+    "config.json",
+    "generation_config.json",
+    "preprocessor_config.json",
+    "processor_config.json",
+    "chat_template.json",
+    "chat_template.jinja",
+    "tokenizer.json",
+    "tokenizer.model",
+    "tokenizer_config.json",
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    short_name: str
+    licence: str
+    folder: Path
+    """Holds the small files. A hub source's weights arrive with `fetch_weights`."""
+    repository: hub.Repository | None = None
+    shards: tuple[str, ...] = ()
+
+    def download_bytes(self) -> int:
+        return self.repository.missing_bytes(self.shards) if self.repository else 0
+
+    def fetch_weights(self, on_event: Listener) -> None:
+        if self.repository:
+            self.repository.download(self.shards, on_event)
+
+
+def open_source(source: str | Path, on_event: Listener) -> Source:
+    folder = Path(source).expanduser()
+    if folder.is_dir():
+        if not (folder / "config.json").is_file():
+            raise EdgeHeronError(f"{folder} is not a checkpoint: config.json is missing")
+        name = folder.resolve().name
+        return Source(name, name, _announce(name, _licence_in_card(folder), on_event), folder)
+    if folder.exists():
+        raise EdgeHeronError(f"{folder} is a file; give the folder that holds config.json and the weights")
+    published = catalogue.look_up(str(source))
+    if not published and not hub.is_hub_name(str(source)):
+        known = ", ".join(entry.name for entry in catalogue.CATALOGUE)
+        raise EdgeHeronError(f"{source} is not a folder, a hub name such as owner/model, or one of {known}")
+    name = published.repository if published else str(source)
+    repository = hub.open_repository(name)
+    licence = _announce(name, published.licence if published else repository.licence, on_event)
+    entry = entry_point(repository.sizes, name)
+    small = [file for file in (*_DESCRIPTIONS, entry) if file in repository.sizes and not _is_weights(file)]
+    folder = repository.download(small, lambda event: None)
+    if licence == UNKNOWN_LICENCE:  # offline, only the downloaded card can tell
+        licence = _licence_in_card(folder) or licence
+    short_name = published.name if published else name.split("/")[1]
+    return Source(name, short_name, licence, folder, repository, tuple(shard_names(folder / entry)))
+
+
+def _is_weights(file: str) -> bool:
+    return file.endswith((".safetensors", ".bin"))
+
+
+def _announce(name: str, licence: str | None, on_event: Listener) -> str:
+    published = [entry for entry in catalogue.CATALOGUE if entry.repository.split("/")[1] == name]
+    licence = licence or (published[0].licence if published else UNKNOWN_LICENCE)
+    caution = " (non-commercial use only; that holds for the bundle too)" if "-nc" in licence.lower() else ""
+    on_event(Notice(f"Licence of {name}: {licence}{caution}"))
+    return licence
+
+
+def _licence_in_card(folder: Path) -> str | None:
+    card = folder / "README.md"
+    text = card.read_text(encoding="utf-8-sig", errors="replace") if card.is_file() else ""
+    header = text.split("\n---")[0] if text.startswith("---") else ""
+    found = re.search(r"^license:\s*(?:-\s+)?[\"']?([\w.+-]+)", header, re.MULTILINE)
+    return found[1] if found else None

@@ -1,0 +1,119 @@
+"""Measuring how far a bundle has drifted from its source, on a benchmark's own images and questions."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from PIL import Image
+
+from edge_heron.answers import Decoding
+from edge_heron.benchmarks.benchmark import Benchmark, by_image
+from edge_heron.disk import require_space, size_text
+from edge_heron.events import Listener, Notice, QuestionId, ignore
+from edge_heron.runtime.decoder import require_device
+from edge_heron.runtime.devices import Hardware
+from edge_heron.runtime.images import decode_image, read_image_file
+from edge_heron_convert.check import faults
+from edge_heron_convert.comparison import Candidate, Sample, compare
+from edge_heron_convert.families import open_checkpoint, open_family
+from edge_heron_convert.source import open_source
+from edge_heron_models.bundle import Bundle
+from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.hashing import file_sha256
+from edge_heron_models.manifest import DECODER_FILE
+
+
+@dataclass(frozen=True)
+class Part:
+    """The drift when only this part is the converted one."""
+
+    mean_kl: float
+    top1_agreement: float
+    max_logit_error: float
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    mean_cosine: float
+    min_cosine: float
+    max_error: float
+
+
+@dataclass(frozen=True)
+class Verification:
+    questions: int
+    tokens: int
+    identical_prompts: int
+    identical_answers: int
+    different_answers: list[QuestionId]
+    mean_kl: float
+    top1_agreement: float
+    max_logit_error: float
+    image_embeddings: Embeddings
+    encoder: Part
+    decoder: Part
+    faults: list[str]
+    """Why the bundle is wrong rather than lossy; empty for a sound one."""
+
+
+@dataclass(frozen=True)
+class VerifyOptions:
+    limit: int | None = None
+    max_new_tokens: int | None = None
+    hardware: Hardware = Hardware()  # noqa: RUF009 (frozen)
+
+
+def verify(
+    bundle: Bundle,
+    source_name: str | Path,
+    benchmark: Benchmark,
+    options: VerifyOptions,
+    on_event: Listener = ignore,
+) -> Verification:
+    require_device(options.hardware)
+    manifest = bundle.manifest
+    source = open_source(source_name, on_event)
+    family = open_family(source)
+    if source.repository and (download := source.download_bytes()):
+        require_space({source.repository.storage: download})
+        on_event(Notice(f"The source is not on this machine: {size_text(download)} to download"))
+    checkpoint = open_checkpoint(source, family, on_event)
+    if {file_sha256(shard) for shard in checkpoint.shards} != {
+        f.sha256 for f in manifest.source.files.values()
+    }:
+        on_event(
+            Notice(f"These are not the files that the bundle was converted from ({manifest.source.name})")
+        )
+    if family.spec.family != manifest.model.family or family.spec.vocabulary != manifest.model.vocabulary:
+        raise EdgeHeronError(f"{bundle.folder} was not converted from {source.name}: the vocabularies differ")
+
+    samples = [
+        Sample(partial(_open, benchmark.image_path(image)), {q.id: q.text for q in questions})
+        for image, questions in by_image(benchmark.questions[: options.limit]).items()
+    ]
+    candidate = Candidate(bundle.folder, bundle.folder / DECODER_FILE, manifest.model, options.hardware)
+    reference = family.reference(checkpoint, family.layers)
+    result = compare(candidate, reference, samples, Decoding(options.max_new_tokens), True, on_event)
+    encoder, decoder = (
+        Part(drift.mean_kl, drift.top1_agreement, drift.max_logit_error)
+        for drift in (result.encoder_only, result.decoder_only)
+    )
+    embeddings = result.embeddings
+    return Verification(
+        questions=result.questions,
+        tokens=result.whole.tokens,
+        identical_prompts=result.questions - len(result.different_prompts),
+        identical_answers=result.questions - len(result.different_answers),
+        different_answers=result.different_answers,
+        mean_kl=result.whole.mean_kl,
+        top1_agreement=result.whole.top1_agreement,
+        max_logit_error=result.whole.max_logit_error,
+        image_embeddings=Embeddings(embeddings.mean_cosine, embeddings.min_cosine, embeddings.max_error),
+        encoder=encoder,
+        decoder=decoder,
+        faults=faults(result, manifest.quant, manifest.vision),
+    )
+
+
+def _open(path: Path) -> Image.Image:
+    return decode_image(read_image_file(path), path)
