@@ -1,0 +1,64 @@
+"""An OpenAI-compatible endpoint: its address, its key, and a client that tells it nothing else."""
+
+import os
+from dataclasses import dataclass, field
+from urllib.parse import parse_qsl, urlsplit
+
+import openai
+
+from edge_heron_models.errors import EdgeHeronError
+
+OPENAI_URL = "https://api.openai.com/v1"
+_CONNECT_TIMEOUT_S = 5.0
+# The SDK would send the operating system, the processor and the Python version with every request.
+_DEVICE_HEADERS = ("OS", "Arch", "Runtime", "Runtime-Version")
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    """Free of credentials and of any query, so it can be stored and shown."""
+    key: str | None = field(repr=False)
+    query: dict[str, str] = field(repr=False, default_factory=dict)
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).netloc
+
+    def client(self, timeout_s: float) -> openai.OpenAI:
+        if self.key is None and self.url == OPENAI_URL:
+            raise EdgeHeronError("OPENAI_API_KEY is not set; set it, or give --base-url for another endpoint")
+        local = urlsplit(self.url).hostname in ("localhost", "127.0.0.1", "::1")
+        return openai.OpenAI(
+            base_url=self.url,
+            api_key=self.key or "none",  # the SDK insists on one; local servers ignore it
+            max_retries=0,
+            timeout=openai.Timeout(timeout_s, connect=_CONNECT_TIMEOUT_S),
+            default_query=self.query,
+            default_headers={f"X-Stainless-{name}": openai.omit for name in _DEVICE_HEADERS},  # type: ignore[misc]
+            # A captive portal redirects, and must not be handed the request.
+            http_client=openai.DefaultHttpxClient(follow_redirects=False, trust_env=not local),
+        )
+
+    def redact(self, text: str) -> str:
+        """Servers quote a key that they reject. Shorter ones are placeholders, and would match real words."""
+        return text.replace(self.key, "[API key]") if self.key and len(self.key) >= 8 else text
+
+
+def resolve_endpoint(base_url: str | None) -> Endpoint:
+    given = (base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).strip()
+    try:
+        parts = urlsplit(given)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    # The URL is not quoted, in case it holds a secret.
+    if not usable or not given.isprintable():
+        raise EdgeHeronError("the base URL must look like http://localhost:8080/v1")
+    if parts.username or parts.password:
+        raise EdgeHeronError("the base URL must not hold credentials; put the key in OPENAI_API_KEY")
+    key = os.environ.get("OPENAI_API_KEY", "").strip() or None
+    if key and not (key.isascii() and key.isprintable()):
+        raise EdgeHeronError("OPENAI_API_KEY holds characters that no key has; copy it again")
+    url = f"{parts.scheme}://{parts.netloc.lower()}{parts.path.rstrip('/')}"
+    return Endpoint(url, key, dict(parse_qsl(parts.query)))

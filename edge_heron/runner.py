@@ -1,0 +1,164 @@
+"""Answering a benchmark: skip what is cached, and commit each new answer as it ends."""
+
+import hashlib
+from dataclasses import asdict, dataclass, field, replace
+
+from edge_heron.answers import Decoding
+from edge_heron.benchmarks.benchmark import Benchmark, Question, by_image
+from edge_heron.events import Answered, Failed, Listener, Notice, Progress, QuestionId, ignore
+from edge_heron.runtime.engine import Engine
+from edge_heron.runtime.images import decode_image, read_image_file
+from edge_heron.store import runs
+from edge_heron.store.database import Store
+from edge_heron.store.questions import save_benchmark
+from edge_heron.store.runs import Run, StoredAnswer
+from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.hashing import content_key
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    name: str | None = None
+    limit: int | None = None
+    """Answer only this many questions, from the lowest id."""
+    decoding: Decoding = field(default_factory=Decoding)
+    replace: bool = False
+    """Let `name` pass from another model, benchmark or settings to these."""
+
+
+@dataclass
+class RunSummary:
+    name: str
+    questions: int
+    cached: int = 0
+    answered: int = 0
+    failures: dict[QuestionId, str] = field(default_factory=dict)
+
+
+def run_benchmark(
+    store: Store, engine: Engine, benchmark: Benchmark, options: RunOptions, on_event: Listener = ignore
+) -> RunSummary:
+    return _Runner(store, engine, benchmark, options, on_event).run()
+
+
+class _Runner:
+    def __init__(
+        self, store: Store, engine: Engine, benchmark: Benchmark, options: RunOptions, on_event: Listener
+    ) -> None:
+        self._store, self._engine, self._benchmark = store, engine, benchmark
+        self._options, self._on_event = options, on_event
+        self._groups = by_image(benchmark.questions)
+        self._chosen = {question.id for question in benchmark.questions[: options.limit]}
+
+    def run(self) -> RunSummary:
+        keys: dict[QuestionId, str] = {}
+        for image, questions in self._groups.items():
+            try:
+                keys |= self._keys(read_image_file(self._benchmark.image_path(image)), questions)
+            except EdgeHeronError:
+                continue  # reported when its turn comes
+        with self._store.transaction():
+            name = self._claim_name()
+            done = self._take_from_cache(name, keys)
+        self._summary = RunSummary(name, len(self._chosen), cached=len(done))
+        self._on_event(Notice(f"Run {name}: {len(self._chosen)} questions, {len(done)} already cached"))
+        if len(done) < len(self._chosen):
+            self._show_progress()
+        for image, questions in self._groups.items():
+            if wanted := {q.id: q for q in questions if q.id in self._chosen and q.id not in done}:
+                self._answer_image(image, questions, wanted)
+        return self._summary
+
+    def _keys(self, image: bytes, questions: list[Question]) -> dict[QuestionId, str]:
+        model, settings = self._engine.identity.fingerprint, self._options.decoding.settings()
+        digest = hashlib.sha256(image).hexdigest()
+        return {q.id: content_key(model, digest, self._engine.prompt(q.text), settings) for q in questions}
+
+    def _claim_name(self) -> str:
+        """A name means one model with one set of settings, so that no score ever blends two."""
+        identity, benchmark, options = self._engine.identity, self._benchmark, self._options
+        settings = options.decoding.settings()
+        name = (
+            options.name if options.name is not None else _default_name(identity.label, benchmark, settings)
+        )
+        run = Run(name, benchmark.key, benchmark.name, identity.fingerprint, identity.details, settings)
+        old = runs.find_run(self._store, run.name)
+        if old and options.name is None and not options.replace and _difference(old, run):
+            run = replace(run, name=f"{name}-{content_key(run.fingerprint, settings)[:6]}")
+            old = runs.find_run(self._store, run.name)
+        if old and (difference := _difference(old, run)) and not options.replace:
+            raise EdgeHeronError(
+                f"the run {run.name!r} in {self._store.path} has {difference}; "
+                "choose another --name, or pass --replace"
+            )
+        if old and (_difference(old, run) or old.benchmark != run.benchmark):
+            runs.drop_answers(self._store, run.name, runs.run_answers(self._store, run.name))
+        save_benchmark(self._store, benchmark)
+        runs.save_run(self._store, run)
+        return run.name
+
+    def _take_from_cache(self, name: str, keys: dict[QuestionId, str]) -> set[QuestionId]:
+        held = runs.run_answers(self._store, name)
+        # An image that cannot be read just now is no evidence against its answers.
+        stale = {key for key, answer in held.items() if keys.get(key, answer.key) != answer.key}
+        runs.drop_answers(self._store, name, stale)
+        done = set()
+        for question in self._benchmark.questions:
+            if question.id not in self._chosen or question.id not in keys:
+                continue
+            if question.id in held and question.id not in stale:
+                done.add(question.id)
+            elif cached := runs.find_answer(self._store, keys[question.id]):
+                runs.add_answer(self._store, name, question, cached)
+                done.add(question.id)
+        return done
+
+    def _answer_image(self, name: str, questions: list[Question], wanted: dict[QuestionId, Question]) -> None:
+        path = self._benchmark.image_path(name)
+        try:
+            data = read_image_file(path)
+            image = decode_image(data, path)
+        except EdgeHeronError as error:
+            for key in wanted:
+                self._fail(Failed(key, str(error)))
+            return
+        keys = self._keys(data, questions)  # of the very bytes that were decoded
+        texts = {question.id: question.text for question in questions}
+        for event in self._engine.answer(image, texts, wanted, self._options.decoding):
+            if isinstance(event, Failed):
+                self._fail(event)
+            elif isinstance(event, Answered):
+                details = asdict(event.answer)
+                stored = StoredAnswer(keys[event.question_id], details.pop("text"), details)
+                runs.add_answer(self._store, self._summary.name, wanted[event.question_id], stored)
+                self._summary.answered += 1
+                self._on_event(event)
+                self._show_progress()
+            else:
+                self._on_event(event)
+
+    def _fail(self, event: Failed) -> None:
+        self._summary.failures[event.question_id] = event.reason
+        self._on_event(event)
+        self._show_progress()
+
+    def _show_progress(self) -> None:
+        summary = self._summary
+        done = summary.answered + len(summary.failures)
+        self._on_event(Progress("Answering", done, summary.questions - summary.cached))
+
+
+def _default_name(label: str, benchmark: Benchmark, settings: dict[str, int]) -> str:
+    short = {"max_new_tokens": "max", "no_repeat_ngram": "ngram"}
+    suffix = "".join(f"-{short[name]}{value}" for name, value in settings.items())
+    return f"{label}{suffix}@{benchmark.name}"
+
+
+def _difference(old: Run, new: Run) -> str | None:
+    if old.fingerprint != new.fingerprint:
+        return "imported answers" if old.fingerprint == runs.IMPORTED else "another model's answers"
+    if old.settings != new.settings:
+        return "answers with other decoding settings"
+    if old.benchmark != new.benchmark and old.benchmark_name != new.benchmark_name:
+        return f"answers to another benchmark, {old.benchmark_name}"
+    return None
