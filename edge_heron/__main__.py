@@ -1,0 +1,3 @@
+from edge_heron.cli.main import main
+
+main()

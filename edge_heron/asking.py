@@ -1,0 +1,21 @@
+"""One question about one image, outside any benchmark or cache."""
+
+from PIL import Image
+
+from edge_heron.answers import Answer, Decoding
+from edge_heron.events import Answered, Failed, Listener, ignore
+from edge_heron.runtime.engine import Engine
+from edge_heron_models.errors import EdgeHeronError
+
+
+def ask_one(
+    engine: Engine, image: Image.Image, question: str, decoding: Decoding, on_event: Listener = ignore
+) -> Answer:
+    answers = []
+    for event in engine.answer(image, {0: question}, {0}, decoding):
+        if isinstance(event, Failed):
+            raise EdgeHeronError(event.reason)
+        if isinstance(event, Answered):
+            answers.append(event.answer)
+        on_event(event)
+    return answers[0]

@@ -1,0 +1,111 @@
+"""`convert` and `verify`."""
+
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from edge_heron.cli import options
+from edge_heron.extras import require_convert
+from edge_heron.plaintext import inert_json
+from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.precisions import DEFAULT_QUANT, DEFAULT_VISION, QUANTIZATIONS, VISION_PRECISIONS
+
+if TYPE_CHECKING:
+    from edge_heron.runtime.devices import Device
+    from edge_heron_convert.verify import Verification
+
+
+@click.command()
+@click.argument("source")
+@click.option("--out", type=options.PATH, required=True, metavar="DIR", help="The bundle to make.")
+@click.option(
+    "--quant",
+    type=click.Choice(list(QUANTIZATIONS), case_sensitive=False),
+    default=DEFAULT_QUANT,
+    show_default=True,
+    help="The decoder's precision.",
+)
+@click.option(
+    "--vision",
+    type=click.Choice(list(VISION_PRECISIONS), case_sensitive=False),
+    default=DEFAULT_VISION,
+    show_default=True,
+    help="The encoder's precision.",
+)
+@click.option("--force", is_flag=True, help="Replace the bundle at --out.")
+@click.option("--no-check", is_flag=True, help="Skip the comparison with the source.")
+@options.yes
+def convert(source: str, out: Path, quant: str, vision: str, force: bool, no_check: bool, yes: bool) -> None:
+    """Turn a checkpoint into a bundle that runs offline.
+
+    SOURCE is a folder, a hub name, or a catalogue name such as heron-git-v1.
+    """
+    require_convert("convert")
+    from edge_heron.cli.display import Display, say
+    from edge_heron.disk import size_text
+    from edge_heron_convert.convert import ConvertOptions, convert
+
+    with Display() as display:
+        chosen = ConvertOptions(quant, vision, force, check=not no_check)
+        manifest = convert(source, out.expanduser(), chosen, display, None if yes else display.confirm)
+    size = size_text(sum(entry.bytes for entry in manifest.files.values()))
+    say(f"Wrote {out}: {manifest.name}, {manifest.quant} decoder, {manifest.vision} encoder, {size}")
+    say(f"Next: edge-heron run --model {shlex.quote(str(out))}")
+
+
+@click.command()
+@click.argument("bundle", type=options.PATH)
+@click.option("--source", required=True, metavar="SOURCE", help="The checkpoint that it was converted from.")
+@options.bench
+@options.limit
+@options.max_new_tokens
+@options.device
+@options.threads
+@options.as_json
+def verify(
+    bundle: Path,
+    source: str,
+    bench: str,
+    limit: int | None,
+    max_new_tokens: int | None,
+    device: "Device",
+    threads: int | None,
+    as_json: bool,
+) -> None:
+    """Measure how far a bundle has drifted from its source."""
+    require_convert("verify")
+    from edge_heron.benchmarks.load import load_benchmark
+    from edge_heron.cli.display import Display
+    from edge_heron.runtime.devices import Hardware
+    from edge_heron_convert.verify import VerifyOptions, verify
+    from edge_heron_models.bundle import open_bundle
+
+    with Display() as display:
+        chosen = VerifyOptions(limit, max_new_tokens, Hardware(device, threads))
+        result = verify(open_bundle(bundle), source, load_benchmark(bench, display), chosen, display)
+    click.echo(inert_json(asdict(result), indent=2) if as_json else _describe(result))
+    if result.faults:
+        raise EdgeHeronError(f"{bundle} does not match {source}: {'; '.join(result.faults)}")
+
+
+def _describe(result: "Verification") -> str:
+    embeddings = result.image_embeddings
+    lines = [
+        f"Identical prompts   {result.identical_prompts} of {result.questions}",
+        f"Identical answers   {result.identical_answers} of {result.questions}",
+        f"Image embeddings    mean cosine {embeddings.mean_cosine:.6f}, worst {embeddings.min_cosine:.6f}",
+        "",
+        f"Over {result.tokens:,} tokens".ljust(20) + "  Mean KL   Top-1 agreement   Largest logit error",
+    ]
+    for label, part in (
+        ("Whole bundle", result),
+        ("Encoder alone", result.encoder),
+        ("Decoder alone", result.decoder),
+    ):
+        lines.append(
+            f"{label:<20}{part.mean_kl:>9.1e}{part.top1_agreement:>18.2%}{part.max_logit_error:>22.3f}"
+        )
+    return "\n".join(lines)

@@ -1,0 +1,99 @@
+"""Showing events on stderr: live bars on a terminal, and a few plain lines in a log."""
+
+import sys
+import time
+from types import TracebackType
+
+import click
+from rich import progress
+from rich.console import Console
+from rich.table import Column
+
+from edge_heron.disk import size_text
+from edge_heron.events import Event, Failed, Notice, Progress
+from edge_heron.plaintext import inert_line
+
+_LOG_INTERVAL_S = 10
+
+
+def say(message: str) -> None:
+    click.echo(inert_line(message), err=True)
+
+
+class Display:
+    """A listener. Use it in a `with` block, which takes the bars down however the job ends."""
+
+    def __init__(self) -> None:
+        console = Console(stderr=True)
+        self._live = console.is_terminal and not console.is_dumb_terminal
+        self._bars = progress.Progress(
+            progress.SpinnerColumn(),
+            progress.TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True)),
+            progress.BarColumn(bar_width=24),
+            progress.TextColumn("{task.fields[amount]}", markup=False),
+            progress.TimeElapsedColumn(),
+            console=console,
+            transient=True,
+            refresh_per_second=4,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._tasks: dict[str, progress.TaskID] = {}
+        self._logged: dict[str, float] = {}
+
+    def __enter__(self) -> "Display":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
+        self.clear()
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Notice):
+            self.say(event.text)
+        elif isinstance(event, Failed):
+            self.say(f"Question {event.question_id} failed: {event.reason}")
+        elif isinstance(event, Progress):
+            self._progress(event)
+
+    def say(self, message: str) -> None:
+        if self._tasks:
+            self._bars.console.out(inert_line(message), highlight=False)
+        else:
+            say(message)
+
+    def clear(self) -> None:
+        if self._tasks:
+            self._bars.stop()
+        for task in self._tasks.values():
+            self._bars.remove_task(task)
+        self._tasks.clear()
+
+    def confirm(self, question: str) -> None:
+        """Asks only where someone can answer; a script has said what it wants by running the command."""
+        self.clear()
+        if sys.stdin is not None and sys.stdin.isatty() and self._live:
+            click.confirm(inert_line(question), default=True, abort=True, err=True)
+
+    def _progress(self, event: Progress) -> None:
+        finished = event.done >= event.total
+        amount = f"{event.done}/{event.total}" if event.total > 1 else ""
+        if event.unit == "bytes":
+            amount = f"{size_text(event.done)} of {size_text(event.total)}"
+        if not self._live:
+            now = time.monotonic()
+            due = event.task not in self._logged or now - self._logged[event.task] >= _LOG_INTERVAL_S
+            if not event.minor and (due or (finished and amount)):
+                self._logged[event.task] = now
+                say(f"{event.task}: {amount}" if amount else event.task)
+        elif not finished:
+            if event.task not in self._tasks:
+                self._tasks[event.task] = self._bars.add_task(
+                    inert_line(event.task), total=None, amount=amount
+                )
+                self._bars.start()
+            total = event.total if amount else None  # one step of unknown length: a pulse, not a bar
+            self._bars.update(self._tasks[event.task], completed=event.done, total=total, amount=amount)
+        elif list(self._tasks) == [event.task]:
+            self.clear()
+        elif event.task in self._tasks:
+            self._bars.remove_task(self._tasks.pop(event.task))

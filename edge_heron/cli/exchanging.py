@@ -1,0 +1,65 @@
+"""`import` and `export`."""
+
+from pathlib import Path
+
+import click
+
+from edge_heron.cli import options
+from edge_heron.plaintext import inert_json
+
+
+@click.command("import")
+@click.argument("answers", type=options.PATH)
+@options.bench
+@click.option("--name", type=options.TEXT, required=True, metavar="RUN", help="What to call the run.")
+@click.option("--reviews", type=options.PATH, metavar="FILE", help="A judge's reviews of these answers.")
+@click.option("--judge", type=options.TEXT, metavar="NAME", help="Who wrote those reviews.")
+@click.option("--replace", is_flag=True, help="Replace what a run of this name holds.")
+@options.db
+def import_(
+    answers: Path, bench: str, name: str, reviews: Path | None, judge: str | None, replace: bool, db: Path
+) -> None:
+    """Take in answers and verdicts in Heron-Bench's format."""
+    if (reviews is None) != (judge is None):
+        raise click.UsageError("--reviews and --judge go together")
+    from edge_heron.benchmarks.load import load_benchmark
+    from edge_heron.cli.display import Display, say
+    from edge_heron.importing import Reviews, read_import, store_import
+    from edge_heron.store.database import open_store
+
+    with Display() as display:
+        benchmark = load_benchmark(bench, display, images=False)
+        new = read_import(
+            answers, benchmark, name, Reviews(reviews, judge) if reviews and judge else None, display
+        )
+    with open_store(db) as store:
+        store_import(store, new, replace)
+    summary = f"Run {name}: answers to {len(new.answers)} of {len(benchmark.questions)} questions"
+    if new.judge:
+        marked = sum(verdict.marks is not None for verdict in new.verdicts.values())
+        summary += f", {marked} marked by {judge}, {len(new.verdicts) - marked} reviews unreadable"
+    say(summary)
+
+
+@click.command()
+@click.argument("run", type=options.TEXT)
+@click.option("--reviews", is_flag=True, help="The verdicts instead of the answers.")
+@click.option(
+    "--judge",
+    type=options.TEXT,
+    metavar="NAME",
+    help="Whose verdicts, where several judges have marked the run.",
+)
+@options.db
+def export(run: str, reviews: bool, judge: str | None, db: Path) -> None:
+    """Print a run's answers or verdicts in Heron-Bench's format."""
+    if judge and not reviews:
+        raise click.UsageError("--judge goes with --reviews")
+    from edge_heron.cli.display import Display
+    from edge_heron.exporting import export_answers, export_reviews
+    from edge_heron.store.database import open_store
+
+    with Display() as display, open_store(db, create=False) as store:
+        rows = export_reviews(store, run, judge, display) if reviews else export_answers(store, run, display)
+    for row in rows:
+        click.echo(inert_json(row))

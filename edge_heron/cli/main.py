@@ -1,0 +1,77 @@
+"""The `edge-heron` command. Each subcommand imports its libraries as it runs, so --help is instant."""
+
+import errno
+import io
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from edge_heron.cli import answering, converting, exchanging, judging, reporting
+from edge_heron.cli.options import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_OFFLINE
+from edge_heron.plaintext import inert_line
+from edge_heron_models.errors import EdgeHeronError, OfflineError
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of the job, not of the alphabet
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except OfflineError as error:
+            status, message = EXIT_OFFLINE, f"Offline: {error}"
+        except EdgeHeronError as error:
+            status, message = EXIT_FAILED, f"Error: {error}"
+        except KeyboardInterrupt:
+            status, message = EXIT_INTERRUPTED, "Interrupted. Finished answers and verdicts are kept."
+        except MemoryError:
+            status, message = EXIT_FAILED, "Error: out of memory; close other programs or use a smaller model"
+        except BrokenPipeError:
+            raise  # click ends quietly, as `| head` expects
+        except OSError as error:
+            status, message = EXIT_FAILED, f"Error: {_describe(error)}"
+        click.echo(inert_line(message), err=True)
+        raise click.exceptions.Exit(status)
+
+
+def _describe(error: OSError) -> str:
+    place = f"{error.filename}: " if error.filename else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"{place}the disk is full; free some space and run the command again"
+    return f"{place}{error.strerror or error}"
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(package_name="edge-heron")
+@click.option("--db", type=click.Path(dir_okay=False, path_type=Path), hidden=True)
+@click.pass_context
+def cli(ctx: click.Context, db: Path | None) -> None:
+    """Evaluate Japanese vision-language models on a device, and have them judged once it is online."""
+    ctx.obj = db  # --db may stand before the subcommand too
+
+
+for _command in (
+    converting.convert,
+    converting.verify,
+    answering.pull,
+    answering.ask,
+    answering.run,
+    judging.sync,
+    reporting.report,
+    exchanging.import_,
+    exchanging.export,
+):
+    cli.add_command(_command)
+
+
+def main() -> None:
+    # The data formats are UTF-8, whatever code page a redirected stream has.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    cli(prog_name="edge-heron")

@@ -1,0 +1,88 @@
+"""Options and exit statuses that several commands share."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from edge_heron.benchmarks.catalogue import DEFAULT_BENCHMARK
+from edge_heron.paths import default_cache
+from edge_heron_models.catalogue import DEFAULT_MODEL
+
+EXIT_FAILED = 1
+EXIT_OFFLINE = 75
+EXIT_INTERRUPTED = 130
+
+POSITIVE = click.IntRange(min=1, max=2**31 - 1)
+PATH = click.Path(path_type=Path, readable=False)  # the library reports on what is there
+
+
+class _Text(click.types.StringParamType):
+    """Words that will be stored or sent, so they must be real text."""
+
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        text = str(value)
+        if not text.strip():
+            self.fail("it is empty", param, ctx)
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            self.fail("it is not UTF-8; check the terminal's encoding", param, ctx)
+        return text
+
+
+TEXT = _Text()
+
+
+def _cache_path(ctx: click.Context, param: click.Parameter, value: Path | None) -> Path:
+    return (value or ctx.obj or default_cache()).expanduser()
+
+
+db = click.option(
+    "--db",
+    type=PATH,
+    metavar="FILE",
+    callback=_cache_path,
+    help="The cache.  [default: $EDGE_HERON_DB, or cache.db in the data directory]",
+)
+bench = click.option(
+    "--bench", default=DEFAULT_BENCHMARK, show_default=True, metavar="BENCH", help="A known name or a folder."
+)
+model = click.option(
+    "--model",
+    default=DEFAULT_MODEL,
+    show_default=True,
+    metavar="MODEL",
+    help="A bundle, or a hub or catalogue name to convert on first use.",
+)
+limit = click.option("--limit", type=POSITIVE, metavar="N", help="Only the first N questions.")
+max_new_tokens = click.option(
+    "--max-new-tokens",
+    type=POSITIVE,
+    metavar="N",
+    help="The longest answer.  [default: the model's own limit]",
+)
+no_repeat_ngram = click.option(
+    "--no-repeat-ngram",
+    type=click.IntRange(min=0),
+    default=0,
+    metavar="N",
+    help="Never repeat a run of N tokens. Heron's leaderboard used 2.  [default: off]",
+)
+device = click.option(
+    "--device",
+    type=click.Choice(["auto", "cpu", "gpu"]),
+    default="auto",
+    show_default=True,
+    help="Where to run.",
+)
+threads = click.option(
+    "--threads", type=click.IntRange(1, 512), metavar="N", help="CPU threads.  [default: the usable cores]"
+)
+yes = click.option("--yes", "-y", is_flag=True, help="Download weights without asking.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def command(name: str, cache: Path) -> str:
+    """A command to suggest, which names the cache unless it is the default one."""
+    return f"edge-heron {name}" + ("" if cache == default_cache() else f" --db {shlex.quote(str(cache))}")

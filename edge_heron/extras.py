@@ -1,0 +1,15 @@
+"""Optional parts of the installation."""
+
+from importlib.util import find_spec
+
+from edge_heron_models.errors import EdgeHeronError
+
+_CONVERT_MODULES = ("torch", "transformers", "optimum", "onnx", "gguf", "safetensors")
+
+
+def require_convert(job: str) -> None:
+    if missing := [name for name in _CONVERT_MODULES if find_spec(name) is None]:
+        raise EdgeHeronError(
+            f"{job} needs the convert extra ({missing[0]} is not installed); "
+            'in your clone of edge-heron, run: pip install ".[convert]"'
+        )

@@ -1,0 +1,22 @@
+"""Keeping users' and models' text from acting on a terminal."""
+
+import json
+import re
+
+# Controls other than tab and newline, and the marks that reorder the text around them.
+_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def inert(text: str) -> str:
+    """With control characters spelled out, such as \\x1b."""
+    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def inert_line(text: str) -> str:
+    return inert(text).replace("\n", "\\n").replace("\t", " ")
+
+
+def inert_json(value: object, indent: int | None = None) -> str:
+    """JSON with readable Japanese. It parses back to exactly `value`."""
+    text = json.dumps(value, ensure_ascii=False, indent=indent)
+    return _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
