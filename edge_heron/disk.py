@@ -62,6 +62,10 @@ def staged_folder(target: Path) -> Iterator[Path]:
             staging.rename(target)
             _flush_directory(target.parent)
             shutil.rmtree(previous, ignore_errors=True)
+        except OSError as error:
+            if error.errno is not None and error.filename is None:  # a failed write names no file
+                error.filename = str(target)
+            raise
         finally:
             shutil.rmtree(staging, ignore_errors=True)
             with suppress(OSError):  # Windows will not remove an open file

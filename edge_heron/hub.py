@@ -42,7 +42,7 @@ class Repository:
         total = 0
         for file in files:
             if not isinstance(hub.try_to_load_from_cache(self.name, file, revision=self.revision), str):
-                with _explained(self.name):
+                with _explained(f"{file} of {self.name}"):
                     url = hub.hf_hub_url(self.name, file, revision=self.revision)
                     total += self.sizes.get(file) or hub.get_hf_file_metadata(url).size or 0
         return total

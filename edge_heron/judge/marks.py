@@ -36,8 +36,9 @@ def read_marks(content: str) -> Marks | None:
     if lines and (first := _PAIR.fullmatch(lines[0])):
         return valid_marks(float(first[1]), float(first[2]))
     marks: tuple[set[float], set[float]] = (set(), set())
-    for line in lines:
-        if pair := _PAIR.fullmatch(line):
+    for number, line in enumerate(lines, 1):
+        # Amid prose, a bare pair could be anything, such as a point in the image.
+        if (pair := _PAIR.fullmatch(line)) and (":" in line or number == len(lines)):
             marks[0].add(float(pair[1]))
             marks[1].add(float(pair[2]))
         for part in _BEFORE_SECOND_LABEL.split(line):

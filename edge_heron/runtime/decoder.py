@@ -126,7 +126,7 @@ class Decoder:
         if cells <= self._cells:
             return
         params = llama_cpp.llama_context_default_params()
-        params.n_ctx = cells
+        params.n_ctx = max(cells, self.chunk_tokens)  # llama.cpp would shrink the batch to fit
         # Equal, so that llama.cpp never splits a batch and xPos knows the position of every row.
         params.n_batch = params.n_ubatch = self.chunk_tokens
         params.n_seq_max = MAX_SEQUENCES + 1

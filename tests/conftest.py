@@ -1,0 +1,136 @@
+import functools
+import os
+import shutil
+import socket
+from contextlib import closing
+
+import pytest
+from hypothesis import settings
+
+from tests.support import toys
+from tests.support.cli import invoke
+from tests.support.data import shared, write_rows
+from tests.support.hub import Hub
+from tests.support.judge import Judge
+from tests.support.loopback import reserved_port
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Each test has its own data directory, and none can spend the developer's API key."""
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "AZURE_OPENAI_", "EDGE_HERON_", "FORCE_COLOR")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("EDGE_HERON_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture(autouse=True)
+def loopback_only(monkeypatch):
+    resolve = socket.getaddrinfo
+
+    def guarded(host, *arguments, **options):
+        assert host in ("127.0.0.1", "localhost"), f"a test tried to reach {host}"
+        return resolve(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+
+
+@pytest.fixture(scope="session")
+def toy_checkpoint(tmp_path_factory):
+    return toys.write_checkpoint(tmp_path_factory.mktemp("source") / "toy")
+
+
+@pytest.fixture
+def checkpoint(toy_checkpoint, tmp_path):
+    """A copy that the test may damage."""
+    return shutil.copytree(toy_checkpoint, tmp_path / "toy")
+
+
+@pytest.fixture(scope="session")
+def converted(tmp_path_factory):
+    @functools.cache
+    def convert(source, quant, vision="fp32"):
+        out = tmp_path_factory.mktemp("bundle") / quant
+        invoke("convert", source, "--out", out, "--quant", quant, "--vision", vision)
+        return out
+
+    return convert
+
+
+@pytest.fixture(scope="session")
+def toy_bundle(converted, toy_checkpoint):
+    return converted(toy_checkpoint, "q4_k_m")
+
+
+@pytest.fixture
+def bundle(toy_bundle, tmp_path):
+    """A copy that the test may damage."""
+    return shutil.copytree(toy_bundle, tmp_path / "bundle")
+
+
+@pytest.fixture(scope="session")
+def mini(converted):
+    """The trained miniature, by precision."""
+    return functools.partial(converted, shared("heron-git-mini"))
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return toys.write_benchmark(tmp_path / "toys")
+
+
+@pytest.fixture
+def answers(tmp_path):
+    return write_rows(tmp_path / "answers.jsonl", [{"question_id": i, "text": f"答え {i}"} for i in range(9)])
+
+
+@pytest.fixture
+def imported(bench, answers):
+    """The default cache holds nine answers, in a run called `mine`."""
+    invoke("import", answers, "--bench", bench, "--name", "mine")
+
+
+@pytest.fixture
+def judge(monkeypatch):
+    monkeypatch.setattr("edge_heron.api_errors.FIRST_PAUSE_S", 0.001)
+    with closing(Judge()) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.base_url)
+        yield server
+
+
+@pytest.fixture
+def unreachable():
+    with reserved_port() as held:
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
+@pytest.fixture
+def use_hub(monkeypatch, tmp_path):
+    """Points every download at a URL, in this process and in those that it starts."""
+    from huggingface_hub import constants, file_download
+
+    def use(url):
+        cache = str(tmp_path / "hub-cache")
+        for name, value in {"HF_ENDPOINT": url, "EDGE_HERON_GITHUB_URL": url, "HF_HUB_CACHE": cache}.items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", cache)
+        monkeypatch.setattr(constants, "ENDPOINT", url)
+        for module in (constants, file_download):
+            monkeypatch.setattr(
+                module, "HUGGINGFACE_CO_URL_TEMPLATE", url + "/{repo_id}/resolve/{revision}/{filename}"
+            )
+
+    return use
+
+
+@pytest.fixture
+def hub(use_hub):
+    with closing(Hub()) as server:
+        use_hub(server.url)
+        yield server

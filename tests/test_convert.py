@@ -1,0 +1,245 @@
+import json
+import os
+import shutil
+
+import gguf
+import pytest
+import torch
+from filelock import FileLock
+from safetensors.torch import load_file, save_file
+
+from edge_heron.events import Progress
+from edge_heron_convert import convert as converting
+from edge_heron_convert.heron_git import decoder as mapping
+from edge_heron_models.bundle import open_bundle
+from edge_heron_models.precisions import QUANTIZATIONS
+from tests.support.cli import in_new_process, invoke, refusal
+from tests.support.data import edit_json
+
+SHARD = "model-00001-of-00003.safetensors"
+DENSE = "transformer.layers.0.attention.dense.weight"
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out" / "bundle"
+
+
+def assert_nothing_left(out):
+    assert not out.parent.exists() or list(out.parent.iterdir()) == []
+
+
+def edit_tensors(checkpoint, change):
+    tensors = {name: tensor.clone() for name, tensor in load_file(checkpoint / SHARD).items()}
+    change(tensors)
+    save_file(tensors, checkpoint / SHARD)
+
+
+def as_pickles(checkpoint, **extra):
+    """Saved as v0 is: .bin shards, with buffers, and with some tensors in float32."""
+    homes = {}
+    for number, shard in enumerate(sorted(checkpoint.glob("*.safetensors"))):
+        tensors = {name: t.float() if t.ndim == 1 else t for name, t in load_file(shard).items()}
+        tensors[f"transformer.layers.{number}.attention.bias"] = torch.ones(2, 2, dtype=torch.bool)
+        torch.save(tensors | extra, checkpoint / f"pytorch_model-{number}.bin")
+        homes |= dict.fromkeys(tensors, f"pytorch_model-{number}.bin")
+        shard.unlink()
+    (checkpoint / "model.safetensors.index.json").unlink()
+    (checkpoint / "pytorch_model.bin.index.json").write_text(json.dumps({"weight_map": homes}))
+
+
+def test_a_bundle_says_what_it_is_and_where_it_came_from(checkpoint, out):
+    (checkpoint / "README.md").write_text("---\nlicense:\n- cc-by-nc-4.0\n---\n# Toy\n")
+    result = invoke("convert", checkpoint, "--out", out)
+    manifest = json.loads((out / "manifest.json").read_text())
+    assert [manifest[key] for key in ("format_version", "quant", "licence")] == [1, "q4_k_m", "cc-by-nc-4.0"]
+    assert manifest["source"]["name"] == "toy"
+    assert SHARD in manifest["source"]["files"]
+    assert {*manifest["files"], "manifest.json"} == {path.name for path in out.iterdir()}
+    assert str(checkpoint.parent) not in json.dumps(manifest)
+    assert "non-commercial" in result.stderr
+    assert (result.stdout, list(out.parent.iterdir())) == ("", [out])
+    decoder = gguf.GGUFReader(out / "decoder.gguf")
+    assert "xPos" in decoder.fields["general.description"].contents()
+    assert gguf.GGMLQuantizationType.Q4_K in {tensor.tensor_type for tensor in decoder.tensors}
+
+
+def test_pickled_shards_give_the_very_same_bundle(checkpoint, toy_bundle, out):
+    as_pickles(checkpoint)
+    invoke("convert", checkpoint, "--out", out)
+    assert open_bundle(out).fingerprint == open_bundle(toy_bundle).fingerprint
+
+
+@pytest.mark.parametrize("quant", QUANTIZATIONS)
+def test_every_quantization_passes_its_check(converted, toy_checkpoint, quant):
+    manifest = open_bundle(converted(toy_checkpoint, quant)).manifest
+    assert 0 < manifest.check["mean_kl"] < QUANTIZATIONS[quant].max_mean_kl
+    decoder = gguf.GGUFReader(converted(toy_checkpoint, quant) / "decoder.gguf")
+    assert decoder.fields["general.file_type"].contents() == gguf.LlamaFileType[f"MOSTLY_{quant.upper()}"]
+
+
+def test_folding_a_norm_is_exact_even_where_gamma_is_zero():
+    generator = torch.Generator().manual_seed(0)
+    weight, gamma, beta, x = (
+        torch.randn(s, generator=generator).double() for s in ((5, 16), (16,), (16,), (16,))
+    )
+    gamma[:4] = 0
+    n = torch.nn.functional.layer_norm(x, (16,))
+    folded = mapping.fold_norm(weight, gamma, beta)
+    assert torch.allclose(folded @ (n + mapping.CARRIER), weight @ (gamma * n + beta))
+    assert torch.allclose(mapping.centre(weight) @ (n + mapping.CARRIER), weight @ n)
+
+
+@pytest.mark.parametrize("slip", ["beta", "xpos"])
+def test_a_wrong_mapping_fails_loudly_even_at_four_bits(checkpoint, out, monkeypatch, slip):
+    fold = mapping.fold_norm
+    if slip == "beta":
+        monkeypatch.setattr(mapping, "fold_norm", lambda weight, gamma, beta: fold(weight, gamma, 0 * beta))
+    else:
+        monkeypatch.setattr("edge_heron.runtime.decoder.XPosHook", lambda *_: None)
+    assert "is wrong: the unquantized decoder" in refusal("convert", checkpoint, "--out", out)
+    assert_nothing_left(out)
+
+
+def test_a_wrong_encoder_fails_loudly(checkpoint, out, monkeypatch):
+    monkeypatch.setattr("edge_heron_convert.heron_git.vision.load_weights", _load_negated)
+    assert "encoder's mean cosine" in refusal("convert", checkpoint, "--out", out, "--quant", "f16")
+    assert_nothing_left(out)
+
+
+def _load_negated(module, checkpoint, prefix):
+    for name, parameter in module.named_parameters():
+        parameter.data = checkpoint.read(prefix + name) * (-1 if "fc2" in name else 1)
+
+
+def test_a_decoder_spoilt_in_quantization_fails_loudly(checkpoint, out, monkeypatch):
+    def spoil(source, target, *_):
+        shutil.copy(source, target)
+        (head,) = (t for t in gguf.GGUFReader(target, "r+").tensors if t.name == "output.weight")
+        head.data[:] = -head.data
+
+    monkeypatch.setattr(converting, "quantize", spoil)
+    assert "the mean KL from the source" in refusal("convert", checkpoint, "--out", out)
+    assert_nothing_left(out)
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda c: (c / SHARD).unlink(), f"{SHARD} is missing"),
+        (lambda c: os.truncate(c / SHARD, 50_000), f"{SHARD} is truncated"),
+        (lambda c: (c / SHARD).write_text("version https://git-lfs.github.com/spec/v1"), "Git LFS pointer"),
+        (
+            lambda c: edit_json(c / "config.json", model_type="video_blip"),
+            "unknown architecture 'video_blip'",
+        ),
+        (lambda c: edit_json(c / "config.json", use_parallel_residual=False), "use_parallel_residual"),
+        (lambda c: edit_json(c / "config.json", hidden_size="wide"), "config.json: hidden_size"),
+        (lambda c: edit_json(c / "config.json", vocab_size=400), "but config.json implies [400, 256]"),
+        (lambda c: edit_json(c / "config.json", vocab_size=100), "another model's tokenizer"),
+        (lambda c: (c / "config.json").write_text("{"), "config.json is not valid JSON"),
+        (lambda c: (c / "config.json").unlink(), "config.json is missing"),
+        (lambda c: (c / "tokenizer.model").unlink(), "tokenizer.model is missing"),
+        (lambda c: (c / "tokenizer.model").write_text("<html>"), "not a SentencePiece model"),
+        (
+            lambda c: edit_json(c / "preprocessor_config.json", resample=2),
+            "preprocessor_config.json: resample",
+        ),
+        (lambda c: (c / "model.safetensors.index.json").unlink(), "has no weights"),
+        (
+            lambda c: edit_json(c / "model.safetensors.index.json", weight_map={"a": "../b"}),
+            "outside its folder",
+        ),
+        (lambda c: edit_tensors(c, lambda t: t.pop(DENSE)), f"{DENSE} is missing"),
+        (lambda c: edit_tensors(c, lambda t: t.update({"x.lora_A": torch.ones(1)})), "x.lora_A has no place"),
+        (lambda c: edit_tensors(c, lambda t: t[DENSE][0].fill_(torch.nan)), f"{DENSE} holds NaN"),
+        (lambda c: edit_tensors(c, lambda t: t.update({DENSE: t[DENSE].float() * 1e7})), "too large for f16"),
+        (lambda c: (as_pickles(c), os.truncate(c / "pytorch_model-1.bin", 9000)), "model-1.bin is truncated"),
+    ],
+)
+def test_a_bad_checkpoint_gets_a_one_line_cause(checkpoint, out, damage, cause):
+    damage(checkpoint)
+    assert cause in refusal("convert", checkpoint, "--out", out)
+    assert_nothing_left(out)
+
+
+def test_code_in_a_pickle_is_not_run(checkpoint, out, tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    as_pickles(checkpoint, payload=Payload())
+    assert "more than weights" in refusal("convert", checkpoint, "--out", out)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_bundle_is_replaced_only_when_asked(toy_checkpoint, bundle):
+    assert "--force" in refusal("convert", toy_checkpoint, "--out", bundle, "--quant", "f16")
+    assert open_bundle(bundle).manifest.quant == "q4_k_m"
+    invoke("convert", toy_checkpoint, "--out", bundle, "--quant", "f16", "--force")
+    assert open_bundle(bundle).manifest.quant == "f16"
+
+
+def test_force_never_deletes_what_is_not_a_bundle(checkpoint, bundle):
+    (bundle / "notes.txt").write_text("mine")
+    assert "notes.txt" in refusal("convert", checkpoint, "--out", bundle, "--force")
+    assert "no part of a bundle" in refusal("convert", checkpoint, "--out", checkpoint, "--force")
+    assert (bundle / "notes.txt").read_text() == "mine"
+
+
+def test_an_interrupted_conversion_leaves_the_old_bundle(toy_checkpoint, bundle):
+    def interrupt(event):
+        if isinstance(event, Progress) and event.task.startswith("Quantizing"):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        converting.convert(toy_checkpoint, bundle, converting.ConvertOptions("q8_0", force=True), interrupt)
+    assert open_bundle(bundle).manifest.quant == "q4_k_m"
+    assert list(bundle.parent.glob(".bundle*")) == []
+
+
+def test_what_a_killed_conversion_left_is_cleared(toy_checkpoint, out):
+    (out.parent / ".bundle.partial").mkdir(parents=True)
+    (out.parent / ".bundle.partial" / "f16.gguf").write_text("half")
+    invoke("convert", toy_checkpoint, "--out", out, "--quant", "f16", "--no-check")
+    assert list(out.parent.iterdir()) == [out]
+    assert open_bundle(out).manifest.check is None
+    assert not (out / "f16.gguf").exists()
+
+
+def test_two_conversions_do_not_share_a_destination(toy_checkpoint, out):
+    out.parent.mkdir()
+    with FileLock(out.parent / ".bundle.lock"):
+        assert "another edge-heron is writing" in refusal("convert", toy_checkpoint, "--out", out)
+
+
+def test_disk_space_is_checked_first(toy_checkpoint, out, monkeypatch):
+    usage = shutil.disk_usage(toy_checkpoint)._replace(free=1_000_000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    line = refusal("convert", toy_checkpoint, "--out", out)
+    assert "not enough disk space" in line
+    assert "1.0 MB free" in line
+    assert_nothing_left(out)
+
+
+def test_a_write_that_fails_midway_leaves_nothing(toy_checkpoint, out):
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))"
+    _, err = in_new_process("convert", toy_checkpoint, "--out", out, prelude=limit, status=1)
+    assert err.splitlines()[-1] == f"Error: {out}: File too large"
+    assert_nothing_left(out)
+
+
+@pytest.mark.skipif(not os.access("/dev/full", os.W_OK), reason="needs /dev/full")
+@pytest.mark.parametrize("step", ["write_gguf", "quantize"])
+def test_a_disk_that_fills_midway_is_named_as_the_cause(toy_checkpoint, out, monkeypatch, step):
+    real = getattr(converting, step)
+
+    def onto_a_full_disk(first, target, *rest):
+        target.symlink_to("/dev/full")
+        real(first, target, *rest)
+
+    monkeypatch.setattr(converting, step, onto_a_full_disk)
+    line = refusal("convert", toy_checkpoint, "--out", out, "--no-check")
+    assert "disk" in line
+    assert "full" in line
+    assert_nothing_left(out)

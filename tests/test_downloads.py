@@ -1,0 +1,151 @@
+"""Models and benchmarks by name, through the real clients, from a hub on loopback."""
+
+import hashlib
+import shutil
+from pathlib import PurePosixPath
+
+import pytest
+
+from edge_heron.benchmarks.catalogue import CATALOGUE, PublishedBenchmark
+from edge_heron.events import Notice, Progress
+from edge_heron_convert.convert import ConvertOptions, convert
+from edge_heron_models.bundle import open_bundle
+from tests.support.cli import invoke, refusal, report
+from tests.support.data import edit_json, shared
+from tests.support.hub import REVISION
+
+V1 = "turing-motors/heron-chat-git-ja-stablelm-base-7b-v1"
+QUICK = ("--quant", "f16", "--no-check")
+
+
+def serve_benchmark(hub, published, folder):
+    for path in published.files:
+        data = (folder / PurePosixPath(path).name).read_bytes()
+        hub.raw[f"/{published.repository}/{published.commit}/{path}"] = data
+    hub.repositories[f"datasets/{published.image_dataset}"] = folder
+
+
+@pytest.fixture
+def published(hub, bench, monkeypatch):
+    """The toy benchmark, under the name heron-bench."""
+    files = {f"data/{p.name}": hashlib.sha256(p.read_bytes()).hexdigest() for p in bench.glob("*.json*")}
+    entry = PublishedBenchmark("owner/code", "c" * 40, files, "owner/images", "Made for a test")
+    monkeypatch.setitem(CATALOGUE, "heron-bench", entry)
+    serve_benchmark(hub, entry, bench)
+
+
+def test_the_real_heron_bench_matches_its_checksums(hub, home):
+    serve_benchmark(hub, CATALOGUE["heron-bench"], shared("heron-bench"))
+    result = invoke("pull", "heron-bench")
+    assert result.stdout == f"{home / 'benchmarks' / 'heron-bench'}\n"
+    assert "103 questions" in result.stderr
+    assert sorted(hub.downloads) == [f"{number:03}.jpg" for number in range(1, 22)]
+
+
+def test_run_with_no_arguments_fetches_everything_once(hub, published, toy_checkpoint):
+    hub.repositories[V1] = toy_checkpoint
+    assert "CC-BY-NC-4.0" in invoke("run", "--limit", 2, "--max-new-tokens", 4).stderr
+    hub.requests.clear()
+    invoke("run", "--max-new-tokens", 4)
+    assert hub.requests == []
+    (entry,) = report()
+    assert (entry["name"], entry["answered"]) == ("heron-git-v1-q4_k_m-max4@heron-bench", 9)
+    assert (entry["model"]["source"], entry["model"]["revision"]) == (V1, REVISION)
+
+
+def test_importing_needs_no_images(hub, published, answers):
+    invoke("import", answers, "--name", "mine")
+    assert (report()[0]["answered"], hub.downloads) == (9, [])
+
+
+def test_a_changed_download_is_refused_whole(hub, published, home):
+    hub.raw[next(reversed(hub.raw))] = b"<html>Log in to the Wi-Fi</html>"
+    assert "does not match its checksum" in refusal("pull")
+    assert list((home / "benchmarks").iterdir()) == []
+
+
+def test_a_broken_image_is_not_kept(published, bench, home):
+    (bench / "images" / "2.png").write_text("<html>")
+    assert "images/2.png" in refusal("pull")
+    assert not (home / "benchmarks" / "heron-bench" / "images").exists()
+
+
+def test_a_damaged_copy_is_mended(hub, published, home, bench):
+    invoke("pull")
+    hub.requests.clear()
+    copy = home / "benchmarks" / "heron-bench"
+    (copy / "rule.json").write_text("{}")
+    invoke("pull")
+    assert (copy / "rule.json").read_bytes() == (bench / "rule.json").read_bytes()
+    assert len(hub.requests) == 3
+
+
+def test_with_no_network_the_status_is_75(use_hub, unreachable, tmp_path):
+    use_hub(unreachable)
+    assert "once online" in refusal("pull", status=75)
+    assert "once online" in refusal("convert", "heron-git-v1", "--out", tmp_path / "out", status=75)
+
+
+def test_the_licence_is_shown_before_any_download_and_the_size_before_the_weights(
+    hub, toy_checkpoint, tmp_path
+):
+    hub.repositories[V1] = toy_checkpoint
+    seen = {}
+
+    def listen(event):
+        if isinstance(event, Notice) and "CC-BY-NC" in event.text:
+            seen["at licence"] = hub.downloads
+        if isinstance(event, Progress) and event.task.startswith("Downloading"):
+            seen["bytes"] = event.total
+
+    def confirm(question):
+        seen[question] = [name for name in hub.downloads if name.endswith(".safetensors")]
+
+    convert(V1, tmp_path / "out", ConvertOptions("f16", check=False), listen, confirm)
+    size = sum(path.stat().st_size for path in toy_checkpoint.glob("*.safetensors"))
+    assert seen == {"at licence": [], f"Download {size / 1e6:.1f} MB of {V1}?": [], "bytes": size}
+
+
+def test_only_one_form_of_the_weights_and_no_code_is_fetched(hub, checkpoint, tmp_path):
+    for name in ("pytorch_model.bin", "modeling_remote.py"):
+        (checkpoint / name).write_text("unwanted")
+    hub.repositories["owner/toy"], hub.licence = checkpoint, "mit"
+    invoke("convert", "owner/toy", "--out", tmp_path / "out", *QUICK)
+    assert not [name for name in hub.downloads if name.endswith((".bin", ".py"))]
+    assert open_bundle(tmp_path / "out").manifest.licence == "mit"
+
+
+@pytest.mark.parametrize("fault", ["unknown architecture", "not enough disk space"])
+def test_a_refusal_comes_before_the_weights_are_fetched(hub, checkpoint, tmp_path, monkeypatch, fault):
+    hub.repositories["owner/toy"] = checkpoint
+    if "disk" in fault:
+        usage = shutil.disk_usage(tmp_path)._replace(free=6_000_000)  # enough for the bundle alone
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    else:
+        edit_json(checkpoint / "config.json", model_type="llava")
+    assert fault in refusal("convert", "owner/toy", "--out", tmp_path / "out", *QUICK)
+    assert not [name for name in hub.downloads if name.endswith(".safetensors")]
+
+
+def test_a_downloaded_checkpoint_converts_again_offline(hub, use_hub, unreachable, toy_checkpoint, tmp_path):
+    hub.repositories[V1] = toy_checkpoint
+    invoke("convert", V1, "--out", tmp_path / "first", *QUICK)
+    use_hub(unreachable)
+    invoke("convert", V1, "--out", tmp_path / "second", *QUICK)
+    assert open_bundle(tmp_path / "first").manifest == open_bundle(tmp_path / "second").manifest
+
+
+def test_a_missing_tokenizer_comes_from_upstreams_fallback(hub, checkpoint, toy_checkpoint, tmp_path):
+    (checkpoint / "tokenizer.model").unlink()
+    hub.repositories |= {V1: checkpoint, "novelai/nerdstash-tokenizer-v1": toy_checkpoint}
+    invoke("convert", V1, "--out", tmp_path / "out", *QUICK)
+    assert (tmp_path / "out/tokenizer.model").read_bytes() == (
+        toy_checkpoint / "tokenizer.model"
+    ).read_bytes()
+
+
+def test_what_the_hub_lacks_is_named(hub, checkpoint, tmp_path):
+    assert "does not serve owner/typo" in refusal("convert", "owner/typo", "--out", tmp_path / "out")
+    hub.repositories[V1] = checkpoint
+    (checkpoint / "model-00002-of-00003.safetensors").unlink()
+    assert "model-00002-of-00003.safetensors" in refusal("convert", V1, "--out", tmp_path / "out")

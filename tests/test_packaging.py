@@ -1,0 +1,53 @@
+import os
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from edge_heron.cli.main import cli
+from tests.support.cli import in_new_process, report
+from tests.support.data import ROOT
+
+HEAVY = {
+    "torch",
+    "transformers",
+    "numpy",
+    "llama_cpp",
+    "onnxruntime",
+    "openai",
+    "PIL",
+    "pydantic",
+    "huggingface_hub",
+}
+LIST_MODULES = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
+
+
+@pytest.mark.parametrize("command", [(), *((name,) for name in cli.commands)])
+def test_help_loads_no_heavy_library(command):
+    out, modules = in_new_process(*command, "--help", prelude=LIST_MODULES)
+    assert out.startswith("Usage: edge-heron")
+    assert "click" in modules.split()
+    assert not HEAVY & set(modules.split())
+
+
+def test_the_main_job_runs_from_the_built_wheel(tmp_path, toy_checkpoint, bench, judge):
+    subprocess.run(
+        [sys.executable, "-m", "build", "-wn", "-o", tmp_path, ROOT], check=True, capture_output=True
+    )
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    packages = sorted(path.name for path in (tmp_path / "site").iterdir() if path.suffix != ".dist-info")
+    assert packages == ["edge_heron", "edge_heron_convert", "edge_heron_models", "edge_heron_tui"]
+    only_the_wheel = (
+        f"import sys; sys.path[:] = [p for p in sys.path if not p.startswith({str(ROOT)!r}) or '.venv' in p]"
+    )
+    options = {
+        "cwd": tmp_path,
+        "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")},
+        "prelude": only_the_wheel,
+    }
+    in_new_process("convert", toy_checkpoint, "--out", "bundle", **options)
+    in_new_process("run", "--model", "bundle", "--bench", bench, "--max-new-tokens", 4, **options)
+    in_new_process("sync", **options)
+    assert report()[0]["scores"]["average"] == 75
