@@ -68,7 +68,7 @@ def convert(
     checkpoint = open_checkpoint(source, family, on_event)
 
     with staged_folder(out) as folder:
-        require_space({folder: needs[out]})  # only now, with any leftovers of a killed conversion gone
+        require_space({folder.parent: needs[out]})  # only now, with any leftovers of a killed conversion gone
         shutil.copyfile(family.tokenizer, folder / family.spec.tokenizer_file)
         export_encoder(
             lambda: family.vision_module(checkpoint), folder / ENCODER_FILE, options.vision, on_event

@@ -134,7 +134,7 @@ class Decoder:
         params.n_threads = params.n_threads_batch = self._threads
         params.offload_kqv = params.op_offload = self._on_gpu
         if not self._on_gpu:
-            # The CPU's flash attention sums in f16: it is less exact, and no faster at these lengths.
+            # On a CPU, flash attention slows a step of several sequences.
             params.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
         if self._hook:
             params.cb_eval = self._hook.callback
