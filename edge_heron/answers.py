@@ -30,12 +30,16 @@ class Decoding:
 
 @dataclass(frozen=True)
 class Timing:
-    """An image's questions share its encoding and prefill, so `batch_size` answers repeat those times."""
+    """An image's questions share its encoding and prefill, so `batch_size` answers repeat those times.
 
-    encode_ms: float
-    prefill_ms: float
-    decode_ms: float
-    batch_size: int
+    Of a served model, only the total is known.
+    """
+
+    total_ms: float
+    encode_ms: float | None = None
+    prefill_ms: float | None = None
+    decode_ms: float | None = None
+    batch_size: int = 1
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class Backend:
 
     decoder: str
     encoder: str
-    threads: int
+    threads: int | None
 
     def __str__(self) -> str:
         return f"decoder on {self.decoder}, encoder on {self.encoder}, {self.threads} threads"
@@ -53,11 +57,11 @@ class Backend:
 @dataclass(frozen=True)
 class Answer:
     text: str
-    token_ids: tuple[int, ...]
-    """All that was generated, the stop token included."""
-    image_tokens: int
-    prompt_tokens: int
-    answer_tokens: int
+    token_ids: tuple[int, ...] | None
+    """All that was generated, the stop token included. None, here and below, where a server does not say."""
+    image_tokens: int | None
+    prompt_tokens: int | None
+    answer_tokens: int | None
     stop_reason: StopReason
     timing: Timing
     backend: Backend

@@ -106,7 +106,7 @@ def status_error(endpoint: Endpoint, status: int, text: str, headers: Mapping[st
             f"{endpoint.host} answered HTTP {status}; this network needs a login, or the base URL has moved"
         )
     if status == 401:  # not quoted: OpenAI's message shows the ends of the key
-        remedy = "check OPENAI_API_KEY" if endpoint.key else "set OPENAI_API_KEY"
+        remedy = f"{'check' if endpoint.key else 'set'} {endpoint.key_variable}"
         return StopError(f"{endpoint.host} rejected the API key (HTTP 401); {remedy}")
     if status == 402 or any(code in _NO_QUOTA or code.endswith(_NO_QUOTA_ENDINGS) for code in codes):
         return StopError(f"{said}; the quota is used up, so add credit or raise the account's limit")
@@ -117,7 +117,7 @@ def status_error(endpoint: Endpoint, status: int, text: str, headers: Mapping[st
     if status in (404, 405, 501):
         return StopError(f"{said}; check the base URL, which usually ends in /v1")
     if codes[0] in ("unsupported_parameter", "unsupported_value", "unknown_parameter"):
-        return StopError(f"{said}; this model does not take {detail.get('param') or 'a parameter'} as sent")
+        return StopError(f"{said}; change it with --param {detail.get('param') or 'NAME'}=VALUE, or =null")
     if status in (408, 409, 429) or status >= 500:
         error = PassingError(said, raw)
         error.retry_after_s = retry_after_s(headers)

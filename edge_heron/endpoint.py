@@ -1,7 +1,9 @@
 """An OpenAI-compatible endpoint: its address, its key, and a client that tells it nothing else."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 import openai
@@ -10,6 +12,12 @@ from edge_heron_models.errors import EdgeHeronError
 
 OPENAI_URL = "https://api.openai.com/v1"
 _CONNECT_TIMEOUT_S = 5.0
+# Hosts that always want a key, and where it is kept, so that none is handed another's.
+_KEY_VARIABLES = {
+    "api.openai.com": "OPENAI_API_KEY",
+    "api.anthropic.com": "ANTHROPIC_API_KEY",
+    "generativelanguage.googleapis.com": "GEMINI_API_KEY",
+}
 # The SDK would send the operating system, the processor and the Python version with every request.
 _DEVICE_HEADERS = ("OS", "Arch", "Runtime", "Runtime-Version")
 
@@ -19,6 +27,7 @@ class Endpoint:
     url: str
     """Free of credentials and of any query, so it can be stored and shown."""
     key: str | None = field(repr=False)
+    key_variable: str = "OPENAI_API_KEY"
     query: dict[str, str] = field(repr=False, default_factory=dict)
 
     @property
@@ -26,8 +35,10 @@ class Endpoint:
         return urlsplit(self.url).netloc
 
     def client(self, timeout_s: float) -> openai.OpenAI:
-        if self.key is None and self.url == OPENAI_URL:
-            raise EdgeHeronError("OPENAI_API_KEY is not set; set it, or give --base-url for another endpoint")
+        if self.key is None and self.host in _KEY_VARIABLES:
+            raise EdgeHeronError(
+                f"{self.key_variable} is not set; set it, or give --base-url for another endpoint"
+            )
         local = urlsplit(self.url).hostname in ("localhost", "127.0.0.1", "::1")
         return openai.OpenAI(
             base_url=self.url,
@@ -45,7 +56,14 @@ class Endpoint:
         return text.replace(self.key, "[API key]") if self.key and len(self.key) >= 8 else text
 
 
-def resolve_endpoint(base_url: str | None) -> Endpoint:
+def with_overrides(defaults: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Request parameters. An override of None takes a default away."""
+    if reserved := {"model", "messages", "stream"} & set(overrides):
+        raise EdgeHeronError(f"the request's {min(reserved)} cannot be set as a parameter")
+    return {name: value for name, value in {**defaults, **overrides}.items() if value is not None}
+
+
+def resolve_endpoint(base_url: str | None, key_variable: str | None = None) -> Endpoint:
     given = (base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).strip()
     try:
         parts = urlsplit(given)
@@ -57,8 +75,14 @@ def resolve_endpoint(base_url: str | None) -> Endpoint:
         raise EdgeHeronError("the base URL must look like http://localhost:8080/v1")
     if parts.username or parts.password:
         raise EdgeHeronError("the base URL must not hold credentials; put the key in OPENAI_API_KEY")
-    key = os.environ.get("OPENAI_API_KEY", "").strip() or None
+    if key_variable is not None and not os.environ.get(key_variable):
+        # Not quoted, in case it is the key itself.
+        raise EdgeHeronError(
+            "--api-key-env takes the name of an environment variable, and that one is not set"
+        )
+    variable = key_variable or _KEY_VARIABLES.get(parts.netloc.lower(), "OPENAI_API_KEY")
+    key = os.environ.get(variable, "").strip() or None
     if key and not (key.isascii() and key.isprintable()):
-        raise EdgeHeronError("OPENAI_API_KEY holds characters that no key has; copy it again")
+        raise EdgeHeronError(f"{variable} holds characters that no key has; copy it again")
     url = f"{parts.scheme}://{parts.netloc.lower()}{parts.path.rstrip('/')}"
-    return Endpoint(url, key, dict(parse_qsl(parts.query)))
+    return Endpoint(url, key, variable, dict(parse_qsl(parts.query)))

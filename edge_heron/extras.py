@@ -13,3 +13,13 @@ def require_convert(job: str) -> None:
             f"{job} needs the convert extra ({missing[0]} is not installed); "
             'in your clone of edge-heron, run: pip install ".[convert]"'
         )
+    require_onnxruntime()
+
+
+def require_onnxruntime() -> None:
+    """It is not installed with edge-heron on a Jetson, where it would overwrite onnxruntime-gpu."""
+    if find_spec("onnxruntime") is None:
+        raise EdgeHeronError(
+            "onnxruntime is not installed; on a Jetson, install onnxruntime-gpu for your JetPack "
+            "(see docs/install.md), or for the CPU run: pip install onnxruntime"
+        )

@@ -81,14 +81,21 @@ def open_repository(name: str) -> Repository:
         with _explained(name):
             info = hub.HfApi().model_info(name, files_metadata=True, timeout=_TIMEOUT_S)
     except OfflineError:
-        snapshots = (_storage(name) / "snapshots").glob("*")
-        if (newest := max(snapshots, key=lambda path: path.stat().st_mtime, default=None)) is None:
-            raise
-        files = (path for path in newest.rglob("*") if path.is_file())
-        return Repository(name, newest.name, None, {p.relative_to(newest).as_posix(): None for p in files})
+        if downloaded := downloaded_repository(name):
+            return downloaded
+        raise
     licence = info.card_data.license if info.card_data else None
     sizes = {file.rfilename: file.size for file in info.siblings or ()}
     return Repository(name, info.sha or "main", str(licence) if licence else None, sizes)
+
+
+def downloaded_repository(name: str) -> Repository | None:
+    """The files of the newest revision on this machine, found with no network."""
+    snapshots = (_storage(name) / "snapshots").glob("*")
+    if (newest := max(snapshots, key=lambda path: path.stat().st_mtime, default=None)) is None:
+        return None
+    files = (path for path in newest.rglob("*") if path.is_file())
+    return Repository(name, newest.name, None, {path.relative_to(newest).as_posix(): None for path in files})
 
 
 def download_file(name: str, file: str, revision: str | None = None, kind: str = "model") -> Path:

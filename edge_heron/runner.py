@@ -32,6 +32,8 @@ class RunSummary:
     questions: int
     cached: int = 0
     answered: int = 0
+    cut_off: int = 0
+    """New answers that reached a length limit."""
     failures: dict[QuestionId, str] = field(default_factory=dict)
 
 
@@ -132,6 +134,7 @@ class _Runner:
                 stored = StoredAnswer(keys[event.question_id], details.pop("text"), details)
                 runs.add_answer(self._store, self._summary.name, wanted[event.question_id], stored)
                 self._summary.answered += 1
+                self._summary.cut_off += event.answer.stop_reason != "stop"
                 self._on_event(event)
                 self._show_progress()
             else:

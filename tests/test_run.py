@@ -30,7 +30,7 @@ def test_an_answer_records_how_it_was_made(run):
     assert details["backend"] == {"decoder": "CPU", "encoder": "CPU", "threads": 1}
     assert (details["image_tokens"], details["answer_tokens"], details["stop_reason"]) == (145, 6, "length")
     assert details["timing"].pop("batch_size") == 3
-    assert sorted(details["timing"]) == ["decode_ms", "encode_ms", "prefill_ms"]
+    assert sorted(details["timing"]) == ["decode_ms", "encode_ms", "prefill_ms", "total_ms"]
     assert min(details["timing"].values()) > 0
 
 
@@ -178,6 +178,6 @@ sys.addaudithook(forbid)
         "run", "--model", toy_bundle, "--bench", bench, "--max-new-tokens", 2, prelude=prelude
     )
     assert out == ""
-    assert {line.split()[0] for line in err.splitlines()} == {"Run", "Answering:", "Loaded", "Next,"}
+    assert {line.split()[0] for line in err.splitlines()} == {"Run", "Answering:", "Loaded", "Cut", "Next,"}
     _, err = in_new_process("convert", "heron-git-v1", "--out", "x", prelude=prelude, status=1)
     assert 'pip install ".[convert]"' in err

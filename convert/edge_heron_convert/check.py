@@ -51,8 +51,10 @@ def check_mapping(family: Family, checkpoint: Checkpoint, folder: Path, on_event
     on_event(Notice(f"Checking the mapping on {layers} of {family.layers} layers, unquantized"))
     probe = folder / "probe.gguf"
     write_gguf(family.decoder_plan(checkpoint, layers), probe, lambda event: None)
-    candidate = Candidate(folder, probe, family.spec, Hardware("cpu"))
-    result = compare(candidate, family.reference(checkpoint, layers), [_sample()], _DECODING, True, on_event)
+    candidate = Candidate(folder, probe, family.spec, Hardware("cpu"), tiling=False)
+    result = compare(
+        candidate, family.reference(checkpoint, layers, tiling=False), [_sample()], _DECODING, True, on_event
+    )
     probe.unlink()
     error = result.decoder_only.relative_error
     if not error <= _MAX_PROBE_ERROR:
@@ -67,8 +69,8 @@ def check_bundle(
     family: Family, checkpoint: Checkpoint, folder: Path, quant: str, vision: str, on_event: Listener
 ) -> Comparison:
     on_event(Notice("Checking the whole model against its source"))
-    candidate = Candidate(folder, folder / DECODER_FILE, family.spec, Hardware("cpu"))
-    reference = family.reference(checkpoint, family.layers)
+    candidate = Candidate(folder, folder / DECODER_FILE, family.spec, Hardware("cpu"), tiling=False)
+    reference = family.reference(checkpoint, family.layers, tiling=False)
     result = compare(candidate, reference, [_sample()], _DECODING, False, on_event)
     if found := faults(result, quant, vision):
         raise EdgeHeronError(

@@ -16,13 +16,14 @@ from PIL import Image
 from edge_heron.answers import Decoding
 from edge_heron.events import Listener, Progress, QuestionId
 from edge_heron.runtime.arrays import Floats
+from edge_heron.runtime.batching import text_tokens
 from edge_heron.runtime.decoder import Decoder
 from edge_heron.runtime.devices import Hardware
 from edge_heron.runtime.encoder import Encoder
 from edge_heron.runtime.families import open_frontend
 from edge_heron.runtime.frontend import Frontend, Tiles
 from edge_heron.runtime.generation import Request, generate, split_batches
-from edge_heron.runtime.requests import plan_request
+from edge_heron.runtime.requests import Room
 from edge_heron_convert.drift import EmbeddingDrift, LogitDrift
 from edge_heron_convert.family import Case, Reference
 from edge_heron_convert.memory import release_memory
@@ -47,6 +48,7 @@ class Candidate:
     decoder: Path
     spec: ModelSpec
     hardware: Hardware
+    tiling: bool
 
 
 @dataclass
@@ -88,7 +90,7 @@ def compare(
 ) -> Comparison:
     """`apart` also measures the encoder and the decoder alone, at twice the cost."""
     result = Comparison()
-    frontend = open_frontend(candidate.spec, candidate.folder)
+    frontend = open_frontend(candidate.spec, candidate.folder, candidate.tiling)
     for start in range(0, len(samples), _IMAGES_PER_PASS):
         if len(samples) > 1:
             on_event(Progress("Comparing images", start, len(samples)))
@@ -118,9 +120,10 @@ def _encode(
     for sample in samples:
         image = sample.image()
         tiles, requests = frontend.tiles(image), {}
+        room = Room(candidate.spec.context_length, tiles.prefix_tokens, frontend.default_answer_limit)
         for key, question in sample.questions.items():
             try:
-                requests[key] = plan_request(frontend, candidate.spec, tiles, question, decoding)
+                requests[key] = room.plan(frontend.prompt_ids(question), decoding)
             except EdgeHeronError as error:
                 raise EdgeHeronError(f"question {key}: {error}") from None
         exact, converted = reference.embed(image), np.stack([encoder.encode(tile) for tile in tiles.pixels])
@@ -146,8 +149,7 @@ def _answer(
         picture: _Picture, embeddings: Floats, requests: dict[QuestionId, Request]
     ) -> tuple[dict[QuestionId, list[int]], dict[QuestionId, Path]]:
         batches = split_batches(requests)
-        text_tokens = max(sum(request.tokens for request in batch.values()) for batch in batches)
-        for done in decoder.prefill(frontend.prefix(picture.tiles, embeddings), text_tokens):
+        for done in decoder.prefill(frontend.prefix(picture.tiles, embeddings), text_tokens(batches)):
             on_event(Progress("Reading the image", done, picture.tiles.prefix_tokens, minor=True))
         folder = Path(tempfile.mkdtemp(dir=scratch))
         answers: dict[QuestionId, list[int]] = {key: [] for key in requests}

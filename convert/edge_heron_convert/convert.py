@@ -29,7 +29,7 @@ from edge_heron_models.manifest import (
     Manifest,
     Origin,
 )
-from edge_heron_models.precisions import DEFAULT_QUANT, DEFAULT_VISION, QUANTIZATIONS, VISION_PRECISIONS
+from edge_heron_models.precisions import DEFAULT_VISION, QUANTIZATIONS, VISION_PRECISIONS
 
 _TOOLS = ("edge-heron", "llama-cpp-python", "onnx", "optimum", "torch", "transformers")
 _BUNDLE_FILES = {MANIFEST_FILE, DECODER_FILE, ENCODER_FILE, "tokenizer.model", "tokenizer.json", ".DS_Store"}
@@ -37,7 +37,8 @@ _BUNDLE_FILES = {MANIFEST_FILE, DECODER_FILE, ENCODER_FILE, "tokenizer.model", "
 
 @dataclass(frozen=True)
 class ConvertOptions:
-    quant: str = DEFAULT_QUANT
+    quant: str | None = None
+    """None takes the family's default."""
     vision: str = DEFAULT_VISION
     force: bool = False
     """Replace a bundle that is already at the destination."""
@@ -45,7 +46,7 @@ class ConvertOptions:
 
     def __post_init__(self) -> None:
         for value, known in ((self.quant, QUANTIZATIONS), (self.vision, VISION_PRECISIONS)):
-            if value not in known:
+            if value is not None and value not in known:
                 raise EdgeHeronError(f"unknown precision {value!r}; choose one of {', '.join(known)}")
 
 
@@ -59,7 +60,8 @@ def convert(
     _require_free_name(out, options.force)
     source = open_source(source_name, on_event)
     family = open_family(source)
-    needs = {out: _peak_disk_bytes(family, options)}
+    quant = options.quant or family.default_quant
+    needs = {out: _peak_disk_bytes(family, quant, options.vision)}
     if source.repository and (download := source.download_bytes()):
         needs[source.repository.storage] = download
         require_space(needs)
@@ -76,16 +78,16 @@ def convert(
         # Before the slow steps, so that a wrong mapping fails early.
         mapping_error = check_mapping(family, checkpoint, folder, on_event) if options.check else None
 
-        full = folder / (DECODER_FILE if options.quant == "f16" else "f16.gguf")
+        full = folder / (DECODER_FILE if quant == "f16" else "f16.gguf")
         write_gguf(family.decoder_plan(checkpoint, family.layers), full, on_event)
         release_memory()
-        if options.quant != "f16":
-            quantize(full, folder / DECODER_FILE, options.quant, usable_cores(), on_event)
+        if quant != "f16":
+            quantize(full, folder / DECODER_FILE, quant, usable_cores(), on_event)
             full.unlink()
 
         figures = None
         if mapping_error is not None:
-            result = check_bundle(family, checkpoint, folder, options.quant, options.vision, on_event)
+            result = check_bundle(family, checkpoint, folder, quant, options.vision, on_event)
             figures = {
                 "mapping_error": mapping_error,
                 "encoder_mean_cosine": result.embeddings.mean_cosine,
@@ -103,7 +105,7 @@ def convert(
         manifest = Manifest(
             format_version=FORMAT_VERSION,
             name=source.short_name,
-            quant=options.quant,
+            quant=quant,
             vision=options.vision,
             licence=source.licence,
             source=Origin(
@@ -137,12 +139,12 @@ def _require_free_name(out: Path, force: bool) -> None:
         raise EdgeHeronError(f"{out} already exists; pass --force to replace it, or choose another --out")
 
 
-def _peak_disk_bytes(family: Family, options: ConvertOptions) -> int:
+def _peak_disk_bytes(family: Family, quant: str, precision: str) -> int:
     vision = sum(map(math.prod, family.vision_shapes().values()))
     decoder = sum(map(math.prod, family.decoder_shapes(family.layers).values()))
-    encoder_bytes = vision * VISION_PRECISIONS[options.vision].bytes_per_weight
+    encoder_bytes = vision * VISION_PRECISIONS[precision].bytes_per_weight
     # The f16 file stays until its quantized copy is whole.
-    bits = sum(QUANTIZATIONS[quant].bits_per_weight for quant in {"f16", options.quant})
+    bits = sum(QUANTIZATIONS[name].bits_per_weight for name in {"f16", quant})
     return int(1.03 * (encoder_bytes + max(8 * vision, decoder * bits / 8))) + family.tokenizer.stat().st_size
 
 

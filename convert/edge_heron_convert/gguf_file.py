@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import gguf
@@ -10,7 +11,7 @@ import numpy as np
 import torch
 
 from edge_heron.events import Listener, Progress
-from edge_heron_convert.checkpoint import Shape
+from edge_heron_convert.checkpoint import Checkpoint, Shape
 from edge_heron_models.errors import EdgeHeronError
 
 
@@ -34,6 +35,10 @@ class DecoderPlan:
     architecture: str
     metadata: dict[str, int | float | str]
     tensors: list[PlannedTensor]
+
+
+def renamed(checkpoint: Checkpoint, name: str, source: str) -> PlannedTensor:
+    return PlannedTensor(name, checkpoint.shapes[source], partial(checkpoint.read, source))
 
 
 def write_gguf(plan: DecoderPlan, path: Path, on_event: Listener, task: str = "Writing the decoder") -> None:

@@ -22,6 +22,7 @@ _DESCRIPTIONS = (
     "tokenizer.json",
     "tokenizer.model",
     "tokenizer_config.json",
+    "special_tokens_map.json",
 )
 
 

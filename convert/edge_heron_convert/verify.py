@@ -1,6 +1,6 @@
 """Measuring how far a bundle has drifted from its source, on a benchmark's own images and questions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -60,7 +60,8 @@ class Verification:
 class VerifyOptions:
     limit: int | None = None
     max_new_tokens: int | None = None
-    hardware: Hardware = Hardware()  # noqa: RUF009 (frozen)
+    hardware: Hardware = field(default_factory=Hardware)
+    tiling: bool = True
 
 
 def verify(
@@ -91,8 +92,10 @@ def verify(
         Sample(partial(_open, benchmark.image_path(image)), {q.id: q.text for q in questions})
         for image, questions in by_image(benchmark.questions[: options.limit]).items()
     ]
-    candidate = Candidate(bundle.folder, bundle.folder / DECODER_FILE, manifest.model, options.hardware)
-    reference = family.reference(checkpoint, family.layers)
+    candidate = Candidate(
+        bundle.folder, bundle.folder / DECODER_FILE, manifest.model, options.hardware, options.tiling
+    )
+    reference = family.reference(checkpoint, family.layers, options.tiling)
     result = compare(candidate, reference, samples, Decoding(options.max_new_tokens), True, on_event)
     encoder, decoder = (
         Part(drift.mean_kl, drift.top1_agreement, drift.max_logit_error)

@@ -2,6 +2,7 @@
 
 from pathlib import Path, PurePosixPath
 
+from edge_heron.benchmarks import sample
 from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.benchmarks.catalogue import CATALOGUE, PublishedBenchmark
 from edge_heron.benchmarks.folder import read_folder
@@ -13,11 +14,15 @@ from edge_heron_models.hashing import file_sha256
 
 def load_benchmark(name: str | Path, on_event: Listener = ignore, images: bool = True) -> Benchmark:
     """A known name downloads what it lacks, and wins over a folder so called: write `./NAME` for that."""
+    if name == sample.NAME:
+        return sample.load_sample(data_dir() / "benchmarks" / sample.NAME, images)
     if isinstance(name, str) and name in CATALOGUE:
         return _load_published(name, CATALOGUE[name], on_event, images)
     folder = Path(name).expanduser()
     if not folder.is_dir():
-        raise EdgeHeronError(f"{name} is neither a folder nor a known benchmark ({', '.join(CATALOGUE)})")
+        raise EdgeHeronError(
+            f"{name} is neither a folder nor a known benchmark ({', '.join([*CATALOGUE, sample.NAME])})"
+        )
     return read_folder(folder, folder.resolve().name)
 
 

@@ -1,20 +1,19 @@
 """`pull`, `ask` and `run`."""
 
-from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
-from edge_heron.answers import Decoding
+from edge_heron import api
+from edge_heron.answers import Answer
 from edge_heron.benchmarks.catalogue import CATALOGUE, DEFAULT_BENCHMARK
 from edge_heron.cli import options
+from edge_heron.cli.model_options import model_options
 from edge_heron.events import Event, Text
+from edge_heron.model_choice import Model
 from edge_heron.plaintext import inert, inert_line
 from edge_heron_models.errors import EdgeHeronError
-
-if TYPE_CHECKING:
-    from edge_heron.runtime.devices import Device
 
 
 @click.command()
@@ -35,28 +34,13 @@ def pull(bench: str) -> None:
 @click.command()
 @click.argument("image", type=options.PATH)
 @click.argument("question", type=options.TEXT)
-@options.model
+@model_options
 @options.max_new_tokens
 @options.no_repeat_ngram
-@options.device
-@options.threads
 @options.yes
-def ask(
-    image: Path,
-    question: str,
-    model: str,
-    max_new_tokens: int | None,
-    no_repeat_ngram: int,
-    device: "Device",
-    threads: int | None,
-    yes: bool,
-) -> None:
+def ask(image: Path, question: str, model: Model, yes: bool, **decoding: Any) -> None:
     """Stream the answer to one question about one image."""
-    from edge_heron.asking import ask_one
     from edge_heron.cli.display import Display, say
-    from edge_heron.model_names import open_engine
-    from edge_heron.runtime.devices import Hardware
-    from edge_heron.runtime.images import decode_image, read_image_file
 
     def show(event: Event) -> None:
         if isinstance(event, Text):
@@ -65,22 +49,25 @@ def ask(
         else:
             display(event)
 
-    picture = decode_image(read_image_file(image), image)
     with Display() as display:
-        engine = open_engine(model, Hardware(device, threads), display, None if yes else display.confirm)
-        with closing(engine):
-            answer = ask_one(engine, picture, question, Decoding(max_new_tokens, no_repeat_ngram), show)
+        confirm = None if yes else display.confirm
+        answer = api.ask(model, image, question, on_event=show, confirm=confirm, **decoding)
     click.echo()
-    timing = answer.timing
-    wait_s = (timing.encode_ms + timing.prefill_ms) / 1000
-    summary = f"{answer.answer_tokens} tokens, the first after {wait_s:.1f} s"
-    if answer.answer_tokens > 1:
-        summary += f", then {(answer.answer_tokens - 1) * 1000 / timing.decode_ms:.1f} tokens/s"
-    say(summary if answer.stop_reason == "stop" else f"{summary}; cut off by the {answer.stop_reason} limit")
+    say(
+        _speed(answer)
+        + ("" if answer.stop_reason == "stop" else f"; cut off by the {answer.stop_reason} limit")
+    )
+
+
+def _speed(answer: Answer) -> str:
+    timing, tokens = answer.timing, answer.answer_tokens
+    if not tokens or tokens < 2 or not timing.decode_ms:
+        return f"Answered in {timing.total_ms / 1000:.1f} s"
+    wait_s, rate = (timing.total_ms - timing.decode_ms) / 1000, (tokens - 1) * 1000 / timing.decode_ms
+    return f"{tokens} tokens, the first after {wait_s:.1f} s, then {rate:.1f} tokens/s"
 
 
 @click.command()
-@options.model
 @options.bench
 @click.option(
     "--name", type=options.TEXT, metavar="RUN", help="What to call the run.  [default: MODEL@BENCH]"
@@ -88,40 +75,21 @@ def ask(
 @options.limit
 @options.max_new_tokens
 @options.no_repeat_ngram
-@options.device
-@options.threads
 @click.option("--replace", is_flag=True, help="Take over a name that another model or other settings hold.")
+@model_options
 @options.yes
 @options.db
-def run(
-    model: str,
-    bench: str,
-    name: str | None,
-    limit: int | None,
-    max_new_tokens: int | None,
-    no_repeat_ngram: int,
-    device: "Device",
-    threads: int | None,
-    replace: bool,
-    yes: bool,
-    db: Path,
-) -> None:
+def run(model: Model, bench: str, yes: bool, db: Path, **chosen: Any) -> None:
     """Answer a benchmark and cache the answers; resumes by itself."""
-    from edge_heron.benchmarks.load import load_benchmark
     from edge_heron.cli.display import Display, say
-    from edge_heron.model_names import open_engine
-    from edge_heron.runner import RunOptions, run_benchmark
-    from edge_heron.runtime.devices import Hardware
-    from edge_heron.store.database import open_store
 
-    chosen = RunOptions(name, limit, Decoding(max_new_tokens, no_repeat_ngram), replace)
     with Display() as display:
-        benchmark = load_benchmark(bench, display)
-        with open_store(db) as store:  # before a conversion that may take half an hour
-            engine = open_engine(model, Hardware(device, threads), display, None if yes else display.confirm)
-            with closing(engine):
-                summary = run_benchmark(store, engine, benchmark, chosen, display)
+        summary = api.run(
+            model, bench, db=db, on_event=display, confirm=None if yes else display.confirm, **chosen
+        )
     say(f"Run {summary.name}: {summary.answered} answered, {summary.cached} from the cache")
+    if summary.cut_off:
+        say(f"Cut off by the length limit: {summary.cut_off} of the new answers (see --max-new-tokens)")
     if summary.failures:
         first, reason = next(iter(summary.failures.items()))
         raise EdgeHeronError(

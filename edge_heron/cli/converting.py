@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING
 
 import click
 
+from edge_heron import api
 from edge_heron.cli import options
 from edge_heron.extras import require_convert
+from edge_heron.model_choice import Device
 from edge_heron.plaintext import inert_json
 from edge_heron_models.errors import EdgeHeronError
-from edge_heron_models.precisions import DEFAULT_QUANT, DEFAULT_VISION, QUANTIZATIONS, VISION_PRECISIONS
+from edge_heron_models.precisions import DEFAULT_VISION, QUANTIZATIONS, VISION_PRECISIONS
 
 if TYPE_CHECKING:
-    from edge_heron.runtime.devices import Device
     from edge_heron_convert.verify import Verification
 
 
@@ -24,9 +25,7 @@ if TYPE_CHECKING:
 @click.option(
     "--quant",
     type=click.Choice(list(QUANTIZATIONS), case_sensitive=False),
-    default=DEFAULT_QUANT,
-    show_default=True,
-    help="The decoder's precision.",
+    help="The decoder's precision.  [default: q4_k_m for Heron-GIT, q8_0 for SmolVLM]",
 )
 @click.option(
     "--vision",
@@ -38,19 +37,27 @@ if TYPE_CHECKING:
 @click.option("--force", is_flag=True, help="Replace the bundle at --out.")
 @click.option("--no-check", is_flag=True, help="Skip the comparison with the source.")
 @options.yes
-def convert(source: str, out: Path, quant: str, vision: str, force: bool, no_check: bool, yes: bool) -> None:
+def convert(
+    source: str, out: Path, quant: str | None, vision: str, force: bool, no_check: bool, yes: bool
+) -> None:
     """Turn a checkpoint into a bundle that runs offline.
 
     SOURCE is a folder, a hub name, or a catalogue name such as heron-git-v1.
     """
-    require_convert("convert")
     from edge_heron.cli.display import Display, say
     from edge_heron.disk import size_text
-    from edge_heron_convert.convert import ConvertOptions, convert
 
     with Display() as display:
-        chosen = ConvertOptions(quant, vision, force, check=not no_check)
-        manifest = convert(source, out.expanduser(), chosen, display, None if yes else display.confirm)
+        manifest = api.convert(
+            source,
+            out,
+            quant=quant,
+            vision=vision,
+            force=force,
+            check=not no_check,
+            on_event=display,
+            confirm=None if yes else display.confirm,
+        )
     size = size_text(sum(entry.bytes for entry in manifest.files.values()))
     say(f"Wrote {out}: {manifest.name}, {manifest.quant} decoder, {manifest.vision} encoder, {size}")
     say(f"Next: edge-heron run --model {shlex.quote(str(out))}")
@@ -62,6 +69,7 @@ def convert(source: str, out: Path, quant: str, vision: str, force: bool, no_che
 @options.bench
 @options.limit
 @options.max_new_tokens
+@options.tiling
 @options.device
 @options.threads
 @options.as_json
@@ -71,7 +79,8 @@ def verify(
     bench: str,
     limit: int | None,
     max_new_tokens: int | None,
-    device: "Device",
+    tiling: bool,
+    device: Device,
     threads: int | None,
     as_json: bool,
 ) -> None:
@@ -84,7 +93,7 @@ def verify(
     from edge_heron_models.bundle import open_bundle
 
     with Display() as display:
-        chosen = VerifyOptions(limit, max_new_tokens, Hardware(device, threads))
+        chosen = VerifyOptions(limit, max_new_tokens, Hardware(device, threads), tiling)
         result = verify(open_bundle(bundle), source, load_benchmark(bench, display), chosen, display)
     click.echo(inert_json(asdict(result), indent=2) if as_json else _describe(result))
     if result.faults:

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from edge_heron.cli import answering, converting, exchanging, judging, reporting
+from edge_heron.cli import answering, converting, demo, exchanging, judging, reporting
 from edge_heron.cli.options import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_OFFLINE
 from edge_heron.plaintext import inert_line
 from edge_heron_models.errors import EdgeHeronError, OfflineError
@@ -56,6 +56,7 @@ def cli(ctx: click.Context, db: Path | None) -> None:
 
 
 for _command in (
+    demo.demo,
     converting.convert,
     converting.verify,
     answering.pull,

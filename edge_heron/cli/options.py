@@ -1,13 +1,14 @@
 """Options and exit statuses that several commands share."""
 
+import json
 import shlex
 from pathlib import Path
+from typing import Any
 
 import click
 
 from edge_heron.benchmarks.catalogue import DEFAULT_BENCHMARK
 from edge_heron.paths import default_cache
-from edge_heron_models.catalogue import DEFAULT_MODEL
 
 EXIT_FAILED = 1
 EXIT_OFFLINE = 75
@@ -38,6 +39,19 @@ def _cache_path(ctx: click.Context, param: click.Parameter, value: Path | None) 
     return (value or ctx.obj or default_cache()).expanduser()
 
 
+def _parameters(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    parsed = {}
+    for pair in pairs:
+        name, found, value = pair.partition("=")
+        if not name or not found:
+            raise click.BadParameter("write it as NAME=VALUE")
+        try:
+            parsed[name] = json.loads(value, parse_constant=str)
+        except ValueError:
+            parsed[name] = value
+    return parsed
+
+
 db = click.option(
     "--db",
     type=PATH,
@@ -47,13 +61,6 @@ db = click.option(
 )
 bench = click.option(
     "--bench", default=DEFAULT_BENCHMARK, show_default=True, metavar="BENCH", help="A known name or a folder."
-)
-model = click.option(
-    "--model",
-    default=DEFAULT_MODEL,
-    show_default=True,
-    metavar="MODEL",
-    help="A bundle, or a hub or catalogue name to convert on first use.",
 )
 limit = click.option("--limit", type=POSITIVE, metavar="N", help="Only the first N questions.")
 max_new_tokens = click.option(
@@ -78,6 +85,21 @@ device = click.option(
 )
 threads = click.option(
     "--threads", type=click.IntRange(1, 512), metavar="N", help="CPU threads.  [default: the usable cores]"
+)
+tiling = click.option(
+    "--tiling/--no-tiling", default=True, help="SmolVLM: read the image in tiles too.  [default: on]"
+)
+api_key_env = click.option(
+    "--api-key-env", metavar="NAME", help="The environment variable that holds the API key."
+)
+parameters = click.option(
+    "--param",
+    "parameters",
+    type=TEXT,
+    multiple=True,
+    callback=_parameters,
+    metavar="NAME=VALUE",
+    help="Set a request parameter; null removes it. May be repeated.",
 )
 yes = click.option("--yes", "-y", is_flag=True, help="Download weights without asking.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from edge_heron import api
 from edge_heron.cli import options
 from edge_heron.plaintext import inert_json
 
@@ -16,11 +17,8 @@ def report(as_json: bool, db: Path) -> None:
     """Show each run's scores and coverage, judge by judge."""
     from edge_heron.cli.display import say
     from edge_heron.cli.tables import print_reports
-    from edge_heron.scores import report
-    from edge_heron.store.database import open_store
 
-    with open_store(db, create=False) as store:
-        reports = report(store)
+    reports = api.report(db=db)
     if not reports:
         say(f"No runs in {db} yet; start with edge-heron run or edge-heron import")
     if as_json:

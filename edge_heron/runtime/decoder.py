@@ -19,7 +19,7 @@ from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.spec import XPos
 
 MAX_SEQUENCES = 8
-_PREFIX = MAX_SEQUENCES  # the id of the extra sequence that holds the shared prefix
+PREFIX_SEQUENCE = MAX_SEQUENCES  # the id of the extra sequence that holds the shared prefix
 _CPU_CHUNK, _GPU_CHUNK = 128, 512  # tokens in one call; a caller can stop between calls
 
 
@@ -36,41 +36,54 @@ class Decoder:
         self._threads = hardware.thread_count()
         self._context: llama_cpp.llama_context_p | None = None
         self._cells = 0
-        self.prefix_tokens = 0
-        self._model, self.backend = _load(path, hardware, frugal)
-        self._on_gpu = self.backend != "CPU"
-        self.chunk_tokens = _GPU_CHUNK if self._on_gpu else _CPU_CHUNK
-        self._vocabulary = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(self._model))
-        hidden, heads = llama_cpp.llama_model_n_embd(self._model), llama_cpp.llama_model_n_head(self._model)
-        layers = llama_cpp.llama_model_n_layer(self._model)
+        self.position = 0
+        """Where the prefix ends. Some models give an image fewer positions than tokens."""
+        self.model, self.backend = _load(path, hardware, frugal)
+        self.on_gpu = self.backend != "CPU"
+        self.chunk_tokens = self._usual_chunk = _GPU_CHUNK if self.on_gpu else _CPU_CHUNK
+        self._vocabulary = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(self.model))
+        hidden, heads = llama_cpp.llama_model_n_embd(self.model), llama_cpp.llama_model_n_head(self.model)
+        layers = llama_cpp.llama_model_n_layer(self.model)
         self._hook = XPosHook(xpos, layers, heads, hidden // heads) if xpos else None
-        self._token_batch = llama_cpp.llama_batch_init(self.chunk_tokens, 0, 1)
-        self._embedding_batch = llama_cpp.llama_batch_init(self.chunk_tokens, hidden, 1)
         self._hidden = hidden
 
     def close(self) -> None:
         with native_call():
             self._free_context()
-            llama_cpp.llama_batch_free(self._token_batch)
-            llama_cpp.llama_batch_free(self._embedding_batch)
-            llama_cpp.llama_model_free(self._model)
+            llama_cpp.llama_model_free(self.model)
+
+    @property
+    def context(self) -> llama_cpp.llama_context_p:
+        """There is one from the first `reset` on."""
+        assert self._context is not None
+        return self._context
+
+    def reset(self, cells: int, at_once: int = 0) -> None:
+        """Forget everything, and make room for `cells` tokens, `at_once` of them in a single call."""
+        chunk_tokens = max(self._usual_chunk, at_once)
+        # The KV cache grows only as far as needed: at the 7B shape, a cell takes 512 KB.
+        if cells > self._cells or chunk_tokens != self.chunk_tokens:
+            self.chunk_tokens = chunk_tokens
+            self._make_context(cells)
+        llama_cpp.llama_memory_clear(self._memory(), False)
+        self.position = 0
 
     def prefill(self, prefix: Sequence[Segment], text_tokens: int) -> Iterator[int]:
         """Forget everything and read `prefix`, yielding the count of tokens read after each chunk.
 
         `text_tokens` is the most that the sequences of one `fork` will add between them.
         """
-        self._reserve(sum(len(segment) for segment in prefix) + text_tokens)
-        llama_cpp.llama_memory_clear(self._memory(), False)
-        self.prefix_tokens = 0
+        self.reset(sum(len(segment) for segment in prefix) + text_tokens)
         for segment in prefix:
             for start in range(0, len(segment), self.chunk_tokens):
                 chunk = segment[start : start + self.chunk_tokens]
                 tokens = chunk if isinstance(chunk, list) else [0] * len(chunk)
-                rows = [Row(token, self.prefix_tokens + i, _PREFIX, False) for i, token in enumerate(tokens)]
+                rows = [
+                    Row(token, self.position + i, PREFIX_SEQUENCE, False) for i, token in enumerate(tokens)
+                ]
                 self._decode(rows, None if isinstance(chunk, list) else chunk)
-                self.prefix_tokens += len(rows)
-                yield self.prefix_tokens
+                self.position += len(rows)
+                yield self.position
 
     def fork(self, sequences: int) -> None:
         """Start sequences 0 to `sequences` - 1 afresh from the prefix, which they share without a copy."""
@@ -78,23 +91,22 @@ class Decoder:
         for sequence in range(MAX_SEQUENCES):
             llama_cpp.llama_memory_seq_rm(memory, sequence, -1, -1)
         for sequence in range(sequences):
-            llama_cpp.llama_memory_seq_cp(memory, _PREFIX, sequence, -1, -1)
+            llama_cpp.llama_memory_seq_cp(memory, PREFIX_SEQUENCE, sequence, -1, -1)
 
     def step(self, rows: Sequence[Row]) -> dict[int, Floats]:
         """Read at most `chunk_tokens` rows, and return the logits that were asked for, by sequence."""
-        context = self._decode(rows, None)
+        self._decode(rows, None)
         return {
             row.sequence: np.ctypeslib.as_array(
-                llama_cpp.llama_get_logits_ith(context, index), (self._vocabulary,)
+                llama_cpp.llama_get_logits_ith(self.context, index), (self._vocabulary,)
             ).copy()
             for index, row in enumerate(rows)
             if row.wants_logits
         }
 
-    def _decode(self, rows: Sequence[Row], embeddings: Floats | None) -> llama_cpp.llama_context_p:
-        assert self._context is not None
+    def _decode(self, rows: Sequence[Row], embeddings: Floats | None) -> None:
         assert 0 < len(rows) <= self.chunk_tokens
-        batch = self._token_batch if embeddings is None else self._embedding_batch
+        batch = llama_cpp.llama_batch_init(len(rows), 0 if embeddings is None else self._hidden, 1)
         batch.n_tokens = len(rows)
         for index, row in enumerate(rows):
             if embeddings is None:
@@ -108,23 +120,19 @@ class Decoder:
         with native_call() as call:
             if self._hook:
                 self._hook.begin([row.position for row in rows], call)
-            status = llama_cpp.llama_decode(self._context, batch)
+            status = llama_cpp.llama_decode(self.context, batch)
+            llama_cpp.llama_batch_free(batch)
         if status != 0:
             raise EdgeHeronError(f"llama.cpp failed to decode (status {status}): {call.cause()}")
         if self._hook:
             self._hook.finish()
-        return self._context
 
     def _memory(self) -> llama_cpp.llama_memory_t:
-        assert self._context is not None
-        memory: llama_cpp.llama_memory_t | None = llama_cpp.llama_get_memory(self._context)
+        memory: llama_cpp.llama_memory_t | None = llama_cpp.llama_get_memory(self.context)
         assert memory is not None
         return memory
 
-    def _reserve(self, cells: int) -> None:
-        """Grow the KV cache only as far as needed: at the 7B shape, a cell takes 512 KB."""
-        if cells <= self._cells:
-            return
+    def _make_context(self, cells: int) -> None:
         params = llama_cpp.llama_context_default_params()
         params.n_ctx = max(cells, self.chunk_tokens)  # llama.cpp would shrink the batch to fit
         # Equal, so that llama.cpp never splits a batch and xPos knows the position of every row.
@@ -132,15 +140,15 @@ class Decoder:
         params.n_seq_max = MAX_SEQUENCES + 1
         params.kv_unified = True
         params.n_threads = params.n_threads_batch = self._threads
-        params.offload_kqv = params.op_offload = self._on_gpu
-        if not self._on_gpu:
+        params.offload_kqv = params.op_offload = self.on_gpu
+        if not self.on_gpu:
             # On a CPU, flash attention slows a step of several sequences.
             params.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
         if self._hook:
             params.cb_eval = self._hook.callback
         with native_call() as call:
             self._free_context()
-            self._context = llama_cpp.llama_init_from_model(self._model, params)
+            self._context = llama_cpp.llama_init_from_model(self.model, params)
         if self._context is None:
             raise EdgeHeronError(
                 f"llama.cpp cannot make a context of {cells} tokens: {call.cause()}; "

@@ -4,13 +4,12 @@ import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, get_args
+from typing import get_args
 
 import psutil
 
+from edge_heron.model_choice import Device
 from edge_heron_models.errors import EdgeHeronError
-
-Device = Literal["auto", "cpu", "gpu"]
 
 
 @dataclass(frozen=True)

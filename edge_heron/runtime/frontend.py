@@ -16,6 +16,8 @@ class Tiles:
     """[tiles, 3, size, size]"""
     prefix_tokens: int
     """How much of the context the image takes."""
+    grid: tuple[int, int] = (0, 0)
+    """The rows and columns of tiles that come before the whole image."""
 
 
 class Frontend(Protocol):

@@ -1,6 +1,6 @@
 """Greedy decoding of several prompts at once, behind a prefix that the decoder already holds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from edge_heron.answers import StopReason
@@ -46,11 +46,11 @@ def split_batches(requests: dict[QuestionId, Request]) -> list[dict[QuestionId, 
 
 
 def generate(
-    decoder: Decoder, requests: Sequence[Request], stop_ids: Sequence[int], ngram: int
+    decoder: Decoder, requests: Sequence[Request], stop_ids: Collection[int], ngram: int
 ) -> Iterator[list[Step]]:
     """Yield the tokens of each step; while prompts are still being read, an empty list for each chunk."""
     decoder.fork(len(requests))
-    origin = decoder.prefix_tokens
+    origin = decoder.position
     histories = [list(request.prompt_ids) for request in requests]
     rows = [
         Row(token, origin + offset, sequence, offset == len(history) - 1)

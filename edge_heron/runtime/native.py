@@ -33,7 +33,7 @@ _current = threading.local()
 
 
 @llama_cpp.llama_log_callback  # type: ignore[untyped-decorator]
-def _collect_log(level: int, text: bytes, _: object) -> None:
+def collect_log(level: int, text: bytes, _: object) -> None:
     call: NativeCall | None = getattr(_current, "call", None)
     if call is not None:
         line = text.decode(errors="replace")
@@ -67,7 +67,7 @@ def native_call() -> Iterator[NativeCall]:
 
 @functools.cache
 def _start() -> None:
-    llama_cpp.llama_log_set(_collect_log, ctypes.c_void_p(0))
+    llama_cpp.llama_log_set(collect_log, ctypes.c_void_p(0))
     llama_cpp.llama_backend_init()
 
 

@@ -13,8 +13,10 @@ class Published:
 CATALOGUE = (
     Published("heron-git-v1", "turing-motors/heron-chat-git-ja-stablelm-base-7b-v1", "CC-BY-NC-4.0"),
     Published("heron-git-v0", "turing-motors/heron-chat-git-ja-stablelm-base-7b-v0", "CC-BY-NC-4.0"),
+    Published("smolvlm-256m", "HuggingFaceTB/SmolVLM-256M-Instruct", "Apache-2.0"),
 )
 DEFAULT_MODEL = "heron-git-v1"
+DEMO_MODEL = "smolvlm-256m"
 
 
 def look_up(name: str) -> Published | None:

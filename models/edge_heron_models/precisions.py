@@ -23,7 +23,6 @@ QUANTIZATIONS = {
     "q3_k_m": Quantization(4.2, 1.2),
     "q2_k": Quantization(3.4, 2.5),
 }
-DEFAULT_QUANT = "q4_k_m"
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from functools import partial
 import torch
 
 from edge_heron_convert.checkpoint import Checkpoint
-from edge_heron_convert.gguf_file import DecoderPlan, PlannedTensor
+from edge_heron_convert.gguf_file import DecoderPlan, PlannedTensor, renamed
 from edge_heron_models.heron_git import Config
 
 # llama.cpp feeds one norm to both branches, where the source gives the MLP a scale and a shift of its own.
@@ -37,7 +37,7 @@ def fold_norm(weight: torch.Tensor, gamma: torch.Tensor, beta: torch.Tensor) -> 
 
 
 def decoder_plan(checkpoint: Checkpoint, config: Config, layers: int) -> DecoderPlan:
-    tensors = [_renamed(checkpoint, name, source) for name, source in _RENAMED.items()]
+    tensors = [renamed(checkpoint, name, source) for name, source in _RENAMED.items()]
     for index in range(layers):
         tensors += _layer(checkpoint, config, f"blk.{index}.", f"transformer.layers.{index}.")
     metadata: dict[str, int | float | str] = {
@@ -56,10 +56,6 @@ def decoder_plan(checkpoint: Checkpoint, config: Config, layers: int) -> Decoder
         "stablelm.rope.freq_base": config.rotary_emb_base,
     }
     return DecoderPlan("stablelm", metadata, tensors)
-
-
-def _renamed(checkpoint: Checkpoint, name: str, source: str) -> PlannedTensor:
-    return PlannedTensor(name, checkpoint.shapes[source], partial(checkpoint.read, source))
 
 
 def _layer(checkpoint: Checkpoint, config: Config, target: str, source: str) -> list[PlannedTensor]:
@@ -84,5 +80,5 @@ def _layer(checkpoint: Checkpoint, config: Config, target: str, source: str) -> 
         PlannedTensor(target + "attn_v.weight", (hidden, hidden), partial(attention, 2)),
         PlannedTensor(target + "ffn_up.weight", (mlp, hidden), partial(feed_forward, 0)),
         PlannedTensor(target + "ffn_gate.weight", (mlp, hidden), partial(feed_forward, 1)),
-        *(_renamed(checkpoint, target + new, source + old) for new, old in _RENAMED_IN_LAYER.items()),
+        *(renamed(checkpoint, target + new, source + old) for new, old in _RENAMED_IN_LAYER.items()),
     ]

@@ -23,6 +23,7 @@ from edge_heron_models.spec import XPos
 
 class HeronGit:
     unused_tensors = tensors.UNUSED
+    default_quant = "q4_k_m"
 
     def __init__(self, source: Source, raw_config: dict[str, Any]) -> None:
         self._config = config = parse(Config, raw_config, source.folder / "config.json")
@@ -63,7 +64,7 @@ class HeronGit:
     def decoder_plan(self, checkpoint: Checkpoint, layers: int) -> DecoderPlan:
         return decoder_plan(checkpoint, self._config, layers)
 
-    def reference(self, checkpoint: Checkpoint, layers: int) -> HeronGitReference:
+    def reference(self, checkpoint: Checkpoint, layers: int, tiling: bool = True) -> HeronGitReference:
         return HeronGitReference(checkpoint, self._config, self.tokenizer, layers)
 
 

@@ -3,6 +3,7 @@
 import re
 
 from edge_heron_convert.checkpoint import Shape
+from edge_heron_convert.vit import encoder_layers, with_biases
 from edge_heron_models.heron_git import Config
 
 CLIP = "transformer.image_encoder.vision_model."
@@ -37,27 +38,13 @@ def decoder_shapes(config: Config, layers: int) -> dict[str, Shape]:
 
 def vision_shapes(config: Config) -> dict[str, Shape]:
     vision = config.vision_config
-    width, mlp, patch = vision.hidden_size, vision.intermediate_size, vision.patch_size
-    # Each of these has a weight of this shape, and a bias as long as the weight's first axis.
-    biased: dict[str, Shape] = {
-        CLIP + "pre_layrnorm": (width,),
-        PROJECTION + "0": (config.hidden_size, width),
-        PROJECTION + "1": (config.hidden_size,),
-    }
-    layer: dict[str, Shape] = {
-        "layer_norm1": (width,),
-        "layer_norm2": (width,),
-        "mlp.fc1": (mlp, width),
-        "mlp.fc2": (width, mlp),
-        **{f"self_attn.{part}_proj": (width, width) for part in ("q", "k", "v", "out")},
-    }
-    for index in range(vision.num_hidden_layers):
-        biased |= {f"{CLIP}encoder.layers.{index}.{name}": shape for name, shape in layer.items()}
-    shapes: dict[str, Shape] = {
+    width, patch, hidden = vision.hidden_size, vision.patch_size, config.hidden_size
+    return {
         CLIP + "embeddings.class_embedding": (width,),
         CLIP + "embeddings.patch_embedding.weight": (width, 3, patch, patch),
         CLIP + "embeddings.position_embedding.weight": (vision.tokens, width),
+        **with_biases(
+            {CLIP + "pre_layrnorm": (width,), PROJECTION + "0": (hidden, width), PROJECTION + "1": (hidden,)}
+        ),
+        **encoder_layers(CLIP, vision.num_hidden_layers, width, vision.intermediate_size),
     }
-    for name, shape in biased.items():
-        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
-    return shapes

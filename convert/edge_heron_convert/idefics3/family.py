@@ -1,0 +1,92 @@
+"""SmolVLM (Idefics3) for the converter."""
+
+from typing import Any
+
+import torch
+
+from edge_heron_convert.checkpoint import Checkpoint, Shape
+from edge_heron_convert.gguf_file import DecoderPlan
+from edge_heron_convert.idefics3 import tensors
+from edge_heron_convert.idefics3.decoder import decoder_plan
+from edge_heron_convert.idefics3.reference import Idefics3Reference, chat_text, load_processor
+from edge_heron_convert.idefics3.vision import TileEncoder
+from edge_heron_convert.source import Source
+from edge_heron_models import idefics3
+from edge_heron_models.errors import EdgeHeronError, one_line
+from edge_heron_models.idefics3 import Config, Idefics3Spec, PreprocessorConfig
+from edge_heron_models.jsonfile import parse, read_object
+from edge_heron_models.spec import Record
+
+_QUESTION = "QUESTION_GOES_HERE"
+
+
+class _Generation(Record):
+    eos_token_id: int | tuple[int, ...]
+
+
+class Idefics3:
+    unused_tensors = tensors.UNUSED
+    default_quant = "q8_0"  # docs/fidelity.md: fewer bits save little here, and cost much
+
+    def __init__(self, source: Source, raw_config: dict[str, Any]) -> None:
+        folder = source.folder
+        self._raw_config = raw_config
+        self._config = config = parse(Config, raw_config, folder / "config.json")
+        self.layers = config.text_config.num_hidden_layers
+        self.tokenizer = folder / idefics3.TOKENIZER_FILE
+        if (read_object(self.tokenizer).get("decoder") or {}).get("type") != "ByteLevel":
+            raise EdgeHeronError(f"{self.tokenizer} is not a byte-level tokenizer, which SmolVLM's is")
+        path = folder / "preprocessor_config.json"
+        pixels = parse(PreprocessorConfig, read_object(path), path)
+        if pixels.max_image_size.longest_edge != config.vision_config.image_size:
+            raise EdgeHeronError(f"{path}: max_image_size differs from the encoder's image_size")
+        path = folder / "generation_config.json"
+        stop = parse(_Generation, read_object(path), path).eos_token_id
+        before_image, after_question = _split_template(source)
+        self.spec = Idefics3Spec(
+            tokenizer_file=idefics3.TOKENIZER_FILE,
+            vocabulary=config.text_config.vocab_size,
+            context_length=config.text_config.max_position_embeddings,
+            stop_ids=(stop,) if isinstance(stop, int) else stop,
+            image_size=config.vision_config.image_size,
+            image_mean=pixels.image_mean,
+            image_std=pixels.image_std,
+            longest_edge=pixels.size.longest_edge,
+            tile_tokens=config.tile_tokens,
+            before_image=before_image,
+            after_question=after_question,
+            max_new_tokens=idefics3.MAX_NEW_TOKENS,
+        )
+
+    def vision_shapes(self) -> dict[str, Shape]:
+        return tensors.vision_shapes(self._config)
+
+    def decoder_shapes(self, layers: int) -> dict[str, Shape]:
+        return tensors.decoder_shapes(self._config, layers)
+
+    def vision_module(self, checkpoint: Checkpoint) -> tuple[torch.nn.Module, Any]:
+        module = TileEncoder(checkpoint, self._raw_config)
+        return module, module.config
+
+    def decoder_plan(self, checkpoint: Checkpoint, layers: int) -> DecoderPlan:
+        return decoder_plan(checkpoint, self._config.text_config, layers)
+
+    def reference(self, checkpoint: Checkpoint, layers: int, tiling: bool = True) -> Idefics3Reference:
+        return Idefics3Reference(checkpoint, self._raw_config, layers, tiling)
+
+
+def _split_template(source: Source) -> tuple[str, str]:
+    """Rendered here, once, so that a device needs no template engine."""
+    processor = load_processor(source.folder)
+    try:
+        text = chat_text(processor, _QUESTION)
+    except Exception as error:  # a template can raise anything
+        raise EdgeHeronError(
+            f"{source.folder}: its chat template cannot be used: {one_line(error)}"
+        ) from None
+    before, found, after = text.partition(processor.image_token + _QUESTION)
+    if not found:
+        raise EdgeHeronError(
+            f"{source.folder}: its chat template does not put the question right after the image"
+        )
+    return before, after

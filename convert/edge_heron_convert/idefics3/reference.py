@@ -1,0 +1,80 @@
+"""SmolVLM as transformers itself runs it, in float32. These models are small enough to hold whole."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+from transformers import Idefics3Config, Idefics3ForConditionalGeneration, Idefics3Processor
+from transformers.modeling_utils import no_init_weights
+
+from edge_heron.events import Listener, Progress
+from edge_heron.runtime.arrays import Floats
+from edge_heron_convert.checkpoint import Checkpoint
+from edge_heron_convert.family import Case
+from edge_heron_convert.onnx_file import load_weights
+from edge_heron_convert.packing import pack
+from edge_heron_models.errors import EdgeHeronError, one_line
+
+
+def load_processor(folder: Path) -> Any:
+    try:
+        return Idefics3Processor.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
+    except Exception as error:  # tokenizers raises bare Exception
+        raise EdgeHeronError(
+            f"{folder}: its tokenizer or processor files cannot be read: {one_line(error)}"
+        ) from None
+
+
+def chat_text(processor: Any, question: str) -> str:
+    content = [{"type": "image"}, {"type": "text", "text": question}]
+    return str(
+        processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
+    )
+
+
+class Idefics3Reference:
+    def __init__(self, checkpoint: Checkpoint, raw_config: dict[str, Any], layers: int, tiling: bool) -> None:
+        config = Idefics3Config(**raw_config)
+        config.text_config.num_hidden_layers = layers
+        with no_init_weights():
+            self._model = Idefics3ForConditionalGeneration(config).float().eval().requires_grad_(False)
+        load_weights(self._model, checkpoint, "")
+        self._processor = load_processor(checkpoint.folder)
+        self._processor.image_processor.do_image_splitting = tiling
+        # Patch i of a whole tile has position i. The pinned transformers agrees; 4.55.1 to 4.57 do not.
+        positions = self._model.model.vision_model.embeddings.position_embedding
+        positions.register_forward_pre_hook(lambda _, given: torch.arange(given[0].shape[1])[None])
+
+    def prompt_ids(self, question: str) -> list[int]:
+        after = chat_text(self._processor, question).partition(self._processor.image_token)[2]
+        return list(self._processor.tokenizer.encode(after, add_special_tokens=False))
+
+    def embed(self, image: Image.Image) -> Floats:
+        pixels = self._inputs(image).pixel_values
+        tiles = [self._model.model.get_image_features(tile[None, None]) for tile in pixels[0]]
+        return torch.cat(tiles).numpy()
+
+    def logits(self, cases: Sequence[Case], on_event: Listener) -> Iterator[Floats]:
+        table = self._model.get_input_embeddings().weight
+        for done, case in enumerate(cases, 1):
+            # The image's size alone decides the tokens around its tiles.
+            ids = self._inputs(Image.new("RGB", case.image_size, "white")).input_ids[0]
+            ids = ids[: len(ids) - len(self.prompt_ids(""))]
+            prefix = table[ids]
+            prefix[ids == self._model.config.image_token_id] = torch.from_numpy(case.embeddings).flatten(0, 1)
+            packed = pack(prefix, case, table)
+            hidden = self._model.model.text_model(
+                inputs_embeds=packed.hidden[None],
+                position_ids=packed.positions[None],
+                attention_mask=torch.where(packed.mask, 0.0, -torch.inf)[None, None],
+                use_cache=False,
+            ).last_hidden_state[0]
+            on_event(Progress("Running the source model", done, len(cases)))
+            for rows in packed.answer_rows:
+                yield self._model.lm_head(hidden[rows]).numpy()
+
+    def _inputs(self, image: Image.Image) -> Any:
+        text = chat_text(self._processor, "")
+        return self._processor(text=text, images=[image], return_tensors="pt")

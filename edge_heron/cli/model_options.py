@@ -1,0 +1,47 @@
+"""The options that choose a model under test, gathered into one argument."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from edge_heron.cli import options
+from edge_heron.model_choice import Model
+from edge_heron_models.catalogue import DEFAULT_MODEL
+
+_OPTIONS = (
+    click.option(
+        "--model",
+        metavar="MODEL",
+        type=options.TEXT,
+        help=f"A bundle, a GGUF file, or a hub or catalogue name.  [default: {DEFAULT_MODEL}]",
+    ),
+    options.tiling,
+    click.option("--mmproj", metavar="FILE", help="A GGUF model's projector.  [default: the one beside it]"),
+    options.device,
+    options.threads,
+    click.option(
+        "--base-url", metavar="URL", help="Ask MODEL at this OpenAI-compatible API. Sends the images."
+    ),
+    options.api_key_env,
+    options.parameters,
+    click.option("--tag", type=options.TEXT, help="Tells a served model's versions apart in the cache."),
+)
+_FIELDS = ("tiling", "mmproj", "device", "threads", "base_url", "api_key_env", "parameters", "tag")
+
+
+def model_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The command receives a `Model` as `model`."""
+
+    @functools.wraps(command)
+    def gathered(model: str | None, **others: Any) -> None:
+        if others["base_url"] is not None and model is None:
+            raise click.UsageError("--base-url needs --model, the name that the server knows the model by")
+        fields = {name: others.pop(name) for name in _FIELDS}
+        command(model=Model(model or DEFAULT_MODEL, **fields), **others)
+
+    decorated: Callable[..., None] = gathered
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated

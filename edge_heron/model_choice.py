@@ -1,0 +1,28 @@
+"""How a user names a model under test."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from edge_heron_models.catalogue import DEFAULT_MODEL
+
+Device = Literal["auto", "cpu", "gpu"]
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str | Path = DEFAULT_MODEL
+    """A bundle, a GGUF file or its folder, a catalogue or hub name, or with `base_url` a server's model."""
+    tiling: bool = True
+    """Whether a SmolVLM bundle sees the image as tiles too, or only as one small overview."""
+    mmproj: str | Path | None = None
+    device: Device = "auto"
+    threads: int | None = None
+    base_url: str | None = None
+    """An OpenAI-compatible API. Images are sent to it; no environment variable can set this."""
+    api_key_env: str | None = None
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    """Added to each request to `base_url`; None takes a default away."""
+    tag: str | None = None
+    """Joins a served model's cache key. Change it when the weights behind the name change."""

@@ -1,0 +1,103 @@
+"""SmolVLM (Idefics3): a SigLIP encoder over tiles of the image, in front of a Llama decoder."""
+
+from typing import Literal
+
+from pydantic import PositiveFloat, PositiveInt, model_validator
+
+from edge_heron_models.spec import BaseSpec, Record
+
+MODEL_TYPE = "idefics3"
+TOKENIZER_FILE = "tokenizer.json"
+MAX_NEW_TOKENS = 256  # the checkpoint sets none; this is the most that Heron-GIT can write
+
+BOUNDARY = "<fake_token_around_image>"
+OVERVIEW = "<global-img>"
+TILE = "<row_{row}_col_{column}>"
+
+
+class Idefics3Spec(BaseSpec):
+    family: Literal["idefics3"] = "idefics3"
+    longest_edge: PositiveInt
+    """An image is scaled to this before it is cut into tiles of `image_size`."""
+    tile_tokens: PositiveInt
+    before_image: str
+    after_question: str
+    """The chat template, around an image followed by a question."""
+    max_new_tokens: PositiveInt
+
+
+class VisionConfig(Record):
+    """The defaults are transformers', since published configs leave out what equals them."""
+
+    hidden_size: PositiveInt = 1152
+    intermediate_size: PositiveInt = 3072
+    num_attention_heads: PositiveInt = 16
+    num_hidden_layers: PositiveInt = 12
+    image_size: PositiveInt = 224
+    patch_size: PositiveInt = 32
+
+
+class TextConfig(Record):
+    model_type: Literal["llama"]
+    hidden_size: PositiveInt
+    intermediate_size: PositiveInt
+    num_hidden_layers: PositiveInt
+    vocab_size: PositiveInt
+    num_attention_heads: PositiveInt = 32
+    num_key_value_heads: PositiveInt | None = None
+    head_dim: PositiveInt | None = None
+    max_position_embeddings: PositiveInt = 2048
+    rms_norm_eps: PositiveFloat = 1e-6
+    rope_theta: PositiveFloat = 10000.0
+    rope_scaling: Literal[None] = None
+    hidden_act: Literal["silu"] = "silu"
+    attention_bias: Literal[False] = False
+    mlp_bias: Literal[False] = False
+
+    @property
+    def head_size(self) -> int:
+        return self.head_dim or self.hidden_size // self.num_attention_heads
+
+    @property
+    def kv_heads(self) -> int:
+        return self.num_key_value_heads or self.num_attention_heads
+
+
+class Config(Record):
+    """config.json. A Literal marks a variant that is not converted."""
+
+    vision_config: VisionConfig
+    text_config: TextConfig
+    scale_factor: PositiveInt = 2
+    tie_word_embeddings: Literal[False] = False
+
+    @model_validator(mode="after")
+    def _patches_fold(self) -> "Config":
+        if self.patches_per_side % self.scale_factor:
+            raise ValueError("scale_factor does not divide the patches along a tile")
+        return self
+
+    @property
+    def patches_per_side(self) -> int:
+        return self.vision_config.image_size // self.vision_config.patch_size
+
+    @property
+    def tile_tokens(self) -> int:
+        return (self.patches_per_side // self.scale_factor) ** 2
+
+
+class _LongestEdge(Record):
+    longest_edge: PositiveInt
+
+
+class PreprocessorConfig(Record):
+    """preprocessor_config.json, as far as the runtime can follow it."""
+
+    size: _LongestEdge
+    max_image_size: _LongestEdge
+    image_mean: tuple[float, float, float]
+    image_std: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+    resample: Literal[1] = 1  # Lanczos
+    do_resize: Literal[True] = True
+    do_rescale: Literal[True] = True
+    do_normalize: Literal[True] = True
