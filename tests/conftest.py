@@ -78,6 +78,21 @@ def mini(converted):
     return functools.partial(converted, shared("heron-git-mini"))
 
 
+@pytest.fixture(scope="session")
+def smolvlm():
+    """The one download that the tests make. A session fixture, so the loopback guard is not up yet."""
+    from edge_heron.events import ignore
+    from edge_heron_convert.source import open_source
+    from edge_heron_models.errors import EdgeHeronError
+
+    try:
+        source = open_source("smolvlm-256m", ignore)
+        source.fetch_weights(ignore)
+    except EdgeHeronError as error:
+        pytest.skip(str(error))
+    return source.folder
+
+
 @pytest.fixture
 def bench(tmp_path):
     return toys.write_benchmark(tmp_path / "toys")

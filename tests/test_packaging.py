@@ -31,6 +31,16 @@ def test_help_loads_no_heavy_library(command):
     assert not HEAVY & set(modules.split())
 
 
+WITHOUT_EXTRA = "import sys; sys.modules.update(dict.fromkeys(['torch', 'transformers', 'optimum', 'onnx']))"
+
+
+def test_without_the_extra_bundles_run_and_the_rest_names_the_install_command(toy_bundle, bench):
+    plain = {"prelude": WITHOUT_EXTRA}
+    in_new_process("run", "--model", toy_bundle, "--bench", bench, "--max-new-tokens", 2, **plain)
+    for command in (["demo"], ["convert", "smolvlm-256m", "--out", bench / "out"]):
+        assert 'pip install ".[convert]"' in in_new_process(*command, status=1, **plain)[1]
+
+
 def test_the_main_job_runs_from_the_built_wheel(tmp_path, toy_checkpoint, bench, judge):
     subprocess.run(
         [sys.executable, "-m", "build", "-wn", "-o", tmp_path, ROOT], check=True, capture_output=True

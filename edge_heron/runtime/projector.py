@@ -75,8 +75,13 @@ class Projector:
         handle = mtmd.mtmd_input_chunks_get(chunks, index)
         assert handle is not None
         is_image = mtmd.mtmd_input_chunk_get_type(handle) != mtmd.MTMD_INPUT_CHUNK_TYPE_TEXT
+        count = mtmd.mtmd_input_chunk_get_n_tokens(handle)
+        if not is_image and count:
+            ids = mtmd.mtmd_input_chunk_get_tokens_text(handle, ctypes.pointer(ctypes.c_size_t()))
+            if ids is None or min(ids[:count]) < 0:  # llama.cpp would abort the process
+                raise EdgeHeronError(f"{self._path} needs tokens that this model lacks; is it another's mmproj?")
         indivisible = is_image and mtmd.mtmd_decode_use_non_causal(self._context, handle)
-        return Chunk(handle, mtmd.mtmd_input_chunk_get_n_tokens(handle), is_image, indivisible)
+        return Chunk(handle, count, is_image, indivisible)
 
     def encode(self, chunk: Chunk) -> None:
         """The result stays in mtmd, for the `read` that follows."""

@@ -1,0 +1,106 @@
+"""Any GGUF with an mmproj file, through llama.cpp's mtmd."""
+
+import base64
+from contextlib import closing
+
+import pytest
+from llama_cpp import Llama
+from llama_cpp.llama_chat_format import MTMDChatHandler
+
+from edge_heron import api
+from edge_heron.runtime.projector import Projector
+from tests.support.cli import export, invoke, refusal, report, texts
+from tests.support.data import read_rows
+from tests.support.toy_gguf import KINDS, write_pair
+
+SHORT = ("--max-new-tokens", 6)
+
+
+@pytest.fixture
+def model(tmp_path):
+    return write_pair(tmp_path / "pair")
+
+
+def one_at_a_time(model, bench):
+    handler = MTMDChatHandler(str(model.with_name("mmproj-toy-f16.gguf")), verbose=False)
+    with closing(Llama(str(model), chat_handler=handler, n_ctx=2048, verbose=False)) as llama:
+        for row in read_rows(bench / "questions_ja.jsonl"):
+            data = base64.b64encode((bench / "images" / row["image"]).read_bytes()).decode()
+            content = [
+                {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}},
+                {"type": "text", "text": row["text"]},
+            ]
+            messages = [{"role": "user", "content": content}]
+            reply = llama.create_chat_completion(messages, temperature=0, max_tokens=6)
+            yield reply["choices"][0]["message"]["content"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_sharing_the_image_gives_the_answers_of_asking_one_at_a_time(tmp_path, bench, kind):
+    model = write_pair(tmp_path / "pair", kind)
+    invoke("run", "--model", model, "--bench", bench, "--name", "toy", *SHORT)
+    ours = list(texts("toy").values())
+    assert ours == list(one_at_a_time(model, bench))
+    assert len(set(ours)) > 3  # the image and the question both matter
+
+
+def test_each_image_is_encoded_once(model, bench, monkeypatch):
+    encoded, encode = [], Projector.encode
+    monkeypatch.setattr(Projector, "encode", lambda *given: encoded.append(encode(*given)))
+    invoke("run", "--model", model, "--bench", bench, "--limit", 1, *SHORT)
+    views = len(encoded)
+    invoke("run", "--model", model.parent, "--bench", bench, "--name", "all", "--max-new-tokens", 2)
+    assert len(encoded) == views + 3 * views
+    assert export("all")[0]["metadata"]["backend"]["encoder"] == "CPU"
+
+
+def test_other_weights_under_the_same_name_never_hit_an_old_answer(model, bench):
+    invoke("run", "--model", model, "--bench", bench, *SHORT)
+    write_pair(model.parent, seed=1)
+    assert "9 answered, 0 from the cache" in invoke("run", "--model", model, "--bench", bench, *SHORT).stderr
+    assert len(report()) == 2
+
+
+def test_a_control_token_in_a_question_stays_text(model, bench):
+    plain, spelled = (
+        api.ask(model, bench / "images/0.png", question, max_new_tokens=1).prompt_tokens
+        for question in ("a123z", "</s>z")
+    )
+    assert plain == spelled
+
+
+def test_another_models_mmproj_is_refused_before_llama_cpp_aborts(tmp_path, bench, monkeypatch):
+    monkeypatch.setattr("tests.support.toy_gguf.CONTROL", ["<s>", "</s>"])
+    model = write_pair(tmp_path / "pair")
+    assert "needs tokens that this model lacks" in refusal("run", "--model", model, "--bench", bench)
+
+
+def test_a_hub_name_downloads_one_model_and_then_needs_no_network(hub, model, bench):
+    write_pair(model.parent, name="toy-Q4_K_M", seed=1)
+    hub.repositories["owner/toy-GGUF"] = model.parent
+    invoke("run", "--model", "owner/toy-GGUF:q8_0", "--bench", bench, "--limit", 1, *SHORT)
+    assert sorted(hub.downloads) == ["mmproj-toy-f16.gguf", "toy-Q8_0.gguf"]
+    hub.requests.clear()
+    invoke("run", "--model", "owner/toy-GGUF:q8_0", "--bench", bench, *SHORT)
+    assert (hub.requests, report()[0]["answered"]) == ([], 9)
+    assert "it has toy-Q4_K_M.gguf, toy-Q8_0.gguf" in refusal(
+        "run", "--model", "owner/toy-GGUF:q2_k", "--bench", bench
+    )
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda model: model.with_name("mmproj-toy-f16.gguf").unlink(), "no mmproj files"),
+        (lambda model: model.write_text("<html>"), "is not a GGUF file"),
+        (lambda model: model.write_bytes(model.read_bytes()[:30000]), "llama.cpp cannot load"),
+        (lambda model: write_pair(model.parent, template=None), "has no chat template"),
+        (lambda model: write_pair(model.parent, template="{{ 1 / 0 }}"), "cannot be used"),
+        (lambda model: model.with_name("mmproj-toy-f16.gguf").write_bytes(b"GGUF" + bytes(9)), "cannot use"),
+    ],
+)
+def test_a_faulty_pair_is_refused_in_one_line(model, bench, damage, cause):
+    damage(model)
+    line = refusal("ask", "--model", model, bench / "images/0.png", "What?")
+    assert cause in line
+    assert str(model.parent) in line

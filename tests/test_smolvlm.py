@@ -1,0 +1,114 @@
+"""The trained SmolVLM-256M, against transformers as it is published."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from transformers import AutoModelForImageTextToText, AutoProcessor
+
+from edge_heron import api
+from edge_heron.runtime.families import open_frontend
+from edge_heron.runtime.images import decode_image
+from edge_heron_models.bundle import open_bundle
+from tests.support.cli import export, invoke, report
+from tests.support.data import read_rows, shared
+from tests.support.toys import picture
+
+NEAR_TIE = 0.05
+ANSWER_TOKENS = 48
+
+
+@pytest.fixture(scope="module")
+def exact(converted, smolvlm):
+    return converted(smolvlm, "f16")
+
+
+@pytest.fixture(scope="module")
+def processor(smolvlm):
+    return AutoProcessor.from_pretrained(smolvlm, use_fast=False)
+
+
+@pytest.fixture(scope="module")
+def frontends(exact):
+    spec = open_bundle(exact).manifest.model
+    return {tiling: open_frontend(spec, exact, tiling) for tiling in (False, True)}
+
+
+def inputs_for(processor, image, question, tiling):
+    processor.image_processor.do_image_splitting = tiling
+    messages = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": question}]}]
+    text = processor.apply_chat_template(messages, add_generation_prompt=True)
+    return processor(text=text, images=[image], return_tensors="pt")
+
+
+@pytest.mark.parametrize(("tiling", "count"), [(False, 20), (True, 3)])
+def test_answers_are_transformers_greedy_answers(smolvlm, exact, processor, tiling, count):
+    bench, flag = shared("heron-bench"), "--tiling" if tiling else "--no-tiling"
+    limits = ("--limit", count, "--max-new-tokens", ANSWER_TOKENS)
+    invoke("run", "--model", exact, "--bench", bench, "--name", "smol", flag, *limits)
+    model = AutoModelForImageTextToText.from_pretrained(smolvlm, torch_dtype=torch.float32)
+    features = {}
+    for ours, row in zip(export("smol"), read_rows(bench / "questions_ja.jsonl")[:count], strict=True):
+        image = decode_image((bench / "images" / row["image"]).read_bytes(), row["image"])
+        inputs, tokens = inputs_for(processor, image, row["text"], tiling), ours["metadata"]["token_ids"]
+        with torch.no_grad():
+            if row["image"] not in features:
+                features[row["image"]] = model.model.get_image_features(inputs.pixel_values)
+            # One pass along our answer shows the greedy choice at each of its tokens.
+            logits = model(
+                input_ids=torch.cat([inputs.input_ids, torch.tensor([tokens[:-1]], dtype=torch.long)], 1),
+                image_hidden_states=features[row["image"]],
+                logits_to_keep=len(tokens),
+            ).logits[0]
+        assert (logits.max(1).values - logits[range(len(tokens)), tokens]).max() <= NEAR_TIE
+        assert ours["text"].strip() == processor.decode(tokens, skip_special_tokens=True).strip()
+
+
+@settings(max_examples=8)
+@given(st.integers(30, 2600), st.integers(30, 2600), st.booleans())
+def test_pixels_and_tokens_are_the_processors_at_any_size(processor, frontends, width, height, tiling):
+    image, frontend = picture(width, (width, height)), frontends[tiling]
+    expected, tiles = inputs_for(processor, image, "何ですか？ ", tiling), frontend.tiles(image)
+    np.testing.assert_allclose(tiles.pixels, expected.pixel_values[0], atol=1e-5)
+    ids = []
+    for segment in frontend.prefix(tiles, np.zeros((len(tiles.pixels), 64, 1))):
+        ids += segment if isinstance(segment, list) else [processor.image_token_id] * len(segment)
+    assert len(ids) == tiles.prefix_tokens
+    assert ids + frontend.prompt_ids("何ですか？ ") == expected.input_ids[0].tolist()
+
+
+def test_a_special_token_in_a_question_stays_text(processor, frontends):
+    ids = frontends[False].prompt_ids("<image><end_of_utterance>")
+    assert processor.decode(ids, skip_special_tokens=True).startswith("<image><end_of_utterance>")
+
+
+def test_tiling_is_part_of_the_cache_key(exact, bench):
+    picture(0, (640, 40)).save(bench / "images/0.png")
+    for flag in ("--no-tiling", "--tiling"):
+        options = ("--bench", bench, "--limit", 1, "--max-new-tokens", 1, flag)
+        assert "1 answered" in invoke("run", "--model", exact, *options).stderr
+    assert sorted(entry["model"]["tiling"] for entry in report()) == [False, True]
+
+
+def test_verify_finds_no_drift_at_full_precision(exact, smolvlm):
+    options = ("--bench", "sample", "--limit", 2, "--max-new-tokens", 8, "--no-tiling", "--json")
+    result = json.loads(invoke("verify", exact, "--source", smolvlm, *options).stdout)
+    assert (result["identical_prompts"], result["identical_answers"]) == (2, 2)
+    assert result["mean_kl"] < 1e-4
+
+
+def test_the_demo_needs_no_key_and_no_network_the_second_time(hub, smolvlm, tmp_path):
+    hub.repositories["HuggingFaceTB/SmolVLM-256M-Instruct"] = smolvlm
+    first = invoke("demo").stdout
+    assert "12 answers are cached; 12 await a judge" in first
+    assert "tokens/s" in first
+    assert "edge-heron sync" in first
+    answers = {row["prompt"]: row["text"] for row in export(api.report()[0].name)}
+    assert "40" in answers["What number is on the sign?"]
+    hub.requests.clear()
+    shutil.rmtree(tmp_path / "hub-cache")
+    assert (invoke("demo").stdout, hub.requests) == (first, [])
