@@ -20,7 +20,7 @@ from edge_heron_models.precisions import DEFAULT_VISION
 if TYPE_CHECKING:
     from edge_heron.runner import RunSummary
     from edge_heron.scores import RunReport
-    from edge_heron.sync import SyncSummary
+    from edge_heron.sync.options import SyncSummary
     from edge_heron_models.manifest import Manifest
 
 __all__ = ["EdgeHeronError", "Model", "OfflineError", "ask", "convert", "report", "run", "sync"]
@@ -94,7 +94,8 @@ def run(
 def sync(*, db: str | Path | None = None, on_event: Listener = ignore, **options: Any) -> "SyncSummary":
     """Judge what is pending. `options` are the fields of `SyncOptions`, such as `judge`."""
     from edge_heron.store.database import open_store
-    from edge_heron.sync import SyncOptions, sync
+    from edge_heron.sync.job import sync
+    from edge_heron.sync.options import SyncOptions
 
     with open_store(_cache(db), create=False) as store:
         return sync(store, SyncOptions(**options), on_event)

@@ -31,15 +31,24 @@ _NO_QUOTA_ENDINGS = ("_spend_limit_exceeded", "_usage_limit_exceeded")
 _NO_MODEL = ("model_not_found", "DeploymentNotFound", "model_deprecated")
 
 
-class StopError(EdgeHeronError):
+class ApiError(EdgeHeronError):
+    status: int | None = None
+    """The HTTP status, where the endpoint answered with an error."""
+
+
+class StopError(ApiError):
     """Every other request would fail the same way."""
+
+
+class OutageError(StopError):
+    """So would every other request just now, but waiting may mend it."""
 
 
 class ModelGoneError(StopError):
     """The endpoint does not serve this model, or no longer does."""
 
 
-class RequestError(EdgeHeronError):
+class RequestError(ApiError):
     """This request is refused; others may not be."""
 
     def __init__(self, message: str, raw: str = "") -> None:
@@ -62,7 +71,7 @@ def with_retries(endpoint: Endpoint, request: Callable[[], T], stop: threading.E
             return once(endpoint, request)
         except PassingError as error:
             if error.retry_after_s > _LONGEST_PAUSE_S:
-                raise StopError(
+                raise OutageError(
                     f"{error}, and asks for a wait of {error.retry_after_s:,.0f} s; try again then"
                 ) from None
             if attempt == ATTEMPTS or stop.wait(max(error.retry_after_s, FIRST_PAUSE_S * 2 ** (attempt - 1))):
@@ -96,6 +105,13 @@ def json_object(endpoint: Endpoint, text: str) -> dict[str, Any]:
 
 
 def status_error(endpoint: Endpoint, status: int, text: str, headers: Mapping[str, str]) -> EdgeHeronError:
+    error = _meaning(endpoint, status, text, headers)
+    if isinstance(error, ApiError):
+        error.status = status
+    return error
+
+
+def _meaning(endpoint: Endpoint, status: int, text: str, headers: Mapping[str, str]) -> EdgeHeronError:
     raw = endpoint.redact(text)
     detail = _detail(raw)
     codes = [str(detail.get("code")), str(detail.get("type"))]
@@ -118,6 +134,8 @@ def status_error(endpoint: Endpoint, status: int, text: str, headers: Mapping[st
         return StopError(f"{said}; check the base URL, which usually ends in /v1")
     if codes[0] in ("unsupported_parameter", "unsupported_value", "unknown_parameter"):
         return StopError(f"{said}; change it with --param {detail.get('param') or 'NAME'}=VALUE, or =null")
+    if codes[0] in ("context_length_exceeded", "content_filter") or codes[1] == "exceed_context_size_error":
+        return RequestError(said, raw)  # whatever status a local server gives it
     if status in (408, 409, 429) or status >= 500:
         error = PassingError(said, raw)
         error.retry_after_s = retry_after_s(headers)

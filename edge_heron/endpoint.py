@@ -1,5 +1,6 @@
 """An OpenAI-compatible endpoint: its address, its key, and a client that tells it nothing else."""
 
+import ipaddress
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,6 +19,8 @@ _KEY_VARIABLES = {
     "api.anthropic.com": "ANTHROPIC_API_KEY",
     "generativelanguage.googleapis.com": "GEMINI_API_KEY",
 }
+_AZURE_DOMAINS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
+_AZURE_KEY = "AZURE_OPENAI_API_KEY"
 # The SDK would send the operating system, the processor and the Python version with every request.
 _DEVICE_HEADERS = ("OS", "Arch", "Runtime", "Runtime-Version")
 
@@ -29,24 +32,37 @@ class Endpoint:
     key: str | None = field(repr=False)
     key_variable: str = "OPENAI_API_KEY"
     query: dict[str, str] = field(repr=False, default_factory=dict)
+    azure: bool = False
 
     @property
     def host(self) -> str:
         return urlsplit(self.url).netloc
 
+    @property
+    def is_private(self) -> bool:
+        """On this machine or its own network, where tokens cost nothing."""
+        name = urlsplit(self.url).hostname or ""
+        try:
+            return not ipaddress.ip_address(name).is_global
+        except ValueError:
+            return "." not in name or name.endswith((".local", ".lan", ".internal", ".home.arpa"))
+
     def client(self, timeout_s: float) -> openai.OpenAI:
-        if self.key is None and self.host in _KEY_VARIABLES:
+        if self.key is None and (self.azure or self.host in _KEY_VARIABLES):
             raise EdgeHeronError(
                 f"{self.key_variable} is not set; set it, or give --base-url for another endpoint"
             )
         local = urlsplit(self.url).hostname in ("localhost", "127.0.0.1", "::1")
+        headers: dict[str, Any] = {f"X-Stainless-{name}": openai.omit for name in _DEVICE_HEADERS}
+        if self.azure:
+            headers["api-key"] = self.key
         return openai.OpenAI(
             base_url=self.url,
             api_key=self.key or "none",  # the SDK insists on one; local servers ignore it
             max_retries=0,
             timeout=openai.Timeout(timeout_s, connect=_CONNECT_TIMEOUT_S),
             default_query=self.query,
-            default_headers={f"X-Stainless-{name}": openai.omit for name in _DEVICE_HEADERS},  # type: ignore[misc]
+            default_headers=headers,
             # A captive portal redirects, and must not be handed the request.
             http_client=openai.DefaultHttpxClient(follow_redirects=False, trust_env=not local),
         )
@@ -63,7 +79,13 @@ def with_overrides(defaults: Mapping[str, Any], overrides: Mapping[str, Any]) ->
     return {name: value for name, value in {**defaults, **overrides}.items() if value is not None}
 
 
-def resolve_endpoint(base_url: str | None, key_variable: str | None = None) -> Endpoint:
+def resolve_azure(base_url: str | None, key_variable: str | None = None) -> Endpoint:
+    if not (given := base_url or os.environ.get("AZURE_OPENAI_ENDPOINT")):
+        raise EdgeHeronError("--azure needs AZURE_OPENAI_ENDPOINT or --base-url")
+    return resolve_endpoint(given, key_variable, azure=True)
+
+
+def resolve_endpoint(base_url: str | None, key_variable: str | None = None, azure: bool = False) -> Endpoint:
     given = (base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).strip()
     try:
         parts = urlsplit(given)
@@ -80,9 +102,13 @@ def resolve_endpoint(base_url: str | None, key_variable: str | None = None) -> E
         raise EdgeHeronError(
             "--api-key-env takes the name of an environment variable, and that one is not set"
         )
-    variable = key_variable or _KEY_VARIABLES.get(parts.netloc.lower(), "OPENAI_API_KEY")
+    azure = azure or (parts.hostname or "").endswith(_AZURE_DOMAINS)
+    variable = key_variable or (
+        _AZURE_KEY if azure else _KEY_VARIABLES.get(parts.netloc.lower(), "OPENAI_API_KEY")
+    )
     key = os.environ.get(variable, "").strip() or None
     if key and not (key.isascii() and key.isprintable()):
         raise EdgeHeronError(f"{variable} holds characters that no key has; copy it again")
-    url = f"{parts.scheme}://{parts.netloc.lower()}{parts.path.rstrip('/')}"
-    return Endpoint(url, key, variable, dict(parse_qsl(parts.query)))
+    path = parts.path.rstrip("/") or ("/openai/v1" if azure else "")
+    url = f"{parts.scheme}://{parts.netloc.lower()}{path}"
+    return Endpoint(url, key, variable, dict(parse_qsl(parts.query)), azure)

@@ -50,7 +50,23 @@ class Failed:
     reason: str
 
 
-Event = Notice | Progress | Text | Answered | Failed
+@dataclass(frozen=True)
+class Judged:
+    """A verdict has been stored."""
+
+    label: str
+    marked: bool
+
+
+@dataclass(frozen=True)
+class Link:
+    """The judge has come within reach, or gone out of it."""
+
+    online: bool
+    reason: str = ""
+
+
+Event = Notice | Progress | Text | Answered | Failed | Judged | Link
 Listener = Callable[[Event], None]
 Confirm = Callable[[str], None]
 """Asked before weights are downloaded; raises to refuse."""

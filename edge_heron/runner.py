@@ -24,6 +24,12 @@ class RunOptions:
     decoding: Decoding = field(default_factory=Decoding)
     replace: bool = False
     """Let `name` pass from another model, benchmark or settings to these."""
+    shard: tuple[int, int] = (1, 1)
+    """K of N, from 1. Images are dealt in turn, and each keeps all its questions."""
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.shard[0] <= self.shard[1]:
+            raise EdgeHeronError("a shard is K/N with K from 1 to N")
 
 
 @dataclass
@@ -49,8 +55,9 @@ class _Runner:
     ) -> None:
         self._store, self._engine, self._benchmark = store, engine, benchmark
         self._options, self._on_event = options, on_event
-        self._groups = by_image(benchmark.questions)
-        self._chosen = {question.id for question in benchmark.questions[: options.limit]}
+        number, count = options.shard
+        self._groups = dict(list(by_image(benchmark.questions).items())[number - 1 :: count])
+        self._chosen = {q.id for q in benchmark.questions[: options.limit] if q.image in self._groups}
 
     def run(self) -> RunSummary:
         keys: dict[QuestionId, str] = {}

@@ -36,6 +36,9 @@ class RunReport:
     judge_parameters: dict[str, Any] | None
     model: dict[str, Any]
     settings: dict[str, Any]
+    judge_models: list[str]
+    """As the replies name them. More than one means that the judge changed under its name."""
+    cost_usd: float | None
 
 
 def report(store: Store) -> list[RunReport]:
@@ -47,6 +50,7 @@ def report(store: Store) -> list[RunReport]:
         ]
         for judge, verdicts in by_judge or [(None, {})]:
             marks = {key: verdict.marks for key, verdict in verdicts.items() if verdict.marks}
+            costs = [verdict.cost_usd for verdict in verdicts.values() if verdict.cost_usd is not None]
             reports.append(
                 RunReport(
                     name=run.name,
@@ -63,6 +67,8 @@ def report(store: Store) -> list[RunReport]:
                     judge_parameters=judge.parameters if judge else None,
                     model=run.model,
                     settings=run.settings,
+                    judge_models=sorted({v.model for v in verdicts.values() if v.model}),
+                    cost_usd=math.fsum(costs) if costs else None,
                 )
             )
     return reports

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import settings
 
 from tests.support import toys
+from tests.support.batch_judge import BatchJudge
 from tests.support.cli import invoke
 from tests.support.data import shared, write_rows
 from tests.support.hub import Hub
-from tests.support.judge import Judge
 from tests.support.loopback import reserved_port
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
@@ -112,9 +112,17 @@ def imported(bench, answers):
 @pytest.fixture
 def judge(monkeypatch):
     monkeypatch.setattr("edge_heron.api_errors.FIRST_PAUSE_S", 0.001)
-    with closing(Judge()) as server:
+    monkeypatch.setattr("edge_heron.sync.batches.SETTLE_S", 0.001)
+    monkeypatch.setattr("edge_heron.sync.batches.VALIDATION_PAUSES_S", (0.001,))
+    with closing(BatchJudge()) as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.base_url)
         yield server
+
+
+@pytest.fixture
+def quick_watch(monkeypatch):
+    for name in ("POLL_S", "LONGEST_OFFLINE_PAUSE_S", "BATCH_POLL_S", "OUTAGE_PAUSE_S"):
+        monkeypatch.setattr(f"edge_heron.sync.watch.{name}", 0.02)
 
 
 @pytest.fixture

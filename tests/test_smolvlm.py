@@ -29,7 +29,7 @@ def exact(converted, smolvlm):
 
 @pytest.fixture(scope="module")
 def processor(smolvlm):
-    return AutoProcessor.from_pretrained(smolvlm, use_fast=False)
+    return AutoProcessor.from_pretrained(smolvlm)
 
 
 @pytest.fixture(scope="module")

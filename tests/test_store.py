@@ -16,6 +16,7 @@ from edge_heron.judge.verdict import Marks, Verdict
 from edge_heron.store import runs, verdicts
 from edge_heron.store.database import open_store
 from edge_heron.store.migrations import SCHEMA_VERSION, migrations
+from edge_heron.store.pending import pending_prompts
 from edge_heron.store.questions import load_questions, save_benchmark
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
@@ -74,7 +75,7 @@ def test_the_cache_agrees_with_a_dictionary(answers, replies):
             assert counted == {n: "marked" if "marked" in past else past[-1] for n, past in seen.items()}
         every = {prompt for run in prompts.values() for prompt in run.values()}
         unsettled = [prompt for prompt in every if set(statuses.get(prompt, ())) <= {"unanswered"}]
-        assert sorted(verdicts.pending_prompts(store, JUDGE, (), False)) == sorted(unsettled)
+        assert sorted(pending_prompts(store, JUDGE, (), False)) == sorted(unsettled)
         assert tuple(load_questions(store, BENCHMARK.key)) == QUESTIONS
 
 

@@ -8,11 +8,18 @@ from pathlib import Path
 from edge_heron.events import QuestionId
 from edge_heron_models.hashing import content_key
 
+MODEL_WRITTEN = "model-written by "
+"""How the `reference_id` of a reference from `sync` begins."""
+
 
 @dataclass(frozen=True)
 class Rubric:
     role: str
     prompt: str
+    closing_line: bool = True
+    """Whether Heron-Bench's fixed last line follows the prompt."""
+    temperature: float | None = None
+    """What the benchmark's authors judged at, where that was not 0."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,7 @@ class Question:
     context: str
     """A description of the image, which is all that the judge sees of it."""
     reference: str
+    """Empty until a judge's model has written one."""
     reference_id: str
     rubric: Rubric
 

@@ -1,5 +1,6 @@
 """`pull`, `ask` and `run`."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +68,13 @@ def _speed(answer: Answer) -> str:
     return f"{tokens} tokens, the first after {wait_s:.1f} s, then {rate:.1f} tokens/s"
 
 
+def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise click.BadParameter("write it as K/N with K from 1 to N, such as 1/3")
+    return int(found[1]), int(found[2])
+
+
 @click.command()
 @options.bench
 @click.option(
@@ -75,6 +83,9 @@ def _speed(answer: Answer) -> str:
 @options.limit
 @options.max_new_tokens
 @options.no_repeat_ngram
+@click.option(
+    "--shard", default="1/1", callback=_shard, metavar="K/N", help="Only every Nth image, from the Kth."
+)
 @click.option("--replace", is_flag=True, help="Take over a name that another model or other settings hold.")
 @model_options
 @options.yes

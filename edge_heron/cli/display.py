@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Column
 
 from edge_heron.disk import size_text
-from edge_heron.events import Event, Failed, Notice, Progress
+from edge_heron.events import Event, Failed, Link, Notice, Progress
 from edge_heron.plaintext import inert_line
 
 _LOG_INTERVAL_S = 10
@@ -52,6 +52,8 @@ class Display:
             self.say(event.text)
         elif isinstance(event, Failed):
             self.say(f"Question {event.question_id} failed: {event.reason}")
+        elif isinstance(event, Link):
+            self.say("Online" if event.online else f"Offline: {event.reason}")
         elif isinstance(event, Progress):
             self._progress(event)
 

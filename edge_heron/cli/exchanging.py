@@ -6,6 +6,7 @@ import click
 
 from edge_heron.cli import options
 from edge_heron.plaintext import inert_json
+from edge_heron_models.errors import EdgeHeronError
 
 
 @click.command("import")
@@ -63,3 +64,30 @@ def export(run: str, reviews: bool, judge: str | None, db: Path) -> None:
         rows = export_reviews(store, run, judge, display) if reviews else export_answers(store, run, display)
     for row in rows:
         click.echo(inert_json(row))
+
+
+@click.command()
+@click.argument("others", metavar="OTHER.db...", nargs=-1, required=True, type=options.PATH)
+@click.option("--suffix", default="", metavar="TEXT", help="Add this to their run names, to keep them apart.")
+@options.db
+def merge(others: tuple[Path, ...], suffix: str, db: Path) -> None:
+    """Take in other devices' caches; conflicts are reported, never overwritten."""
+    from edge_heron.cli.display import say
+    from edge_heron.store.database import open_copy, open_store
+    from edge_heron.store.merging import merge
+
+    conflicts = 0
+    for path in others:
+        with open_copy(path) as other, open_store(db) as store:
+            summary = merge(store, other, suffix)
+        say(f"{path}: {summary.answers} new answers, {summary.verdicts} new verdicts")
+        for line in summary.remarks:
+            say(f"  Note: {line}")
+        for line in summary.conflicts:
+            say(f"  Conflict: {line}")
+        conflicts += len(summary.conflicts)
+    if conflicts:
+        raise EdgeHeronError(
+            f"{conflicts} conflicts; {db} keeps its own there and has the rest. "
+            "To take their runs in under other names, pass --suffix"
+        )

@@ -1,23 +1,24 @@
 """`sync`."""
 
+import signal
+import threading
 from pathlib import Path
+from typing import Any
 
 import click
 
 from edge_heron.cli import options
+from edge_heron.cli.judge_options import judge_options
+from edge_heron.plaintext import inert_json
+from edge_heron.sync.options import SyncOptions, SyncSummary
 from edge_heron_models.errors import EdgeHeronError
 
 
 @click.command()
-@click.option(
-    "--judge",
-    type=options.TEXT,
-    metavar="MODEL",
-    help="The judge.  [default: the one used before, or the first GPT-4-class model served]",
-)
-@click.option(
-    "--base-url", metavar="URL", help="An OpenAI-compatible API.  [default: $OPENAI_BASE_URL, or OpenAI]"
-)
+@judge_options
+@click.option("--batch", is_flag=True, help="Submit at half price; a later sync collects the results.")
+@click.option("--watch", is_flag=True, help="Keep running, and judge whenever the endpoint can be reached.")
+@click.option("--dry-run", is_flag=True, help="Print each request and the estimated cost; send nothing.")
 @click.option(
     "--run", "runs", type=options.TEXT, multiple=True, metavar="RUN", help="Only this run; may be repeated."
 )
@@ -31,6 +32,7 @@ from edge_heron_models.errors import EdgeHeronError
 )
 @click.option(
     "--timeout",
+    "timeout_s",
     type=options.POSITIVE,
     default=120,
     show_default=True,
@@ -38,36 +40,93 @@ from edge_heron_models.errors import EdgeHeronError
     help="For one reply.",
 )
 @click.option("--retry-failed", is_flag=True, help="Ask again where a reply was refused or unreadable.")
+@click.option("--abandon-batches", is_flag=True, help="Give up on batches that the endpoint does not know.")
 @options.db
-def sync(
-    judge: str | None,
-    base_url: str | None,
-    runs: tuple[str, ...],
-    concurrency: int,
-    timeout: int,
-    retry_failed: bool,
-    db: Path,
-) -> None:
+def sync(watch: bool, dry_run: bool, db: Path, **chosen: Any) -> None:
     """Send pending answers to a judge; text only, never images.
 
     The API key is read from OPENAI_API_KEY. The exit status is 75 when the judge cannot be reached.
     """
+    if watch and dry_run:
+        raise click.UsageError("--watch and --dry-run do not go together")
+    (_preview if dry_run else _watch if watch else _once)(SyncOptions(**chosen), db)
+
+
+def _once(chosen: SyncOptions, db: Path) -> None:
     from edge_heron.cli.display import Display, say
     from edge_heron.store.database import open_store
-    from edge_heron.sync import SyncOptions, sync
+    from edge_heron.sync.job import sync
 
     with Display() as display, open_store(db, create=False) as store:
-        summary = sync(store, SyncOptions(judge, base_url, runs, concurrency, retry_failed, timeout), display)
+        summary = sync(store, chosen, display)
     if summary.judge is None:
         say(f"Nothing to judge: {db} holds no answers")
         return
-    say(
-        f"{summary.marked} new verdicts from {summary.judge}"
-        if summary.marked or summary.failed
-        else "Nothing is pending"
-    )
+    _say_done(summary)
     if summary.failed_before:
         say(f"{summary.failed_before} earlier requests gave no marks; --retry-failed sends them again")
+    if summary.in_batches:
+        say(f"{summary.in_batches} requests are in batches; sync again to collect them, within 30 days")
+    if summary.waiting:
+        say(f"{summary.waiting} requests are still to be submitted; sync --batch again")
     if summary.failed:
         raise EdgeHeronError(f"{summary.failed} requests gave no marks; --retry-failed sends them again")
-    say(f"Next: {options.command('report', db)}")
+    if not summary.in_batches:
+        say(f"Next: {options.command('report', db)}")
+
+
+def _watch(chosen: SyncOptions, db: Path) -> None:
+    from edge_heron.cli.display import Display, say
+    from edge_heron.events import Event, Judged
+    from edge_heron.store.database import open_store
+    from edge_heron.sync.watch import watch
+
+    class StoppedError(Exception):
+        pass
+
+    def show(event: Event) -> None:
+        display(event)
+        if stop.is_set() and isinstance(event, Judged):
+            raise StoppedError
+
+    stop = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())  # how systemd asks
+    say(f"Watching {db}; Ctrl-C stops")
+    with Display() as display, open_store(db) as store:
+        try:
+            _say_done(watch(store, chosen, stop, show))
+        except StoppedError:
+            display.say("Stopped; what has no verdict stays pending")
+
+
+def _say_done(summary: SyncSummary) -> None:
+    from edge_heron.cli.display import say
+    from edge_heron.judge.money import dollars
+
+    if summary.references:
+        say(f"{summary.references} reference answers written by {summary.judge}, and labelled model-written")
+    if summary.marked or summary.failed:
+        cost = f", {dollars(summary.cost_usd)}" if summary.cost_usd else ""
+        usage = f"{summary.input_tokens:,} tokens in, {summary.output_tokens:,} out{cost}"
+        say(f"{summary.marked} new verdicts from {summary.judge} ({usage})")
+    elif not summary.in_batches and not summary.waiting:
+        say("Nothing is pending")
+
+
+def _preview(chosen: SyncOptions, db: Path) -> None:
+    from edge_heron.cli.display import say
+    from edge_heron.judge.money import dollars
+    from edge_heron.store.database import open_store
+    from edge_heron.sync.preview import preview
+
+    with open_store(db, create=False) as store:
+        plan = preview(store, chosen, lambda body: click.echo(inert_json(body)))
+    guess = " (the likely default; the endpoint was not asked)" if plan.guessed else ""
+    say(f"Would send {plan.requests} requests to {plan.judge.name}{guess} at {plan.judge.endpoint}")
+    if plan.later_requests:
+        say(f"{plan.later_requests} more would follow, quoting the references that are to be written")
+    assumed = "" if plan.priced else " at an assumed price (see --price)"
+    say(
+        f"Estimated cost: {dollars(plan.likely_usd)}{assumed} for about {plan.input_tokens:,} input tokens; "
+        f"at most {dollars(plan.worst_usd)}; the cap is {dollars(chosen.max_cost)}"
+    )

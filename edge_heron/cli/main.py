@@ -66,6 +66,7 @@ for _command in (
     reporting.report,
     exchanging.import_,
     exchanging.export,
+    exchanging.merge,
 ):
     cli.add_command(_command)
 

@@ -10,7 +10,7 @@ from edge_heron.cli import options
 from edge_heron.model_choice import Model
 from edge_heron_models.catalogue import DEFAULT_MODEL
 
-_OPTIONS = (
+_options = options.together(
     click.option(
         "--model",
         metavar="MODEL",
@@ -41,7 +41,4 @@ def model_options(command: Callable[..., None]) -> Callable[..., None]:
         fields = {name: others.pop(name) for name in _FIELDS}
         command(model=Model(model or DEFAULT_MODEL, **fields), **others)
 
-    decorated: Callable[..., None] = gathered
-    for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+    return _options(gathered)

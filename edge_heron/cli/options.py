@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -103,6 +104,15 @@ parameters = click.option(
 )
 yes = click.option("--yes", "-y", is_flag=True, help="Download weights without asking.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
 
 
 def command(name: str, cache: Path) -> str:

@@ -1,23 +1,15 @@
-"""Asking a judge for verdicts."""
+"""Talking to a judge's endpoint, one request at a time."""
 
 import threading
+from collections.abc import Callable
 from typing import Any
 
-from edge_heron.api_errors import PassingError, RequestError, StopError, json_object, once, with_retries
-from edge_heron.benchmarks.benchmark import Question
+from edge_heron.api_errors import RequestError, StopError, json_object, once, with_retries
 from edge_heron.chat import Reply, complete
 from edge_heron.endpoint import Endpoint
-from edge_heron.judge.judges import Judge
-from edge_heron.judge.marks import read_marks
-from edge_heron.judge.prompt import judge_messages
-from edge_heron.judge.verdict import Verdict
-from edge_heron_models.errors import one_line
 
-_LIST_TIMEOUT_S = 10.0
-
-
-def request_body(judge: Judge, question: Question, answer: str) -> dict[str, Any]:
-    return {"model": judge.name, "messages": judge_messages(question, answer), **judge.parameters}
+Outcome = Reply | RequestError
+_LOOKUP_TIMEOUT_S = 10.0
 
 
 class JudgeClient:
@@ -31,53 +23,30 @@ class JudgeClient:
         self.sdk.close()
 
     def served_models(self) -> list[str] | None:
-        """None where the endpoint will not say. A fault that matters shows again on the first verdict."""
-
-        def fetch() -> dict[str, Any]:
-            response = self.sdk.models.with_raw_response.list(timeout=_LIST_TIMEOUT_S)
-            return json_object(self.endpoint, response.http_response.text)
-
-        try:
-            listed = once(self.endpoint, fetch).get("data")
-        except (StopError, RequestError):
-            return None
+        """None where the endpoint will not say."""
+        listed = self._look_up(self.sdk.models.with_raw_response.list).get("data")
         if not isinstance(listed, list):
             return None
         return [str(model["id"]) for model in listed if isinstance(model, dict) and "id" in model]
 
-    def ask(self, body: dict[str, Any], stop: threading.Event) -> Verdict:
+    def shutdown_date(self, model: str) -> str | None:
+        date = self._look_up(self.sdk.models.with_raw_response.retrieve, model).get("shutdown_date")
+        return date if isinstance(date, str) else None
+
+    def ask(self, body: dict[str, Any], stop: threading.Event) -> Outcome:
         """Raises StopError or OfflineError where the fault is not this request's."""
         try:
-            return verdict_of(
-                with_retries(self.endpoint, lambda: complete(self.sdk, self.endpoint, body), stop)
-            )
+            return with_retries(self.endpoint, lambda: complete(self.sdk, self.endpoint, body), stop)
         except RequestError as error:
-            return failure_of(error)
+            return error
 
+    def _look_up(self, call: Callable[..., Any], *arguments: str) -> dict[str, Any]:
+        """Only being offline is an error here. Any other fault that matters shows on the first verdict."""
 
-def failure_of(error: RequestError) -> Verdict:
-    message = str(error).encode(errors="replace").decode()
-    return Verdict("unanswered" if isinstance(error, PassingError) else "failed", error.raw, error=message)
+        def fetch() -> dict[str, Any]:
+            return json_object(self.endpoint, call(*arguments, timeout=_LOOKUP_TIMEOUT_S).http_response.text)
 
-
-def verdict_of(reply: Reply) -> Verdict:
-    content, marks, error = reply.content or "", None, None
-    if reply.refusal or reply.finish_reason == "content_filter":
-        error = f"the judge refused: {one_line(reply.refusal or 'content filter', 100)}"
-    elif not content.strip():
-        error = "the judge's reply is empty"
-    else:
-        # Where the reply was cut off, its last line may be: "8 1" could have been "8 10".
-        marks = read_marks(content.rpartition("\n")[0] if reply.finish_reason == "length" else content)
-        if marks is None:
-            error = f"no two marks from 0 to 10 can be read in the reply: {one_line(content, 60)}"
-    return Verdict(
-        "marked" if marks else "failed",
-        reply.raw,
-        marks,
-        reply.content,
-        error,
-        reply.model,
-        reply.input_tokens,
-        reply.output_tokens,
-    )
+        try:
+            return once(self.endpoint, fetch)
+        except (StopError, RequestError):
+            return {}

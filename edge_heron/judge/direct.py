@@ -1,17 +1,16 @@
-"""Sending requests to a judge, several at a time, and storing each verdict as it arrives."""
+"""Sending requests to a judge, several at a time, and handing over each reply as it arrives."""
 
 import queue
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from edge_heron.api_errors import StopError
-from edge_heron.judge.client import JudgeClient
-from edge_heron.judge.verdict import Verdict
+from edge_heron.api_errors import OutageError, PassingError, RequestError
+from edge_heron.chat import Reply
+from edge_heron.judge.client import JudgeClient, Outcome
 
 _FAULTS_IN_A_ROW = 8
 _GRACE_S = 3.0
@@ -19,8 +18,8 @@ _GRACE_S = 3.0
 
 @dataclass(frozen=True)
 class Request:
-    prompt: str
-    """The key that its verdict is filed under."""
+    key: str
+    """What its reply is filed under."""
     label: str
     body: dict[str, Any]
 
@@ -29,14 +28,16 @@ def send_all(
     client: JudgeClient,
     requests: Iterable[Request],
     concurrency: int,
-    keep: Callable[[Request, Verdict], None],
-) -> None:
-    """`keep` runs on the caller's thread, and a new request starts only after it returns.
+    admit: Callable[[Request], bool],
+    keep: Callable[[Request, Outcome | None], None],
+) -> bool:
+    """Returns False if it stopped at a request that `admit` refused with nothing in flight.
 
-    So a crash loses at most `concurrency` replies. The first request goes alone, so that a bad key or a
-    retired model costs one. An error that ends the job is raised once those in flight have been kept.
+    Both callbacks run on the caller's thread, and a new request starts only after `keep` returns, so a crash
+    loses at most `concurrency` replies. `keep` gets None for a request that ended the job. The first request
+    goes alone, so that a bad key or a retired model costs one.
     """
-    results: queue.SimpleQueue[tuple[Request, Verdict | Exception]] = queue.SimpleQueue()
+    results: queue.SimpleQueue[tuple[Request, Reply | Exception]] = queue.SimpleQueue()
     stop = threading.Event()
 
     def work(request: Request) -> None:
@@ -45,38 +46,39 @@ def send_all(
         except Exception as error:
             results.put((request, error))
 
-    waiting, window, flying = iter(requests), 1, 0
-    recent: deque[Verdict] = deque(maxlen=_FAULTS_IN_A_ROW)
+    waiting, window, flying, faults = iter(requests), 1, 0, 0
+    upcoming = next(waiting, None)
     ending: Exception | None = None
     try:
         while True:
-            while ending is None and flying < window and (request := next(waiting, None)):
+            while ending is None and flying < window and upcoming and admit(upcoming):
                 # A daemon, so that Ctrl-C need not wait out a server that has hung.
-                threading.Thread(target=work, args=(request,), daemon=True).start()
-                flying += 1
+                threading.Thread(target=work, args=(upcoming,), daemon=True).start()
+                flying, upcoming = flying + 1, next(waiting, None)
             if not flying:
                 break
             request, outcome = results.get()
             flying, window = flying - 1, concurrency
-            if isinstance(outcome, Exception):
-                ending = ending or outcome
-            else:
+            if isinstance(outcome, Reply | RequestError):
                 keep(request, outcome)
-                recent.append(outcome)
-                if len(recent) == _FAULTS_IN_A_ROW and all(v.status == "unanswered" for v in recent):
-                    ending = ending or StopError(f"{len(recent)} requests in a row failed: {outcome.error}")
+                faults = faults + 1 if isinstance(outcome, PassingError) else 0
+                if faults == _FAULTS_IN_A_ROW:
+                    ending = ending or OutageError(f"{faults} requests in a row failed: {outcome}")
+            else:
+                keep(request, None)
+                ending = ending or outcome
             if ending:
                 stop.set()
-    except KeyboardInterrupt:
+    except BaseException:  # Ctrl-C, or a listener that stops the job
         stop.set()
         deadline = time.monotonic() + _GRACE_S  # replies on their way are already paid for
         with suppress(queue.Empty):
             for _ in range(flying):
                 request, outcome = results.get(timeout=max(0.0, deadline - time.monotonic()))
-                if isinstance(outcome, Verdict):
-                    keep(request, outcome)
+                if isinstance(outcome, Reply):
+                    with suppress(Exception):  # the first cause is the one to report
+                        keep(request, outcome)
         raise
-    finally:
-        stop.set()
     if ending:
         raise ending
+    return upcoming is None

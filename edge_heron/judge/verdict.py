@@ -21,3 +21,4 @@ class Verdict:
     model: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    cost_usd: float | None = None

@@ -79,7 +79,9 @@ class Projector:
         if not is_image and count:
             ids = mtmd.mtmd_input_chunk_get_tokens_text(handle, ctypes.pointer(ctypes.c_size_t()))
             if ids is None or min(ids[:count]) < 0:  # llama.cpp would abort the process
-                raise EdgeHeronError(f"{self._path} needs tokens that this model lacks; is it another's mmproj?")
+                raise EdgeHeronError(
+                    f"{self._path} needs tokens that this model lacks; is it another's mmproj?"
+                )
         indivisible = is_image and mtmd.mtmd_decode_use_non_causal(self._context, handle)
         return Chunk(handle, count, is_image, indivisible)
 

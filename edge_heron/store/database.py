@@ -40,6 +40,10 @@ class Store:
         sql = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks}) ON CONFLICT DO NOTHING"
         return bool(self.db.execute(sql, list(row.values())).rowcount)
 
+    def data_version(self) -> int:
+        """Changes when another connection has committed."""
+        return int(self.db.execute("PRAGMA data_version").fetchone()[0])
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Takes the write lock at once, so that what is read inside still holds. Inner ones join it."""
@@ -62,15 +66,34 @@ def open_store(path: Path, create: bool = True) -> Iterator[Store]:
     on_disk = create or path.exists()
     if create:
         path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with closing(sqlite3.connect(path if on_disk else ":memory:", timeout=_BUSY_TIMEOUT_S)) as connection:
+    place = path if on_disk else ":memory:"
+    with _explained(path), closing(sqlite3.connect(place, timeout=_BUSY_TIMEOUT_S)) as connection:
+        store = Store(path, connection)
+        # The rollback journal keeps the cache one file that can be copied. EXTRA also syncs its
+        # folder, and fullfsync is what makes macOS reach the disk.
+        for pragma in ("synchronous = EXTRA", "fullfsync = ON", "foreign_keys = ON"):
+            connection.execute(f"PRAGMA {pragma}")
+        _bring_up_to_date(store)
+        yield store
+
+
+@contextmanager
+def open_copy(path: Path) -> Iterator[Store]:
+    """A snapshot of a cache. An older one is migrated in the copy, and the file stays as it is."""
+    if not path.is_file():
+        raise EdgeHeronError(f"the cache {path} does not exist")
+    with closing(sqlite3.connect("")) as connection:  # a temporary file
+        with _explained(path), closing(sqlite3.connect(path, timeout=_BUSY_TIMEOUT_S)) as original:
+            original.backup(connection)
             store = Store(path, connection)
-            # The rollback journal keeps the cache one file that can be copied. EXTRA also syncs its
-            # folder, and fullfsync is what makes macOS reach the disk.
-            for pragma in ("synchronous = EXTRA", "fullfsync = ON", "foreign_keys = ON"):
-                connection.execute(f"PRAGMA {pragma}")
             _bring_up_to_date(store)
-            yield store
+        yield store
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
     except sqlite3.DatabaseError as error:
         for symptom, remedy in _REMEDIES.items():
             if symptom in str(error):

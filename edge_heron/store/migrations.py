@@ -21,6 +21,8 @@ CREATE TABLE rubrics (
     category TEXT NOT NULL,
     role TEXT NOT NULL,
     prompt TEXT NOT NULL,
+    closing_line INTEGER NOT NULL,
+    temperature REAL,
     PRIMARY KEY (benchmark, category)
 );
 CREATE TABLE questions (
@@ -33,9 +35,11 @@ CREATE TABLE questions (
     context TEXT NOT NULL,
     reference TEXT NOT NULL,
     reference_id TEXT NOT NULL,
+    subject TEXT,                   -- with no reference: a hash of the context and the text
     PRIMARY KEY (benchmark, question_id),
     FOREIGN KEY (benchmark, category) REFERENCES rubrics
 );
+CREATE INDEX questions_by_subject ON questions (subject) WHERE subject IS NOT NULL;
 CREATE TABLE answers (
     key TEXT NOT NULL PRIMARY KEY,  -- a hash of weights, image bytes, prompt and settings
     text TEXT NOT NULL,
@@ -53,7 +57,7 @@ CREATE TABLE run_answers (
     run TEXT NOT NULL REFERENCES runs,
     question_id TEXT NOT NULL,
     answer TEXT NOT NULL REFERENCES answers,
-    prompt TEXT NOT NULL,           -- a hash of the messages that a judge is sent
+    prompt TEXT,                    -- a hash of what a judge is sent, once there is a reference
     PRIMARY KEY (run, question_id)
 );
 CREATE INDEX run_answers_by_prompt ON run_answers (prompt);
@@ -61,7 +65,9 @@ CREATE TABLE judges (
     key TEXT NOT NULL PRIMARY KEY,  -- a hash of the next three
     name TEXT NOT NULL,
     endpoint TEXT NOT NULL,         -- a URL without credentials, or 'imported'
-    parameters TEXT NOT NULL        -- JSON
+    parameters TEXT NOT NULL,       -- JSON
+    price TEXT,                     -- JSON: dollars for a million input and output tokens
+    queue_limit INTEGER             -- tokens that its batch queue was last found to take
 );
 CREATE TABLE default_judges (
     endpoint TEXT NOT NULL PRIMARY KEY,
@@ -83,7 +89,40 @@ CREATE TABLE verdicts (
     model TEXT,                     -- as the reply names it
     input_tokens INTEGER,
     output_tokens INTEGER,
+    cost_usd REAL,
     CHECK ((status = 'marked') = (reference_mark IS NOT NULL AND answer_mark IS NOT NULL))
 );
-CREATE INDEX verdicts_by_prompt ON verdicts (prompt, judge)
+CREATE INDEX verdicts_by_prompt ON verdicts (prompt, judge);
+CREATE TABLE written_references (
+    subject TEXT NOT NULL PRIMARY KEY,
+    text TEXT NOT NULL,
+    judge TEXT NOT NULL REFERENCES judges,
+    model TEXT NOT NULL,
+    raw TEXT NOT NULL,
+    input_tokens INTEGER,
+    output_tokens INTEGER,
+    cost_usd REAL
+);
+CREATE TABLE batches (
+    token TEXT NOT NULL PRIMARY KEY,  -- random, and in the batch's metadata
+    judge TEXT NOT NULL REFERENCES judges,
+    file_id TEXT NOT NULL,
+    batch_id TEXT,                  -- null until the endpoint has confirmed it
+    tokens INTEGER NOT NULL,        -- estimated
+    outcome TEXT                    -- null while it is open
+);
+CREATE TABLE batch_requests (
+    batch TEXT NOT NULL REFERENCES batches,
+    prompt TEXT NOT NULL,
+    PRIMARY KEY (batch, prompt)
+);
+CREATE INDEX batch_requests_by_prompt ON batch_requests (prompt);
+CREATE TABLE measurements (
+    run TEXT NOT NULL REFERENCES runs,
+    id TEXT NOT NULL,               -- random, for one sitting of one device
+    kind TEXT NOT NULL,             -- device or drift
+    sequence INTEGER NOT NULL,      -- counts up within a run
+    figures TEXT NOT NULL,          -- JSON
+    PRIMARY KEY (run, id)
+)
 """

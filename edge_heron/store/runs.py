@@ -14,6 +14,7 @@ from edge_heron.events import QuestionId
 from edge_heron.jsonl import question_id
 from edge_heron.judge.prompt import prompt_key
 from edge_heron.store.database import Store
+from edge_heron.store.questions import QUESTION_COLUMNS, QUESTION_JOINS, question_from, with_reference
 from edge_heron_models.errors import EdgeHeronError
 
 IMPORTED = "imported"
@@ -73,10 +74,26 @@ def add_answer(store: Store, run: str, question: Question, answer: StoredAnswer)
             "answers", {"key": answer.key, "text": answer.text, "details": _json(answer.details)}
         )
         text = store.query("SELECT text FROM answers WHERE key = ?", [answer.key])[0]["text"]
+        question = with_reference(store, question)
         store.db.execute(
             "INSERT OR REPLACE INTO run_answers VALUES (?, ?, ?, ?)",
-            [run, str(question.id), answer.key, prompt_key(question, text)],
+            [run, str(question.id), answer.key, prompt_key(question, text) if question.reference else None],
         )
+
+
+def refresh_prompts(store: Store, subject: str) -> None:
+    """The answers that waited for this subject's reference can now be judged."""
+    for row in store.query(
+        f"""
+        SELECT a.run, a.answer, answers.text AS answer_text, {QUESTION_COLUMNS}
+        FROM questions q {QUESTION_JOINS}
+        JOIN runs ON runs.benchmark = q.benchmark
+        JOIN run_answers a ON a.run = runs.name AND a.question_id = q.question_id
+        JOIN answers ON answers.key = a.answer WHERE q.subject = ?
+        """,
+        [subject],
+    ):
+        add_answer(store, row["run"], question_from(row), StoredAnswer(row["answer"], row["answer_text"], {}))
 
 
 def drop_answers(store: Store, run: str, ids: Iterable[QuestionId]) -> None:

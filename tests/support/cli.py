@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 
 from click.testing import CliRunner
 
@@ -53,3 +54,11 @@ def in_new_process(*arguments, status=0, **options):
     assert process.returncode == status, err
     assert "Traceback" not in err
     return out, err
+
+
+def until(condition):
+    """Wait for another thread or process. The limit only keeps a failure from hanging."""
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)

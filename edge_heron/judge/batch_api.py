@@ -1,0 +1,160 @@
+"""OpenAI's files and batches routes, checked where their replies enter."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from edge_heron.api_errors import (
+    ApiError,
+    OutageError,
+    PassingError,
+    RequestError,
+    StopError,
+    json_object,
+    once,
+    status_error,
+    with_retries,
+)
+from edge_heron.chat import read_reply
+from edge_heron.judge.client import JudgeClient, Outcome
+from edge_heron.judge.direct import Request
+from edge_heron_models.errors import EdgeHeronError, one_line
+
+T = TypeVar("T")
+FINAL_STATES = ("completed", "failed", "expired", "cancelled")
+_TOKEN_KEY = "edge_heron"
+
+
+@dataclass(frozen=True)
+class RemoteBatch:
+    id: str
+    status: str
+    token: str | None
+    input_file: str | None
+    result_files: tuple[str, ...]
+    errors: tuple[dict[str, Any], ...]
+
+
+class BatchApi:
+    def __init__(self, client: JudgeClient) -> None:
+        self._sdk, self._endpoint = client.sdk, client.endpoint
+
+    def upload(self, requests: Sequence[Request]) -> str:
+        lines = (
+            {"custom_id": request.key, "method": "POST", "url": "/v1/chat/completions", "body": request.body}
+            for request in requests
+        )
+        data = "".join(json.dumps(line) + "\n" for line in lines).encode()
+        call = partial(
+            self._sdk.files.with_raw_response.create, file=("requests.jsonl", data), purpose="batch"
+        )
+        try:
+            return str(self._retried(lambda: self._object(call, "id"))["id"])
+        except ApiError as error:
+            if error.status in (404, 405, 501):
+                raise StopError(f"{self._endpoint.host} has no Batch API; sync without --batch") from None
+            raise
+
+    def create(self, file_id: str, token: str) -> RemoteBatch:
+        """Tried once: the API has no idempotency key, so a second try could make a second batch."""
+        call = partial(
+            self._sdk.batches.with_raw_response.create,
+            input_file_id=file_id,
+            endpoint="/v1/chat/completions",
+            completion_window="24h",
+            metadata={_TOKEN_KEY: token},
+        )
+        return _batch_from(once(self._endpoint, lambda: self._object(call, "id", "status")))
+
+    def retrieve(self, batch_id: str) -> RemoteBatch:
+        call = partial(self._sdk.batches.with_raw_response.retrieve, batch_id)
+        return _batch_from(self._retried(lambda: self._object(call, "id", "status")))
+
+    def find(self, token: str, file_id: str) -> RemoteBatch | None:
+        """Through every page: the list has no filter, and this machine's clock cannot bound the search."""
+        after: dict[str, Any] = {}
+        while True:
+            call = partial(self._sdk.batches.with_raw_response.list, limit=100, **after)
+            page = self._retried(partial(self._object, call, "data"))
+            batches = [_batch_from(entry) for entry in page["data"] if isinstance(entry, dict)]
+            for batch in batches:
+                if token == batch.token or file_id == batch.input_file:
+                    return batch
+            if not page.get("has_more") or not batches or batches[-1].id == after.get("after"):
+                return None
+            after = {"after": batches[-1].id}
+
+    def results(self, file_id: str) -> list[dict[str, Any]] | None:
+        """None where the file has been deleted."""
+
+        def download() -> list[dict[str, Any]]:
+            text = self._sdk.files.with_raw_response.content(file_id).http_response.text
+            # Not splitlines(), which also cuts at U+2028. A torn line fails the whole download.
+            return [json_object(self._endpoint, line) for line in text.split("\n") if line.strip()]
+
+        try:
+            return self._retried(download)
+        except ApiError as error:
+            if error.status in (404, 410):
+                return None
+            raise
+
+    def outcomes(self, rows: list[dict[str, Any]]) -> Iterator[tuple[str, Outcome | StopError]]:
+        """By custom_id. Rows that were never run are left out."""
+        for row in rows:
+            key, response, error = str(row.get("custom_id")), row.get("response"), row.get("error")
+            if isinstance(response, dict):
+                yield key, self._outcome(response.get("status_code"), json.dumps(response.get("body")))
+            elif not (isinstance(error, dict) and error.get("code") in ("batch_expired", "batch_cancelled")):
+                yield key, self._outcome(500, json.dumps({"error": error}))
+
+    def refusal(self, batch: RemoteBatch) -> EdgeHeronError:
+        """Why a batch failed as a whole."""
+        detail = batch.errors[0] if batch.errors else {}
+        error = status_error(self._endpoint, 400, json.dumps({"error": detail}), {})
+        reason = one_line(self._endpoint.redact(str(detail.get("message") or detail.get("code"))), 200)
+        message = f"the batch {batch.id} failed ({reason}); its requests stay pending"
+        return error if isinstance(error, StopError) else StopError(message)
+
+    def delete(self, file_id: str) -> None:
+        with suppress(EdgeHeronError):  # it expires by itself in 30 days
+            once(self._endpoint, partial(self._sdk.files.with_raw_response.delete, file_id))
+
+    def _outcome(self, status: object, body: str) -> Outcome | StopError:
+        try:
+            if status == 200:
+                return read_reply(self._endpoint, body)
+            raise status_error(
+                self._endpoint, status if isinstance(status, int) and status >= 400 else 500, body, {}
+            )
+        except (RequestError, StopError) as error:
+            return error
+
+    def _object(self, call: Callable[[], Any], *keys: str) -> dict[str, Any]:
+        body = json_object(self._endpoint, call().http_response.text)
+        if not all(isinstance(body.get(key), list if key == "data" else str) for key in keys):
+            raise PassingError(f"{self._endpoint.host} sent a reply that the Batch API does not define")
+        return body
+
+    def _retried(self, request: Callable[[], T]) -> T:
+        try:
+            return with_retries(self._endpoint, request)
+        except PassingError as error:
+            raise OutageError(f"{error}; sync again later") from None
+
+
+def _batch_from(body: dict[str, Any]) -> RemoteBatch:
+    def part(key: str) -> dict[str, Any]:
+        return body[key] if isinstance(body.get(key), dict) else {}
+
+    return RemoteBatch(
+        id=str(body.get("id")),
+        status=str(body.get("status")),
+        token=part("metadata").get(_TOKEN_KEY),
+        input_file=body.get("input_file_id"),
+        result_files=tuple(str(body[key]) for key in ("output_file_id", "error_file_id") if body.get(key)),
+        errors=tuple(error for error in part("errors").get("data") or () if isinstance(error, dict)),
+    )

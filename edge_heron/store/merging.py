@@ -1,0 +1,158 @@
+"""Taking another cache's contents into this one. Nothing that is here is ever overwritten."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from edge_heron.store import runs
+from edge_heron.store.database import Store
+from edge_heron.store.questions import load_questions
+from edge_heron.store.runs import Run
+from edge_heron_models.hashing import content_key
+
+
+@dataclass
+class MergeSummary:
+    answers: int = 0
+    verdicts: int = 0
+    conflicts: list[str] = field(default_factory=list)
+    """What was left out, because this cache holds something else in its place."""
+    remarks: list[str] = field(default_factory=list)
+
+
+def merge(store: Store, other: Store, suffix: str = "") -> MergeSummary:
+    """All or nothing. `suffix` is added to the other cache's run names, to keep its runs apart from ours."""
+    summary = MergeSummary()
+    with store.transaction():
+        for table in ("rubrics", "questions", "judges"):
+            for row in other.query(f"SELECT * FROM {table}"):
+                store.insert_new(table, row)
+        _merge_defaults(store, other, summary)
+        _merge_references(store, other, summary)
+        taken = {
+            run.name: run.name + suffix
+            for run in runs.list_runs(other)
+            if _merge_run(store, other, run, run.name + suffix, summary)
+        }
+        _merge_verdicts(store, other, taken, summary)
+        _merge_batches(store, other)
+        for row in other.query("SELECT * FROM measurements"):
+            if row["run"] in taken:
+                store.insert_new("measurements", row | {"run": taken[row["run"]]})
+    return summary
+
+
+def _merge_defaults(store: Store, other: Store, summary: MergeSummary) -> None:
+    for row in other.query("SELECT * FROM default_judges"):
+        store.insert_new("default_judges", row)
+        sql = "SELECT name, judge FROM default_judges d JOIN judges ON key = judge WHERE d.endpoint = ?"
+        (ours,) = store.query(sql, [row["endpoint"]])
+        if ours["judge"] != row["judge"]:
+            summary.remarks.append(
+                f"its default judge at {row['endpoint']} differs; ours stays {ours['name']}"
+            )
+
+
+def _merge_references(store: Store, other: Store, summary: MergeSummary) -> None:
+    different = 0
+    for row in other.query("SELECT * FROM written_references"):
+        if store.insert_new("written_references", row):
+            runs.refresh_prompts(store, row["subject"])
+        sql = "SELECT text FROM written_references WHERE subject = ?"
+        different += store.query(sql, [row["subject"]])[0]["text"] != row["text"]
+    if different:
+        summary.conflicts.append(
+            f"{different} model-written references differ; ours stay, so its verdicts on them do not count"
+        )
+
+
+def _merge_run(store: Store, other: Store, run: Run, name: str, summary: MergeSummary) -> bool:
+    ours = runs.find_run(store, name)
+    if ours is None:
+        runs.save_run(store, replace(run, name=name))
+    elif difference := _difference(ours, run):
+        summary.conflicts.append(f"the run {name!r} has {difference} there")
+        return False
+    held, theirs, clashes = runs.run_answers(store, name), runs.run_answers(other, run.name), []
+    for question in load_questions(store, run.benchmark):
+        if (answer := theirs.get(question.id)) is None:
+            continue
+        if question.id in held:
+            clashes += [question.id] if held[question.id].text != answer.text else []
+            continue
+        if (cached := runs.find_answer(store, answer.key)) and (
+            name != run.name or cached.text != answer.text
+        ):
+            # Another device answered the same prompt. Its words and timings are its own.
+            answer = replace(answer, key=content_key(answer.key, answer.text, answer.details))
+        runs.add_answer(store, name, question, answer)
+        summary.answers += 1
+    if clashes:
+        listed = ", ".join(map(str, clashes[:8])) + (", …" if clashes[8:] else "")
+        summary.conflicts.append(
+            f"the run {name!r} has other answers there to {len(clashes)} questions ({listed})"
+        )
+    return True
+
+
+def _difference(ours: Run, theirs: Run) -> str | None:
+    for attribute, words in (("fingerprint", "model"), ("settings", "decoding"), ("benchmark", "benchmark")):
+        if getattr(ours, attribute) != getattr(theirs, attribute):
+            return f"another {words}"
+    return None
+
+
+def _merge_verdicts(store: Store, other: Store, taken: dict[str, str], summary: MergeSummary) -> None:
+    twice = clashes = 0
+    for row in other.query("SELECT * FROM verdicts"):
+        if row["run"] and row["run"] not in taken:
+            continue
+        row["run"] = taken.get(row["run"], "")
+        ours = store.query(
+            "SELECT * FROM verdicts WHERE prompt = ? AND judge = ? AND run = ?",
+            [row["prompt"], row["judge"], row["run"]],
+        )
+        if any(_same_reply(held, row) for held in ours):
+            continue
+        differs = row["status"] == "marked" and any(
+            held["status"] == "marked" and _marks(held) != _marks(row) for held in ours
+        )
+        if differs and row["run"]:  # imported marks are a record, not a second opinion
+            clashes += 1
+            continue
+        twice += differs
+        summary.verdicts += store.insert_new(
+            "verdicts", row | {"id": content_key(row["id"], row["run"])} if row["run"] else row
+        )
+    if twice:
+        summary.remarks.append(
+            f"{twice} answers were judged in both caches, with different marks; both verdicts are kept, "
+            "and the same one counts whatever the order of merging"
+        )
+    if clashes:
+        summary.conflicts.append(f"{clashes} imported verdicts have other marks there")
+
+
+def _same_reply(ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
+    """Two caches may each have collected one batch, after different numbers of attempts."""
+    compared = ("id",) if ours["status"] == "unanswered" else ("status", "raw")
+    return all(ours[column] == theirs[column] for column in compared)
+
+
+def _marks(row: dict[str, Any]) -> tuple[float, float]:
+    return row["reference_mark"], row["answer_mark"]
+
+
+def _merge_batches(store: Store, other: Store) -> None:
+    """A batch only moves forward, from written down to confirmed to closed, so the further state wins."""
+    for row in other.query("SELECT * FROM batches"):
+        store.insert_new("batches", row)
+        store.db.execute(
+            "UPDATE batches SET batch_id = coalesce(batch_id, ?), outcome = coalesce(outcome, ?) "
+            "WHERE token = ?",
+            [row["batch_id"], row["outcome"], row["token"]],
+        )
+    for row in other.query("SELECT * FROM batch_requests"):
+        store.insert_new("batch_requests", row)
+    store.db.execute(
+        "DELETE FROM batch_requests WHERE batch IN (SELECT token FROM batches WHERE outcome NOT NULL)"
+    )

@@ -1,0 +1,101 @@
+"""What still awaits a judge, and what judging has cost."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from edge_heron.benchmarks.benchmark import Question
+from edge_heron.judge.judges import Judge
+from edge_heron.store.database import Store
+from edge_heron.store.questions import QUESTION_COLUMNS, QUESTION_JOINS, question_from
+
+_ANSWERED_QUESTIONS = f"""
+    run_answers a JOIN runs ON runs.name = a.run
+    JOIN questions q ON q.benchmark = runs.benchmark AND q.question_id = a.question_id {QUESTION_JOINS}
+"""
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Of the answers in all runs, under one judge."""
+
+    pending: int
+    judged: int
+    failed: int
+    cost_usd: float
+
+
+@dataclass(frozen=True)
+class Unreferenced:
+    """A question that cannot be judged until a reference is written, and its distinct answers."""
+
+    question: Question
+    answers: list[str]
+
+
+def pending_prompts(store: Store, judge: Judge | None, runs: Sequence[str], retry_failed: bool) -> list[str]:
+    """Each distinct request that `judge` has not settled and that is in no batch, for `runs` or for all."""
+    settled = "'marked'" if retry_failed else "'marked', 'failed'"
+    rows = store.query(
+        f"""
+        SELECT prompt FROM run_answers a WHERE {_of_runs(runs)} AND prompt IS NOT NULL AND NOT EXISTS (
+            SELECT 1 FROM verdicts v WHERE v.prompt = a.prompt AND v.judge = ? AND v.status IN ({settled})
+        ) AND NOT EXISTS (
+            SELECT 1 FROM batch_requests r JOIN batches b ON b.token = r.batch
+            WHERE r.prompt = a.prompt AND b.judge = ?
+        )
+        GROUP BY prompt ORDER BY min(a.run || printf(' %20s', a.question_id))
+        """,
+        [*runs, *[judge.key if judge else ""] * 2],
+    )
+    return [row["prompt"] for row in rows]
+
+
+def prompt_subject(store: Store, prompt: str) -> tuple[str, Question, str] | None:
+    """A run, question and answer that make this prompt; None if no run holds it any more."""
+    rows = store.query(
+        f"""
+        SELECT a.run, answers.text AS answer_text, {QUESTION_COLUMNS} FROM {_ANSWERED_QUESTIONS}
+        JOIN answers ON answers.key = a.answer WHERE a.prompt = ? LIMIT 1
+        """,
+        [prompt],
+    )
+    return (rows[0]["run"], question_from(rows[0]), rows[0]["answer_text"]) if rows else None
+
+
+def without_reference(store: Store, runs: Sequence[str]) -> list[Unreferenced]:
+    found: dict[str, Unreferenced] = {}
+    for row in store.query(
+        f"""
+        SELECT answers.text AS answer_text, {QUESTION_COLUMNS} FROM {_ANSWERED_QUESTIONS}
+        JOIN answers ON answers.key = a.answer WHERE a.prompt IS NULL AND {_of_runs(runs)}
+        GROUP BY q.subject, answer_text ORDER BY printf('%20s', q.question_id)
+        """,
+        list(runs),
+    ):
+        found.setdefault(row["subject"], Unreferenced(question_from(row), [])).answers.append(
+            row["answer_text"]
+        )
+    return list(found.values())
+
+
+def tally(store: Store, judge: Judge | None) -> Tally:
+    rows = store.query(
+        """
+        SELECT count(*) AS n, (
+            SELECT max(CASE status WHEN 'marked' THEN 2 WHEN 'failed' THEN 1 END) FROM verdicts v
+            WHERE v.prompt = a.prompt AND v.judge = ?
+        ) AS state FROM run_answers a GROUP BY state
+        """,
+        [judge.key if judge else ""],
+    )
+    counts = {row["state"]: row["n"] for row in rows}
+    costs = [
+        store.query(f"SELECT total(cost_usd) AS usd FROM {table} WHERE judge = ?", [judge.key])[0]["usd"]
+        for table in ("verdicts", "written_references")
+        if judge
+    ]
+    return Tally(counts.get(None, 0), counts.get(2, 0), counts.get(1, 0), sum(costs))
+
+
+def _of_runs(runs: Sequence[str]) -> str:
+    return f"a.run IN ({', '.join('?' * len(runs))})" if runs else "1"

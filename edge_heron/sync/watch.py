@@ -1,0 +1,70 @@
+"""Judging whenever the endpoint can be reached."""
+
+import threading
+import time
+from contextlib import closing
+
+from edge_heron.api_errors import OutageError
+from edge_heron.events import Link, Listener, Notice, ignore
+from edge_heron.judge.client import JudgeClient
+from edge_heron.store.database import Store
+from edge_heron.sync.job import BusyError, Job
+from edge_heron.sync.options import SyncOptions, SyncSummary
+from edge_heron_models.errors import OfflineError
+
+POLL_S = 1.0
+"""How often the cache is looked at for new answers, which costs one read of its header."""
+LONGEST_OFFLINE_PAUSE_S = 10.0
+BATCH_POLL_S = 30.0
+OUTAGE_PAUSE_S = 15.0
+_LONGEST_OUTAGE_PAUSE_S = 600.0
+_PROBE_S = 30.0
+
+
+def watch(
+    store: Store,
+    options: SyncOptions,
+    stop: threading.Event,
+    on_event: Listener = ignore,
+    probe: bool = False,
+) -> SyncSummary:
+    """Runs until `stop` is set. What waiting cannot mend, such as a bad key or the cost cap, is raised.
+
+    With `probe`, it also asks the endpoint for its models while idle, to keep `Link` events true.
+    """
+    job, link = Job(store, options, on_event), None
+    offline_pause, outage_pause = POLL_S, OUTAGE_PAUSE_S
+    with closing(JudgeClient(job.endpoint, options.timeout_s)) as client:  # a missing key shows at once
+        while not stop.is_set():
+            version, failed = store.data_version(), job.ledger.summary.failed
+            # The pause before the next pass, and whether new answers may cut it short.
+            pause, wakeable, now = _PROBE_S, True, link
+            try:
+                if job.run():
+                    now = Link(True)
+                elif probe:
+                    client.served_models()
+                    now = Link(True)
+                offline_pause = POLL_S
+                if job.ledger.summary.in_batches:
+                    pause = BATCH_POLL_S
+                if job.ledger.summary.failed == failed:
+                    outage_pause = OUTAGE_PAUSE_S
+                else:  # what the endpoint left unanswered is pending again
+                    pause, outage_pause = outage_pause, min(2 * outage_pause, _LONGEST_OUTAGE_PAUSE_S)
+            except OfflineError as error:
+                now, pause, wakeable = Link(False, str(error)), offline_pause, False
+                offline_pause = min(2 * offline_pause, LONGEST_OFFLINE_PAUSE_S)
+            except BusyError:
+                pause, wakeable = POLL_S, False
+            except OutageError as error:
+                now, pause, wakeable = Link(True), outage_pause, False
+                outage_pause = min(2 * outage_pause, _LONGEST_OUTAGE_PAUSE_S)
+                on_event(Notice(f"{error}; trying again in {pause:.0f} s"))
+            if now and (link is None or now.online != link.online):
+                on_event(now)
+            link, end = now, time.monotonic() + pause
+            while not stop.wait(POLL_S) and time.monotonic() < end:
+                if wakeable and store.data_version() != version:
+                    break
+    return job.ledger.summary
