@@ -49,9 +49,14 @@ class Backend:
     decoder: str
     encoder: str
     threads: int | None
+    kernels: str | None = None
+    """Whose matrix products the decoder used. Each rounds a little differently."""
+    max_cells: int | None = None
+    """The size that memory held the KV cache to, where it did; answers may then be batched otherwise."""
 
     def __str__(self) -> str:
-        return f"decoder on {self.decoder}, encoder on {self.encoder}, {self.threads} threads"
+        kernels = "" if self.kernels in (None, "llama.cpp") else f" ({self.kernels} kernels)"
+        return f"decoder on {self.decoder}{kernels}, encoder on {self.encoder}, {self.threads} threads"
 
 
 @dataclass(frozen=True)

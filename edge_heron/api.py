@@ -58,8 +58,9 @@ def ask(
 ) -> Answer:
     """Answer one question. The text streams to `on_event`, and nothing is cached."""
     from edge_heron.asking import ask_one
+    from edge_heron.image_files import read_image_file
     from edge_heron.model_names import open_engine
-    from edge_heron.runtime.images import decode_image, read_image_file
+    from edge_heron.runtime.images import decode_image
 
     decoding = Decoding(max_new_tokens, no_repeat_ngram)
     picture = decode_image(read_image_file(Path(image).expanduser()), image)

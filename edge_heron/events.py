@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from edge_heron.answers import Answer
+from edge_heron.answers import Answer, Backend
 
 QuestionId = int | str
 
@@ -31,11 +31,35 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class Started:
+    """A run has its name, and knows what is left to answer."""
+
+    run: str
+    questions: tuple[QuestionId, ...]
+    cached: frozenset[QuestionId]
+
+
+@dataclass(frozen=True)
+class Loaded:
+    model: str
+    backend: Backend
+
+
+@dataclass(frozen=True)
+class Looking:
+    """The model has turned to these questions, which are all on one image."""
+
+    questions: tuple[QuestionId, ...]
+
+
+@dataclass(frozen=True)
 class Text:
     """More of an answer, in whole characters."""
 
     question_id: QuestionId
     text: str
+    tokens: int = 0
+    """The answer's length so far, where that is known."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +90,7 @@ class Link:
     reason: str = ""
 
 
-Event = Notice | Progress | Text | Answered | Failed | Judged | Link
+Event = Notice | Progress | Started | Loaded | Looking | Text | Answered | Failed | Judged | Link
 Listener = Callable[[Event], None]
 Confirm = Callable[[str], None]
 """Asked before weights are downloaded; raises to refuse."""

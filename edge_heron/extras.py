@@ -7,8 +7,12 @@ from edge_heron_models.errors import EdgeHeronError
 _CONVERT_MODULES = ("torch", "transformers", "optimum", "onnx", "gguf", "safetensors")
 
 
+def missing_for_convert() -> list[str]:
+    return [name for name in _CONVERT_MODULES if find_spec(name) is None]
+
+
 def require_convert(job: str) -> None:
-    if missing := [name for name in _CONVERT_MODULES if find_spec(name) is None]:
+    if missing := missing_for_convert():
         raise EdgeHeronError(
             f"{job} needs the convert extra ({missing[0]} is not installed); "
             'in your clone of edge-heron, run: pip install ".[convert]"'

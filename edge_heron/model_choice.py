@@ -19,6 +19,8 @@ class Model:
     mmproj: str | Path | None = None
     device: Device = "auto"
     threads: int | None = None
+    max_memory: int | None = None
+    """The most memory to use, in bytes. By default, what is free."""
     base_url: str | None = None
     """An OpenAI-compatible API. Images are sent to it; no environment variable can set this."""
     api_key_env: str | None = None

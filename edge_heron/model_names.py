@@ -9,7 +9,6 @@ from edge_heron.extras import require_convert, require_onnxruntime
 from edge_heron.gguf_files import GgufPair
 from edge_heron.model_choice import Model
 from edge_heron.paths import data_dir
-from edge_heron.runtime.devices import Hardware
 from edge_heron.runtime.engine import Engine
 from edge_heron_models import catalogue
 from edge_heron_models.bundle import open_bundle
@@ -22,10 +21,12 @@ def open_engine(model: Model, on_event: Listener, confirm: Confirm | None) -> En
         return _served(model)
     if model.parameters or model.tag or model.api_key_env:
         raise EdgeHeronError("--param, --tag and --api-key-env are for a served model; give --base-url too")
-    from edge_heron.runtime.decoder import require_device
+    from edge_heron.runtime.devices import Hardware, require_device, unused_gpu_warning
 
-    hardware = Hardware(model.device, model.threads)
+    hardware = Hardware(model.device, model.threads, model.max_memory)
     require_device(hardware)
+    if warning := unused_gpu_warning(hardware):
+        on_event(Notice(warning))
     found = _find(model, on_event, confirm)
     if isinstance(found, GgufPair):
         if not model.tiling:
@@ -48,9 +49,9 @@ def converted_folder(name: str) -> Path:
 
 
 def _served(model: Model) -> Engine:
-    if not model.tiling or model.mmproj or model.threads or model.device != "auto":
+    if not model.tiling or model.mmproj or model.threads or model.max_memory or model.device != "auto":
         raise EdgeHeronError(
-            "--no-tiling, --mmproj, --device and --threads mean nothing to a server; drop them"
+            "--no-tiling, --mmproj, --device, --threads and --max-memory mean nothing to a server; drop them"
         )
     if not model.base_url:  # an empty variable in a script must not send images to a default host
         raise EdgeHeronError("--base-url is empty")

@@ -1,15 +1,36 @@
 """Answering a benchmark: skip what is cached, and commit each new answer as it ends."""
 
+import functools
 import hashlib
+import secrets
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from importlib.metadata import version
+
+from PIL import Image
 
 from edge_heron.answers import Decoding
 from edge_heron.benchmarks.benchmark import Benchmark, Question, by_image
-from edge_heron.events import Answered, Failed, Listener, Notice, Progress, QuestionId, ignore
+from edge_heron.device.meter import Meter
+from edge_heron.events import (
+    Answered,
+    Event,
+    Failed,
+    Listener,
+    Looking,
+    Progress,
+    QuestionId,
+    Started,
+    ignore,
+)
+from edge_heron.image_files import ImageError
 from edge_heron.runtime.engine import Engine
-from edge_heron.runtime.images import decode_image, read_image_file
+from edge_heron.runtime.images import decode_image
 from edge_heron.store import runs
 from edge_heron.store.database import Store
+from edge_heron.store.measurements import drop_measurements, save_measurement
 from edge_heron.store.questions import save_benchmark
 from edge_heron.store.runs import Run, StoredAnswer
 from edge_heron_models.errors import EdgeHeronError
@@ -54,7 +75,8 @@ class _Runner:
         self, store: Store, engine: Engine, benchmark: Benchmark, options: RunOptions, on_event: Listener
     ) -> None:
         self._store, self._engine, self._benchmark = store, engine, benchmark
-        self._options, self._on_event = options, on_event
+        self._options, self._listener = options, on_event
+        self._meter, self._sitting = Meter(), secrets.token_hex(8)
         number, count = options.shard
         self._groups = dict(list(by_image(benchmark.questions).items())[number - 1 :: count])
         self._chosen = {q.id for q in benchmark.questions[: options.limit] if q.image in self._groups}
@@ -63,20 +85,39 @@ class _Runner:
         keys: dict[QuestionId, str] = {}
         for image, questions in self._groups.items():
             try:
-                keys |= self._keys(read_image_file(self._benchmark.image_path(image)), questions)
-            except EdgeHeronError:
+                keys |= self._keys(self._benchmark.read_image(image), questions)
+            except ImageError:
                 continue  # reported when its turn comes
         with self._store.transaction():
             name = self._claim_name()
             done = self._take_from_cache(name, keys)
         self._summary = RunSummary(name, len(self._chosen), cached=len(done))
-        self._on_event(Notice(f"Run {name}: {len(self._chosen)} questions, {len(done)} already cached"))
-        if len(done) < len(self._chosen):
+        chosen = tuple(q.id for q in self._benchmark.questions if q.id in self._chosen)
+        self._on_event(Started(name, chosen, frozenset(done)))
+        work = {
+            image: wanted
+            for image, questions in self._groups.items()
+            if (wanted := {q.id: q for q in questions if q.id in self._chosen and q.id not in done})
+        }
+        if work:
             self._show_progress()
-        for image, questions in self._groups.items():
-            if wanted := {q.id: q for q in questions if q.id in self._chosen and q.id not in done}:
-                self._answer_image(image, questions, wanted)
+            self._engine.look_ahead(self._readable(list(work)))
+        with self._meter.running():
+            for image, wanted in work.items():
+                self._on_event(Looking(tuple(wanted)))
+                self._answer_image(image, self._groups[image], wanted)
         return self._summary
+
+    def _on_event(self, event: Event) -> None:
+        with self._meter.waiting():
+            self._listener(event)
+
+    def _readable(self, names: list[str]) -> Iterator[Image.Image]:
+        for done, name in enumerate(names):
+            self._on_event(Progress("Encoding images", done, len(names)))
+            with suppress(ImageError):  # reported when its turn comes
+                yield decode_image(self._benchmark.read_image(name), name)
+        self._on_event(Progress("Encoding images", len(names), len(names)))
 
     def _keys(self, image: bytes, questions: list[Question]) -> dict[QuestionId, str]:
         model, settings = self._engine.identity.fingerprint, self._options.decoding.settings()
@@ -102,6 +143,7 @@ class _Runner:
             )
         if old and (_difference(old, run) or old.benchmark != run.benchmark):
             runs.drop_answers(self._store, run.name, runs.run_answers(self._store, run.name))
+            drop_measurements(self._store, run.name)
         save_benchmark(self._store, benchmark)
         runs.save_run(self._store, run)
         return run.name
@@ -125,7 +167,7 @@ class _Runner:
     def _answer_image(self, name: str, questions: list[Question], wanted: dict[QuestionId, Question]) -> None:
         path = self._benchmark.image_path(name)
         try:
-            data = read_image_file(path)
+            data = self._benchmark.read_image(name)
             image = decode_image(data, path)
         except EdgeHeronError as error:
             for key in wanted:
@@ -139,13 +181,20 @@ class _Runner:
             elif isinstance(event, Answered):
                 details = asdict(event.answer)
                 stored = StoredAnswer(keys[event.question_id], details.pop("text"), details)
-                runs.add_answer(self._store, self._summary.name, wanted[event.question_id], stored)
-                self._summary.answered += 1
+                with self._store.transaction():
+                    runs.add_answer(self._store, self._summary.name, wanted[event.question_id], stored)
+                    self._summary.answered += 1
+                    if event.answer.timing.decode_ms is not None:  # or a server did the work
+                        self._record_device()
                 self._summary.cut_off += event.answer.stop_reason != "stop"
                 self._on_event(event)
                 self._show_progress()
             else:
                 self._on_event(event)
+
+    def _record_device(self) -> None:
+        figures = asdict(self._meter.reading()) | {"answers": self._summary.answered, "versions": _versions()}
+        save_measurement(self._store, self._summary.name, self._sitting, "device", figures)
 
     def _fail(self, event: Failed) -> None:
         self._summary.failures[event.question_id] = event.reason
@@ -156,6 +205,13 @@ class _Runner:
         summary = self._summary
         done = summary.answered + len(summary.failures)
         self._on_event(Progress("Answering", done, summary.questions - summary.cached))
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    found = {name: version(name) for name in ("edge-heron", "llama-cpp-python", "pillow")}
+    runtime = sys.modules.get("onnxruntime")  # whichever of its packages is installed
+    return found | ({"onnxruntime": runtime.__version__} if runtime else {})
 
 
 def _default_name(label: str, benchmark: Benchmark, settings: dict[str, int]) -> str:

@@ -1,6 +1,6 @@
 """Size and drift of one source at each precision, as a Markdown table.
 
-python -m perf.drift SOURCE BENCH QUESTIONS MAX_NEW_TOKENS
+python -m perf.drift SOURCE BENCH QUESTIONS MAX_NEW_TOKENS [QUANT...]
 """
 
 import sys
@@ -15,13 +15,14 @@ from edge_heron_models.manifest import DECODER_FILE, ENCODER_FILE
 from edge_heron_models.precisions import QUANTIZATIONS
 
 
-def main(source: str, bench: str, questions: int, max_new_tokens: int) -> None:
+def main(source: str, bench: str, questions: int, max_new_tokens: int, quants: list[str]) -> None:
     print(
         "| Decoder | Encoder | Decoder MB | Encoder MB | Mean KL | Top-1 | Identical answers | Mean cosine |"
     )
     print("|---|---|--:|--:|--:|--:|--:|--:|")
     options = VerifyOptions(questions, max_new_tokens, tiling=False)
-    for quant, vision in [*((name, "fp32") for name in QUANTIZATIONS), ("f16", "fp16"), ("f16", "int8")]:
+    encoders = [] if quants else [("f16", "fp16"), ("f16", "int8")]
+    for quant, vision in [*((name, "fp32") for name in quants or QUANTIZATIONS), *encoders]:
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch, "bundle")
             files = api.convert(source, folder, quant=quant, vision=vision, check=False).files
@@ -35,4 +36,4 @@ def main(source: str, bench: str, questions: int, max_new_tokens: int) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4]))
+    main(sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4]), sys.argv[5:])

@@ -1,4 +1,4 @@
-"""Time and peak memory of an edge-heron command."""
+"""Time and peak memory of a command."""
 
 import subprocess
 import sys
@@ -17,8 +17,12 @@ class Cost:
 
 
 def measure(*arguments: object) -> Cost:
+    return measure_module("edge_heron", *arguments)
+
+
+def measure_module(module: str, *arguments: object) -> Cost:
     start, peak = time.perf_counter(), 0
-    process = subprocess.Popen([sys.executable, "-m", "edge_heron", *map(str, arguments)], stdout=sys.stderr)
+    process = subprocess.Popen([sys.executable, "-m", module, *map(str, arguments)], stdout=sys.stderr)
     root = psutil.Process(process.pid)
     while process.poll() is None:
         with suppress(psutil.Error):  # a child ended between the two calls
@@ -28,5 +32,5 @@ def measure(*arguments: object) -> Cost:
             peak = max(peak, sum(member.memory_info().rss for member in own))
         time.sleep(0.05)
     if process.returncode:
-        raise SystemExit(f"edge-heron {arguments[0]} ended with status {process.returncode}")
+        raise SystemExit(f"{module} {arguments[0]} ended with status {process.returncode}")
     return Cost(round(time.perf_counter() - start, 1), round(peak / 1e9, 2))

@@ -1,6 +1,6 @@
-"""A Heron-GIT checkpoint of any shape, with seeded random weights.
+"""A Heron-GIT checkpoint of any shape, with seeded random weights. As a program, of the real 7B shape.
 
-python -m perf.random_heron CONFIG_JSON TOKENIZER_MODEL OUT
+python -m perf.random_heron TOKENIZER_MODEL OUT
 """
 
 import json
@@ -17,6 +17,27 @@ from safetensors.torch import save_file
 from edge_heron_convert.checkpoint import Shape
 from edge_heron_convert.heron_git.tensors import decoder_shapes, vision_shapes
 from edge_heron_models.heron_git import Config
+
+SHAPE_7B = {
+    "model_type": "git_japanese_stablelm_alpha",
+    "hidden_size": 4096,
+    "num_attention_heads": 32,
+    "num_hidden_layers": 32,
+    "vocab_size": 65536,
+    "max_position_embeddings": 2048,
+    "layer_norm_eps": 1e-5,
+    "rotary_emb_base": 10000,
+    "rotary_pct": 0.25,
+    "rotary_scale_base": 512,
+    "vision_config": {
+        "hidden_size": 1024,
+        "intermediate_size": 4096,
+        "num_attention_heads": 16,
+        "num_hidden_layers": 24,
+        "image_size": 336,
+        "patch_size": 14,
+    },
+}
 
 
 def write_checkpoint(
@@ -55,5 +76,4 @@ def _draw(name: str, shape: Shape, seed: int) -> torch.Tensor:
 
 
 if __name__ == "__main__":
-    config_path, tokenizer_path, out_path = map(Path, sys.argv[1:])
-    write_checkpoint(json.loads(config_path.read_text()), tokenizer_path, out_path)
+    write_checkpoint(SHAPE_7B, Path(sys.argv[1]), Path(sys.argv[2]))

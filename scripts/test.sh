@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 [ -x .venv/bin/python ] || "${PYTHON:-python3}" -m venv .venv
 if ! cmp -s pyproject.toml .venv/installed.toml; then
     # The torch that the figures in docs/ were measured with.
-    .venv/bin/python -m pip install torch==2.13.0 --editable ".[convert,dev]"
+    .venv/bin/python -m pip install torch==2.13.0 --editable ".[convert,heic,wandb,dev]"
     cp pyproject.toml .venv/installed.toml
 fi
 exec .venv/bin/python -m pytest "$@"

@@ -27,7 +27,8 @@ def edit_question(bench, number, **changes):
 def test_an_answer_records_how_it_was_made(run):
     run("--name", "toy", "--device", "cpu", "--threads", 1)
     details = export("toy")[0]["metadata"]
-    assert details["backend"] == {"decoder": "CPU", "encoder": "CPU", "threads": 1}
+    assert details["backend"].pop("kernels") in ("avx2", "llama.cpp")
+    assert details["backend"] == {"decoder": "CPU", "encoder": "CPU", "threads": 1, "max_cells": None}
     assert (details["image_tokens"], details["answer_tokens"], details["stop_reason"]) == (145, 6, "length")
     assert details["timing"].pop("batch_size") == 3
     assert sorted(details["timing"]) == ["decode_ms", "encode_ms", "prefill_ms", "total_ms"]

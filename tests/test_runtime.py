@@ -12,7 +12,7 @@ from transformers import CLIPImageProcessor, NoRepeatNGramLogitsProcessor
 
 from edge_heron.runtime.characters import CharacterStream
 from edge_heron.runtime.decoder import MAX_SEQUENCES, Decoder, backend_in_log
-from edge_heron.runtime.devices import Hardware, usable_cores
+from edge_heron.runtime.devices import Hardware
 from edge_heron.runtime.families import open_frontend
 from edge_heron.runtime.generation import MAX_BATCH_TOKENS, Request, split_batches
 from edge_heron.runtime.sampling import banned_tokens, greedy
@@ -40,7 +40,7 @@ def test_logits_that_are_not_finite_are_an_error_not_token_zero():
 
 @given(tokens=st.lists(st.integers(4, 382), max_size=30))
 def test_streamed_text_is_sentencepieces(frontend, toy_bundle, tokens):
-    stream = CharacterStream()
+    stream = CharacterStream(bytewise=True)
     text = "".join(stream.feed(frontend.token_bytes(token, False)) for token in tokens) + stream.feed(
         b"", True
     )
@@ -48,7 +48,7 @@ def test_streamed_text_is_sentencepieces(frontend, toy_bundle, tokens):
 
 
 def test_a_character_split_over_tokens_arrives_whole(frontend):
-    stream = CharacterStream()
+    stream = CharacterStream(bytewise=True)
     pieces = [stream.feed(frontend.token_bytes(token, False)) for token in frontend.prompt_ids("鷺🙂")]
     assert "".join(pieces) == "##human: 鷺🙂\n##gpt: "
     assert pieces[pieces.index("鷺") - 2 :][:7] == ["", "", "鷺", "", "", "", "🙂"]
@@ -97,10 +97,3 @@ def test_a_file_that_llama_cpp_refuses_is_named(toy_bundle):
 def test_a_partial_offload_is_reported_as_such():
     log = "layer   0 assigned to device CPU, is_swa = 0\nlayer   1 assigned to device CUDA0, is_swa = 0\n"
     assert backend_in_log(log) == "CPU+CUDA0"
-
-
-def test_threads_follow_a_cgroup_quota(tmp_path):
-    (tmp_path / "cpu.max").write_text("50000 100000\n")
-    assert usable_cores(tmp_path / "cpu.max") == 1
-    (tmp_path / "cpu.max").write_text("max 100000\n")
-    assert usable_cores(tmp_path / "cpu.max") == usable_cores(tmp_path / "absent")

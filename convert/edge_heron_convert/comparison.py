@@ -14,6 +14,7 @@ import numpy as np
 from PIL import Image
 
 from edge_heron.answers import Decoding
+from edge_heron.device.memory import release_memory
 from edge_heron.events import Listener, Progress, QuestionId
 from edge_heron.runtime.arrays import Floats
 from edge_heron.runtime.batching import text_tokens
@@ -26,7 +27,6 @@ from edge_heron.runtime.generation import Request, generate, split_batches
 from edge_heron.runtime.requests import Room
 from edge_heron_convert.drift import EmbeddingDrift, LogitDrift
 from edge_heron_convert.family import Case, Reference
-from edge_heron_convert.memory import release_memory
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.families import ModelSpec
 from edge_heron_models.manifest import ENCODER_FILE

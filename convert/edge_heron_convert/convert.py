@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
+from edge_heron.device.machine import usable_cores
+from edge_heron.device.memory import release_memory
 from edge_heron.disk import require_space, size_text, staged_folder
 from edge_heron.events import Confirm, Listener, Notice, Progress, ignore
-from edge_heron.runtime.devices import usable_cores
 from edge_heron_convert.check import check_bundle, check_mapping
 from edge_heron_convert.families import open_checkpoint, open_family
 from edge_heron_convert.family import Family
 from edge_heron_convert.gguf_file import write_gguf
-from edge_heron_convert.memory import release_memory
 from edge_heron_convert.onnx_file import export_encoder
 from edge_heron_convert.quantize import quantize
 from edge_heron_convert.source import open_source
@@ -144,7 +144,7 @@ def _peak_disk_bytes(family: Family, quant: str, precision: str) -> int:
     decoder = sum(map(math.prod, family.decoder_shapes(family.layers).values()))
     encoder_bytes = vision * VISION_PRECISIONS[precision].bytes_per_weight
     # The f16 file stays until its quantized copy is whole.
-    bits = sum(QUANTIZATIONS[name].bits_per_weight for name in {"f16", quant})
+    bits = sum(QUANTIZATIONS[name].bits_per_weight + 0.2 for name in {"f16", quant})
     return int(1.03 * (encoder_bytes + max(8 * vision, decoder * bits / 8))) + family.tokenizer.stat().st_size
 
 

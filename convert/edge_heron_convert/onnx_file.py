@@ -13,9 +13,9 @@ from optimum.exporters.onnx import export
 from optimum.exporters.onnx.config import VisionOnnxConfig
 from optimum.utils import NormalizedVisionConfig
 
+from edge_heron.device.memory import release_memory
 from edge_heron.events import Listener, Progress
 from edge_heron_convert.checkpoint import Checkpoint
-from edge_heron_convert.memory import release_memory
 
 _OPSET = 18
 

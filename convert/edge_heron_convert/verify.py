@@ -10,9 +10,8 @@ from edge_heron.answers import Decoding
 from edge_heron.benchmarks.benchmark import Benchmark, by_image
 from edge_heron.disk import require_space, size_text
 from edge_heron.events import Listener, Notice, QuestionId, ignore
-from edge_heron.runtime.decoder import require_device
-from edge_heron.runtime.devices import Hardware
-from edge_heron.runtime.images import decode_image, read_image_file
+from edge_heron.runtime.devices import Hardware, require_device
+from edge_heron.runtime.images import decode_image
 from edge_heron_convert.check import faults
 from edge_heron_convert.comparison import Candidate, Sample, compare
 from edge_heron_convert.families import open_checkpoint, open_family
@@ -89,7 +88,7 @@ def verify(
         raise EdgeHeronError(f"{bundle.folder} was not converted from {source.name}: the vocabularies differ")
 
     samples = [
-        Sample(partial(_open, benchmark.image_path(image)), {q.id: q.text for q in questions})
+        Sample(partial(_open, benchmark, image), {q.id: q.text for q in questions})
         for image, questions in by_image(benchmark.questions[: options.limit]).items()
     ]
     candidate = Candidate(
@@ -118,5 +117,5 @@ def verify(
     )
 
 
-def _open(path: Path) -> Image.Image:
-    return decode_image(read_image_file(path), path)
+def _open(benchmark: Benchmark, image: str) -> Image.Image:
+    return decode_image(benchmark.read_image(image), benchmark.image_path(image))

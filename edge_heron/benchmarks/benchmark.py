@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from edge_heron.events import QuestionId
+from edge_heron.image_files import locate, read_image_file
 from edge_heron_models.hashing import content_key
 
 MODEL_WRITTEN = "model-written by "
@@ -43,6 +44,9 @@ class Benchmark:
     images: Path
     questions: tuple[Question, ...]
     """In order of id."""
+    root: Path | None = None
+    """No image may lie outside this folder, or by default outside `images`."""
+    language: str | None = None
 
     @cached_property
     def key(self) -> str:
@@ -64,7 +68,10 @@ class Benchmark:
         )
 
     def image_path(self, image: str) -> Path:
-        return self.images / image
+        return locate(self.images, image)
+
+    def read_image(self, image: str) -> bytes:
+        return read_image_file(self.image_path(image), within=self.root or self.images)
 
 
 def by_image(questions: Iterable[Question]) -> dict[str, list[Question]]:

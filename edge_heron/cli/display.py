@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Column
 
 from edge_heron.disk import size_text
-from edge_heron.events import Event, Failed, Link, Notice, Progress
+from edge_heron.events import Event, Failed, Link, Loaded, Notice, Progress, Started
 from edge_heron.plaintext import inert_line
 
 _LOG_INTERVAL_S = 10
@@ -50,6 +50,10 @@ class Display:
     def __call__(self, event: Event) -> None:
         if isinstance(event, Notice):
             self.say(event.text)
+        elif isinstance(event, Started):
+            self.say(f"Run {event.run}: {len(event.questions)} questions, {len(event.cached)} already cached")
+        elif isinstance(event, Loaded):
+            self.say(f"Loaded {event.model}: {event.backend}")
         elif isinstance(event, Failed):
             self.say(f"Question {event.question_id} failed: {event.reason}")
         elif isinstance(event, Link):

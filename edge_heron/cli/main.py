@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from edge_heron.cli import answering, converting, demo, exchanging, judging, reporting
+from edge_heron.cli import answering, converting, demo, doctor, exchanging, judging, reporting
 from edge_heron.cli.options import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_OFFLINE
 from edge_heron.plaintext import inert_line
 from edge_heron_models.errors import EdgeHeronError, OfflineError
@@ -67,6 +67,7 @@ for _command in (
     exchanging.import_,
     exchanging.export,
     exchanging.merge,
+    doctor.doctor,
 ):
     cli.add_command(_command)
 

@@ -21,6 +21,7 @@ _options = options.together(
     click.option("--mmproj", metavar="FILE", help="A GGUF model's projector.  [default: the one beside it]"),
     options.device,
     options.threads,
+    options.max_memory,
     click.option(
         "--base-url", metavar="URL", help="Ask MODEL at this OpenAI-compatible API. Sends the images."
     ),
@@ -28,7 +29,17 @@ _options = options.together(
     options.parameters,
     click.option("--tag", type=options.TEXT, help="Tells a served model's versions apart in the cache."),
 )
-_FIELDS = ("tiling", "mmproj", "device", "threads", "base_url", "api_key_env", "parameters", "tag")
+_FIELDS = (
+    "tiling",
+    "mmproj",
+    "device",
+    "threads",
+    "max_memory",
+    "base_url",
+    "api_key_env",
+    "parameters",
+    "tag",
+)
 
 
 def model_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,6 +1,7 @@
 """Options and exit statuses that several commands share."""
 
 import json
+import re
 import shlex
 from collections.abc import Callable
 from pathlib import Path
@@ -53,6 +54,21 @@ def _parameters(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ..
     return parsed
 
 
+def _size(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([MGT])(I?)B?", text.strip().upper())
+    if not found or not float(found[1]):
+        raise click.BadParameter("write it with a unit, such as 5.2GB, 5GiB or 800MB")
+    return round(float(found[1]) * float(1024 if found[3] else 1000) ** (2 + "MGT".index(found[2])))
+
+
+max_memory = click.option(
+    "--max-memory",
+    callback=_size,
+    metavar="SIZE",
+    help="Stay within this, such as 5.2GB.  [default: what is free]",
+)
 db = click.option(
     "--db",
     type=PATH,

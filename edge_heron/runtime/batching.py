@@ -1,8 +1,7 @@
 """Turning the questions on one image into batches, and a batch's tokens into answers."""
 
-import time
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from edge_heron.answers import Answer, Backend, Decoding, Timing
 from edge_heron.events import Answered, Event, Failed, Progress, QuestionId, Text
@@ -10,6 +9,7 @@ from edge_heron.runtime.characters import CharacterStream
 from edge_heron.runtime.decoder import Decoder
 from edge_heron.runtime.generation import Request, generate, split_batches
 from edge_heron.runtime.requests import Room
+from edge_heron.runtime.stopwatch import Stopwatch
 from edge_heron_models.errors import EdgeHeronError
 
 Batch = dict[QuestionId, Request]
@@ -26,17 +26,14 @@ class Prefilled:
     image_tokens: int
     encode_ms: float
     prefill_ms: float
+    sentencepiece: bool = False
 
 
 @dataclass
 class _Draft:
+    characters: CharacterStream
     tokens: list[int] = field(default_factory=list)
     text: str = ""
-    characters: CharacterStream = field(default_factory=CharacterStream)
-
-
-def ms_since(start: float) -> float:
-    return 1000 * (time.perf_counter() - start)
 
 
 def plan_batches(
@@ -57,18 +54,31 @@ def text_tokens(batches: list[Batch]) -> int:
     return max(sum(request.tokens for request in batch.values()) for batch in batches)
 
 
+def longest_request(batches: list[Batch]) -> int:
+    return max(request.tokens for batch in batches for request in batch.values())
+
+
+def as_limited(backend: Backend, decoder: Decoder, image_tokens: int, batches: list[Batch]) -> Backend:
+    limited = decoder.text_cells < text_tokens(batches)
+    return replace(backend, max_cells=image_tokens + decoder.text_cells) if limited else backend
+
+
 def answer_batch(
     image: Prefilled, batch: Batch, wanted: Collection[QuestionId], decoding: Decoding
 ) -> Iterator[Event]:
     ids = list(batch)
-    drafts = {question_id: _Draft() for question_id in ids if question_id in wanted}
-    start, reading, prefill_ms = time.perf_counter(), True, image.prefill_ms
-    for steps in generate(image.decoder, list(batch.values()), image.stop_ids, decoding.no_repeat_ngram):
+    drafts = {
+        question_id: _Draft(CharacterStream(image.sentencepiece))
+        for question_id in ids
+        if question_id in wanted
+    }
+    watch, reading, prefill_ms = Stopwatch(), True, image.prefill_ms
+    work = generate(image.decoder, list(batch.values()), image.stop_ids, decoding.no_repeat_ngram)
+    for steps in watch.steps(work):
         if reading:  # the prompts count as prefill, up to and including the first token
-            prefill_ms += ms_since(start)
-            start, reading = time.perf_counter(), not steps
+            prefill_ms, watch.ms, reading = prefill_ms + watch.ms, 0.0, not steps
             yield Progress("Reading the questions", int(not reading), 1, minor=True)
-        decode_ms = ms_since(start)
+        decode_ms = watch.ms
         for step in steps:
             question_id = ids[step.sequence]
             if (draft := drafts.get(question_id)) is None:
@@ -78,7 +88,7 @@ def answer_batch(
             draft.tokens.append(step.token)
             draft.text += text
             if text:
-                yield Text(question_id, text)
+                yield Text(question_id, text, len(draft.tokens))
             if step.stop_reason is not None:
                 del drafts[question_id]
                 total_ms = image.encode_ms + prefill_ms + decode_ms

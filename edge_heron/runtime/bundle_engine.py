@@ -1,21 +1,32 @@
 """Answering with a bundle: an image is encoded and prefilled once, and its questions decode together."""
 
-import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
-import numpy as np
 from PIL import Image
 
 from edge_heron.answers import Backend, Decoding
-from edge_heron.events import Event, Notice, Progress, QuestionId
-from edge_heron.runtime.arrays import Floats
-from edge_heron.runtime.batching import Prefilled, answer_batch, ms_since, plan_batches, text_tokens
+from edge_heron.device.memory import release_memory
+from edge_heron.disk import size_text
+from edge_heron.events import Event, Loaded, Notice, Progress, QuestionId
+from edge_heron.runtime.batching import (
+    Prefilled,
+    answer_batch,
+    as_limited,
+    longest_request,
+    plan_batches,
+    text_tokens,
+)
 from edge_heron.runtime.decoder import Decoder
 from edge_heron.runtime.devices import Hardware
-from edge_heron.runtime.encoder import Encoder
+from edge_heron.runtime.embeddings import Embedder
+from edge_heron.runtime.encoder import cpu_encoder_warning
 from edge_heron.runtime.engine import ModelIdentity
 from edge_heron.runtime.families import has_tiling, open_frontend
+from edge_heron.runtime.frontend import Tiles
+from edge_heron.runtime.gguf_header import read_shape
+from edge_heron.runtime.planning import Needs, Plan, plan_memory
 from edge_heron.runtime.requests import Room
+from edge_heron.runtime.stopwatch import Stopwatch
 from edge_heron_models.bundle import Bundle
 from edge_heron_models.hashing import content_key
 from edge_heron_models.manifest import DECODER_FILE, ENCODER_FILE
@@ -28,13 +39,18 @@ class BundleEngine:
     def __init__(self, bundle: Bundle, hardware: Hardware, tiling: bool = True) -> None:
         self._folder, self._spec, self._hardware = bundle.folder, bundle.manifest.model, hardware
         self._frontend = open_frontend(self._spec, bundle.folder, tiling)
-        self._loaded: tuple[Encoder, Decoder, Backend] | None = None
+        self._manifest, self._embedder = bundle.manifest, Embedder(bundle.folder / ENCODER_FILE, hardware)
+        self._decoder: Decoder | None = None
+        self._plan: Plan | None = None
+        self._upcoming: Iterable[Image.Image] = ()
         self.identity = _identity(bundle, tiling)
 
     def close(self) -> None:
-        loaded, self._loaded = self._loaded, None
-        if loaded:
-            loaded[1].close()
+        self._free_decoder()
+        self._embedder.close()
+
+    def look_ahead(self, images: Iterable[Image.Image]) -> None:
+        self._upcoming = images
 
     def prompt(self, question: str) -> str:
         return self._frontend.prompt(question)
@@ -52,41 +68,68 @@ class BundleEngine:
         prompts = {key: frontend.prompt_ids(question) for key, question in questions.items()}
         if not (batches := (yield from plan_batches(prompts, wanted, room, decoding))):
             return
-        if self._loaded is None:
+        if self._plan is None:
+            self._plan = self._plan_memory(tiles.prefix_tokens, longest_request(batches))
+            if warning := cpu_encoder_warning(self._hardware):
+                yield Notice(warning)
+        if self._plan.take_turns and not self._embedder.has(tiles):
+            yield from self._encode_ahead(tiles, self._plan)
+        embeddings, encode_ms = yield from self._embedder.embed(tiles)
+        fresh = self._decoder is None
+        if self._decoder is None:
             yield Progress("Loading the model", 0, 1, minor=True)
-            self._loaded = self._load()
+            path, cells = self._folder / DECODER_FILE, self._plan.max_cells
+            self._decoder = Decoder(path, self._spec.xpos, self._hardware, max_cells=cells)
             yield Progress("Loading the model", 1, 1, minor=True)
-            yield Notice(f"Loaded {self.identity.label}: {self._loaded[2]}")
-        encoder, decoder, backend = self._loaded
-
-        start = time.perf_counter()
-        encoded: list[Floats] = []
-        for tile in tiles.pixels:
-            yield Progress("Encoding the image", len(encoded), len(tiles.pixels), minor=True)
-            encoded.append(encoder.encode(tile))
-        encode_ms = ms_since(start)
-        yield Progress("Encoding the image", len(encoded), len(encoded), minor=True)
-
-        start = time.perf_counter()
-        yield Progress("Reading the image", 0, tiles.prefix_tokens, minor=True)
-        for done in decoder.prefill(frontend.prefix(tiles, np.stack(encoded)), text_tokens(batches)):
-            yield Progress("Reading the image", done, tiles.prefix_tokens, minor=True)
+        decoder, size, watch = self._decoder, tiles.prefix_tokens, Stopwatch()
+        backend = Backend(
+            decoder.backend, self._embedder.backend, self._hardware.thread_count(), decoder.kernels
+        )
+        if fresh:
+            yield Loaded(self.identity.label, backend)
+        yield Progress("Reading the image", 0, size, minor=True)
+        for done in watch.steps(decoder.prefill(frontend.prefix(tiles, embeddings), text_tokens(batches))):
+            yield Progress("Reading the image", done, size, minor=True)
+        backend = as_limited(backend, decoder, size, batches)
         prefilled = Prefilled(
             decoder,
             self._spec.stop_ids,
             frontend.token_bytes,
             backend,
-            tiles.prefix_tokens,
+            size,
             encode_ms,
-            ms_since(start),
+            watch.ms,
+            frontend.sentencepiece,
         )
         for batch in batches:
             yield from answer_batch(prefilled, batch, wanted, decoding)
 
-    def _load(self) -> tuple[Encoder, Decoder, Backend]:
-        encoder = Encoder(self._folder / ENCODER_FILE, self._hardware)
-        decoder = Decoder(self._folder / DECODER_FILE, self._spec.xpos, self._hardware)
-        return encoder, decoder, Backend(decoder.backend, encoder.backend, self._hardware.thread_count())
+    def _plan_memory(self, image_cells: int, answer_cells: int) -> Plan:
+        shape, encoder_bytes = (
+            read_shape([self._folder / DECODER_FILE]),
+            self._manifest.files[ENCODER_FILE].bytes,
+        )
+        if self._manifest.vision == "fp16":
+            encoder_bytes *= 2  # a CPU widens the weights
+        needs = Needs(shape.weight_bytes, encoder_bytes, shape.cell_bytes, image_cells, answer_cells)
+        return plan_memory(self.identity.label, needs, self._manifest.quant, self._hardware)
+
+    def _encode_ahead(self, tiles: Tiles, plan: Plan) -> Iterator[Event]:
+        yield Notice(
+            f"To stay within {size_text(plan.peak_bytes)}, images are encoded before the decoder loads"
+        )
+        self._free_decoder()
+        yield from self._embedder.keep(tiles)
+        for upcoming in map(self._frontend.tiles, self._upcoming):
+            if not self._embedder.has(upcoming):
+                yield from self._embedder.keep(upcoming)
+        self._embedder.free_encoder()
+
+    def _free_decoder(self) -> None:
+        decoder, self._decoder = self._decoder, None
+        if decoder:
+            decoder.close()
+            release_memory()
 
 
 def _identity(bundle: Bundle, tiling: bool) -> ModelIdentity:

@@ -4,10 +4,10 @@ import codecs
 
 
 class CharacterStream:
-    """Incremental UTF-8. Like SentencePiece, and unlike Python, it gives one U+FFFD for each bad byte."""
+    """Incremental UTF-8. A broken character becomes one U+FFFD or, as in SentencePiece, one for each byte."""
 
-    def __init__(self) -> None:
-        self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
+    def __init__(self, bytewise: bool) -> None:
+        self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape" if bytewise else "replace")
 
     def feed(self, data: bytes, final: bool = False) -> str:
         text = self._decoder.decode(data, final)

@@ -3,16 +3,18 @@
 import ctypes
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import llama_cpp
 import numpy as np
-import psutil
 
+from edge_heron.device.memory import available_bytes
+from edge_heron.runtime import kernels
 from edge_heron.runtime.arrays import Floats, Segment
-from edge_heron.runtime.devices import Hardware
+from edge_heron.runtime.devices import Hardware, require_device
+from edge_heron.runtime.gguf_header import read_shape
 from edge_heron.runtime.native import native_call
 from edge_heron.runtime.xpos import XPosHook
 from edge_heron_models.errors import EdgeHeronError
@@ -31,26 +33,53 @@ class Row(NamedTuple):
 
 
 class Decoder:
-    def __init__(self, path: Path, xpos: XPos | None, hardware: Hardware, frugal: bool = False) -> None:
-        """`frugal` gives up weight repacking, which is faster on a CPU but needs the weights in RAM."""
-        self._threads = hardware.thread_count()
+    def __init__(
+        self,
+        path: Path,
+        xpos: XPos | None,
+        hardware: Hardware,
+        frugal: bool = False,
+        max_cells: int = 2**30,
+        observer: Callable[[int, bool], bool] | None = None,
+    ) -> None:
+        """`frugal` gives up weight repacking, which is faster on a CPU but needs the weights in RAM.
+
+        `observer` is an evaluation callback, for every node but the rotary ones.
+        """
+        self._threads, self._max_cells = hardware.thread_count(), max_cells
         self._context: llama_cpp.llama_context_p | None = None
         self._cells = 0
         self.position = 0
         """Where the prefix ends. Some models give an image fewer positions than tokens."""
-        self.model, self.backend = _load(path, hardware, frugal)
+        self.text_cells = 0
+        """How many tokens the sequences may hold between them."""
+        own_kernels = (
+            not (require_device(hardware) or observer)
+            and read_shape([path]).main_type in kernels.TENSOR_TYPES
+            and kernels.why_unavailable() is None
+        )
+        self.model, self.backend = _load(path, hardware, frugal or own_kernels)
         self.on_gpu = self.backend != "CPU"
         self.chunk_tokens = self._usual_chunk = _GPU_CHUNK if self.on_gpu else _CPU_CHUNK
         self._vocabulary = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(self.model))
         hidden, heads = llama_cpp.llama_model_n_embd(self.model), llama_cpp.llama_model_n_head(self.model)
         layers = llama_cpp.llama_model_n_layer(self.model)
-        self._hook = XPosHook(xpos, layers, heads, hidden // heads) if xpos else None
+        self._hook = XPosHook(xpos, layers, heads, hidden // heads, observer) if xpos else None
+        self._callback = self._hook.callback if self._hook else None
+        if observer and not self._hook:
+            self._callback = llama_cpp.ggml_backend_sched_eval_callback(
+                lambda node, ask, _: observer(node, ask)
+            )
+        self._kernels = kernels.Kernels(self._callback) if own_kernels else None
+        self.kernels = kernels.NAME if own_kernels else "llama.cpp"
         self._hidden = hidden
 
     def close(self) -> None:
         with native_call():
             self._free_context()
             llama_cpp.llama_model_free(self.model)
+        if self._kernels:
+            self._kernels.close()
 
     @property
     def context(self) -> llama_cpp.llama_context_p:
@@ -58,9 +87,15 @@ class Decoder:
         assert self._context is not None
         return self._context
 
-    def reset(self, cells: int, at_once: int = 0) -> None:
-        """Forget everything, and make room for `cells` tokens, `at_once` of them in a single call."""
+    def reset(self, prefix_cells: int, text_cells: int, at_once: int = 0) -> None:
+        """Forget everything, and make room for a prefix, `at_once` of it in a single call, and for text."""
         chunk_tokens = max(self._usual_chunk, at_once)
+        cells = min(prefix_cells + text_cells, self._max_cells)
+        self.text_cells = cells - prefix_cells
+        if self.text_cells < 1:
+            raise EdgeHeronError(
+                f"the image's {prefix_cells:,} tokens do not fit the memory; try --no-tiling"
+            )
         # The KV cache grows only as far as needed: at the 7B shape, a cell takes 512 KB.
         if cells > self._cells or chunk_tokens != self.chunk_tokens:
             self.chunk_tokens = chunk_tokens
@@ -71,9 +106,9 @@ class Decoder:
     def prefill(self, prefix: Sequence[Segment], text_tokens: int) -> Iterator[int]:
         """Forget everything and read `prefix`, yielding the count of tokens read after each chunk.
 
-        `text_tokens` is the most that the sequences of one `fork` will add between them.
+        `text_tokens` is the most that the sequences of one batch could add between them.
         """
-        self.reset(sum(len(segment) for segment in prefix) + text_tokens)
+        self.reset(sum(len(segment) for segment in prefix), text_tokens)
         for segment in prefix:
             for start in range(0, len(segment), self.chunk_tokens):
                 chunk = segment[start : start + self.chunk_tokens]
@@ -85,13 +120,12 @@ class Decoder:
                 self.position += len(rows)
                 yield self.position
 
-    def fork(self, sequences: int) -> None:
-        """Start sequences 0 to `sequences` - 1 afresh from the prefix, which they share without a copy."""
-        memory = self._memory()
-        for sequence in range(MAX_SEQUENCES):
-            llama_cpp.llama_memory_seq_rm(memory, sequence, -1, -1)
-        for sequence in range(sequences):
-            llama_cpp.llama_memory_seq_cp(memory, PREFIX_SEQUENCE, sequence, -1, -1)
+    def fork(self, sequence: int) -> None:
+        """Start a sequence from the prefix, which it shares without a copy."""
+        llama_cpp.llama_memory_seq_cp(self._memory(), PREFIX_SEQUENCE, sequence, -1, -1)
+
+    def drop(self, sequence: int) -> None:
+        llama_cpp.llama_memory_seq_rm(self._memory(), sequence, -1, -1)
 
     def step(self, rows: Sequence[Row]) -> dict[int, Floats]:
         """Read at most `chunk_tokens` rows, and return the logits that were asked for, by sequence."""
@@ -144,8 +178,10 @@ class Decoder:
         if not self.on_gpu:
             # On a CPU, flash attention slows a step of several sequences.
             params.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
-        if self._hook:
-            params.cb_eval = self._hook.callback
+        if self._kernels:
+            params.cb_eval, params.cb_eval_user_data = self._kernels.callback, self._kernels.state
+        elif self._callback:
+            params.cb_eval = self._callback
         with native_call() as call:
             self._free_context()
             self._context = llama_cpp.llama_init_from_model(self.model, params)
@@ -162,26 +198,13 @@ class Decoder:
         self._context, self._cells = None, 0
 
 
-def require_device(hardware: Hardware) -> bool:
-    """Whether the decoder will run on a GPU; an error if it has to and cannot."""
-    with native_call():
-        use_gpu = hardware.device != "cpu" and bool(llama_cpp.llama_supports_gpu_offload())
-    if hardware.device == "gpu" and not use_gpu:
-        raise EdgeHeronError(
-            "llama-cpp-python finds no GPU, or was built without GPU support; for CUDA, run: "
-            'CMAKE_ARGS="-DGGML_CUDA=ON" pip install --force-reinstall --no-cache-dir --no-deps '
-            f"llama-cpp-python=={llama_cpp.__version__}"
-        )
-    return use_gpu
-
-
 def _load(path: Path, hardware: Hardware, frugal: bool) -> tuple[llama_cpp.llama_model_p, str]:
     use_gpu = require_device(hardware)
     params = llama_cpp.llama_model_default_params()
     params.n_gpu_layers = -1 if use_gpu else 0
     if not use_gpu:
         # Repacked weights of a mapped file are resident twice, so either read the file or leave it mapped.
-        fits = path.stat().st_size < 0.8 * psutil.virtual_memory().available
+        fits = path.stat().st_size < 0.8 * available_bytes()
         params.use_extra_bufts = fits and not frugal
         params.load_mode = (
             llama_cpp.LLAMA_LOAD_MODE_NONE if params.use_extra_bufts else llama_cpp.LLAMA_LOAD_MODE_MMAP

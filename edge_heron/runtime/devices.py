@@ -1,21 +1,26 @@
-"""Which processors to use."""
+"""Which processors to use, and how much memory."""
 
-import math
-import os
+import ctypes
+import sys
 from dataclasses import dataclass
-from pathlib import Path
 from typing import get_args
 
-import psutil
+import llama_cpp
 
+from edge_heron.device.machine import gpu_present, is_jetson, usable_cores
 from edge_heron.model_choice import Device
+from edge_heron.runtime.native import ggml, native_call
 from edge_heron_models.errors import EdgeHeronError
+
+_GPU = 1  # ggml_backend_dev_type
 
 
 @dataclass(frozen=True)
 class Hardware:
     device: Device = "auto"
     threads: int | None = None
+    max_memory: int | None = None
+    """In bytes."""
 
     def __post_init__(self) -> None:
         if self.device not in get_args(Device):
@@ -25,13 +30,53 @@ class Hardware:
         return self.threads or usable_cores()
 
 
-def usable_cores(cpu_max: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
-    """llama.cpp's threads spin on each other, so one thread too many costs far more than one too few."""
-    logical = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    # Hyper-threads add little, except on machines so small that they are all there is.
-    cores = min(logical, max(psutil.cpu_count(logical=False) or logical, 4))
-    try:
-        quota, period = cpu_max.read_text().split()
-        return max(1, min(cores, math.ceil(int(quota) / int(period))))
-    except (OSError, ValueError):  # no cgroup, or a quota of "max"
-        return cores
+@dataclass(frozen=True)
+class Processor:
+    name: str
+    description: str
+    free_bytes: int
+    own_memory: bool
+    """True for a discrete GPU."""
+
+
+def processors() -> list[Processor]:
+    """What llama.cpp can use."""
+    found = []
+    with native_call():
+        registry, base = ggml("ggml"), ggml()
+        for index in range(registry.ggml_backend_dev_count()):
+            device, free, total = registry.ggml_backend_dev_get(index), ctypes.c_size_t(), ctypes.c_size_t()
+            base.ggml_backend_dev_memory(device, ctypes.byref(free), ctypes.byref(total))
+            discrete = (
+                base.ggml_backend_dev_type(device) == _GPU and not is_jetson() and sys.platform != "darwin"
+            )
+            name, description = base.ggml_backend_dev_name(device), base.ggml_backend_dev_description(device)
+            found.append(Processor(name.decode(), description.decode().strip(), free.value, discrete))
+    return found
+
+
+def require_device(hardware: Hardware) -> bool:
+    """Whether the decoder will run on a GPU; an error if it has to and cannot."""
+    with native_call():
+        use_gpu = hardware.device != "cpu" and bool(llama_cpp.llama_supports_gpu_offload())
+    if hardware.device == "gpu" and not use_gpu:
+        raise EdgeHeronError(f"llama-cpp-python finds no GPU, or was built without GPU support; {_remedy()}")
+    return use_gpu
+
+
+def unused_gpu_warning(hardware: Hardware) -> str | None:
+    if hardware.device != "auto" or require_device(hardware) or not (gpu := gpu_present()):
+        return None
+    return f"This machine has {gpu}, but llama-cpp-python cannot use it, so the CPU will run; {_remedy()}"
+
+
+def _remedy() -> str:
+    flags = {
+        "a Jetson GPU": "-DGGML_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES=native",
+        "an AMD GPU": "-DGGML_HIP=ON",
+        "an Apple GPU": "-DGGML_METAL=ON",
+    }.get(gpu_present() or "", "-DGGML_CUDA=ON")
+    return (
+        f'to rebuild it, run: CMAKE_ARGS="{flags}" pip install --force-reinstall --no-cache-dir --no-deps '
+        f"llama-cpp-python=={llama_cpp.__version__}"
+    )

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
+from edge_heron.device.machine import gpu_present
+from edge_heron.device.memory import release_memory
 from edge_heron.runtime.arrays import Floats
 from edge_heron.runtime.devices import Hardware
 from edge_heron_models.errors import EdgeHeronError, one_line
@@ -15,6 +17,14 @@ _GPU_PROVIDERS: dict[str, dict[str, str]] = {
     "CUDAExecutionProvider": {"use_tf32": "0"},
     "ROCMExecutionProvider": {},
 }
+
+
+def cpu_encoder_warning(hardware: Hardware) -> str | None:
+    """For NVIDIA's GPUs only: elsewhere the CPU is the usual place for the encoder."""
+    usable = "CUDAExecutionProvider" in onnxruntime.get_available_providers()
+    if hardware.device == "cpu" or usable or gpu_present() not in ("an NVIDIA GPU", "a Jetson GPU"):
+        return None
+    return "This onnxruntime has no CUDA, so the CPU encodes images; install onnxruntime-gpu in its place"
 
 
 class Encoder:
@@ -33,6 +43,7 @@ class Encoder:
             )
         except Exception as error:  # onnxruntime's exceptions share no narrower base
             raise EdgeHeronError(f"onnxruntime cannot load {path}: {one_line(error)}") from None
+        release_memory()  # loading passes through a second copy of the weights
 
     @property
     def backend(self) -> str:

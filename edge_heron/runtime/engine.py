@@ -1,6 +1,6 @@
 """What the runner asks of a model under test."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -26,6 +26,9 @@ class Engine(Protocol):
 
     def prompt(self, question: str) -> str:
         """The text that the model is given for a question."""
+
+    def look_ahead(self, images: Iterable[Image.Image]) -> None:
+        """Offer the images that `answer` will be given. They are decoded only if they are asked for."""
 
     def answer(
         self,

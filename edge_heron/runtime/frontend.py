@@ -21,6 +21,8 @@ class Tiles:
 
 
 class Frontend(Protocol):
+    sentencepiece: bool
+
     def tiles(self, image: Image.Image) -> Tiles: ...
 
     def prefix(self, tiles: Tiles, embeddings: Floats) -> list[Segment]:

@@ -1,5 +1,6 @@
 """Greedy decoding of several prompts at once, behind a prefix that the decoder already holds."""
 
+from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -8,6 +9,7 @@ from edge_heron.events import QuestionId
 from edge_heron.runtime.arrays import Floats
 from edge_heron.runtime.decoder import MAX_SEQUENCES, Decoder, Row
 from edge_heron.runtime.sampling import greedy
+from edge_heron_models.errors import EdgeHeronError
 
 MAX_BATCH_TOKENS = 2048  # bounds the KV cache: 1 GB at the 7B shape
 
@@ -48,33 +50,61 @@ def split_batches(requests: dict[QuestionId, Request]) -> list[dict[QuestionId, 
 def generate(
     decoder: Decoder, requests: Sequence[Request], stop_ids: Collection[int], ngram: int
 ) -> Iterator[list[Step]]:
-    """Yield the tokens of each step; while prompts are still being read, an empty list for each chunk."""
-    decoder.fork(len(requests))
-    origin = decoder.position
+    """Yield the tokens of each step; while prompts are still being read, an empty list for each chunk.
+
+    Few answers reach their limit, so the KV cache may be smaller than all the limits together. Should it
+    fill, the last sequence steps out, and reads its text again once another has ended.
+    """
+    for sequence in range(MAX_SEQUENCES):
+        decoder.drop(sequence)
     histories = [list(request.prompt_ids) for request in requests]
-    rows = [
-        Row(token, origin + offset, sequence, offset == len(history) - 1)
-        for sequence, history in enumerate(histories)
-        for offset, token in enumerate(history)
-    ]
-    while rows:
+    waiting, may_enter = deque(range(len(requests))), True
+    read: dict[int, int] = {}  # of each sequence under way, the tokens that the decoder holds
+
+    def cells() -> int:
+        return sum(len(histories[sequence]) for sequence in read)
+
+    while read or waiting:
+        while len(read) > 1 and cells() > decoder.text_cells:
+            waiting.appendleft(read.popitem()[0])
+            decoder.drop(waiting[0])
+        while waiting and (
+            not read or (may_enter and cells() + len(histories[waiting[0]]) <= decoder.text_cells)
+        ):
+            decoder.fork(waiting[0])
+            read[waiting.popleft()] = 0
+        if cells() > decoder.text_cells:
+            raise EdgeHeronError(
+                "an answer has outgrown the memory; lower --max-new-tokens or raise --max-memory"
+            )
+        rows = [
+            Row(token, decoder.position + offset, sequence, offset == len(histories[sequence]) - 1)
+            for sequence, held in read.items()
+            for offset, token in enumerate(histories[sequence][held:], held)
+        ]
         logits: dict[int, Floats] = {}
         for start in range(0, len(rows), decoder.chunk_tokens):
             if start:
                 yield []
             logits |= decoder.step(rows[start : start + decoder.chunk_tokens])
-        rows, steps = [], []
+        steps = []
         for sequence, scores in logits.items():
-            request, history = requests[sequence], histories[sequence]
-            written = len(history) - len(request.prompt_ids)
-            token = greedy(scores, history, ngram) if request.forced is None else request.forced[written]
-            reason: StopReason | None = None
-            if token in stop_ids:
-                reason = "stop"
-            elif written + 1 == request.limit:
-                reason = request.limit_reason
-            else:
-                rows.append(Row(token, origin + len(history), sequence, True))
-            history.append(token)
-            steps.append(Step(sequence, token, reason, scores))
+            read[sequence] = len(histories[sequence])
+            steps.append(_choose(sequence, requests[sequence], histories[sequence], scores, stop_ids, ngram))
+            if steps[-1].stop_reason:
+                del read[sequence]
+                decoder.drop(sequence)
+        may_enter = any(step.stop_reason for step in steps)
         yield steps
+
+
+def _choose(
+    sequence: int, request: Request, history: list[int], logits: Floats, stop_ids: Collection[int], ngram: int
+) -> Step:
+    """Adds the token to `history`."""
+    written = len(history) - len(request.prompt_ids)
+    token = greedy(logits, history, ngram) if request.forced is None else request.forced[written]
+    history.append(token)
+    if token in stop_ids:
+        return Step(sequence, token, "stop", logits)
+    return Step(sequence, token, request.limit_reason if written + 1 == request.limit else None, logits)

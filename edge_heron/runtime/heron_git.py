@@ -11,6 +11,8 @@ from edge_heron_models.heron_git import HeronGitSpec
 
 
 class HeronGitFrontend:
+    sentencepiece = True
+
     def __init__(self, spec: HeronGitSpec, folder: Path) -> None:
         self._spec = spec
         # As bytes, because SentencePiece cannot open a non-ASCII path on Windows.

@@ -22,6 +22,8 @@ def _byte_of_letter() -> dict[str, int]:
 
 
 class Idefics3Frontend:
+    sentencepiece = False
+
     def __init__(self, spec: Idefics3Spec, folder: Path, tiling: bool) -> None:
         self._spec, self._tiling = spec, tiling
         text = (folder / spec.tokenizer_file).read_text(encoding="utf-8")

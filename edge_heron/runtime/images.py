@@ -1,46 +1,75 @@
 """Turning an image file into the RGB picture that a person would see."""
 
 import io
+import struct
 import warnings
-from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, ImageOps
 
-from edge_heron_models.errors import EdgeHeronError, one_line
+from edge_heron.image_files import ImageError
+from edge_heron_models.errors import one_line
 
 MAX_ASPECT_RATIO = 100  # resizing a sliver by its shorter side would take gigabytes
-_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")  # leaves out EPS, which starts Ghostscript
-
-
-def read_image_file(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise EdgeHeronError(f"cannot read the image {path}: {error.strerror}") from None
+MAX_PIXELS = 64_000_000
+MAX_JPEG_PIXELS = 4 * MAX_PIXELS  # a JPEG can be decoded at half its size, which is how a phone's 200 MP fit
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")  # leaves out EPS, which starts Ghostscript
+_HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1")
 
 
 def decode_image(data: bytes, origin: object) -> Image.Image:
     """Decode by content, upright, with transparency over white. Errors name `origin`."""
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # odd EXIF, and large sizes short of Pillow's hard limit
-            image: Image.Image = Image.open(io.BytesIO(data), formats=_FORMATS)
-            if max(image.size) > MAX_ASPECT_RATIO * min(image.size):
-                raise EdgeHeronError(
-                    f"{origin} is {image.width}×{image.height}, thinner than {MAX_ASPECT_RATIO}:1; crop it"
-                )
+            warnings.simplefilter("ignore")  # odd EXIF
+            image = _open(data, origin)
+            _require_limits(image, origin)
             image.load()
             ImageOps.exif_transpose(image, in_place=True)
             return _to_rgb(image)
-    except UnidentifiedImageError:
-        if data.startswith(b"version https://git-lfs"):
-            raise EdgeHeronError(f"{origin} is a Git LFS pointer, not an image; run git lfs pull") from None
-        raise EdgeHeronError(f"{origin} is not an image in a known format ({', '.join(_FORMATS)})") from None
-    except Image.DecompressionBombError:
-        raise EdgeHeronError(f"{origin} has too many pixels to decode safely; scale it down") from None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
-        raise EdgeHeronError(f"{origin} is a damaged image: {one_line(error)}") from None
+    except (
+        OSError,
+        ValueError,
+        SyntaxError,
+        EOFError,
+        RuntimeError,
+        struct.error,
+        Image.DecompressionBombError,
+    ) as error:
+        raise ImageError(f"{origin} is a damaged image: {one_line(error)}") from None
+
+
+def _open(data: bytes, origin: object) -> ImageFile.ImageFile:
+    """Not Image.open, whose limit on pixels is a global setting and refuses a 200 MP photo."""
+    Image.init()
+    for opener, accepts in (Image.OPEN[name] for name in _FORMATS if name in Image.OPEN):
+        if (
+            accepts
+            and accepts(data[:16]) is True
+            and (data[8:12] not in _HEIF_BRANDS or b"avif" in data[8:32])
+        ):
+            return opener(io.BytesIO(data), "")
+    if data[4:8] == b"ftyp" and data[8:12] in _HEIF_BRANDS:
+        try:
+            from pillow_heif import HeifImageFile
+        except ImportError:
+            raise ImageError(f'{origin} is HEIC, which needs an extra: pip install ".[heic]"') from None
+        return HeifImageFile(io.BytesIO(data))  # type: ignore[no-untyped-call]
+    if data.startswith(b"version https://git-lfs"):
+        raise ImageError(f"{origin} is a Git LFS pointer, not an image; run git lfs pull")
+    raise ImageError(f"{origin} is not an image in a known format ({', '.join(_FORMATS)}, HEIC)")
+
+
+def _require_limits(image: ImageFile.ImageFile, origin: object) -> None:
+    """From the header alone."""
+    size, pixels = f"{origin} is {image.width}×{image.height}", image.width * image.height
+    limit = MAX_JPEG_PIXELS if image.format in ("JPEG", "MPO") else MAX_PIXELS
+    if max(image.size) > MAX_ASPECT_RATIO * min(image.size):
+        raise ImageError(f"{size}, thinner than {MAX_ASPECT_RATIO}:1; crop it")
+    if pixels > limit:
+        raise ImageError(f"{size}, too many pixels (the limit is {limit // 10**6} megapixels); scale it down")
+    if pixels > MAX_PIXELS:
+        image.draft(None, (image.width // 2, image.height // 2))
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

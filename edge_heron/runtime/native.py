@@ -3,11 +3,13 @@
 import ctypes
 import functools
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import llama_cpp
 from llama_cpp._ctypes_extensions import load_shared_library
@@ -71,20 +73,48 @@ def _start() -> None:
     llama_cpp.llama_backend_init()
 
 
+class GgufInitParams(ctypes.Structure):
+    _fields_ = (("no_alloc", ctypes.c_bool), ("context", ctypes.c_void_p))
+
+
+_pointer, _size, _text, _index = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p, ctypes.c_int64
+_SIGNATURES: dict[str, dict[str, tuple[Any, ...]]] = {  # the result, then the arguments
+    "ggml": {"ggml_backend_dev_count": (_size,), "ggml_backend_dev_get": (_pointer, _size)},
+    "ggml-base": {
+        "ggml_op_desc": (_text, _pointer),
+        "ggml_get_name": (_text, _pointer),
+        "ggml_nbytes": (_size, _pointer),
+        "ggml_is_contiguous": (ctypes.c_bool, _pointer),
+        "ggml_type_name": (_text, ctypes.c_int),
+        "ggml_backend_tensor_get": (None, _pointer, _pointer, _size, _size),
+        "ggml_backend_tensor_set": (None, _pointer, _pointer, _size, _size),
+        "ggml_backend_dev_name": (_text, _pointer),
+        "ggml_backend_dev_description": (_text, _pointer),
+        "ggml_backend_dev_type": (ctypes.c_int, _pointer),
+        "ggml_backend_dev_memory": (None, _pointer, _pointer, _pointer),
+        "gguf_init_from_file": (_pointer, _text, GgufInitParams),
+        "gguf_free": (None, _pointer),
+        "gguf_get_n_kv": (_index, _pointer),
+        "gguf_get_key": (_text, _pointer, _index),
+        "gguf_get_kv_type": (ctypes.c_int, _pointer, _index),
+        "gguf_get_val_u32": (ctypes.c_uint32, _pointer, _index),
+        "gguf_get_n_tensors": (_index, _pointer),
+        "gguf_get_tensor_type": (ctypes.c_int, _pointer, _index),
+        "gguf_get_tensor_size": (_size, _pointer, _index),
+    },
+}
+
+
 @functools.cache
-def ggml() -> ctypes.CDLL:
+def ggml(name: str = "ggml-base") -> ctypes.CDLL:
     """The few ggml functions that llama-cpp-python does not wrap."""
-    # Beside the libllama in use, which LLAMA_CPP_LIB_PATH may have moved.
-    library: ctypes.CDLL = load_shared_library("ggml-base", Path(llama_cpp.llama_cpp._base_path))
-    pointer, size = ctypes.c_void_p, ctypes.c_size_t
-    for name, result, arguments in (
-        ("ggml_op_desc", ctypes.c_char_p, [pointer]),
-        ("ggml_get_name", ctypes.c_char_p, [pointer]),
-        ("ggml_nbytes", size, [pointer]),
-        ("ggml_is_contiguous", ctypes.c_bool, [pointer]),
-        ("ggml_backend_tensor_get", None, [pointer, pointer, size, size]),
-        ("ggml_backend_tensor_set", None, [pointer, pointer, size, size]),
-    ):
-        function = getattr(library, name)
+    library: ctypes.CDLL
+    if sys.platform == "win32":
+        library = load_shared_library(name, Path(llama_cpp.llama_cpp._base_path))
+    else:
+        # Through libllama, which finds them in the very ggml that it uses: the wheel holds several copies.
+        library = ctypes.CDLL(llama_cpp.llama_cpp._lib._name)
+    for symbol, (result, *arguments) in _SIGNATURES[name].items():
+        function = getattr(library, symbol)
         function.restype, function.argtypes = result, arguments
     return library

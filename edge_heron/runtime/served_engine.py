@@ -3,7 +3,7 @@
 import base64
 import io
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -44,6 +44,9 @@ class ServedEngine:
 
     def prompt(self, question: str) -> str:
         return question
+
+    def look_ahead(self, images: Iterable[Image.Image]) -> None:
+        """No image is sent before its turn."""
 
     def answer(
         self,

@@ -1,6 +1,6 @@
 """xPos for a llama.cpp graph that only knows plain rotary embeddings. See docs/heron-git.md."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import llama_cpp
 import numpy as np
@@ -26,8 +26,15 @@ def query_scales(xpos: XPos, positions: Sequence[int]) -> Floats:
 class XPosHook:
     """Scales the output of every ROPE node, and proves after each decode that it did."""
 
-    def __init__(self, xpos: XPos, layers: int, heads: int, head_size: int) -> None:
-        self._xpos = xpos
+    def __init__(
+        self,
+        xpos: XPos,
+        layers: int,
+        heads: int,
+        head_size: int,
+        others: Callable[[int, bool], bool] | None = None,
+    ) -> None:
+        self._xpos, self._others = xpos, others
         self._layers = layers
         self._row_shape = (heads, head_size)
         self._ggml = ggml()
@@ -52,8 +59,10 @@ class XPosHook:
 
     def _on_node(self, tensor: int, ask: bool, _: object) -> bool:
         try:
+            if self._ggml.ggml_op_desc(tensor) != b"ROPE":
+                return self._others is not None and self._others(tensor, ask)
             if ask:
-                return bool(self._ggml.ggml_op_desc(tensor) == b"ROPE")
+                return True
             if self._call.interrupted or self._error is not None:
                 return False  # abandons the rest of the graph
             self._scale(tensor)

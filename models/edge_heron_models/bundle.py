@@ -1,5 +1,6 @@
 """Opening a bundle: a folder whose files are exactly what its manifest says."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -72,6 +73,8 @@ def _check_files(folder: Path, manifest: Manifest) -> None:
         if size != entry.bytes:
             fault = "is truncated" if size < entry.bytes else "does not match its manifest"
             raise EdgeHeronError(f"{path} {fault} ({size:,} bytes, not {entry.bytes:,}); {_REMEDY}")
-    for name, entry in manifest.files.items():
-        if file_sha256(folder / name) != entry.sha256:
+    with ThreadPoolExecutor() as pool:
+        checksums = list(pool.map(file_sha256, (folder / name for name in manifest.files)))
+    for (name, entry), checksum in zip(manifest.files.items(), checksums, strict=True):
+        if checksum != entry.sha256:
             raise EdgeHeronError(f"{folder / name} does not match its manifest's checksum; {_REMEDY}")

@@ -6,22 +6,22 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Quantization:
     bits_per_weight: float
-    """Rounded up from llama.cpp's mix of tensor types; for estimating disk space."""
+    """Of llama.cpp's mix of tensor types in a 7B model. Small models take a little more."""
     max_mean_kl: float
     """Above this, in nats, a bundle is broken rather than merely lossy."""
 
 
 QUANTIZATIONS = {
-    "f16": Quantization(16.1, 0.002),
-    "q8_0": Quantization(8.6, 0.05),
-    "q6_k": Quantization(6.7, 0.15),
-    "q5_k_m": Quantization(5.9, 0.3),
-    "q5_k_s": Quantization(5.7, 0.3),
-    "q4_k_m": Quantization(5.1, 0.5),
-    "q4_k_s": Quantization(4.8, 0.5),
-    "q4_0": Quantization(4.8, 0.7),
-    "q3_k_m": Quantization(4.2, 1.2),
-    "q2_k": Quantization(3.4, 2.5),
+    "f16": Quantization(16.0, 0.002),
+    "q8_0": Quantization(8.5, 0.05),
+    "q6_k": Quantization(6.6, 0.15),
+    "q5_k_m": Quantization(5.7, 0.3),
+    "q5_k_s": Quantization(5.6, 0.3),
+    "q4_k_m": Quantization(4.9, 0.5),
+    "q4_k_s": Quantization(4.7, 0.5),
+    "q4_0": Quantization(4.6, 0.7),
+    "q3_k_m": Quantization(4.0, 1.2),
+    "q2_k": Quantization(3.1, 2.5),
 }
 
 

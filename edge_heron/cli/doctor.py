@@ -1,0 +1,54 @@
+"""`doctor`."""
+
+from dataclasses import asdict
+
+import click
+
+from edge_heron.cli import options
+from edge_heron.model_choice import Device
+from edge_heron.plaintext import inert_json, inert_line
+
+
+@click.command()
+@options.device
+@options.max_memory
+@options.as_json
+def doctor(device: Device, max_memory: int | None, as_json: bool) -> None:
+    """Show what this device will use, and what fits."""
+    from edge_heron.disk import size_text
+    from edge_heron.doctor import diagnose
+    from edge_heron.runtime.devices import Hardware
+
+    found = diagnose(Hardware(device, max_memory=max_memory))
+    if as_json:
+        click.echo(inert_json(asdict(found), indent=2))
+        return
+    limit = (
+        ""
+        if found.cgroup_room_bytes is None
+        else f"; {size_text(found.cgroup_room_bytes)} left in the cgroup"
+    )
+    versions, absent = found.versions, "not measured"
+    rows = {
+        "Machine": f"{found.machine}, {found.threads} threads, Python {versions['python']}",
+        "Decoder": f"llama-cpp-python {versions['llama-cpp-python']}: {', '.join(found.decoder_devices)}",
+        "Encoder": f"onnxruntime {versions['onnxruntime'] or '-'}: {', '.join(found.encoder_providers)}",
+        "CPU kernels": found.kernels,
+        "Memory": f"{size_text(found.usable_memory_bytes)} {found.memory_source}, "
+        f"of {size_text(found.total_memory_bytes)}{limit}",
+        "Power mode": found.power_mode or absent,
+        "Energy": found.energy_sensor or absent,
+        "Temperature": absent if found.temperature_c is None else f"{found.temperature_c:.0f} °C",
+        "Converter": "installed" if found.can_convert else 'not installed: pip install ".[convert]"',
+        "Data": found.data_directory,
+    }
+    for name, value in rows.items():
+        click.echo(inert_line(f"{name:<13}{value}"))
+    click.echo("\nHeron-GIT 7B needs at least (estimated):")
+    for fit in found.heron_git_7b:
+        state = (
+            "does not fit" if not fit.fits else "fits, images encoded first" if fit.takes_turns else "fits"
+        )
+        click.echo(f"  {fit.quant:<8}{size_text(fit.least_bytes):>9}  {state}")
+    for warning in found.warnings:
+        click.echo(f"\nWarning: {inert_line(warning)}")

@@ -1,0 +1,60 @@
+"""Finding and reading an image file, without decoding it."""
+
+import os
+import stat
+import unicodedata
+from pathlib import Path
+
+from edge_heron_models.errors import EdgeHeronError
+
+MAX_IMAGE_BYTES = 200_000_000
+
+
+class ImageError(EdgeHeronError):
+    """This image cannot be used; others may be."""
+
+
+def locate(folder: Path, name: str) -> Path:
+    """A table and its files may differ where macOS decomposes ブ, or where Windows ignores case."""
+    place = folder
+    for part in Path(name).parts:
+        if not os.path.lexists(place / part) and os.path.isdir(place):  # noqa: PTH112 (which never raises)
+            siblings = [entry.name for entry in place.iterdir()]
+            for fold in (_composed, lambda text: _composed(text).casefold()):
+                if len(alike := [entry for entry in siblings if fold(entry) == fold(part)]) == 1:
+                    part = alike[0]
+                    break
+        place /= part
+    return place
+
+
+def read_image_file(path: Path, within: Path | None = None) -> bytes:
+    """With `within`, no link may lead out of that folder: a served model would be sent what it points at."""
+    try:
+        if within is not None and not _inside(path, within):
+            raise ImageError(
+                f"the image {path} is a link that leaves the benchmark's folder; copy the file in"
+            )
+        status = path.stat()
+        if within is not None and not stat.S_ISREG(status.st_mode):
+            raise ImageError(f"the image {path} is not a file")
+        with path.open("rb") as file:
+            data = (
+                b"" if status.st_size > MAX_IMAGE_BYTES else file.read(status.st_size or MAX_IMAGE_BYTES + 1)
+            )
+    except OSError as error:
+        raise ImageError(f"cannot read the image {path}: {error.strerror}") from None
+    if max(status.st_size, len(data)) > MAX_IMAGE_BYTES:
+        raise ImageError(f"the image {path} is larger than {MAX_IMAGE_BYTES // 10**6} MB; scale it down")
+    return data
+
+
+def _inside(path: Path, folder: Path) -> bool:
+    real, root = (Path(os.path.realpath(place)) for place in (path, folder))
+    # In the hub's cache, every file of a snapshot is a link into its repository's blobs.
+    blobs = [parent.parent / "blobs" for parent in root.parents if parent.name == "snapshots"]
+    return any(real.is_relative_to(place) for place in (root, *blobs))
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)

@@ -1,0 +1,125 @@
+"""Choosing settings that fit the memory, before anything is loaded."""
+
+from dataclasses import dataclass, replace
+
+from edge_heron.device.memory import available_bytes, cgroup_room_bytes, resident_bytes
+from edge_heron.disk import size_text
+from edge_heron.runtime.devices import Hardware, processors, require_device
+from edge_heron.runtime.generation import MAX_BATCH_TOKENS
+from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.precisions import QUANTIZATIONS
+
+_CELL_STEP = 256  # llama.cpp rounds a context up to this
+# Measured at the 7B shape: llama.cpp's work buffers, the decoded image and the logits.
+_WORKING_BYTES = 130_000_000
+_ENCODER_WORKING_BYTES = 200_000_000
+_ENCODER_LOADING_FACTOR = 1.75  # for a moment, before the decoder is there
+_GPU_CONTEXT_BYTES = 400_000_000  # not measured
+
+
+class TooLargeError(EdgeHeronError):
+    """No settings make this model fit."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    decoder_bytes: int
+    encoder_bytes: int
+    cell_bytes: int
+    image_cells: int
+    answer_cells: int
+    """The longest prompt with its longest answer."""
+    separable: bool = True
+    """Whether the encoder can be freed before the decoder loads."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    take_turns: bool
+    """Images are encoded first, and the encoder is freed before the decoder loads."""
+    max_cells: int
+    """The most tokens that the KV cache may hold."""
+    peak_bytes: int
+
+
+@dataclass(frozen=True)
+class Allowance:
+    total_bytes: int
+    used_bytes: int
+    """What is spoken for before any weights."""
+    source: str
+
+
+def allowance(hardware: Hardware) -> Allowance:
+    """`max_memory` is believed, up to a hard limit: a system may count less as free than it can give."""
+    on_gpu = require_device(hardware)
+    overhead = _GPU_CONTEXT_BYTES if on_gpu else 0
+    if on_gpu and (discrete := sum(p.free_bytes for p in processors() if p.own_memory)):
+        total, used, source = discrete, overhead, "free on the GPU"
+        limit: int | None = discrete
+    else:
+        resident, room = resident_bytes(), cgroup_room_bytes()
+        total, used, source = resident + available_bytes(), resident + overhead, "free"
+        limit = None if room is None else resident + room
+    if hardware.max_memory is not None and (limit is None or hardware.max_memory <= limit):
+        total, source = hardware.max_memory, "allowed by --max-memory"
+    return Allowance(total, used, source)
+
+
+def fit(needs: Needs, allowed: Allowance) -> Plan | None:
+    """The fastest plan that fits, if any does."""
+    for take_turns in (False, True) if needs.separable else (False,):
+        fixed = _fixed_bytes(needs, allowed, take_turns)
+        cells = (allowed.total_bytes - fixed) // needs.cell_bytes // _CELL_STEP * _CELL_STEP
+        roomy = _rounded(needs.image_cells + max(MAX_BATCH_TOKENS, needs.answer_cells))
+        # Taking turns costs no speed and a small cache can, so the encoder gives way first.
+        enough = (
+            roomy if needs.separable and not take_turns else _rounded(needs.image_cells + needs.answer_cells)
+        )
+        peak = max(fixed + min(cells, roomy) * needs.cell_bytes, _loading_bytes(needs, allowed))
+        if cells >= enough and peak <= allowed.total_bytes:
+            return Plan(take_turns, cells, peak)
+    return None
+
+
+def least_bytes(needs: Needs, allowed: Allowance) -> int:
+    cache = _rounded(needs.image_cells + needs.answer_cells) * needs.cell_bytes
+    return max(_fixed_bytes(needs, allowed, needs.separable) + cache, _loading_bytes(needs, allowed))
+
+
+def plan_memory(label: str, needs: Needs, quant: str | None, hardware: Hardware) -> Plan:
+    allowed = allowance(hardware)
+    if plan := fit(needs, allowed):
+        return plan
+    remedy = "use a smaller model or quantization" if quant is None else "no quantization of it would fit"
+    for name in QUANTIZATIONS if quant in QUANTIZATIONS else ():
+        ratio = QUANTIZATIONS[name].bits_per_weight / QUANTIZATIONS[str(quant)].bits_per_weight
+        if fit(replace(needs, decoder_bytes=round(needs.decoder_bytes * ratio)), allowed):
+            remedy = f"convert it with --quant {name}, which would fit"
+            break
+    override = "; or free some, or pass --max-memory to try anyway" if allowed.source == "free" else ""
+    raise TooLargeError(
+        f"{label} needs {size_text(least_bytes(needs, allowed))} of memory, and "
+        f"{size_text(allowed.total_bytes)} is {allowed.source}; {remedy}{override}"
+    )
+
+
+def _encoder_bytes(needs: Needs) -> int:
+    return needs.encoder_bytes + min(_ENCODER_WORKING_BYTES, needs.encoder_bytes)
+
+
+def _loading_bytes(needs: Needs, allowed: Allowance) -> int:
+    return allowed.used_bytes + round(needs.encoder_bytes * _ENCODER_LOADING_FACTOR)
+
+
+def _fixed_bytes(needs: Needs, allowed: Allowance, take_turns: bool) -> int:
+    return (
+        allowed.used_bytes
+        + needs.decoder_bytes
+        + _WORKING_BYTES
+        + (0 if take_turns else _encoder_bytes(needs))
+    )
+
+
+def _rounded(cells: int) -> int:
+    return -(-cells // _CELL_STEP) * _CELL_STEP

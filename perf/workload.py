@@ -1,0 +1,55 @@
+"""The questions and answer lengths of perf.heron_7b. As a program, `edge-heron run` held to those lengths."""
+
+import math
+import random
+import sys
+from dataclasses import replace
+from statistics import NormalDist
+from unittest.mock import patch
+
+from edge_heron.answers import Decoding
+from edge_heron.benchmarks.benchmark import Question, by_image
+from edge_heron.benchmarks.load import load_benchmark
+from edge_heron.events import QuestionId
+
+# A log-normal with Heron-GIT's median of 23 tokens on Heron-Bench, cut at its longest, has its mean of 42.
+_MEDIAN, _SIGMA, _LONGEST = 23, 1.2, 219
+_EOS = 3
+
+
+def first_questions(bench: str, images: int = 2) -> list[Question]:
+    groups = list(by_image(load_benchmark(bench).questions).values())
+    return [question for group in groups[:images] for question in group]
+
+
+def answer_lengths(questions: list[Question]) -> dict[QuestionId, int]:
+    """One from each equal slice of the distribution, dealt by seed: ten plain draws would stray."""
+    spread = NormalDist(math.log(_MEDIAN), _SIGMA)
+    lengths = [round(math.exp(spread.inv_cdf((i + 0.5) / len(questions)))) for i in range(len(questions))]
+    random.Random(0).shuffle(lengths)
+    return {question.id: min(length, _LONGEST) for question, length in zip(questions, lengths, strict=True)}
+
+
+def answer_tokens(length: int) -> list[int]:
+    """Random weights would never stop by themselves."""
+    return [*random.Random(length).choices(range(1000, 60000), k=length - 1), _EOS]
+
+
+def main(bundle: str, bench: str, *options: str) -> None:
+    from edge_heron.cli.main import cli
+    from edge_heron.runtime.generation import Request
+    from edge_heron.runtime.requests import Room
+
+    questions = first_questions(bench)
+    lengths, plan = iter(answer_lengths(questions).values()), Room.plan
+
+    def planned(room: Room, prompt_ids: list[int], decoding: Decoding) -> Request:
+        # The limit stays the model's own: the runtime must not know how long an answer will be.
+        return replace(plan(room, prompt_ids, decoding), forced=answer_tokens(next(lengths)))
+
+    with patch.object(Room, "plan", planned):
+        cli(["run", "--model", bundle, "--bench", bench, "--limit", str(len(questions)), *options])
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,116 @@
+"""The AVX2 kernels, against llama.cpp's own and against exact arithmetic."""
+
+import ctypes
+from contextlib import closing
+
+import gguf
+import numpy as np
+import pytest
+
+from edge_heron.runtime import kernels
+from edge_heron.runtime.native import ggml
+from tests.support.cli import export, invoke
+
+POINTER, SIZE, COUNT = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int64
+KINDS = [gguf.GGMLQuantizationType[name] for name in kernels.TENSOR_TYPES]
+
+
+@pytest.fixture(autouse=True)
+def available():
+    if obstacle := kernels.why_unavailable():
+        assert "compiler failed" not in obstacle
+        pytest.skip(obstacle)
+
+
+class Parameters(ctypes.Structure):
+    _fields_ = (("size", SIZE), ("buffer", POINTER), ("no_alloc", ctypes.c_bool))
+
+
+def call(name, *arguments):
+    function = ctypes.CDLL(ggml()._name)[name]
+    function.restype = POINTER
+    return POINTER(function(*arguments))
+
+
+def multiply(kind, weights, tokens, ours, threads=2):
+    """`weights` are raw blocks, a row each; `tokens` is [tokens, width]."""
+    context = call("ggml_init", Parameters(64 << 20, None, False))
+    tensors = []
+    for data, code in ((weights, int(kind)), (tokens, 0)):
+        tensors.append(call("ggml_new_tensor_2d", context, code, COUNT(tokens.shape[1]), COUNT(len(data))))
+        ctypes.memmove(call("ggml_get_data", tensors[-1]), data.ctypes.data, data.nbytes)
+    node, graph = call("ggml_mul_mat", context, *tensors), call("ggml_new_graph", context)
+    call("ggml_build_forward_expand", graph, node)
+    with closing(kernels.Kernels(None)) as own:
+        if ours:
+            own.callback(node.value, True, own.state)
+        taken = ggml().ggml_op_desc(node) != b"MUL_MAT"
+        call("ggml_graph_compute_with_ctx", context, graph, threads)
+    result = np.empty((len(tokens), len(weights)), np.float32)
+    ctypes.memmove(result.ctypes.data, call("ggml_get_data", node), result.nbytes)
+    call("ggml_free", context)
+    assert taken == (ours and len(weights) % 16 == 0)
+    return result
+
+
+def random_weights(kind, rows, blocks, fill=None):
+    chance, size = np.random.default_rng(rows), gguf.GGML_QUANT_SIZES[kind][1]
+    raw = chance.integers(0, 256, (rows, blocks, size), np.uint8)
+    if fill is not None:
+        raw[:] = fill
+    scales = slice(size - 2, size) if kind.name == "Q6_K" else slice(0, 4)
+    raw[..., scales] = (
+        chance.uniform(-1e-3, 1e-3, (rows, blocks, 2))[..., : 1 + (scales.start == 0)]
+        .astype(np.float16)
+        .view(np.uint8)
+    )
+    return raw.reshape(rows, -1)
+
+
+@pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
+@pytest.mark.parametrize(
+    ("rows", "blocks", "count", "threads"), [(16, 1, 1, 1), (80, 3, 7, 2), (48, 43, 130, 5), (24, 2, 3, 2)]
+)
+def test_products_are_llama_cpps_up_to_the_order_of_float_sums(kind, rows, blocks, count, threads):
+    weights = random_weights(kind, rows, blocks)
+    tokens = np.random.default_rng(1).standard_normal((count, 256 * blocks), np.float32)
+    tokens[0, :256] *= count == 1  # a block of zeros
+    ours, theirs = (multiply(kind, weights, tokens, own, threads) for own in (True, False))
+    np.testing.assert_allclose(ours, theirs, atol=2e-5 * np.abs(theirs).max())
+
+
+@pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
+def test_the_largest_weights_and_activations_do_not_overflow(kind):
+    weights, tokens = random_weights(kind, 16, 2, fill=255), np.float32([[1], [-1]]).repeat(512, 1)
+    exact = tokens.astype(np.float64) @ gguf.dequantize(weights, kind).T
+    np.testing.assert_allclose(multiply(kind, weights, tokens, True), exact, atol=1e-5 * np.abs(exact).max())
+
+
+def test_a_tokens_result_depends_on_neither_its_batch_nor_the_threads():
+    weights, tokens = (
+        random_weights(KINDS[0], 64, 4),
+        np.random.default_rng(2).standard_normal((7, 1024), np.float32),
+    )
+    alone = [multiply(KINDS[0], weights, tokens[i : i + 1], True, threads=1)[0] for i in range(7)]
+    assert np.array_equal(multiply(KINDS[0], weights, tokens, True, threads=3), alone)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_value_that_is_not_finite_is_not_hidden(bad):
+    tokens = np.ones((1, 256), np.float32)
+    tokens[0, 3] = bad
+    assert not np.isfinite(multiply(KINDS[0], random_weights(KINDS[0], 16, 1), tokens, True)).any()
+
+
+def test_a_run_records_its_kernels_and_needs_no_compiler(toy_bundle, bench, tmp_path, monkeypatch):
+    run = ("run", "--model", toy_bundle, "--bench", bench, "--limit", 1, "--max-new-tokens", 1, "--name", "a")
+    invoke(*run)
+    monkeypatch.setattr(kernels, "_load", kernels._load.__wrapped__)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("CC", str(tmp_path / "no-such-compiler"))
+    invoke(*run, "--db", tmp_path / "plain.db")
+    used = [
+        export("a", *db)[0]["metadata"]["backend"]["kernels"] for db in ((), ("--db", tmp_path / "plain.db"))
+    ]
+    assert used == ["avx2", "llama.cpp"]
+    assert "cannot be built" in invoke("doctor").stdout
