@@ -18,8 +18,8 @@ from edge_heron_models.errors import EdgeHeronError, OfflineError
 from edge_heron_models.precisions import DEFAULT_VISION
 
 if TYPE_CHECKING:
+    from edge_heron.reports.leaderboard import RunReport
     from edge_heron.runner import RunSummary
-    from edge_heron.scores import RunReport
     from edge_heron.sync.options import SyncSummary
     from edge_heron_models.manifest import Manifest
 
@@ -34,6 +34,7 @@ def convert(
     vision: str = DEFAULT_VISION,
     force: bool = False,
     check: bool = True,
+    calibrate: str | Path | None = None,
     on_event: Listener = ignore,
     confirm: Confirm | None = None,
 ) -> "Manifest":
@@ -42,7 +43,11 @@ def convert(
     from edge_heron_convert.convert import ConvertOptions, convert
 
     return convert(
-        source, Path(out).expanduser(), ConvertOptions(quant, vision, force, check), on_event, confirm
+        source,
+        Path(out).expanduser(),
+        ConvertOptions(quant, vision, force, check, calibrate),
+        on_event,
+        confirm,
     )
 
 
@@ -58,7 +63,7 @@ def ask(
 ) -> Answer:
     """Answer one question. The text streams to `on_event`, and nothing is cached."""
     from edge_heron.asking import ask_one
-    from edge_heron.image_files import read_image_file
+    from edge_heron.files.images import read_image_file
     from edge_heron.model_names import open_engine
     from edge_heron.runtime.images import decode_image
 
@@ -73,6 +78,7 @@ def run(
     bench: str | Path = DEFAULT_BENCHMARK,
     *,
     db: str | Path | None = None,
+    images: str | Path | None = None,
     max_new_tokens: int | None = None,
     no_repeat_ngram: int = 0,
     on_event: Listener = ignore,
@@ -86,7 +92,7 @@ def run(
     from edge_heron.store.database import open_store
 
     chosen = RunOptions(decoding=Decoding(max_new_tokens, no_repeat_ngram), **options)
-    benchmark = load_benchmark(bench, on_event)
+    benchmark = load_benchmark(bench, on_event, Path(images).expanduser() if images else True)
     # The cache first: a fault in it should show before a conversion that takes ten minutes.
     with open_store(_cache(db)) as store, closing(open_engine(_model(model), on_event, confirm)) as engine:
         return run_benchmark(store, engine, benchmark, chosen, on_event)
@@ -104,7 +110,7 @@ def sync(*, db: str | Path | None = None, on_event: Listener = ignore, **options
 
 def report(*, db: str | Path | None = None) -> "list[RunReport]":
     """One entry for each run and judge."""
-    from edge_heron.scores import report
+    from edge_heron.reports.leaderboard import report
     from edge_heron.store.database import open_store
 
     with open_store(_cache(db), create=False) as store:

@@ -72,6 +72,23 @@ def staged_folder(target: Path) -> Iterator[Path]:
                 lock.unlink()
 
 
+def write_whole(path: Path, text: str) -> None:
+    """The old file stands until the new one is complete."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        error.filename = str(path)
+        raise
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
 def _flush(folder: Path) -> None:
     """Without this, a power cut could leave the new name on files with no contents."""
     for path in folder.iterdir():

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from edge_heron.events import Listener, Notice, ignore
-from edge_heron.judge.judges import IMPORTED_ENDPOINT, Judge
+from edge_heron.judge.judges import IMPORTED_ENDPOINT, Judge, judge_labels
 from edge_heron.store import runs
 from edge_heron.store.database import Store
 from edge_heron.store.questions import load_questions
@@ -70,9 +70,7 @@ def export_reviews(
 def _choose_judge(run: str, judges: list[Judge], wanted: str | None) -> Judge:
     if not judges:
         raise EdgeHeronError(f"the run {run!r} has no verdicts yet; run edge-heron sync")
-    names = [judge.name for judge in judges]
-    # Two endpoints can serve one model name; the start of the judge's key tells them apart.
-    labels = {j: j.name if names.count(j.name) == 1 else f"{j.name}@{j.key[:6]}" for j in judges}
+    labels = judge_labels(judges)
     matches = [judge for judge in judges if wanted in (None, judge.name, labels[judge])]
     if len(matches) != 1:
         choices = ", ".join(f"{labels[judge]} ({judge.endpoint})" for judge in judges)

@@ -1,12 +1,16 @@
 """Taking in answers and verdicts that were made elsewhere, in Heron-Bench's file formats."""
 
 import json
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
-from edge_heron.benchmarks.benchmark import Benchmark, Question
+from edge_heron.answer_files import answer_column
+from edge_heron.benchmarks.benchmark import COCO_PREFIX, Benchmark, Question
+from edge_heron.benchmarks.layouts import JAPANESE_COLUMNS
 from edge_heron.events import Listener, Notice, QuestionId, ignore
-from edge_heron.jsonl import Row, read_by_id
+from edge_heron.files.row import Row, column_name
+from edge_heron.files.tables import read_by_id
 from edge_heron.judge.judges import Judge, imported_judge
 from edge_heron.judge.marks import read_marks, valid_marks
 from edge_heron.judge.prompt import prompt_key
@@ -41,13 +45,16 @@ def read_import(
 ) -> Import:
     run = Run(name, benchmark.key, benchmark.name, runs.IMPORTED, {"source": path.name}, {})
     questions = {question.id: question for question in benchmark.questions}
-    answers, strangers = {}, []
-    for key, row in read_by_id(path).items():
+    rows, answers, strangers = read_by_id(path), {}, []
+    for key, row in rows.items():
         if key not in questions:
             raise row.error(f"question_id {key} is not in the benchmark {benchmark.name}")
-        answers[key] = _read_answer(row, questions[key])
-        prompt = row.values.get("prompt")
-        if isinstance(prompt, str) and prompt and questions[key].text.strip() not in prompt:
+    column = answer_column(rows, benchmark)
+    for key, row in rows.items():
+        answers[key] = _read_answer(row, questions[key], column)
+        prompt = row.columns.get("prompt", row.columns.get("input_text"))
+        wordings = (questions[key].text, benchmark.english.get(key, questions[key].text))
+        if isinstance(prompt, str) and prompt and not any(text.strip() in prompt for text in wordings):
             strangers.append(row.place)
     if strangers:
         on_event(
@@ -109,21 +116,38 @@ def _conflict(store: Store, new: Import) -> str | None:
     return None
 
 
-def _read_answer(row: Row, question: Question) -> StoredAnswer:
-    image = row.values.get("images", row.values.get("image"))
-    if isinstance(image, str) and image and PureWindowsPath(image).stem != Path(question.image).stem:
+def _read_answer(row: Row, question: Question, column: str) -> StoredAnswer:
+    image = row.columns.get("images", row.columns.get("image"))
+    if isinstance(image, str) and image and _stem(image) != _stem(question.image):
         raise row.error(f"this answer is about {image}, but question {question.id} is about {question.image}")
-    text, values = row.text("text", may_be_blank=True), row.values | {"question_id": question.id}
-    if text == question.text and "answer" in values:
-        raise row.error('"text" holds the question; put the answer there')
+    # What `export` gives back has the answer in "text", and nothing that could be taken for it.
+    rivals = ("text", *JAPANESE_COLUMNS, *(() if column == "text" else ("answer", "prompt")))
+    text = row.text(column, may_be_blank=True)
+    values = {
+        name: value for name, value in row.values.items() if column_name(name) not in (*rivals, "question_id")
+    }
+    values = {
+        "question_id": question.id,
+        **values,
+        **({} if column == "text" else {"prompt": question.text}),
+        "text": text,
+    }
     return StoredAnswer(content_key(runs.IMPORTED, values), text, {"row": values})
+
+
+def _stem(image: str) -> str:
+    return unicodedata.normalize("NFC", PureWindowsPath(image).stem).removeprefix(COCO_PREFIX).casefold()
 
 
 def _read_review(row: Row, question: Question) -> Verdict:
     category = row.optional_text("category")
-    if category is not None and category != question.category:
+    if not question.reference:
+        raise row.error(
+            f"question {question.id} has no reference in the benchmark for these marks to be against"
+        )
+    if category is not None and category.removeprefix("llava_bench_") != question.category:
         raise row.error(f"the category is {category!r}, but question {question.id} is {question.category!r}")
-    content, pair = row.optional_text("content"), row.values.get("tuple")
+    content, pair = row.optional_text("content"), row.columns.get("tuple")
     if content is None and pair is None:
         raise row.error('a review needs "tuple" or "content"')
     if pair is not None and not (isinstance(pair, list) and len(pair) == 2):

@@ -20,12 +20,13 @@ from edge_heron.events import (
     Failed,
     Listener,
     Looking,
+    Notice,
     Progress,
     QuestionId,
     Started,
     ignore,
 )
-from edge_heron.image_files import ImageError
+from edge_heron.files.images import ImageError
 from edge_heron.runtime.engine import Engine
 from edge_heron.runtime.images import decode_image
 from edge_heron.store import runs
@@ -77,6 +78,7 @@ class _Runner:
         self._store, self._engine, self._benchmark = store, engine, benchmark
         self._options, self._listener = options, on_event
         self._meter, self._sitting = Meter(), secrets.token_hex(8)
+        self._seen_in_calibration: set[str] = set()
         number, count = options.shard
         self._groups = dict(list(by_image(benchmark.questions).items())[number - 1 :: count])
         self._chosen = {q.id for q in benchmark.questions[: options.limit] if q.image in self._groups}
@@ -94,6 +96,10 @@ class _Runner:
         self._summary = RunSummary(name, len(self._chosen), cached=len(done))
         chosen = tuple(q.id for q in self._benchmark.questions if q.id in self._chosen)
         self._on_event(Started(name, chosen, frozenset(done)))
+        if seen := len(self._seen_in_calibration):
+            self._on_event(
+                Notice(f"Warning: this model was calibrated on {seen} of these images, which may flatter it")
+            )
         work = {
             image: wanted
             for image, questions in self._groups.items()
@@ -122,6 +128,8 @@ class _Runner:
     def _keys(self, image: bytes, questions: list[Question]) -> dict[QuestionId, str]:
         model, settings = self._engine.identity.fingerprint, self._options.decoding.settings()
         digest = hashlib.sha256(image).hexdigest()
+        if digest in self._engine.identity.calibration_images:
+            self._seen_in_calibration.add(digest)
         return {q.id: content_key(model, digest, self._engine.prompt(q.text), settings) for q in questions}
 
     def _claim_name(self) -> str:

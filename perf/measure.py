@@ -1,7 +1,9 @@
 """Time and peak memory of a command."""
 
+import os
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +15,7 @@ import psutil
 class Cost:
     seconds: float
     peak_rss_gb: float
-    """The process and its children together, mapped files included, sampled 20 times a second."""
+    """The kernel's high-water mark, with mapped files; or more, if the process and its children were."""
 
 
 def measure(*arguments: object) -> Cost:
@@ -21,16 +23,22 @@ def measure(*arguments: object) -> Cost:
 
 
 def measure_module(module: str, *arguments: object) -> Cost:
-    start, peak = time.perf_counter(), 0
+    start, sums, ended = time.perf_counter(), [0], threading.Event()
     process = subprocess.Popen([sys.executable, "-m", module, *map(str, arguments)], stdout=sys.stderr)
     root = psutil.Process(process.pid)
-    while process.poll() is None:
-        with suppress(psutil.Error):  # a child ended between the two calls
-            family = [root, *root.children(recursive=True)]
-            # Between fork and exec, a child repeats its parent's pages.
-            own = [member for member in family if member is root or member.cmdline() != root.cmdline()]
-            peak = max(peak, sum(member.memory_info().rss for member in own))
-        time.sleep(0.05)
+
+    def sample() -> None:
+        while not ended.wait(2):  # seldom, since each look takes a core from threads that spin on each other
+            with suppress(psutil.Error):  # a child ended between the two calls
+                # Between fork and exec, a child repeats its parent's pages.
+                children = [child for child in root.children(True) if child.cmdline() != root.cmdline()]
+                sums.append(sum(member.memory_info().rss for member in (root, *children)))
+
+    threading.Thread(target=sample, daemon=True).start()
+    _, status, usage = os.wait4(process.pid, 0)
+    ended.set()
+    process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise SystemExit(f"{module} {arguments[0]} ended with status {process.returncode}")
+    peak = max(*sums, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
     return Cost(round(time.perf_counter() - start, 1), round(peak / 1e9, 2))

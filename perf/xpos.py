@@ -15,7 +15,7 @@ from edge_heron.runtime.stopwatch import Stopwatch
 from edge_heron_models.bundle import open_bundle
 from edge_heron_models.manifest import DECODER_FILE
 
-ROUNDS, PREFIX, STEPS = 5, 128, 10
+ROUNDS, PREFIX, STEPS = 8, 64, 6
 
 
 def main(folder: Path) -> None:
@@ -24,7 +24,10 @@ def main(folder: Path) -> None:
         closing(Decoder(path, xpos, Hardware())) as scaled,
         closing(Decoder(path, None, Hardware())) as plain,
     ):
-        rounds = [(timed(scaled), timed(plain)) for _ in range(ROUNDS)]
+        rounds = []
+        for number in range(ROUNDS):  # each goes first half the time
+            times = {decoder: timed(decoder) for decoder in (scaled, plain)[:: -1 if number % 2 else 1]}
+            rounds.append((times[scaled], times[plain]))
     ratios = {
         name: round(median(first[index] / second[index] for first, second in rounds), 3)
         for index, name in enumerate(("prefill_ratio", "decode_ratio"))
@@ -38,7 +41,7 @@ def timed(decoder: Decoder) -> tuple[float, float]:
     decoder.fork(0)
     with stepping.running():
         for step in range(STEPS):
-            decoder.step([Row(step, PREFIX + step, 0, True)])
+            decoder.read([Row(step, PREFIX + step, 0, True)])
     return reading.ms, stepping.ms
 
 

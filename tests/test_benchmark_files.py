@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge_heron.benchmarks.load import load_benchmark
-from edge_heron.jsonl import question_id, read_by_id
+from edge_heron.files.tables import question_id, read_by_id
 from edge_heron_models.errors import EdgeHeronError
 from tests.support.data import read_rows, write_rows
 

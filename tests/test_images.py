@@ -1,7 +1,10 @@
 import io
+import sys
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 from edge_heron.runtime.images import decode_image
@@ -58,3 +61,51 @@ def test_images_as_people_save_them_get_the_same_description(mini):
             assert path.name in refusal(*ask, path, question)
         else:
             assert invoke(*ask, path, question).stdout == expected, path.name
+
+
+def test_read_naively_the_rotated_and_the_transparent_image_would_be_described_wrongly(mini, tmp_path):
+    ask, question = ("ask", "--model", mini("f16")), "この画像について詳しく説明してください。"
+    for name in ("phone-rotated.JPG", "transparent.png"):
+        naive = Image.open(shared(f"odd-images/{name}")).convert("RGB")
+        Image.frombytes("RGB", naive.size, naive.tobytes()).save(tmp_path / "naive.png")
+        assert (
+            invoke(*ask, tmp_path / "naive.png", question).stdout
+            != invoke(*ask, shared(f"odd-images/{name}"), question).stdout
+        )
+
+
+def test_heic_is_read_or_the_extra_is_named(monkeypatch):
+    pillow_heif, data = pytest.importorskip("pillow_heif"), io.BytesIO()
+    pillow_heif.from_pillow(Image.new("RGB", (64, 32), (200, 30, 30))).save(data)
+    image = decode_image(data.getvalue(), "x")
+    assert (image.size, image.getpixel((9, 9))) == ((64, 32), pytest.approx((200, 30, 30), abs=6))
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    with pytest.raises(EdgeHeronError, match=r"photo is HEIC.*\[heic\]"):
+        decode_image(data.getvalue(), "photo")
+
+
+def test_a_200_megapixel_photo_is_decoded_at_half_size():
+    assert decode_image(saved(Image.new("L", (16320, 12240)), "JPEG"), "x").size == (8160, 6120)
+
+
+def test_too_many_pixels_are_refused_from_the_header():
+    with pytest.raises(EdgeHeronError, match="9000×9000, too many pixels"):
+        decode_image(saved(Image.new("1", (9000, 9000)))[:100], "x")
+
+
+def test_a_huge_file_is_refused_unread(toy_bundle, tmp_path):
+    with (tmp_path / "film.jpg").open("wb") as file:
+        file.truncate(10**10)
+    assert "larger than 200 MB" in refusal("ask", "--model", toy_bundle, tmp_path / "film.jpg", "What?")
+
+
+@given(
+    st.sampled_from(["PNG", "JPEG", "GIF", "WEBP", "TIFF", "BMP"]), st.integers(0, 200), st.binary(max_size=4)
+)
+def test_a_damaged_file_gives_a_picture_or_a_named_error(kind, place, junk):
+    data = saved(toys.picture(0, (24, 16)), kind)
+    try:
+        outcome = decode_image(data[:place] + junk + data[place + 2 :], "photo").mode
+    except EdgeHeronError as error:
+        outcome = str(error).split()[0]
+    assert outcome in ("RGB", "photo")

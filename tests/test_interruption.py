@@ -4,6 +4,7 @@ import os
 import random
 import signal
 
+import llama_cpp
 import pytest
 
 from edge_heron.runtime.xpos import XPosHook
@@ -13,18 +14,18 @@ from tests.support.cli import export, invoke, report, spawn
 # includes those in the middle of a transaction.
 KILL_AT = """
 import itertools, os, sqlite3
-from edge_heron.runtime.xpos import XPosHook
+import llama_cpp
 moments = itertools.count()
 def moment(*_):
     if next(moments) == {n}:
         os.kill(os.getpid(), 9)
-connect, finish = sqlite3.connect, XPosHook.finish
+connect, decode = sqlite3.connect, llama_cpp.llama_decode
 def traced(*arguments, **options):
     connection = connect(*arguments, **options)
     connection.set_trace_callback(moment)
     return connection
 sqlite3.connect = traced
-XPosHook.finish = lambda self: moment() or finish(self)
+llama_cpp.llama_decode = lambda *given: moment() or decode(*given)
 import atexit; atexit.register(lambda: print(next(moments)))
 """
 
@@ -66,6 +67,7 @@ def test_a_run_grown_one_question_at_a_time_equals_an_unbroken_one(command, tmp_
 def test_ctrl_c_inside_llama_cpp_stops_at_once_and_caches_no_half_answer(
     command, monkeypatch, tmp_path, at_node, kept
 ):
+    monkeypatch.setenv("EDGE_HERON_KERNELS", "0")  # so that Python runs inside the graph
     scale, nodes = XPosHook._scale, []
 
     def interrupting(self, tensor):
@@ -85,3 +87,19 @@ def test_ctrl_c_inside_llama_cpp_stops_at_once_and_caches_no_half_answer(
     assert len(nodes) == at_node
     invoke(*command, "--db", tmp_path / "unbroken.db")
     assert tokens() == tokens("--db", tmp_path / "unbroken.db")[:kept]
+
+
+def test_ctrl_c_stops_before_the_next_chunk_with_any_kernels(command, monkeypatch):
+    decode, calls = llama_cpp.llama_decode, []
+
+    def interrupting(*arguments):
+        calls.append(os.kill(os.getpid(), signal.SIGINT))
+        return decode(*arguments)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    monkeypatch.setattr(llama_cpp, "llama_decode", interrupting)
+    try:
+        invoke(*command, status=130)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert (len(calls), report()[0]["answered"]) == (1, 0)

@@ -8,7 +8,12 @@ import numpy as np
 import pytest
 
 from edge_heron.runtime import kernels
+from edge_heron.runtime.decoder import Decoder, Row
+from edge_heron.runtime.devices import Hardware
 from edge_heron.runtime.native import ggml
+from edge_heron_models.bundle import open_bundle
+from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.spec import XPos
 from tests.support.cli import export, invoke
 
 POINTER, SIZE, COUNT = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int64
@@ -41,7 +46,7 @@ def multiply(kind, weights, tokens, ours, threads=2):
         ctypes.memmove(call("ggml_get_data", tensors[-1]), data.ctypes.data, data.nbytes)
     node, graph = call("ggml_mul_mat", context, *tensors), call("ggml_new_graph", context)
     call("ggml_build_forward_expand", graph, node)
-    with closing(kernels.Kernels(None)) as own:
+    with closing(kernels.Kernels()) as own:
         if ours:
             own.callback(node.value, True, own.state)
         taken = ggml().ggml_op_desc(node) != b"MUL_MAT"
@@ -100,6 +105,27 @@ def test_a_value_that_is_not_finite_is_not_hidden(bad):
     tokens = np.ones((1, 256), np.float32)
     tokens[0, 3] = bad
     assert not np.isfinite(multiply(KINDS[0], random_weights(KINDS[0], 16, 1), tokens, True)).any()
+
+
+def logits_of(bundle, xpos):
+    with closing(Decoder(bundle / "decoder.gguf", xpos, Hardware())) as decoder:
+        list(decoder.prefill([list(range(4, 304))], 8))
+        decoder.fork(0)
+        return np.stack(decoder.read([Row(5 + n, 300 + n, 0, True) for n in range(8)]))
+
+
+def test_xpos_in_the_graph_is_xpos_in_the_callback(converted, toy_checkpoint, monkeypatch):
+    bundle = converted(toy_checkpoint, "f16")  # whose products stay llama.cpp's, so that only xPos differs
+    xpos = open_bundle(bundle).manifest.model.xpos
+    expected, without = logits_of(bundle, xpos), logits_of(bundle, None)
+    monkeypatch.setattr(kernels, "TENSOR_TYPES", ("F16",))
+    monkeypatch.setattr("edge_heron.runtime.decoder.XPosHook", None)
+    assert np.abs(logits_of(bundle, xpos) - expected).max() < np.abs(without - expected).max() / 30
+
+
+def test_xpos_in_the_graph_cannot_fail_silently(toy_bundle):
+    with pytest.raises(EdgeHeronError, match="reached 0 of 4 rotary nodes"):
+        logits_of(toy_bundle, XPos(rotary_dims=8, scale_base=128))
 
 
 def test_a_run_records_its_kernels_and_needs_no_compiler(toy_bundle, bench, tmp_path, monkeypatch):

@@ -83,6 +83,7 @@ def test_batches_keep_every_request_and_fit_the_decoder(limits):
     ],
 )
 def test_xpos_cannot_fail_silently(toy_bundle, monkeypatch, method, replacement, error, message):
+    monkeypatch.setenv("EDGE_HERON_KERNELS", "0")
     monkeypatch.setattr(XPosHook, method, replacement)
     decoder = Decoder(toy_bundle / "decoder.gguf", open_bundle(toy_bundle).manifest.model.xpos, Hardware())
     with closing(decoder), pytest.raises(error, match=message):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
+from edge_heron.benchmarks.load import load_benchmark
 from edge_heron.device.machine import usable_cores
 from edge_heron.device.memory import release_memory
 from edge_heron.disk import require_space, size_text, staged_folder
@@ -15,6 +16,7 @@ from edge_heron_convert.check import check_bundle, check_mapping
 from edge_heron_convert.families import open_checkpoint, open_family
 from edge_heron_convert.family import Family
 from edge_heron_convert.gguf_file import write_gguf
+from edge_heron_convert.importance import calibration_set, gather_importance
 from edge_heron_convert.onnx_file import export_encoder
 from edge_heron_convert.quantize import quantize
 from edge_heron_convert.source import open_source
@@ -43,6 +45,8 @@ class ConvertOptions:
     force: bool = False
     """Replace a bundle that is already at the destination."""
     check: bool = True
+    calibrate: str | Path | None = None
+    """A benchmark to gather an importance matrix on."""
 
     def __post_init__(self) -> None:
         for value, known in ((self.quant, QUANTIZATIONS), (self.vision, VISION_PRECISIONS)):
@@ -61,6 +65,9 @@ def convert(
     source = open_source(source_name, on_event)
     family = open_family(source)
     quant = options.quant or family.default_quant
+    if options.calibrate and quant in ("f16", "q8_0"):
+        raise EdgeHeronError(f"--calibrate changes nothing at {quant}; choose a lower --quant")
+    calibration = calibration_set(load_benchmark(options.calibrate, on_event)) if options.calibrate else None
     needs = {out: _peak_disk_bytes(family, quant, options.vision)}
     if source.repository and (download := source.download_bytes()):
         needs[source.repository.storage] = download
@@ -82,7 +89,11 @@ def convert(
         write_gguf(family.decoder_plan(checkpoint, family.layers), full, on_event)
         release_memory()
         if quant != "f16":
-            quantize(full, folder / DECODER_FILE, quant, usable_cores(), on_event)
+            importance = (
+                gather_importance(folder, full, family.spec, calibration, on_event) if calibration else None
+            )
+            release_memory()
+            quantize(full, folder / DECODER_FILE, quant, usable_cores(), on_event, importance)
             full.unlink()
 
         figures = None
@@ -117,6 +128,7 @@ def convert(
             files=_checksums(folder.iterdir(), "Checksumming the bundle", on_event),
             converted_with={tool: version(tool) for tool in _TOOLS},
             check=figures,
+            calibration=calibration.record if calibration else None,
         )
         (folder / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
         _require_free_name(out, options.force)  # again: minutes have passed

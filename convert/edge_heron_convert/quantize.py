@@ -9,18 +9,32 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 import llama_cpp
+import numpy as np
 
 from edge_heron.events import Listener, Progress
+from edge_heron.runtime.arrays import Floats
 from edge_heron_models.errors import EdgeHeronError, one_line
 
 _BUFFER_BYTES = 512 << 20
 
 
-def quantize(source: Path, target: Path, quant: str, threads: int, on_event: Listener) -> None:
+def quantize(
+    source: Path,
+    target: Path,
+    quant: str,
+    threads: int,
+    on_event: Listener,
+    importance: Mapping[str, Floats] | None = None,
+) -> None:
     command = [sys.executable, __file__, str(source), str(target), quant, str(threads)]
+    matrix = target.with_suffix(".importance.npz")
+    if importance:
+        np.savez(matrix, allow_pickle=False, **importance)
+        command.append(str(matrix))
     task, total, last = f"Quantizing to {quant}", 1, ""
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", errors="replace"
@@ -35,6 +49,7 @@ def quantize(source: Path, target: Path, quant: str, threads: int, on_event: Lis
         except BaseException:
             child.kill()
             raise
+    matrix.unlink(missing_ok=True)
     if child.returncode != 0:
         # C++ streams report a failed write without its errno.
         cause = "the write failed; is the disk full?" if "iostream" in last else one_line(last)
@@ -44,7 +59,7 @@ def quantize(source: Path, target: Path, quant: str, threads: int, on_event: Lis
     on_event(Progress(task, total, total))
 
 
-def _child(source: str, target: str, quant: str, threads: str) -> int:
+def _child(source: str, target: str, quant: str, threads: str, matrix: str | None = None) -> int:
     def forward(level: int, text: bytes, _: object) -> None:
         try:
             os.write(1, text)
@@ -58,6 +73,13 @@ def _child(source: str, target: str, quant: str, threads: str) -> int:
     params.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{quant.upper()}")
     params.nthread = int(threads)
     params.max_buf_size = _BUFFER_BYTES
+    columns = dict(np.load(matrix)) if matrix else {}
+    entries = (llama_cpp.llama_model_imatrix_data * (len(columns) + 1))()  # the last stays null
+    for entry, (name, values) in zip(entries, columns.items(), strict=False):
+        entry.name, entry.size = name.encode(), len(values)
+        entry.data = values.ctypes.data_as(ctypes.POINTER(ctypes.c_float))
+    if columns:
+        params.imatrix = ctypes.cast(entries, ctypes.POINTER(llama_cpp.llama_model_imatrix_data))
     return int(llama_cpp.llama_model_quantize(os.fsencode(source), os.fsencode(target), ctypes.byref(params)))
 
 

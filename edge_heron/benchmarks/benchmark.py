@@ -1,16 +1,20 @@
 """A benchmark: questions on images, and what a judge needs to mark their answers."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import os
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from edge_heron.events import QuestionId
-from edge_heron.image_files import locate, read_image_file
+from edge_heron.files.images import locate, read_image_file
+from edge_heron.files.row import Row
 from edge_heron_models.hashing import content_key
 
 MODEL_WRITTEN = "model-written by "
 """How the `reference_id` of a reference from `sync` begins."""
+COCO_PREFIX = "COCO_val2014_"
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,17 @@ class Rubric:
     """Whether Heron-Bench's fixed last line follows the prompt."""
     temperature: float | None = None
     """What the benchmark's authors judged at, where that was not 0."""
+
+
+GENERAL_RUBRIC = Rubric(
+    "Assistant",
+    "Two assistants looked at a picture and answered the same question. You cannot see the picture, so take "
+    "the context as a true account of it. Give each answer a mark from 1 (useless or false) to 10 (correct, "
+    "complete and to the point). An answer in another language than the question's loses two marks. Judge "
+    "each on its own, whichever came first.\n"
+    "Write the two marks alone on your first line, Assistant 1's first, with one space between them. "
+    "Give your reasons on the lines below.",
+)
 
 
 @dataclass(frozen=True)
@@ -47,28 +62,23 @@ class Benchmark:
     root: Path | None = None
     """No image may lie outside this folder, or by default outside `images`."""
     language: str | None = None
+    english: Mapping[QuestionId, str] = field(default_factory=dict)
+    """The questions that these were translated from."""
+    baselines: Mapping[str, Path] = field(default_factory=dict)
 
     @cached_property
     def key(self) -> str:
         """Equal for two copies of a benchmark, whatever their names, places and line order."""
         return content_key(
             [
-                [
-                    q.id,
-                    q.image,
-                    q.text,
-                    q.category,
-                    q.subcategory,
-                    q.context,
-                    q.reference,
-                    *vars(q.rubric).values(),
-                ]
+                [q.id, q.image, q.text, q.category, q.subcategory, q.context, q.reference, vars(q.rubric)]
                 for q in self.questions
             ]
         )
 
     def image_path(self, image: str) -> Path:
-        return locate(self.images, image)
+        as_coco_has_it = self.images / (COCO_PREFIX + image)
+        return as_coco_has_it if os.path.lexists(as_coco_has_it) else locate(self.images, image)
 
     def read_image(self, image: str) -> bytes:
         return read_image_file(self.image_path(image), within=self.root or self.images)
@@ -79,3 +89,11 @@ def by_image(questions: Iterable[Question]) -> dict[str, list[Question]]:
     for question in questions:
         groups.setdefault(question.image, []).append(question)
     return groups
+
+
+def image_name(row: Row, column: str) -> str:
+    name = unicodedata.normalize("NFC", row.text(column).strip())
+    path = PureWindowsPath(name)  # knows both separators, and drives
+    if path.anchor or ".." in path.parts or "\0" in name or "://" in name:
+        raise row.error(f"the image {name!r} lies outside the benchmark's folder")
+    return path.as_posix()

@@ -1,73 +1,125 @@
-"""Reading a folder in Heron-Bench's layout. See docs/benchmarks.md."""
+"""Reading a folder in the layout of Heron-Bench or LLaVA-Bench. See docs/benchmarks.md."""
 
-from pathlib import Path, PureWindowsPath
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
 
-from edge_heron.benchmarks.benchmark import Benchmark, Question, Rubric
-from edge_heron.jsonl import Row, id_order, read_by_id, read_rows
+from edge_heron.benchmarks.benchmark import Benchmark, Question, image_name
+from edge_heron.benchmarks.layouts import HERON_BENCH, JAPANESE_COLUMNS, LAYOUTS, Layout
+from edge_heron.benchmarks.rules import RULES, Rules
+from edge_heron.events import QuestionId
+from edge_heron.files.row import Problems, Row
+from edge_heron.files.tables import id_order, read_by_id, read_rows
+from edge_heron.paths import data_dir
 from edge_heron_models.errors import EdgeHeronError
-from edge_heron_models.jsonfile import parse, read_object
-from edge_heron_models.spec import Record
-
-QUESTIONS, REFERENCES, CONTEXTS, RULES = (
-    "questions_ja.jsonl",
-    "answers_gpt4.jsonl",
-    "context_ja.jsonl",
-    "rule.json",
-)
 
 
-class _Rule(Record):
-    role: str
-    prompt: str
+def layout_of(folder: Path) -> Layout | None:
+    for layout in LAYOUTS:
+        if (folder / layout.questions).is_file() and (folder / layout.references).is_file():
+            return layout
+    # With its references missing, it is still not a table of one's own; questions.jsonl may well be.
+    return next((x for x in LAYOUTS if x.language == "ja" and (folder / x.questions).is_file()), None)
 
 
-def read_folder(folder: Path, name: str) -> Benchmark:
+def read_folder(folder: Path, name: str, layout: Layout, problems: Problems) -> Benchmark:
     """Images are not opened here: importing, judging and reporting need none."""
-    if not (folder / QUESTIONS).is_file():
-        raise EdgeHeronError(f"{folder} is not a benchmark: {QUESTIONS} is missing")
-    if not (folder / RULES).is_file():
+    rules, rows = Rules(_find_rules(folder, layout)), read_by_id(folder / layout.questions, problems)
+    references = read_by_id(folder / layout.references, problems)
+    asked, answered = (
+        _column(table.values(), JAPANESE_COLUMNS, "text", layout) for table in (rows, references)
+    )
+    if asked != "text" and answered == "text":
         raise EdgeHeronError(
-            f"{folder / RULES} is missing; `edge-heron pull heron-bench` prints a folder that has one"
+            f"{folder / layout.references} has no Japanese beside its English, as the questions do"
         )
-    rows, references = read_by_id(folder / QUESTIONS), read_by_id(folder / REFERENCES)
-    rules, captions = read_object(folder / RULES), _captions(folder, list(rows.values()))
+    captions = (
+        {}
+        if all(row.columns.get("context") for row in rows.values())
+        else _captions(folder, layout, problems)
+    )
     for key, row in references.items():
-        if key not in rows:
-            raise row.error(f"question_id {key} is not in {QUESTIONS}")
+        with problems.noting():
+            if key not in rows:
+                raise row.error(f"question_id {key} is not in {layout.questions}")
+
+    def question(key: QuestionId, row: Row) -> Question:
+        if key not in references:
+            raise EdgeHeronError(
+                f"{folder / layout.references} has no reference answer for question_id {key}"
+            )
+        image, category = image_name(row, "image"), row.text("category")
+        if (rubric := rules.rubric(layout.rubric_prefix + category)) is None or category == "average":
+            raise row.error(f"the category {category!r} has no rubric in {RULES}")
+        return Question(
+            id=key,
+            image=image,
+            text=row.text(asked),
+            category=category,
+            subcategory=row.optional_text("image_category") or None,
+            context=row.optional_text("context") or captions.get(image) or row.text("context"),
+            reference=references[key].text(answered),
+            reference_id=str(references[key].columns.get("answer_id") or ""),
+            rubric=replace(rubric, closing_line=layout.closing_line, temperature=layout.temperature),
+        )
+
     questions = []
     for key in sorted(rows, key=id_order):
-        row = rows[key]
-        if key not in references:
-            raise EdgeHeronError(f"{folder / REFERENCES} has no reference answer for question_id {key}")
-        image, category = _image_name(row), row.text("category")
-        if category not in rules or category == "average":
-            raise row.error(f"the category {category!r} has no rubric in {RULES}")
-        rule = parse(_Rule, rules[category], f"{folder / RULES}, {category}")
-        questions.append(
-            Question(
-                id=key,
-                image=image,
-                text=row.text("text"),
-                category=category,
-                subcategory=row.optional_text("image_category") or None,
-                context=row.optional_text("context") or captions.get(image) or row.text("context"),
-                reference=references[key].text("text"),
-                reference_id=str(references[key].values.get("answer_id") or ""),
-                rubric=Rubric(rule.role, rule.prompt),
-            )
-        )
-    return Benchmark(name, folder / "images", tuple(questions))
+        with problems.noting():
+            questions.append(question(key, rows[key]))
+    places = [folder.resolve() / place if ".." in place else folder / place for place in layout.image_folders]
+    return Benchmark(
+        name,
+        next(filter(Path.is_dir, places), places[0]),
+        tuple(questions),
+        language=layout.language,
+        english={key: str(row.columns.get("text")) for key, row in rows.items()} if asked != "text" else {},
+        baselines={
+            model: folder / file for model, file in layout.baselines.items() if (folder / file).is_file()
+        },
+    )
 
 
-def _captions(folder: Path, questions: list[Row]) -> dict[str, str]:
-    if all(row.values.get("context") for row in questions) or not (folder / CONTEXTS).is_file():
+def _column(rows: Collection[Row], japanese: Sequence[str], plain: str, layout: Layout) -> str:
+    """Chosen for the whole file, so that a row which lacks its Japanese is an error and not English."""
+    present = (name for name in japanese if any(name in row.columns for row in rows))
+    return next(present, plain) if layout.language == "ja" else plain
+
+
+def _find_rules(folder: Path, layout: Layout) -> Path:
+    places = [folder / RULES]
+    if layout is not HERON_BENCH:  # in upstream's tree, they borrow the COCO set's
+        places += [
+            parent / place / RULES
+            for parent in folder.resolve().parents[:2]
+            for place in ("", "llava-bench-ja")
+        ]
+    places += [data_dir() / "benchmarks" / known.name / RULES for known in LAYOUTS]
+    if found := next(filter(Path.is_file, places), None):
+        return found
+    raise EdgeHeronError(
+        f"{folder / RULES} is missing; `edge-heron pull {layout.name}` fetches the usual one"
+    )
+
+
+def _captions(folder: Path, layout: Layout, problems: Problems) -> dict[str, str]:
+    if not (folder / layout.contexts).is_file():
         return {}
-    return {row.text("image"): row.text("caption") for row in read_rows(folder / CONTEXTS)}
+    rows, captions = read_rows(folder / layout.contexts, [["image"]], problems), dict[str, str]()
+    column = _column(rows, ["caption_jp"], "caption", layout)
+    for row in rows:
+        with problems.noting():
+            caption = _captions_and_boxes(row) if "captions" in row.columns else row.text(column)
+            if captions.setdefault(image := image_name(row, "image"), caption) != caption:
+                raise row.error(f"{image} already has another context")
+    return captions
 
 
-def _image_name(row: Row) -> str:
-    name = row.text("image")
-    path = PureWindowsPath(name)  # knows both separators, and drives
-    if path.anchor or ".." in path.parts or "\0" in name:
-        raise row.error(f"the image {name!r} lies outside the benchmark's images folder")
-    return path.as_posix()
+def _captions_and_boxes(row: Row) -> str:
+    try:
+        boxes = [f"{instance['category']}: {instance['bbox']}" for instance in row.columns["instances"]]
+        return "\n".join(row.columns["captions"]) + "\n\n" + "\n".join(boxes)
+    except (KeyError, TypeError):
+        raise row.error(
+            '"captions" must be a list of strings, and "instances" one of categories and boxes'
+        ) from None

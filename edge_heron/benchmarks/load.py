@@ -1,29 +1,50 @@
-"""Finding a benchmark by name or by folder."""
+"""Finding a benchmark by name, by folder or by its table."""
 
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from edge_heron.benchmarks import sample
 from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.benchmarks.catalogue import CATALOGUE, PublishedBenchmark
-from edge_heron.benchmarks.folder import read_folder
+from edge_heron.benchmarks.folder import layout_of, read_folder
+from edge_heron.benchmarks.layouts import LAYOUTS
+from edge_heron.benchmarks.own import find_table, read_own
 from edge_heron.events import Listener, ignore
+from edge_heron.files.row import Problems
 from edge_heron.paths import data_dir
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import file_sha256
 
 
-def load_benchmark(name: str | Path, on_event: Listener = ignore, images: bool = True) -> Benchmark:
-    """A known name downloads what it lacks, and wins over a folder so called: write `./NAME` for that."""
+def load_benchmark(
+    name: str | Path,
+    on_event: Listener = ignore,
+    images: bool | Path = True,
+    problems: Problems | None = None,
+) -> Benchmark:
+    """A known name downloads what it lacks, and wins over a folder so called: write `./NAME` for that.
+
+    `images` says whether they are needed, or is the folder to take them from.
+    """
+    if isinstance(images, Path):
+        if not images.is_dir():
+            raise EdgeHeronError(f"--images takes a folder, and {images} is none")
+        return replace(load_benchmark(name, on_event, False, problems), images=images, root=None)
     if name == sample.NAME:
         return sample.load_sample(data_dir() / "benchmarks" / sample.NAME, images)
     if isinstance(name, str) and name in CATALOGUE:
         return _load_published(name, CATALOGUE[name], on_event, images)
-    folder = Path(name).expanduser()
-    if not folder.is_dir():
+    path, problems = Path(name).expanduser(), problems or Problems()
+    if not path.exists():
         raise EdgeHeronError(
             f"{name} is neither a folder nor a known benchmark ({', '.join([*CATALOGUE, sample.NAME])})"
         )
-    return read_folder(folder, folder.resolve().name)
+    folder = path if path.is_dir() else path.parent
+    label, layout = folder.resolve().name, layout_of(folder)
+    if layout and path in (folder, folder / layout.questions):
+        return read_folder(folder, layout.name if label == layout.language else label, layout, problems)
+    table = find_table(folder) if path.is_dir() else path
+    return read_own(table, label if path.is_dir() or path.stem == "questions" else path.stem, problems)
 
 
 def _load_published(name: str, published: PublishedBenchmark, on_event: Listener, images: bool) -> Benchmark:
@@ -33,9 +54,11 @@ def _load_published(name: str, published: PublishedBenchmark, on_event: Listener
         from edge_heron.benchmarks.pull import download_text  # loads the HTTP clients
 
         download_text(published, folder, on_event)
-    benchmark = read_folder(folder, name)
+    layout = next(layout for layout in LAYOUTS if layout.name == name)
+    benchmark = read_folder(folder, name, layout, Problems())
     if images and not all(benchmark.image_path(question.image).is_file() for question in benchmark.questions):
         from edge_heron.benchmarks.pull import download_images
 
-        download_images(published, folder, on_event)
+        benchmark = replace(benchmark, images=folder / "images")
+        download_images(published, benchmark, on_event)
     return benchmark

@@ -8,15 +8,15 @@ from pathlib import Path, PurePosixPath
 import httpx2
 
 from edge_heron import hub
-from edge_heron.benchmarks.benchmark import by_image
+from edge_heron.benchmarks.benchmark import COCO_PREFIX, Benchmark, by_image
 from edge_heron.benchmarks.catalogue import PublishedBenchmark
-from edge_heron.benchmarks.folder import read_folder
 from edge_heron.disk import staged_folder
 from edge_heron.events import Listener, Notice, Progress
 from edge_heron.runtime.images import decode_image
 from edge_heron_models.errors import EdgeHeronError, OfflineError, one_line
 
 _GITHUB = "https://raw.githubusercontent.com"
+_COCO = "http://images.cocodataset.org"
 
 
 def download_text(published: PublishedBenchmark, folder: Path, on_event: Listener) -> None:
@@ -36,13 +36,20 @@ def download_text(published: PublishedBenchmark, folder: Path, on_event: Listene
             shutil.copytree(folder / "images", staging / "images")
 
 
-def download_images(published: PublishedBenchmark, folder: Path, on_event: Listener) -> None:
-    names = list(by_image(read_folder(folder, folder.name).questions))
-    with staged_folder(folder / "images") as staging:
+def download_images(published: PublishedBenchmark, benchmark: Benchmark, on_event: Listener) -> None:
+    names, dataset = list(by_image(benchmark.questions)), published.image_dataset
+    coco = os.environ.get("EDGE_HERON_COCO_URL", _COCO).rstrip("/")
+    with (
+        staged_folder(benchmark.images) as staging,
+        httpx2.Client(follow_redirects=True, timeout=20) as client,
+    ):
         for done, name in enumerate(names):
             on_event(Progress("Downloading images", done, len(names)))
-            data = hub.download_file(published.image_dataset, f"images/{name}", kind="dataset").read_bytes()
-            decode_image(data, f"the download of images/{name} from {published.image_dataset}")
+            if dataset:
+                data = hub.download_file(dataset, f"images/{name}", kind="dataset").read_bytes()
+            else:
+                data = _get(client, f"{coco}/val2014/{COCO_PREFIX}{name}", name)
+            decode_image(data, f"the download of images/{name} from {dataset or 'COCO'}")
             (staging / name).write_bytes(data)
     on_event(Progress("Downloading images", len(names), len(names)))
 

@@ -5,20 +5,12 @@ It shows the whole job working, and is far too small to rank models.
 
 from pathlib import Path
 
-from edge_heron.benchmarks.benchmark import Benchmark, Question, Rubric
+from edge_heron.benchmarks.benchmark import GENERAL_RUBRIC, Benchmark, Question
 from edge_heron.disk import staged_folder
 
 NAME = "sample"
-
-_RUBRIC = Rubric(
-    "Assistant",
-    "Two assistants looked at a picture and answered the same question. You cannot see the picture, so take "
-    "the context as a true account of it. Give each answer a mark from 1 (useless or false) to 10 (correct, "
-    "complete and to the point). An answer in another language than the question's loses two marks. Judge "
-    "each on its own, whichever came first.\n"
-    "Write the two marks alone on your first line, Assistant 1's first, with one space between them. "
-    "Give your reasons on the lines below.",
-)
+MAX_NEW_TOKENS = 64
+"""For the demo."""
 
 # For each picture: its subcategory, its context, and (category, question, reference) for each question.
 _PICTURES = {
@@ -96,7 +88,9 @@ def load_sample(folder: Path, images: bool) -> Benchmark:
     for image, (subcategory, context, rows) in _PICTURES.items():
         for category, text, reference in rows:
             questions.append(
-                Question(len(questions), image, text, category, subcategory, context, reference, "", _RUBRIC)
+                Question(
+                    len(questions), image, text, category, subcategory, context, reference, "", GENERAL_RUBRIC
+                )
             )
     if images and not all((folder / "images" / name).is_file() for name in _PICTURES):
         from edge_heron.benchmarks.sample_pictures import draw

@@ -1,4 +1,4 @@
-"""`pull`, `ask` and `run`."""
+"""`ask` and `run`."""
 
 import re
 from pathlib import Path
@@ -8,28 +8,12 @@ import click
 
 from edge_heron import api
 from edge_heron.answers import Answer
-from edge_heron.benchmarks.catalogue import CATALOGUE, DEFAULT_BENCHMARK
 from edge_heron.cli import options
 from edge_heron.cli.model_options import model_options
 from edge_heron.events import Event, Text
 from edge_heron.model_choice import Model
-from edge_heron.plaintext import inert, inert_line
+from edge_heron.plaintext import inert
 from edge_heron_models.errors import EdgeHeronError
-
-
-@click.command()
-@click.argument("bench", default=DEFAULT_BENCHMARK)
-def pull(bench: str) -> None:
-    """Download a benchmark for offline use, and print its folder."""
-    from edge_heron.benchmarks.load import load_benchmark
-    from edge_heron.cli.display import Display, say
-
-    if bench not in CATALOGUE:
-        raise EdgeHeronError(f"{bench} is not a known benchmark; pull knows {', '.join(CATALOGUE)}")
-    with Display() as display:
-        benchmark = load_benchmark(bench, display)
-    say(f"{bench} is ready for offline use: {len(benchmark.questions)} questions")
-    click.echo(inert_line(str(benchmark.images.parent)))
 
 
 @click.command()
@@ -77,6 +61,7 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, 
 
 @click.command()
 @options.bench
+@options.images
 @click.option(
     "--name", type=options.TEXT, metavar="RUN", help="What to call the run.  [default: MODEL@BENCH]"
 )

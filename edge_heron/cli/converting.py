@@ -13,7 +13,7 @@ from edge_heron.extras import require_convert
 from edge_heron.model_choice import Device
 from edge_heron.plaintext import inert_json
 from edge_heron_models.errors import EdgeHeronError
-from edge_heron_models.precisions import DEFAULT_VISION, QUANTIZATIONS, VISION_PRECISIONS
+from edge_heron_models.precisions import QUANTIZATIONS
 
 if TYPE_CHECKING:
     from edge_heron_convert.verify import Verification
@@ -27,18 +27,20 @@ if TYPE_CHECKING:
     type=click.Choice(list(QUANTIZATIONS), case_sensitive=False),
     help="The decoder's precision.  [default: q4_k_m for Heron-GIT, q8_0 for SmolVLM]",
 )
-@click.option(
-    "--vision",
-    type=click.Choice(list(VISION_PRECISIONS), case_sensitive=False),
-    default=DEFAULT_VISION,
-    show_default=True,
-    help="The encoder's precision.",
-)
+@options.vision
+@options.calibrate
 @click.option("--force", is_flag=True, help="Replace the bundle at --out.")
 @click.option("--no-check", is_flag=True, help="Skip the comparison with the source.")
 @options.yes
 def convert(
-    source: str, out: Path, quant: str | None, vision: str, force: bool, no_check: bool, yes: bool
+    source: str,
+    out: Path,
+    quant: str | None,
+    vision: str,
+    calibrate: str | None,
+    force: bool,
+    no_check: bool,
+    yes: bool,
 ) -> None:
     """Turn a checkpoint into a bundle that runs offline.
 
@@ -53,6 +55,7 @@ def convert(
             out,
             quant=quant,
             vision=vision,
+            calibrate=calibrate,
             force=force,
             check=not no_check,
             on_event=display,
@@ -67,6 +70,7 @@ def convert(
 @click.argument("bundle", type=options.PATH)
 @click.option("--source", required=True, metavar="SOURCE", help="The checkpoint that it was converted from.")
 @options.bench
+@options.images
 @options.limit
 @options.max_new_tokens
 @options.tiling
@@ -77,6 +81,7 @@ def verify(
     bundle: Path,
     source: str,
     bench: str,
+    images: Path | None,
     limit: int | None,
     max_new_tokens: int | None,
     tiling: bool,
@@ -94,7 +99,9 @@ def verify(
 
     with Display() as display:
         chosen = VerifyOptions(limit, max_new_tokens, Hardware(device, threads), tiling)
-        result = verify(open_bundle(bundle), source, load_benchmark(bench, display), chosen, display)
+        result = verify(
+            open_bundle(bundle), source, load_benchmark(bench, display, images or True), chosen, display
+        )
     click.echo(inert_json(asdict(result), indent=2) if as_json else _describe(result))
     if result.faults:
         raise EdgeHeronError(f"{bundle} does not match {source}: {'; '.join(result.faults)}")

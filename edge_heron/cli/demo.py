@@ -11,8 +11,6 @@ from edge_heron.plaintext import inert_line
 from edge_heron_models.catalogue import DEMO_MODEL
 from edge_heron_models.errors import EdgeHeronError
 
-_MAX_NEW_TOKENS = 64
-
 
 @click.command()
 @options.device
@@ -28,7 +26,7 @@ def demo(device: Device, threads: int | None, db: Path) -> None:
 
     model = Model(DEMO_MODEL, tiling=False, device=device, threads=threads)  # the pictures are one tile large
     with Display() as display:
-        summary = api.run(model, sample.NAME, db=db, max_new_tokens=_MAX_NEW_TOKENS, on_event=display)
+        summary = api.run(model, sample.NAME, db=db, max_new_tokens=sample.MAX_NEW_TOKENS, on_event=display)
     if summary.failures:
         raise EdgeHeronError(f"the demo failed: {next(iter(summary.failures.values()))}")
     _show(summary.name, db)
@@ -41,7 +39,7 @@ def _show(name: str, db: Path) -> None:
     from edge_heron.benchmarks import sample
     from edge_heron.benchmarks.benchmark import by_image
     from edge_heron.benchmarks.load import load_benchmark
-    from edge_heron.speed import run_speed
+    from edge_heron.reports.speed import run_speed
     from edge_heron.store.database import open_store
     from edge_heron.store.runs import run_answers
 

@@ -2,11 +2,12 @@
 
 import sys
 import time
+from collections.abc import Iterable
 from types import TracebackType
 
 import click
 from rich import progress
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.table import Column
 
 from edge_heron.disk import size_text
@@ -18,6 +19,16 @@ _LOG_INTERVAL_S = 10
 
 def say(message: str) -> None:
     click.echo(inert_line(message), err=True)
+
+
+def print_sections(*sections: Iterable[RenderableType]) -> None:
+    """To stdout, with a blank line between those that have something to show."""
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 1000  # in a file or a pipe, one run stays on one line
+    for number, parts in enumerate(filter(None, map(list, sections))):
+        for part in ["", *parts] if number else parts:
+            console.print(part)
 
 
 class Display:

@@ -91,3 +91,29 @@ def merge(others: tuple[Path, ...], suffix: str, db: Path) -> None:
             f"{conflicts} conflicts; {db} keeps its own there and has the rest. "
             "To take their runs in under other names, pass --suffix"
         )
+
+
+@click.command()
+@options.bench
+@options.db
+def baselines(bench: str, db: Path) -> None:
+    """Import the answers that ship with a benchmark, for your own judge to mark."""
+    from edge_heron.benchmarks.load import load_benchmark
+    from edge_heron.cli.display import Display, say
+    from edge_heron.importing import read_import, store_import
+    from edge_heron.store.database import open_store
+
+    with Display() as display:
+        benchmark = load_benchmark(bench, display, images=False)
+        if not benchmark.baselines:
+            raise EdgeHeronError(f"no answers ship with {bench}; edge-heron import takes in any answers file")
+        found = [
+            read_import(path, benchmark, f"{model}@{benchmark.name}", on_event=display)
+            for model, path in benchmark.baselines.items()
+        ]
+    with open_store(db) as store, store.transaction():
+        for new in found:
+            store_import(store, new)
+    for new in found:
+        say(f"Run {new.run.name}: answers to {len(new.answers)} of {len(benchmark.questions)} questions")
+    say(f"Next: {options.command('sync', db)}")

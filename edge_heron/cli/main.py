@@ -8,7 +8,18 @@ from typing import Any
 
 import click
 
-from edge_heron.cli import answering, converting, demo, doctor, exchanging, judging, reporting
+from edge_heron.cli import (
+    answering,
+    benchmarks,
+    converting,
+    demo,
+    doctor,
+    exchanging,
+    judging,
+    reporting,
+    sweeping,
+    tui,
+)
 from edge_heron.cli.options import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_OFFLINE
 from edge_heron.plaintext import inert_line
 from edge_heron_models.errors import EdgeHeronError, OfflineError
@@ -17,6 +28,13 @@ from edge_heron_models.errors import EdgeHeronError, OfflineError
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)  # in the order of the job, not of the alphabet
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """With no command, the options are the UI's."""
+        ours = {*self.commands, "--help", "-h", "--version"}
+        if not args or (args[0].startswith("-") and not ours & set(args)):
+            args = ["tui", *args] if tui.has_terminal() else ["--help"]
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -51,20 +69,29 @@ def _describe(error: OSError) -> str:
 @click.option("--db", type=click.Path(dir_okay=False, path_type=Path), hidden=True)
 @click.pass_context
 def cli(ctx: click.Context, db: Path | None) -> None:
-    """Evaluate Japanese vision-language models on a device, and have them judged once it is online."""
+    """Evaluate Japanese vision-language models on a device, and have them judged once it is online.
+
+    With no command, this starts the terminal UI.
+    """
     ctx.obj = db  # --db may stand before the subcommand too
 
 
 for _command in (
+    tui.tui,
     demo.demo,
     converting.convert,
     converting.verify,
-    answering.pull,
+    benchmarks.pull,
+    benchmarks.init,
+    benchmarks.check,
     answering.ask,
     answering.run,
     judging.sync,
     reporting.report,
+    reporting.compare,
+    sweeping.sweep,
     exchanging.import_,
+    exchanging.baselines,
     exchanging.export,
     exchanging.merge,
     doctor.doctor,

@@ -11,6 +11,7 @@ import click
 
 from edge_heron.benchmarks.catalogue import DEFAULT_BENCHMARK
 from edge_heron.paths import default_cache
+from edge_heron_models.precisions import DEFAULT_VISION, VISION_PRECISIONS
 
 EXIT_FAILED = 1
 EXIT_OFFLINE = 75
@@ -77,8 +78,13 @@ db = click.option(
     help="The cache.  [default: $EDGE_HERON_DB, or cache.db in the data directory]",
 )
 bench = click.option(
-    "--bench", default=DEFAULT_BENCHMARK, show_default=True, metavar="BENCH", help="A known name or a folder."
+    "--bench",
+    default=DEFAULT_BENCHMARK,
+    show_default=True,
+    metavar="BENCH",
+    help="A known name, a folder or a table.",
 )
+images = click.option("--images", type=PATH, metavar="DIR", help="Take the benchmark's images from here.")
 limit = click.option("--limit", type=POSITIVE, metavar="N", help="Only the first N questions.")
 max_new_tokens = click.option(
     "--max-new-tokens",
@@ -117,6 +123,16 @@ parameters = click.option(
     callback=_parameters,
     metavar="NAME=VALUE",
     help="Set a request parameter; null removes it. May be repeated.",
+)
+vision = click.option(
+    "--vision",
+    type=click.Choice(list(VISION_PRECISIONS), case_sensitive=False),
+    default=DEFAULT_VISION,
+    show_default=True,
+    help="The encoder's precision.",
+)
+calibrate = click.option(
+    "--calibrate", metavar="BENCH", help="Quantize with an importance matrix from this benchmark's images."
 )
 yes = click.option("--yes", "-y", is_flag=True, help="Download weights without asking.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -1,27 +1,106 @@
-"""`report`."""
+"""`report` and `compare`."""
 
 from dataclasses import asdict
 from pathlib import Path
 
 import click
 
-from edge_heron import api
 from edge_heron.cli import options
 from edge_heron.plaintext import inert_json
+from edge_heron_models.errors import EdgeHeronError
 
 
 @click.command()
 @options.as_json
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+@click.option("--answers", is_flag=True, help="With --csv: a row for each answer, instead of each run.")
+@click.option("--html", type=options.PATH, metavar="FILE", help="Write one page that works offline.")
+@options.images
+@click.option(
+    "--wandb", type=options.TEXT, metavar="PROJECT", help="Log scores and answers to Weights & Biases."
+)
+@click.option(
+    "--run", "names", type=options.TEXT, multiple=True, metavar="RUN", help="Only this run; may be repeated."
+)
 @options.db
-def report(as_json: bool, db: Path) -> None:
-    """Show each run's scores and coverage, judge by judge."""
-    from edge_heron.cli.display import say
-    from edge_heron.cli.tables import print_reports
+def report(
+    as_json: bool,
+    as_csv: bool,
+    answers: bool,
+    html: Path | None,
+    images: Path | None,
+    wandb: str | None,
+    names: tuple[str, ...],
+    db: Path,
+) -> None:
+    """Rank the runs, by benchmark and judge."""
+    if sum(map(bool, (as_json, as_csv, html, wandb))) > 1:
+        raise click.UsageError("choose one of --json, --csv, --html and --wandb")
+    if (answers and not as_csv) or (images and not html):
+        raise click.UsageError("--answers goes with --csv, and --images with --html")
+    from edge_heron.cli.display import print_sections, say
+    from edge_heron.disk import write_whole
+    from edge_heron.reports import leaderboard, published, rows, shipping, tables
+    from edge_heron.store.database import open_store
+    from edge_heron.store.runs import list_runs, require_run
 
-    reports = api.report(db=db)
-    if not reports:
-        say(f"No runs in {db} yet; start with edge-heron run or edge-heron import")
+    if html and html.exists() and html.suffix.lower() not in (".html", ".htm"):
+        raise EdgeHeronError(f"{html} exists and is not a page; give --html a name that ends in .html")
+    with open_store(db, create=False) as store:
+        runs = [require_run(store, name) for name in names] or list_runs(store)
+        reports = leaderboard.report(store, names)
+        if not reports:
+            say(f"No runs in {db} yet; start with edge-heron run or edge-heron import")
+        if as_json:
+            beside = [asdict(entry) for entry in published.published_beside(reports)]
+            click.echo(
+                inert_json({"runs": [asdict(entry) for entry in reports], "published": beside}, indent=2)
+            )
+        elif as_csv:
+            flat = (
+                [row for run in runs for row in rows.answer_rows(store, run)]
+                if answers
+                else rows.score_rows(reports)
+            )
+            click.echo(rows.as_csv(list(flat)), nl=False)
+        elif html:
+            from edge_heron.reports.page import render_page
+
+            write_whole(html, render_page(store, reports, images))
+            say(f"Wrote {html}")
+        elif wandb:
+            from edge_heron.reports.wandb_log import log_to_wandb
+
+            say(f"Logged {log_to_wandb(store, reports, wandb)} boards to the W&B project {wandb}")
+        else:
+            print_sections(
+                *map(tables.board_tables, leaderboard.boards(reports)),
+                tables.device_table(reports),
+                *map(tables.sweep_tables, shipping.sweeps(store, reports).values()),
+                tables.published_table(published.published_beside(reports)),
+            )
+            if any(entry.judge is None and entry.answered for entry in reports):
+                say(f"To score what is not judged yet, run: {options.command('sync', db)}")
+
+
+@click.command()
+@click.argument("runs", metavar="RUN [RUN]...", nargs=-1, required=True, type=options.TEXT)
+@click.option("--judge", type=options.TEXT, metavar="NAME", help="Only this judge's marks.")
+@click.option(
+    "--top", type=click.IntRange(min=0), default=5, show_default=True, metavar="N", help="Questions to list."
+)
+@options.as_json
+@options.db
+def compare(runs: tuple[str, ...], judge: str | None, top: int, as_json: bool, db: Path) -> None:
+    """Tell whether runs really differ, and how far two judges of a run agree."""
+    from edge_heron.cli.display import print_sections
+    from edge_heron.reports.comparing import compare
+    from edge_heron.reports.tables import comparison_tables
+    from edge_heron.store.database import open_store
+
+    with open_store(db, create=False) as store:
+        found = compare(store, runs, judge, top)
     if as_json:
-        click.echo(inert_json({"runs": [asdict(entry) for entry in reports]}, indent=2))
+        click.echo(inert_json(asdict(found), indent=2))
     else:
-        print_reports(reports, options.command("sync", db))
+        print_sections(*map(comparison_tables, found.pairs), *map(comparison_tables, found.judges))

@@ -1,5 +1,6 @@
 """Which judge, and with which request parameters."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -32,3 +33,9 @@ def judge_named(name: str, endpoint: str, preset: str | None = None) -> Judge:
 
 def imported_judge(name: str) -> Judge:
     return Judge(name, IMPORTED_ENDPOINT, {})
+
+
+def judge_labels(judges: Collection[Judge]) -> dict[Judge, str]:
+    """Two endpoints can serve one model name; the start of the judge's key tells them apart."""
+    names = [judge.name for judge in judges]
+    return {j: j.name if names.count(j.name) == 1 else f"{j.name}@{j.key[:6]}" for j in judges}

@@ -145,8 +145,13 @@ def _identity(bundle: Bundle, tiling: bool) -> ModelIdentity:
     }
     if manifest.vision != DEFAULT_VISION:
         label += f"-{manifest.vision}"
+    if manifest.calibration:
+        label, details["calibration"] = f"{label}-calibrated", manifest.calibration.benchmark
     if has_tiling(manifest.model):
         details["tiling"] = tiling
         if not tiling:
             label, fingerprint = f"{label}-untiled", content_key(fingerprint, "untiled")
-    return ModelIdentity(label, fingerprint, details)
+    details["fingerprint"] = fingerprint
+    return ModelIdentity(
+        label, fingerprint, details, manifest.calibration.images if manifest.calibration else ()
+    )

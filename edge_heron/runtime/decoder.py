@@ -64,13 +64,16 @@ class Decoder:
         self._vocabulary = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(self.model))
         hidden, heads = llama_cpp.llama_model_n_embd(self.model), llama_cpp.llama_model_n_head(self.model)
         layers = llama_cpp.llama_model_n_layer(self.model)
-        self._hook = XPosHook(xpos, layers, heads, hidden // heads, observer) if xpos else None
+        self._hook: kernels.Kernels | XPosHook | None = None
+        if own_kernels:
+            self._hook = kernels.Kernels(xpos, layers)
+        elif xpos:
+            self._hook = XPosHook(xpos, layers, heads, hidden // heads, observer)
         self._callback = self._hook.callback if self._hook else None
         if observer and not self._hook:
             self._callback = llama_cpp.ggml_backend_sched_eval_callback(
                 lambda node, ask, _: observer(node, ask)
             )
-        self._kernels = kernels.Kernels(self._callback) if own_kernels else None
         self.kernels = kernels.NAME if own_kernels else "llama.cpp"
         self._hidden = hidden
 
@@ -78,8 +81,8 @@ class Decoder:
         with native_call():
             self._free_context()
             llama_cpp.llama_model_free(self.model)
-        if self._kernels:
-            self._kernels.close()
+        if isinstance(self._hook, kernels.Kernels):
+            self._hook.close()
 
     @property
     def context(self) -> llama_cpp.llama_context_p:
@@ -127,16 +130,16 @@ class Decoder:
     def drop(self, sequence: int) -> None:
         llama_cpp.llama_memory_seq_rm(self._memory(), sequence, -1, -1)
 
-    def step(self, rows: Sequence[Row]) -> dict[int, Floats]:
-        """Read at most `chunk_tokens` rows, and return the logits that were asked for, by sequence."""
+    def read(self, rows: Sequence[Row]) -> list[Floats]:
+        """Read at most `chunk_tokens` rows, and return the logits that were asked for, in order."""
         self._decode(rows, None)
-        return {
-            row.sequence: np.ctypeslib.as_array(
+        return [
+            np.ctypeslib.as_array(
                 llama_cpp.llama_get_logits_ith(self.context, index), (self._vocabulary,)
             ).copy()
             for index, row in enumerate(rows)
             if row.wants_logits
-        }
+        ]
 
     def _decode(self, rows: Sequence[Row], embeddings: Floats | None) -> None:
         assert 0 < len(rows) <= self.chunk_tokens
@@ -178,10 +181,8 @@ class Decoder:
         if not self.on_gpu:
             # On a CPU, flash attention slows a step of several sequences.
             params.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
-        if self._kernels:
-            params.cb_eval, params.cb_eval_user_data = self._kernels.callback, self._kernels.state
-        elif self._callback:
-            params.cb_eval = self._callback
+        if self._callback:
+            params.cb_eval, params.cb_eval_user_data = self._callback, self._hook and self._hook.state
         with native_call() as call:
             self._free_context()
             self._context = llama_cpp.llama_init_from_model(self.model, params)

@@ -18,6 +18,8 @@ class ModelIdentity:
     """Differs between any two models that could answer differently."""
     details: dict[str, Any]
     """What someone would need to get the same model again."""
+    calibration_images: tuple[str, ...] = ()
+    """The SHA-256 of each image that its quantization was tuned on."""
 
 
 class Engine(Protocol):

@@ -86,7 +86,10 @@ def generate(
         for start in range(0, len(rows), decoder.chunk_tokens):
             if start:
                 yield []
-            logits |= decoder.step(rows[start : start + decoder.chunk_tokens])
+            chunk = rows[start : start + decoder.chunk_tokens]
+            logits |= zip(
+                (row.sequence for row in chunk if row.wants_logits), decoder.read(chunk), strict=True
+            )
         steps = []
         for sequence, scores in logits.items():
             read[sequence] = len(histories[sequence])

@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 from PIL import Image, ImageFile, ImageOps
 
-from edge_heron.image_files import ImageError
+from edge_heron.files.images import ImageError
 from edge_heron_models.errors import one_line
 
 MAX_ASPECT_RATIO = 100  # resizing a sliver by its shorter side would take gigabytes
@@ -17,16 +17,26 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")  # leaves out E
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1")
 
 
-def decode_image(data: bytes, origin: object) -> Image.Image:
-    """Decode by content, upright, with transparency over white. Errors name `origin`."""
+def decode_image(data: bytes, origin: object, within: int | None = None) -> Image.Image:
+    """Decode by content, upright, with transparency over white. Errors name `origin`.
+
+    `within` asks for a copy to look at, of at most that many pixels a side, which is much quicker for a JPEG.
+    """
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # odd EXIF
             image = _open(data, origin)
             _require_limits(image, origin)
+            if within:
+                image.draft(None, (within, within))
+            elif image.width * image.height > MAX_PIXELS:
+                image.draft(None, (image.width // 2, image.height // 2))
             image.load()
             ImageOps.exif_transpose(image, in_place=True)
-            return _to_rgb(image)
+            picture = _to_rgb(image)
+            if within:
+                picture.thumbnail((within, within))
+            return picture
     except (
         OSError,
         ValueError,
@@ -68,8 +78,6 @@ def _require_limits(image: ImageFile.ImageFile, origin: object) -> None:
         raise ImageError(f"{size}, thinner than {MAX_ASPECT_RATIO}:1; crop it")
     if pixels > limit:
         raise ImageError(f"{size}, too many pixels (the limit is {limit // 10**6} megapixels); scale it down")
-    if pixels > MAX_PIXELS:
-        image.draft(None, (image.width // 2, image.height // 2))
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

@@ -8,14 +8,16 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import llama_cpp
 from platformdirs import user_cache_path
 
-from edge_heron.runtime.native import ggml, native_call
+from edge_heron.runtime.native import NativeCall, ggml, native_call
+from edge_heron.runtime.xpos import query_scales, require_every_node
 from edge_heron_models.errors import one_line
+from edge_heron_models.spec import XPos
 
 NAME = "avx2"
 TENSOR_TYPES = ("Q4_K", "Q5_K", "Q6_K")
@@ -25,19 +27,30 @@ _FLAGS = ("-O2", "-mavx2", "-mfma", "-mf16c", "-ffp-contract=off", "-fno-strict-
 
 
 class Kernels:
-    """One decoder's use of the library. `on_rope` is an evaluation callback for the rotary nodes, or None."""
+    """One decoder's use of the library. With `xpos`, it stands in for `XPosHook` too."""
 
-    def __init__(self, on_rope: Any) -> None:
+    def __init__(self, xpos: XPos | None = None, layers: int = 0) -> None:
         library = _load()
         assert isinstance(library, ctypes.CDLL)
-        self._library = library
-        self.state = library.kquant_open(ctypes.cast(on_rope, ctypes.c_void_p))
+        self._library, self._xpos, self._layers = library, xpos, layers
+        self.state = library.kquant_open(xpos.rotary_dims if xpos else 0)
         if not self.state:
             raise MemoryError
         self.callback = ctypes.cast(library.kquant_on_node, llama_cpp.ggml_backend_sched_eval_callback)
 
     def close(self) -> None:
         self._library.kquant_close(self.state)
+
+    def begin(self, positions: Sequence[int], call: NativeCall) -> None:
+        if self._xpos:
+            self._scales = query_scales(self._xpos, positions)
+            self._library.kquant_begin(self.state, self._scales.ctypes.data, len(positions))
+
+    def finish(self) -> None:
+        if self._xpos:
+            require_every_node(
+                [self._library.kquant_rotations(self.state, kind) for kind in (0, 1)], self._layers
+            )
 
 
 def why_unavailable() -> str | None:
@@ -68,7 +81,9 @@ def _load() -> ctypes.CDLL | str:
     except OSError as error:
         return f"they cannot be built ({one_line(error, 120)})"
     library.kquant_open.restype = ctypes.c_void_p
-    library.kquant_open.argtypes = library.kquant_close.argtypes = [ctypes.c_void_p]
+    library.kquant_close.argtypes = [ctypes.c_void_p]
+    library.kquant_begin.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int]
+    library.kquant_rotations.argtypes = [ctypes.c_void_p, ctypes.c_int]
     return library
 
 
@@ -77,7 +92,7 @@ def _build(headers: Path, path: Path) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:  # shards may all be first at once
         built = Path(scratch, path.name)
         compiler = shlex.split(os.environ.get("CC") or "cc")
-        command = [*compiler, *_FLAGS, "-I", str(headers), str(_SOURCE), "-o", str(built)]
+        command = [*compiler, *_FLAGS, "-I", str(headers), str(_SOURCE), "-lm", "-o", str(built)]
         subprocess.run(command, check=True, capture_output=True, text=True, errors="replace")
         with built.open("rb") as file:
             os.fsync(file.fileno())

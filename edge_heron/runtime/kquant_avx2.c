@@ -1,4 +1,4 @@
-/* Matrix products with Q4_K, Q5_K and Q6_K weights on AVX2. See docs/performance.md.
+/* Matrix products with Q4_K, Q5_K and Q6_K weights on AVX2, and xPos. See docs/performance.md.
  *
  * The arithmetic is llama.cpp's: activations are rounded to 8 bits in blocks of 256, and products are summed
  * as integers. The gain is in the order of work. Sixteen rows of weights are unpacked once into the L1 cache,
@@ -8,6 +8,7 @@
  * It enters through llama.cpp's public evaluation callback, which is shown each node before it runs.
  */
 #include <immintrin.h>
+#include <math.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -21,7 +22,6 @@
 enum { BLOCK = 256, STEPS = BLOCK / 4, ROWS = 16, MAX_TOKENS = 512 };
 
 typedef __m256i vec;
-typedef bool (*node_callback)(struct ggml_tensor *, bool, void *);
 
 typedef struct { /* one block of one token */
     int8_t values[BLOCK];
@@ -35,8 +35,11 @@ typedef struct { /* one block of 16 rows, in two halves of 8; a weight is d * sc
 } panel;
 
 typedef struct {
-    struct ggml_tensor model; /* a custom node, whose op and parameters others are given */
-    node_callback on_rope;
+    struct ggml_tensor product, rotation; /* custom nodes, whose op and parameters others are given */
+    int rotary_dims; /* 0 for a model without xPos */
+    float rotary_base;
+    const float *scales; /* xPos for the queries of this decode: [tokens, rotary_dims] */
+    int scaled_tokens, rotations[2];
     activations *scratch;
     size_t capacity;
     atomic_int arrived, round, next_row;
@@ -261,24 +264,75 @@ static bool make_room(state *s, size_t blocks) {
     return true;
 }
 
-/* The evaluation callback. Only rotary nodes are passed on, which spares a call into Python for all others. */
+/* NeoX rotary embedding with xPos, so that the graph need not stop for it. `out` may be `in`. */
+static void rotate(
+    struct ggml_tensor *out, const struct ggml_tensor *in, const struct ggml_tensor *positions, int thread,
+    int threads, void *user
+) {
+    state *s = user;
+    const int pairs = s->rotary_dims / 2, is_key = out->name[0] == 'K';
+    if (out->ne[2] != s->scaled_tokens) return; /* uncounted, which the caller takes for an error */
+    for (int token = thread; token < out->ne[2]; token += threads) {
+        float cosines[pairs], sines[pairs];
+        for (int i = 0; i < pairs; i++) {
+            double angle = ((const int32_t *)positions->data)[token] * pow(s->rotary_base, -(double)i / pairs);
+            float scale = s->scales[token * s->rotary_dims + i];
+            if (is_key) scale = 1 / scale;
+            cosines[i] = scale * cos(angle), sines[i] = scale * sin(angle);
+        }
+        for (int head = 0; head < out->ne[1]; head++) {
+            const float *x = (const float *)((char *)in->data + token * in->nb[2] + head * in->nb[1]);
+            float *y = (float *)((char *)out->data + token * out->nb[2] + head * out->nb[1]);
+            memmove(y, x, out->ne[0] * sizeof *y);
+            for (int i = 0; i < pairs; i++) {
+                float first = y[i], second = y[i + pairs];
+                y[i] = first * cosines[i] - second * sines[i];
+                y[i + pairs] = first * sines[i] + second * cosines[i];
+            }
+        }
+    }
+    if (thread == 0) s->rotations[is_key]++;
+}
+
+static bool is_plain_rotation(const struct ggml_tensor *node, int dims) {
+    return node->op == GGML_OP_ROPE && node->op_params[1] == dims && node->op_params[2] == GGML_ROPE_TYPE_NEOX
+        && node->type == GGML_TYPE_F32 && !node->src[2] && node->ne[3] == 1 && strchr("QK", node->name[0]);
+}
+
+static void become(struct ggml_tensor *node, const struct ggml_tensor *custom) {
+    node->op = custom->op;
+    memcpy(node->op_params, custom->op_params, sizeof node->op_params);
+}
+
+/* The evaluation callback. It asks for no node's result, so the graph runs in one piece. */
 bool kquant_on_node(struct ggml_tensor *node, bool ask, void *user) {
     state *s = user;
-    if (node->op == GGML_OP_ROPE && s->on_rope) return s->on_rope(node, ask, NULL);
-    if (ask && suits(node) && make_room(s, node->src[1]->ne[1] * (node->src[1]->ne[0] / BLOCK))) {
-        node->op = s->model.op;
-        memcpy(node->op_params, s->model.op_params, sizeof node->op_params);
+    if (s->rotary_dims && is_plain_rotation(node, s->rotary_dims)) {
+        memcpy(&s->rotary_base, node->op_params + 5, sizeof s->rotary_base);
+        become(node, &s->rotation);
+    } else if (suits(node) && make_room(s, node->src[1]->ne[1] * (node->src[1]->ne[0] / BLOCK))) {
+        become(node, &s->product);
     }
     return !ask;
 }
 
-void *kquant_open(node_callback on_rope) {
+void kquant_begin(void *user, const float *scales, int tokens) {
+    state *s = user;
+    s->scales = scales, s->scaled_tokens = tokens, s->rotations[0] = s->rotations[1] = 0;
+}
+
+int kquant_rotations(void *user, int of_keys) {
+    return ((state *)user)->rotations[of_keys];
+}
+
+void *kquant_open(int rotary_dims) {
     state *s = calloc(1, sizeof *s);
     struct ggml_context *context = s ? ggml_init((struct ggml_init_params){4096, NULL, true}) : NULL;
     if (!context) return free(s), NULL;
     struct ggml_tensor *any = ggml_new_tensor_1d(context, GGML_TYPE_F32, 1);
-    s->model = *ggml_map_custom2(context, any, any, compute, GGML_N_TASKS_MAX, s);
-    s->on_rope = on_rope;
+    s->product = *ggml_map_custom2(context, any, any, compute, GGML_N_TASKS_MAX, s);
+    s->rotation = *ggml_map_custom2(context, any, any, rotate, GGML_N_TASKS_MAX, s);
+    s->rotary_dims = rotary_dims;
     ggml_free(context);
     return s;
 }

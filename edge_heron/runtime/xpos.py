@@ -1,6 +1,6 @@
 """xPos for a llama.cpp graph that only knows plain rotary embeddings. See docs/heron-git.md."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import llama_cpp
 import numpy as np
@@ -23,6 +23,19 @@ def query_scales(xpos: XPos, positions: Sequence[int]) -> Floats:
     return np.tile(zeta**power, 2).astype(np.float32)  # NeoX pairs dimension i with i + dims / 2
 
 
+def require_every_node(seen: Collection[int], layers: int) -> None:
+    """Of queries and of keys. A node that was missed would give fluent, wrong answers, so it is an error."""
+    if set(seen) != {layers}:
+        raise _mismatch(f"it reached {sum(seen)} of {2 * layers} rotary nodes")
+
+
+def _mismatch(detail: str) -> EdgeHeronError:
+    return EdgeHeronError(
+        f"xPos cannot be applied with llama-cpp-python {llama_cpp.__version__}: {detail}; "
+        "reinstall edge-heron to get the version that it requires"
+    )
+
+
 class XPosHook:
     """Scales the output of every ROPE node, and proves after each decode that it did."""
 
@@ -38,6 +51,7 @@ class XPosHook:
         self._layers = layers
         self._row_shape = (heads, head_size)
         self._ggml = ggml()
+        self.state = None
         self.callback = llama_cpp.ggml_backend_sched_eval_callback(self._on_node)
         self.begin([], NativeCall())
 
@@ -51,11 +65,9 @@ class XPosHook:
         self._error: BaseException | None = None
 
     def finish(self) -> None:
-        """A node that was missed would give fluent, wrong answers, so it is an error."""
         if self._error is not None:
             raise self._error
-        if set(self._seen.values()) != {self._layers}:
-            raise self._mismatch(f"it reached {sum(self._seen.values())} of {2 * self._layers} rotary nodes")
+        require_every_node(self._seen.values(), self._layers)
 
     def _on_node(self, tensor: int, ask: bool, _: object) -> bool:
         try:
@@ -77,15 +89,8 @@ class XPosHook:
         kind = name[:1]
         fits = library.ggml_nbytes(tensor) == rows.nbytes and library.ggml_is_contiguous(tensor)
         if kind not in self._scales or not fits:
-            raise self._mismatch(f"the rotary node {name.decode()} has an unexpected name or shape")
+            raise _mismatch(f"the rotary node {name.decode()} has an unexpected name or shape")
         library.ggml_backend_tensor_get(tensor, rows.ctypes.data, 0, rows.nbytes)
         rows[:, :, : self._xpos.rotary_dims] *= self._scales[kind]
         library.ggml_backend_tensor_set(tensor, rows.ctypes.data, 0, rows.nbytes)
         self._seen[kind] += 1
-
-    @staticmethod
-    def _mismatch(detail: str) -> EdgeHeronError:
-        return EdgeHeronError(
-            f"xPos cannot be applied with llama-cpp-python {llama_cpp.__version__}: {detail}; "
-            "reinstall edge-heron to get the version that it requires"
-        )

@@ -67,7 +67,7 @@ def open_store(path: Path, create: bool = True) -> Iterator[Store]:
     if create:
         path.parent.mkdir(parents=True, exist_ok=True)
     place = path if on_disk else ":memory:"
-    with _explained(path), closing(sqlite3.connect(place, timeout=_BUSY_TIMEOUT_S)) as connection:
+    with explained(path), closing(sqlite3.connect(place, timeout=_BUSY_TIMEOUT_S)) as connection:
         store = Store(path, connection)
         # The rollback journal keeps the cache one file that can be copied. EXTRA also syncs its
         # folder, and fullfsync is what makes macOS reach the disk.
@@ -83,7 +83,7 @@ def open_copy(path: Path) -> Iterator[Store]:
     if not path.is_file():
         raise EdgeHeronError(f"the cache {path} does not exist")
     with closing(sqlite3.connect("")) as connection:  # a temporary file
-        with _explained(path), closing(sqlite3.connect(path, timeout=_BUSY_TIMEOUT_S)) as original:
+        with explained(path), closing(sqlite3.connect(path, timeout=_BUSY_TIMEOUT_S)) as original:
             original.backup(connection)
             store = Store(path, connection)
             _bring_up_to_date(store)
@@ -91,7 +91,7 @@ def open_copy(path: Path) -> Iterator[Store]:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def explained(path: Path) -> Iterator[None]:
     try:
         yield
     except sqlite3.DatabaseError as error:

@@ -29,6 +29,12 @@ def default_judge(store: Store, endpoint: str) -> Judge | None:
     return next(map(judge_from, store.query(sql, [endpoint])), None)
 
 
+def any_default_judge(store: Store) -> Judge | None:
+    """For counting verdicts where no endpoint is set."""
+    sql = "SELECT judges.* FROM default_judges d JOIN judges ON key = judge ORDER BY d.gone, d.endpoint"
+    return next(map(judge_from, store.query(sql)), None)
+
+
 def offer_default_judge(store: Store, judge: Judge) -> None:
     """A judge that has replied becomes its endpoint's default, if that has none that is still served."""
     with store.transaction():

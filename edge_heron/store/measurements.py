@@ -20,6 +20,11 @@ def save_measurement(store: Store, run: str, sitting: str, kind: Kind, figures: 
         )
 
 
+def replace_measurement(store: Store, run: str, kind: Kind, figures: dict[str, Any]) -> None:
+    """For a kind of which a run has only one."""
+    save_measurement(store, run, kind, kind, figures)
+
+
 def load_measurements(store: Store, run: str, kind: Kind) -> list[dict[str, Any]]:
     """The oldest first."""
     sql = "SELECT figures FROM measurements WHERE run = ? AND kind = ? ORDER BY sequence, id"

@@ -23,7 +23,7 @@ def merge(store: Store, other: Store, suffix: str = "") -> MergeSummary:
     """All or nothing. `suffix` is added to the other cache's run names, to keep its runs apart from ours."""
     summary = MergeSummary()
     with store.transaction():
-        for table in ("rubrics", "questions", "judges"):
+        for table in ("rubrics", "questions", "image_folders", "judges"):
             for row in other.query(f"SELECT * FROM {table}"):
                 store.insert_new(table, row)
         _merge_defaults(store, other, summary)

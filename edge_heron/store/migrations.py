@@ -40,6 +40,10 @@ CREATE TABLE questions (
     FOREIGN KEY (benchmark, category) REFERENCES rubrics
 );
 CREATE INDEX questions_by_subject ON questions (subject) WHERE subject IS NOT NULL;
+CREATE TABLE image_folders (
+    benchmark TEXT NOT NULL PRIMARY KEY,
+    folder TEXT NOT NULL            -- where its images last were, for showing them
+);
 CREATE TABLE answers (
     key TEXT NOT NULL PRIMARY KEY,  -- a hash of weights, image bytes, prompt and settings
     text TEXT NOT NULL,

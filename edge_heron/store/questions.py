@@ -1,10 +1,12 @@
 """A benchmark's text in the cache, which lets another machine judge from that file alone."""
 
+import os
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from edge_heron.benchmarks.benchmark import MODEL_WRITTEN, Benchmark, Question, Rubric
-from edge_heron.jsonl import id_order, question_id
+from edge_heron.files.tables import id_order, question_id
 from edge_heron.judge.prompt import subject_key
 from edge_heron.store.database import Store
 
@@ -19,6 +21,9 @@ QUESTION_JOINS = """
 
 def save_benchmark(store: Store, benchmark: Benchmark) -> None:
     with store.transaction():
+        if benchmark.images.is_dir():
+            place = os.fsencode(benchmark.images.resolve()).decode(errors="replace")
+            store.db.execute("INSERT OR REPLACE INTO image_folders VALUES (?, ?)", [benchmark.key, place])
         if store.query("SELECT 1 FROM rubrics WHERE benchmark = ?", [benchmark.key]):
             return
         for category, rubric in {q.category: q.rubric for q in benchmark.questions}.items():
@@ -36,6 +41,11 @@ def load_questions(store: Store, benchmark_key: str) -> list[Question]:
         f"SELECT {QUESTION_COLUMNS} FROM questions q {QUESTION_JOINS} WHERE q.benchmark = ?", [benchmark_key]
     )
     return sorted(map(question_from, rows), key=lambda question: id_order(question.id))
+
+
+def image_folder(store: Store, benchmark_key: str) -> Path | None:
+    rows = store.query("SELECT folder FROM image_folders WHERE benchmark = ?", [benchmark_key])
+    return Path(rows[0]["folder"]) if rows else None
 
 
 def with_reference(store: Store, question: Question) -> Question:

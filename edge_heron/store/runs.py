@@ -11,7 +11,7 @@ from typing import Any
 
 from edge_heron.benchmarks.benchmark import Question
 from edge_heron.events import QuestionId
-from edge_heron.jsonl import question_id
+from edge_heron.files.tables import question_id
 from edge_heron.judge.prompt import prompt_key
 from edge_heron.store.database import Store
 from edge_heron.store.questions import QUESTION_COLUMNS, QUESTION_JOINS, question_from, with_reference
@@ -106,6 +106,13 @@ def drop_answers(store: Store, run: str, ids: Iterable[QuestionId]) -> None:
 def run_answers(store: Store, run: str) -> dict[QuestionId, StoredAnswer]:
     rows = store.query("SELECT * FROM run_answers JOIN answers ON key = answer WHERE run = ?", [run])
     return {question_id(row["question_id"]): _answer_from(row) for row in rows}
+
+
+def answer_texts(store: Store, run: str) -> dict[QuestionId, str]:
+    rows = store.query(
+        "SELECT question_id, text FROM run_answers JOIN answers ON key = answer WHERE run = ?", [run]
+    )
+    return {question_id(row["question_id"]): row["text"] for row in rows}
 
 
 def count_answers(store: Store, run: str) -> int:

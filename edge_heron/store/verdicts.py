@@ -3,7 +3,7 @@
 from typing import Any
 
 from edge_heron.events import QuestionId
-from edge_heron.jsonl import question_id
+from edge_heron.files.tables import question_id
 from edge_heron.judge.judges import Judge
 from edge_heron.judge.verdict import Marks, Verdict
 from edge_heron.store.database import Store

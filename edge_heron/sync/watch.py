@@ -7,6 +7,7 @@ from contextlib import closing
 from edge_heron.api_errors import OutageError
 from edge_heron.events import Link, Listener, Notice, ignore
 from edge_heron.judge.client import JudgeClient
+from edge_heron.judge.money import Budget
 from edge_heron.store.database import Store
 from edge_heron.sync.job import BusyError, Job
 from edge_heron.sync.options import SyncOptions, SyncSummary
@@ -27,12 +28,14 @@ def watch(
     stop: threading.Event,
     on_event: Listener = ignore,
     probe: bool = False,
+    budget: Budget | None = None,
 ) -> SyncSummary:
     """Runs until `stop` is set. What waiting cannot mend, such as a bad key or the cost cap, is raised.
 
     With `probe`, it also asks the endpoint for its models while idle, to keep `Link` events true.
     """
     job, link = Job(store, options, on_event), None
+    job.ledger.budget = budget or job.ledger.budget
     offline_pause, outage_pause = POLL_S, OUTAGE_PAUSE_S
     with closing(JudgeClient(job.endpoint, options.timeout_s)) as client:  # a missing key shows at once
         while not stop.is_set():

@@ -27,6 +27,12 @@ class Origin(Record):
     files: dict[str, FileEntry]
 
 
+class Calibration(Record):
+    benchmark: str
+    images: tuple[str, ...]
+    """Their SHA-256 values, so that a run on the same images can be warned of."""
+
+
 class Manifest(Record):
     format_version: int
     name: str
@@ -39,3 +45,4 @@ class Manifest(Record):
     converted_with: dict[str, str]
     check: dict[str, float] | None
     """What the check at the end of conversion measured; null where it was skipped."""
+    calibration: Calibration | None = None

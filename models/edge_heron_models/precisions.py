@@ -40,3 +40,6 @@ VISION_PRECISIONS = {
     "int8": VisionPrecision(1.1, 0.95, 0.2),
 }
 DEFAULT_VISION = "fp32"
+DEFAULT_SWEEP = ("q8_0", "q5_k_m", "q4_k_m")
+DEFAULT_MAX_KL = 0.05
+"""The drift, in nats, up to which a sweep calls a quantization close to its reference."""

@@ -1,0 +1,129 @@
+"""Running one source at several quantizations, to choose which to ship."""
+
+import math
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from edge_heron.benchmarks.benchmark import Benchmark, by_image
+from edge_heron.benchmarks.load import load_benchmark
+from edge_heron.events import Confirm, Event, Listener, Notice, QuestionId, Started, ignore
+from edge_heron.isolated import Isolated
+from edge_heron.model_choice import Model
+from edge_heron.model_names import open_engine
+from edge_heron.paths import data_dir
+from edge_heron.reports.leaderboard import report
+from edge_heron.reports.shipping import Sweep, sweeps
+from edge_heron.runner import RunOptions, run_benchmark
+from edge_heron.runtime.devices import Hardware, require_device
+from edge_heron.runtime.planning import TooLargeError
+from edge_heron.store import runs
+from edge_heron.store.database import Store, open_store
+from edge_heron.store.measurements import replace_measurement
+from edge_heron_convert.importance import calibration_set, image_checksums
+from edge_heron_convert.sweep import bundles
+from edge_heron_convert.sweep.drifting import measure_drift
+from edge_heron_models.bundle import open_bundle
+from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.hashing import content_key
+from edge_heron_models.precisions import DEFAULT_MAX_KL, DEFAULT_SWEEP, DEFAULT_VISION, QUANTIZATIONS
+
+
+@dataclass(frozen=True)
+class SweepOptions:
+    quants: tuple[str, ...] = DEFAULT_SWEEP
+    vision: str = DEFAULT_VISION
+    out: Path | None = None
+    model: Model = field(default_factory=Model)
+    """The device, memory and tiling of every run. Its name is not used."""
+    run: RunOptions = field(default_factory=RunOptions)
+    max_kl: float = DEFAULT_MAX_KL
+    calibrate: str | None = None
+    """A benchmark to gather an importance matrix on."""
+
+    def __post_init__(self) -> None:
+        if not self.quants or not set(self.quants) <= set(QUANTIZATIONS):
+            raise EdgeHeronError(f"--quant takes a list of {', '.join(QUANTIZATIONS)}")
+        if not 0 <= self.max_kl < math.inf:
+            raise EdgeHeronError("--max-kl must be a number, 0 or more")
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    run: str
+    refusal: str | None = None
+
+
+def sweep(
+    source: str,
+    benchmark: Benchmark,
+    store: Store,
+    options: SweepOptions,
+    on_event: Listener = ignore,
+    confirm: Confirm | None = None,
+) -> Sweep:
+    """Every step is skipped where its result is already there, so the same call resumes it."""
+    hardware = Hardware(options.model.device, options.model.threads)
+    require_device(hardware)
+    asked = benchmark.questions[: options.run.limit]
+    evaluated = image_checksums(benchmark, by_image(asked)).values()
+    calibration = (
+        calibration_set(load_benchmark(options.calibrate, on_event), evaluated) if options.calibrate else None
+    )
+    place = Path(source).expanduser()
+    folder = (
+        options.out
+        or data_dir()
+        / "sweeps"
+        / f"{place.resolve().name if place.is_dir() else place.name}-{options.vision}"
+    )
+    if not (folder / bundles.REFERENCE).exists():
+        # Apart, so that PyTorch's memory is given back before anything is measured.
+        Isolated(bundles.convert_reference, source, folder / bundles.REFERENCE, options.vision).finish(
+            on_event, confirm
+        )
+    reference = open_bundle(folder / bundles.REFERENCE)
+    bundles.require_same_source(reference, source, options.vision)
+    made, outcomes = {}, {}
+    for quant in (name for name in QUANTIZATIONS if name in options.quants):  # the most precise first
+        made[quant] = open_bundle(bundles.derive(reference, quant, folder, calibration, on_event))
+        model = replace(options.model, name=made[quant].folder)
+        outcomes[quant] = Isolated(_run_one, model, benchmark, store.path, options.run).finish(on_event)
+    if all(outcome.refusal for outcome in outcomes.values()):
+        raise EdgeHeronError(f"none of {', '.join(outcomes)} fits: {outcomes[quant].refusal}")
+    held = runs.run_answers(store, next(outcome.run for outcome in outcomes.values() if not outcome.refusal))
+    answers: dict[QuestionId, list[int]] = {q.id: held[q.id].details["token_ids"] for q in asked}
+    drifts = measure_drift(
+        reference, made, benchmark, answers, hardware, options.model.tiling, folder / "drift.json", on_event
+    )
+    limits = {
+        "reference": bundles.REFERENCE,
+        "max_kl": options.max_kl,
+        "max_memory": options.model.max_memory,
+    }
+    key = content_key([outcome.run for outcome in outcomes.values()], len(asked), limits)
+    for quant, drift in drifts.items():
+        figures = {"mean_kl": drift.mean_kl, "top1_agreement": drift.top1_agreement, "tokens": drift.tokens}
+        figures_and_limits = figures | limits | {"sweep": key, "refusal": outcomes[quant].refusal}
+        replace_measurement(store, outcomes[quant].run, "drift", figures_and_limits)
+    on_event(Notice(f"The bundles are in {folder}"))
+    return sweeps(store, report(store))[key]
+
+
+def _run_one(
+    model: Model, benchmark: Benchmark, db: Path, options: RunOptions, on_event: Listener, confirm: Confirm
+) -> _Outcome:
+    started: list[str] = []
+
+    def listen(event: Event) -> None:
+        started.extend([event.run] if isinstance(event, Started) else [])
+        on_event(event)
+
+    try:
+        with open_store(db) as store, closing(open_engine(model, on_event, confirm)) as engine:
+            summary = run_benchmark(store, engine, benchmark, options, listen)
+    except TooLargeError as error:
+        return _Outcome(started[0], str(error).partition("; ")[0])
+    for key, reason in summary.failures.items():
+        raise EdgeHeronError(f"{len(summary.failures)} questions failed; question {key}: {reason}")
+    return _Outcome(summary.name)

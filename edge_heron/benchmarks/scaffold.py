@@ -1,0 +1,51 @@
+"""Starting a benchmark of one's own."""
+
+import csv
+from pathlib import Path
+
+from edge_heron.benchmarks.sample import load_sample
+from edge_heron_models.errors import EdgeHeronError
+
+TABLE = "questions.csv"
+_IMAGE_SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".png",
+    ".webp",
+    ".gif",
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".heic",
+    ".heif",
+    ".avif",
+)
+
+
+def scaffold(folder: Path) -> int:
+    """Write a table with a row for each image in `folder`, or with examples; return the images' number."""
+    if (folder / TABLE).exists():
+        raise EdgeHeronError(f"{folder / TABLE} already exists; edge-heron check {folder} looks it over")
+    folder.mkdir(parents=True, exist_ok=True)
+    found = sorted(
+        path.relative_to(folder).as_posix()
+        for place in (folder, folder / "images")
+        for path in place.glob("*")
+        if path.suffix.lower() in _IMAGE_SUFFIXES and not path.name.startswith(".")
+    )
+    # "./" keeps a spreadsheet from reading a name such as =1.jpg as a formula.
+    rows = [
+        [str(n), name if name[0].isalnum() else f"./{name}", "", "", "", ""]
+        for n, name in enumerate(found, 1)
+    ]
+    if not found:
+        if any((folder / "images").glob("*")):
+            raise EdgeHeronError(f"{folder / 'images'} holds no image files ({', '.join(_IMAGE_SUFFIXES)})")
+        examples = load_sample(folder, images=True).questions[::3]
+        rows = [
+            [str(n), f"images/{q.image}", q.text, q.context, q.category, q.reference]
+            for n, q in enumerate(examples, 1)
+        ]
+    with (folder / TABLE).open("x", encoding="utf-8-sig", newline="") as file:  # Excel needs the BOM
+        csv.writer(file).writerows([["id", "image", "question", "context", "category", "reference"], *rows])
+    return len(found)

@@ -1,0 +1,46 @@
+"""`tui`, which is also what the bare command starts."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from edge_heron.cli import options
+from edge_heron.cli.judge_options import judge_options
+from edge_heron.model_choice import Model
+from edge_heron.sync.options import SyncOptions
+from edge_heron_models.errors import EdgeHeronError
+
+
+def has_terminal() -> bool:
+    return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stdout))
+
+
+@click.command()
+@click.option("--model", type=options.TEXT, metavar="MODEL", help="Offer this model first.")
+@click.option("--bench", type=options.TEXT, metavar="BENCH", help="Offer this benchmark first.")
+@options.max_new_tokens
+@options.tiling
+@options.device
+@options.threads
+@options.max_memory
+@judge_options
+@click.option("--no-sync", is_flag=True, help="Start with background sync off.")
+@options.db
+def tui(
+    model: str | None, bench: str | None, max_new_tokens: int | None, no_sync: bool, db: Path, **chosen: Any
+) -> None:
+    """Run, watch, read and sync from one screen."""
+    if not has_terminal():
+        raise EdgeHeronError(
+            "the UI needs a terminal (over SSH, try ssh -t); edge-heron --help lists the commands"
+        )
+    settings = Model(**{name: chosen.pop(name) for name in ("tiling", "device", "threads", "max_memory")})
+    sync = SyncOptions(**chosen)
+    from edge_heron_tui.app import HeronApp
+    from edge_heron_tui.launch import Launch
+
+    app = HeronApp(Launch(db, model, bench, settings, max_new_tokens, sync, not no_sync))
+    app.run()
+    sys.exit(app.return_code)

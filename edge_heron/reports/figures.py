@@ -1,0 +1,38 @@
+"""How figures are written, in the terminal, the UI and the page alike."""
+
+from edge_heron.disk import size_text
+from edge_heron.reports.intervals import Interval
+from edge_heron.reports.leaderboard import RunReport
+
+NOT_MEASURED = "not measured"
+
+
+def score_text(value: float | None, signed: bool = False) -> str:
+    return "-" if value is None else f"{value:{'+' if signed else ''}.2f}"
+
+
+def interval_text(interval: Interval | None, signed: bool = False) -> str:
+    if interval is None:
+        return "-"
+    return f"{interval[0]:+.1f} to {interval[1]:+.1f}" if signed else f"{interval[0]:.1f}–{interval[1]:.1f}"
+
+
+def amount(value: float | None, unit: str = "", absent: str = "-") -> str:
+    return absent if value is None else (f"{value:,.0f}" if value >= 100 else f"{value:.3g}") + unit
+
+
+def device_facts(entry: RunReport) -> dict[str, str]:
+    """Empty for a run that was imported or served."""
+    speed, device = entry.speed, entry.device
+    if speed is None:
+        return {}
+    return {
+        "first token": amount(speed.first_token_s, " s"),
+        "tokens/s": amount(speed.tokens_per_s),
+        "per answer": amount(speed.seconds_per_answer, " s"),
+        "peak memory": size_text(device.peak_memory_bytes) if device else NOT_MEASURED,
+        "energy": amount(device.joules_per_answer if device else None, " J/answer", NOT_MEASURED),
+        "hottest": amount(device.max_temperature_c if device else None, " °C", NOT_MEASURED),
+        "power mode": (device.power_mode if device else None) or NOT_MEASURED,
+        "machine": device.machine if device else NOT_MEASURED,
+    }

@@ -1,0 +1,48 @@
+"""The commands that would make a run again."""
+
+import json
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from edge_heron.judge.judges import IMPORTED_ENDPOINT, Judge, judge_named
+from edge_heron.store.runs import IMPORTED, Run
+
+
+def commands(run: Run, judge: Judge | None) -> list[str]:
+    model, common = run.model, ["--bench", run.benchmark_name, "--name", run.name]
+    source, steps = str(model.get("source")), list[list[str]]()
+    if run.fingerprint == IMPORTED:
+        steps.append(["import", source, *common])
+    else:
+        choice = ["--model", source]
+        if model.get("family") == "served":
+            choice += ["--base-url", model["endpoint"], *_parameters(model["parameters"])]
+            choice += ["--tag", model["tag"]] if model["tag"] else []
+        elif "quant" in model:
+            steps.append(
+                ["convert", source, "--out", "bundle", "--quant", model["quant"], "--vision", model["vision"]]
+            )
+            steps[-1] += ["--calibrate", model["calibration"]] if model.get("calibration") else []
+            choice = ["--model", "bundle", *(["--no-tiling"] if model.get("tiling") is False else [])]
+        decoding = [
+            part
+            for name, value in run.settings.items()
+            for part in (f"--{name.replace('_', '-')}", str(value))
+        ]
+        steps.append(["run", *choice, *common, *decoding])
+    if judge and judge.endpoint == IMPORTED_ENDPOINT:
+        steps[-1] += ["--reviews", "REVIEWS", "--judge", judge.name]
+    elif judge:
+        usual = judge_named(judge.name, judge.endpoint).parameters
+        changed = {
+            n: judge.parameters.get(n)
+            for n in usual | judge.parameters
+            if judge.parameters.get(n) != usual.get(n)
+        }
+        steps.append(["sync", "--judge", judge.name, "--base-url", judge.endpoint, *_parameters(changed)])
+    return [shlex.join(["edge-heron", *step]) for step in steps]
+
+
+def _parameters(values: Mapping[str, Any]) -> list[str]:
+    return [part for name, value in values.items() for part in ("--param", f"{name}={json.dumps(value)}")]

@@ -1,0 +1,94 @@
+"""The leaderboard and the answers as flat rows, for CSV and Weights & Biases."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+
+from edge_heron.plaintext import inert
+from edge_heron.reports.leaderboard import RunReport, boards
+from edge_heron.reports.transcript import transcript
+from edge_heron.store.database import Store
+from edge_heron.store.runs import Run
+
+Record = dict[str, str | float | None]
+
+
+def score_rows(reports: Sequence[RunReport]) -> Iterator[Record]:
+    for board in boards(reports):
+        for entry in board.entries:
+            row: Record = {
+                name: getattr(entry, name) for name in ("name", "benchmark", "judge", "judge_endpoint")
+            }
+            row["rank"] = board.rank(entry)
+            row |= {name: getattr(entry, name) for name in ("questions", "answered", "judged", "failed")}
+            for prefix, names, scores, intervals in (
+                ("", ["average", *entry.categories], entry.scores, entry.intervals),
+                (
+                    "subcategory_",
+                    list(entry.subcategories or ()),
+                    entry.subcategories,
+                    entry.subcategory_intervals,
+                ),
+            ):
+                for name in names:
+                    column = (
+                        f"category_{name}" if prefix + name in row else prefix + name
+                    )  # one may be called "name"
+                    low, high = (intervals or {}).get(name) or (None, None)
+                    row |= {column: (scores or {}).get(name), f"{column}_low": low, f"{column}_high": high}
+            yield row | _costs(entry)
+
+
+def answer_rows(store: Store, run: Run) -> Iterator[Record]:
+    """One for each answer and judge."""
+    for exchange in transcript(store, run):
+        question = exchange.question
+        for judge in list(exchange.verdicts) or ([""] if exchange.answer is not None else []):
+            verdict = exchange.verdicts.get(judge)
+            marks = verdict.marks if verdict else None
+            yield {
+                "name": run.name,
+                "question_id": str(question.id),
+                "image": question.image,
+                "category": question.category,
+                "subcategory": question.subcategory,
+                "question": question.text,
+                "answer": exchange.answer,
+                "reference": question.reference,
+                "judge": judge or None,
+                "answer_mark": marks.answer if marks else None,
+                "reference_mark": marks.reference if marks else None,
+                "reasons": (verdict.content or verdict.error) if verdict else None,
+            }
+
+
+def as_csv(rows: Sequence[Record]) -> str:
+    columns, text = list(dict.fromkeys(name for row in rows for name in row)) or ["name"], io.StringIO()
+    lines: list[Sequence[object]] = [columns, *([row.get(name) for name in columns] for row in rows)]
+    csv.writer(text, lineterminator="\n").writerows([_inert_cell(cell) for cell in cells] for cells in lines)
+    return text.getvalue()
+
+
+def _inert_cell(cell: object) -> object:
+    """A spreadsheet would run text that starts like a formula, even inside quotes."""
+    if not isinstance(cell, str):
+        return cell
+    text = inert(cell.replace("\r\n", "\n"))
+    return f"'{text}" if text.lstrip().startswith(tuple("=+-@＝＋－＠")) else text
+
+
+def _costs(entry: RunReport) -> Record:
+    speed, device, drift = entry.speed, entry.device, entry.drift or {}
+    return {
+        "quant": entry.model.get("quant"),
+        "bytes": entry.model.get("bytes"),
+        "mean_kl": drift.get("mean_kl"),
+        "first_token_s": speed.first_token_s if speed else None,
+        "tokens_per_s": speed.tokens_per_s if speed else None,
+        "seconds_per_answer": speed.seconds_per_answer if speed else None,
+        "peak_memory_bytes": device.peak_memory_bytes if device else None,
+        "joules_per_answer": device.joules_per_answer if device else None,
+        "machine": device.machine if device else None,
+        "cost_usd": entry.cost_usd,
+        "reproduce": " && ".join(entry.reproduce),
+    }

@@ -1,0 +1,19 @@
+"""What the command line asked of the UI."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from edge_heron.model_choice import Model
+from edge_heron.sync.options import SyncOptions
+
+
+@dataclass(frozen=True)
+class Launch:
+    db: Path
+    model: str | None = None
+    bench: str | None = None
+    settings: Model = field(default_factory=Model)
+    """The device, memory and tiling of every model. Its name is not used."""
+    max_new_tokens: int | None = None
+    sync: SyncOptions = field(default_factory=SyncOptions)
+    sync_at_start: bool = True

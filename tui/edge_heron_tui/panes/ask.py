@@ -1,0 +1,85 @@
+"""Any image, any question."""
+
+from pathlib import Path
+
+from PIL import Image
+from textual import on
+from textual.app import ComposeResult
+from textual.containers import Horizontal, VerticalScroll
+from textual.widgets import Input, Static
+
+from edge_heron import api
+from edge_heron.events import Text
+from edge_heron.files.images import ImageError, read_image_file
+from edge_heron.isolated import StoppedError
+from edge_heron.model_choice import Model
+from edge_heron.reports.tables import line
+from edge_heron.runtime.images import decode_image
+from edge_heron_tui.jobs import Ended, Job, News
+from edge_heron_tui.panes.working import WorkingPane
+from edge_heron_tui.widgets.picture import SIDE, Picture
+from edge_heron_tui.widgets.prose import prose
+
+
+class AskPane(WorkingPane):
+    def compose(self) -> ComposeResult:
+        self.answer, self.outcome = "", ""
+        self._image = Input(placeholder="The path of an image", compact=True)
+        self._question = Input(placeholder="A question; Enter asks it", compact=True)
+        self.picture, self._text, self._state = Picture(), Static(), Static(classes="line dim")
+        yield self._image
+        yield self._question
+        with Horizontal():
+            yield self.picture
+            with VerticalScroll(classes="detail"):
+                yield self._text
+        yield self._state
+
+    def enter(self) -> None:
+        if not (self.job and self.job.active):
+            self.outcome = f"Model: {Path(self.heron.start_pane.models.value).name} (chosen under Start)"
+        self.redraw()
+        (self._question if self._image.value else self._image).focus()
+
+    @on(Input.Submitted)
+    def _submitted(self, event: Input.Submitted) -> None:
+        path = self._image.value.strip().strip("'\"")  # a file dropped on a terminal arrives in quotes
+        question, limit = self._question.value.strip(), self.heron.launch.max_new_tokens
+        if path:
+            self.picture.load(object(), lambda: self._decode(path))
+        if event.input is self._image or not (path and question):
+            (self._question if path else self._image).focus()
+            return
+
+        def work(job: Job, model: Model) -> object:
+            return job.isolated(api.ask, model, path, question, max_new_tokens=limit)
+
+        def began() -> None:
+            self.answer = ""
+            self.app.refresh_bindings()
+
+        self.start(self.heron.start_pane.models.value, work, began)
+
+    def take(self, news: News) -> None:
+        if isinstance(news, Text):
+            self.answer += news.text
+        elif isinstance(news, Ended):
+            if news.error is None:
+                self.outcome = f"{news.result.timing.total_ms / 1000:.1f} s; {news.result.backend}"
+            else:
+                self.outcome = (
+                    "Stopped." if isinstance(news.error, StoppedError) else self.heron.complain(news.error)
+                )
+            self.app.refresh_bindings()
+
+    def redraw(self) -> None:
+        working = self.job is not None and self.job.active
+        self._text.update(prose(self.answer.lstrip() + ("▌" if working else "")))
+        self._state.update(line(self.activity if working else self.outcome))
+
+    def _decode(self, path: str) -> Image.Image | None:
+        try:
+            return decode_image(read_image_file(Path(path).expanduser()), path, within=SIDE)
+        except (ImageError, RuntimeError, ValueError) as error:
+            self.app.call_from_thread(self.heron.complain, error)
+            return None

@@ -1,0 +1,183 @@
+"""Watching a run."""
+
+import datetime
+from contextlib import suppress
+
+import psutil
+from rich.console import Group
+from rich.text import Text
+from textual import on
+from textual.app import ComposeResult
+from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.widgets import Static
+
+from edge_heron import api
+from edge_heron.benchmarks import sample
+from edge_heron.benchmarks.load import load_benchmark
+from edge_heron.disk import size_text
+from edge_heron.events import Looking, Progress, Started
+from edge_heron.isolated import StoppedError
+from edge_heron.model_choice import Model
+from edge_heron.reports.figures import amount, interval_text, score_text
+from edge_heron.reports.leaderboard import report
+from edge_heron.reports.tables import line
+from edge_heron.store.runs import answer_texts
+from edge_heron_tui.choices import DEMO
+from edge_heron_tui.jobs import Ended, Job, News, Opened
+from edge_heron_tui.panes.working import WorkingPane
+from edge_heron_tui.run_state import RunState
+from edge_heron_tui.widgets.bars import bar
+from edge_heron_tui.widgets.picture import Picture
+from edge_heron_tui.widgets.prose import prose
+from edge_heron_tui.widgets.row_list import RowList
+
+_MARKS = {"waiting": ("·", "dim"), "active": ("▶", "yellow"), "done": ("✓", "green"), "failed": ("✗", "red")}
+
+
+class RunPane(WorkingPane):
+    def compose(self) -> ComposeResult:
+        self.state, self.outcome, self._score = RunState(), "No run yet. Press 1 to start one.", ""
+        self._following, self._stale = True, False
+        self.rows, self.picture = RowList(self._row), Picture()
+        self._heading, self._answers = Static(classes="line"), Static()
+        self._progress_line, self._figures = Static(classes="line"), Static(classes="line")
+        yield self._heading
+        with Horizontal():
+            with Vertical(classes="side"):
+                yield self.picture
+                yield self.rows
+            with VerticalScroll(classes="detail"):
+                yield self._answers
+        yield self._progress_line
+        yield self._figures
+
+    def begin(self, name: str, bench: str) -> None:
+        launch = self.heron.launch
+        bench, limit = (
+            (sample.NAME, sample.MAX_NEW_TOKENS) if name == DEMO else (bench, launch.max_new_tokens)
+        )
+
+        def work(job: Job, model: Model) -> object:
+            job.post(Opened(load_benchmark(bench, job.post)))
+            return job.isolated(api.run, model, bench, db=launch.db, max_new_tokens=limit)
+
+        def began() -> None:
+            self.state, self.outcome, self._score, self._following = RunState(), "", "", True
+            self.rows.show(0)
+            self._show_answers()
+            self.heron.action_show("run")
+
+        self.start(name, work, began)
+
+    def take(self, news: News) -> None:
+        state = self.state
+        state.take(news)
+        self._stale |= not isinstance(news, Progress)
+        if isinstance(news, Started):
+            self.rows.show(len(state.questions), 0)
+            self.run_worker(self._fetch_cached(state))
+        elif isinstance(news, Looking) and self._following:
+            first = next(i for i, question in enumerate(state.questions) if question.id == news.questions[0])
+            self.rows.show(len(state.questions), first)
+        elif isinstance(news, Ended):
+            self._end(news)
+
+    def redraw(self) -> None:
+        state, job = self.state, self.job
+        working = job is not None and job.active
+        state.tick(working and not (job and job.paused))
+        doing = (
+            "Paused; p resumes"
+            if job and job.paused
+            else "Answering"
+            if self.activity == "Working" and state.active
+            else self.activity
+        )
+        self._heading.update(line(state.name or " ", "bold"), layout=False)
+        progress = Text(no_wrap=True)
+        if state.questions:
+            progress += bar(state.done, len(state.questions), 16, style="green on grey35")
+            progress.append(f" {state.done}/{len(state.questions)}  ")
+        progress += line(
+            doing if working else self.outcome, "yellow" if job and job.paused and working else ""
+        )
+        self._progress_line.update(progress, layout=False)
+        self._figures.update(
+            line(self._score if self._score and not working else self._speed(working)), layout=False
+        )
+        if self._stale:
+            self._show_answers()
+
+    def enter(self) -> None:
+        self.rows.focus()
+        self.redraw()
+
+    async def reload(self) -> None:
+        """A finished run's score, as its verdicts arrive."""
+        if self.state.name and not (self.job and self.job.active):
+            entries = await self.heron.cache.read(lambda store: report(store, [self.state.name]))
+            if (best := max(entries, key=lambda entry: entry.judged, default=None)) and best.judged:
+                interval = interval_text((best.intervals or {}).get("average"))
+                coverage = f"{best.judged}/{best.questions} judged by {best.judge}"
+                self._score = f"Score {score_text(best.average)} ({interval}), {coverage}"
+                self.redraw()
+
+    def _end(self, ended: Ended) -> None:
+        self.state.end()
+        self.outcome = "Stopped. Starting it again resumes it."
+        if ended.error is None:
+            failed = f", {len(ended.result.failures)} failed" if ended.result.failures else ""
+            self.outcome = f"Finished{failed}. 3 reads the answers, 4 shows scores."
+        elif not isinstance(ended.error, StoppedError):
+            self.outcome = "It could not go on. Press 1 to choose again."
+            self._answers.update(prose(self.heron.complain(ended.error), "red"))
+            self._stale = False
+            self.rows.refresh()
+        self.heron.cache_changed()
+        self.app.refresh_bindings()
+
+    def _speed(self, working: bool) -> str:
+        state, parts = self.state, []
+        if working and (left := state.seconds_left) is not None:
+            parts.append(f"{datetime.timedelta(seconds=round(left))} left")
+        if state.tokens_per_s:
+            parts.append(amount(state.tokens_per_s, " tokens/s"))
+        if self.job and (pid := self.job.pid):
+            with suppress(psutil.Error):
+                parts.append(size_text(psutil.Process(pid).memory_info().rss))
+        if backend := state.backend:
+            kernels = " avx2" if backend.kernels == "avx2" else ""
+            parts.append(f"decoder {backend.decoder}{kernels}, encoder {backend.encoder}")
+        return "  ".join(parts) or " "
+
+    async def _fetch_cached(self, state: RunState) -> None:
+        with self.heron.complaining():
+            held = await self.heron.cache.read(lambda store: answer_texts(store, state.name))
+            state.texts |= {key: text for key, text in held.items() if state.states.get(key) == "done"}
+            self._show_answers()
+
+    def _row(self, index: int, width: int) -> Text:
+        question = self.state.questions[index]
+        return Text.assemble(
+            _MARKS[self.state.states[question.id]], " ", line(f"{question.id} {question.text}")
+        )
+
+    @on(RowList.Moved)
+    def _moved(self) -> None:
+        if self.state.questions:
+            self._following = self.state.questions[self.rows.cursor].id in self.state.active
+            self._show_answers()
+
+    def _show_answers(self) -> None:
+        """All those on the chosen question's image, since they stream together."""
+        state, parts, self._stale = self.state, [], False
+        if state.questions and state.benchmark:
+            chosen = state.questions[self.rows.cursor]
+            self.picture.show(state.benchmark, chosen.image)
+            for question in (question for question in state.questions if question.image == chosen.image):
+                status = state.states[question.id]
+                text = state.texts.get(question.id, "") + ("▌" if status == "active" else "")
+                parts += [prose(question.text, "bold cyan" if question is chosen else "cyan")]
+                parts += [prose(text.strip() + "\n", "red" if status == "failed" else "")]
+        self._answers.update(Group(*parts))
+        self.rows.refresh()

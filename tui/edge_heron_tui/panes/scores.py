@@ -1,0 +1,152 @@
+"""Runs ranked, with their bars, and compared."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+from textual import on
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalScroll
+from textual.widgets import Static
+
+from edge_heron.reports.charts import ceiling
+from edge_heron.reports.comparing import Comparisons, JudgePair, RunPair, compare
+from edge_heron.reports.figures import device_facts, interval_text, score_text
+from edge_heron.reports.leaderboard import Board, RunReport, boards, report
+from edge_heron.reports.tables import comparison_tables, line
+from edge_heron_models.errors import EdgeHeronError
+from edge_heron_tui.panes.pane import Pane
+from edge_heron_tui.widgets.bars import bar
+from edge_heron_tui.widgets.prose import prose
+from edge_heron_tui.widgets.row_list import RowList
+
+
+class ScoresPane(Pane):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("c", "pin", "Compare with"),
+        Binding("enter", "read", "Read"),
+    ]
+
+    def compose(self) -> ComposeResult:
+        self.lines: list[tuple[Board, RunReport | None]] = []
+        """A board's title, and then each of its runs."""
+        self._pinned: str | None = None
+        self.rows, self.detail = RowList(self._row), Static()
+        yield self.rows
+        with VerticalScroll(classes="detail"):
+            yield self.detail
+
+    @property
+    def chosen(self) -> tuple[Board, RunReport] | None:
+        """On a title, the board's leader."""
+        if not self.lines:
+            return None
+        board, entry = self.lines[self.rows.cursor]
+        return board, entry or board.entries[0]
+
+    async def reload(self) -> None:
+        ranked, before = boards(await self.heron.cache.read(report)), self.chosen
+        name, judge = (
+            (before[1].name, before[1].judge_key) if before else (self.heron.run_pane.state.name, None)
+        )
+        self.lines = [(board, entry) for board in ranked for entry in (None, *board.entries)]
+        likeness = [
+            (e is not None and e.name == name, e is not None and (judge is None or e.judge_key == judge))
+            for _, e in self.lines
+        ]
+        self.rows.styles.height = min(len(self.lines), max(5, self.app.size.height // 3))
+        self.rows.show(len(self.lines), likeness.index(max(likeness)) if likeness else 0)
+        await self._show_detail()
+
+    async def action_pin(self) -> None:
+        if self.chosen:
+            self._pinned = None if self._pinned == self.chosen[1].name else self.chosen[1].name
+            self.rows.refresh()
+            await self._show_detail()
+
+    def action_read(self) -> None:
+        if self.chosen:
+            self.heron.read_pane.wanted = self.chosen[1].name
+            self.heron.action_show("read")
+
+    def _row(self, index: int, width: int) -> Text:
+        board, entry = self.lines[index]
+        if entry is None:
+            return line(board.title, "bold")
+        interval = (entry.intervals or {}).get("average")
+        name = line(("◆ " if entry.name == self._pinned else "") + entry.name)
+        name.truncate(max(8, min(50, width - 50)), overflow="ellipsis", pad=True)
+        count = (
+            f"{entry.judged}/{entry.questions} judged"
+            if entry.judge
+            else f"{entry.answered}/{entry.questions} answered"
+        )
+        figures = f" {score_text(entry.average):>6} {interval_text(interval):<11} " if entry.judge else " "
+        row = Text.assemble(f"{board.rank(entry) or '-':>2} ", name, figures)
+        if entry.judge:
+            row += (
+                bar(entry.average, ceiling(board.entries), min(50, width - row.cell_len - 17), interval) + " "
+            )
+        return row + Text(count, "dim")
+
+    @on(RowList.Moved)
+    async def _show_detail(self) -> None:
+        if self.chosen is None:
+            self.detail.update("No runs yet. Press 1 to start one.")
+            return
+        board, entry = self.chosen
+        rivals = [other.name for other in board.entries if other is not entry and other.judged]
+        names = [entry.name, *([self._pinned] if self._pinned in rivals else rivals[:1])]
+        try:
+            found = await self.heron.cache.read(
+                lambda store: compare(store, [str(n) for n in names], entry.judge)
+            )
+        except EdgeHeronError:  # nothing to compare it with yet
+            found = Comparisons([], [])
+        parts: list[RenderableType] = [
+            *self._bars(board, entry),
+            *(prose(remark, "dim") for remark in board.remarks),
+        ]
+        pairs: list[RunPair | JudgePair] = [*found.pairs, *(p for p in found.judges if p.run == entry.name)]
+        for pair in pairs:
+            parts += [Text(), *comparison_tables(pair)]
+        if facts := device_facts(entry):
+            parts += [
+                prose("\nOn the device", "bold"),
+                prose(", ".join(f"{k} {v}" for k, v in facts.items())),
+            ]
+        self.detail.update(
+            Group(*parts, prose("\nTo reproduce", "bold"), prose("\n".join(entry.reproduce), "dim"))
+        )
+
+    def _bars(self, board: Board, entry: RunReport) -> Iterator[RenderableType]:
+        if entry.scores is None:
+            yield prose(
+                "No verdict has marks yet." if entry.judge else "Not judged yet; the status line says why."
+            )
+            return
+        table, top = Table.grid(padding=(0, 1)), ceiling(board.entries)
+        for justify in ("left", "right", "left", "left"):
+            table.add_column(justify=justify, no_wrap=True, max_width=16 if not table.columns else None)
+        width = max(10, min(80, self.app.size.width - 42))
+        for names, scores, intervals, style in (
+            (entry.categories, entry.scores, entry.intervals or {}, "cyan"),
+            (
+                list(entry.subcategories or ()),
+                entry.subcategories or {},
+                entry.subcategory_intervals or {},
+                "magenta",
+            ),
+        ):
+            for name in names:
+                score, interval = scores[name], intervals.get(name)
+                table.add_row(
+                    line(name),
+                    score_text(score),
+                    Text(interval_text(interval), "dim"),
+                    bar(score, top, width, interval, style),
+                )
+        yield table

@@ -1,0 +1,40 @@
+"""The line that always says where judging stands."""
+
+from rich.text import Text
+from textual.widgets import Static
+
+from edge_heron.plaintext import inert_line
+from edge_heron.store.pending import Tally
+from edge_heron_tui.syncer import Syncer
+
+
+class StatusLine(Static):
+    text = Text()
+
+    def show(self, syncer: Syncer, network: bool, judge: str | None, counts: Tally) -> None:
+        online = network if syncer.online is None else syncer.online
+        asking = syncer.on and syncer.online is None
+        text = Text(no_wrap=True, overflow="ellipsis")
+        text.append(
+            *(
+                ("◌ checking", "yellow")
+                if asking
+                else ("● online", "green")
+                if online
+                else ("○ offline", "red")
+            )
+        )
+        text.append(f"  {counts.pending:,} pending, {counts.judged:,} judged, ")
+        text.append(f"{counts.failed:,} failed", "red" if counts.failed else "")
+        text.append(f", ${counts.cost_usd:,.2f}  ")
+        if not syncer.configured:
+            text.append("no judge: press s", "yellow")
+        elif not syncer.on:
+            text.append("sync off: press s", "yellow")
+        else:
+            text.append(
+                inert_line(f"sync on, cap ${syncer.options.max_cost:g}{f', {judge}' if judge else ''}"), "dim"
+            )
+        if text != self.text:
+            self.text = text
+            self.update(text, layout=False)
