@@ -54,7 +54,9 @@ def largest_logit_error(folder, upstream, image, with_xpos=True):
     return max(np.abs(np.stack(ours) - upstream[f"logits/{row['question_id']}"]).max() for ours, row in pairs)
 
 
-def test_heron_bench_answers_are_upstreams(mini):
+@pytest.mark.parametrize("own_kernels", ["1", "0"])
+def test_heron_bench_answers_are_upstreams(mini, monkeypatch, own_kernels):
+    monkeypatch.setenv("EDGE_HERON_KERNELS", own_kernels)
     invoke("run", "--model", mini("f16"), "--bench", shared("heron-bench"), "--name", "mini")
     ours = {row["question_id"]: row for row in export("mini")}
     clear = [row for row in read_rows(shared("expected/mini-heron-bench.jsonl")) if row["min_margin"] >= 0.05]

@@ -117,10 +117,10 @@ def logits_of(bundle, xpos):
 def test_xpos_in_the_graph_is_xpos_in_the_callback(converted, toy_checkpoint, monkeypatch):
     bundle = converted(toy_checkpoint, "f16")  # whose products stay llama.cpp's, so that only xPos differs
     xpos = open_bundle(bundle).manifest.model.xpos
+    ours = logits_of(bundle, xpos)
+    monkeypatch.setenv("EDGE_HERON_KERNELS", "0")
     expected, without = logits_of(bundle, xpos), logits_of(bundle, None)
-    monkeypatch.setattr(kernels, "TENSOR_TYPES", ("F16",))
-    monkeypatch.setattr("edge_heron.runtime.decoder.XPosHook", None)
-    assert np.abs(logits_of(bundle, xpos) - expected).max() < np.abs(without - expected).max() / 30
+    assert 0 < np.abs(ours - expected).max() < np.abs(without - expected).max() / 30
 
 
 def test_xpos_in_the_graph_cannot_fail_silently(toy_bundle):

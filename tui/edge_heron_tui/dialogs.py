@@ -69,7 +69,7 @@ class ChooseQuant(_Dialog[str]):
         conversion = self._conversion
         with Vertical(classes="dialog") as box:
             box.border_title, box.border_subtitle = "Convert", "Enter converts, Esc cancels"
-            yield Static(prose(f"{conversion.source} is {conversion.about}. Choose its precision:"))
+            yield Static(prose(f"{conversion.source} is {conversion.about}.\nChoose its precision:"))
             rows = {
                 name: f"{name:<8}{q.bits_per_weight:>5.1f} bits a weight" for name, q in QUANTIZATIONS.items()
             }

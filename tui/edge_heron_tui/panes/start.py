@@ -50,7 +50,7 @@ class StartPane(Pane):
             yield self.models
             yield self.benchmarks
         yield Static(
-            "Enter on a model, then on a benchmark, starts or resumes a run. ↓ is a download.", classes="dim"
+            "Enter on a model, then on a benchmark, starts or resumes. ↓ is a download.", classes="dim"
         )
 
     def on_mount(self) -> None:
