@@ -12,7 +12,7 @@ from edge_heron_models.errors import EdgeHeronError
 
 
 def size_text(size: float) -> str:
-    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.{int(size < 1e8)}f} MB"
 
 
 def require_space(needs: Mapping[Path, int]) -> None:

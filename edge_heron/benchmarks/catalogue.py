@@ -47,7 +47,7 @@ d2f8baef85688920cfb10dff863ba3c9bb3d0178448bb6f746365ab930b67f17 gemini_0404_ja.
 """,
         "turing-motors/Japanese-Heron-Bench",
         "Heron-Bench is by Turing Inc. (Apache-2.0); each image has its own terms, listed on the hub",
-        "103 Japanese questions on 21 images",
+        "103 Japanese questions, 21 images",
     ),
     WILD_JA.name: _from_heron(
         "llava-bench-in-the-wild/ja",
@@ -62,7 +62,7 @@ cd59e7691a3d6a50bb5b0d85ff08175addd80d4d15a63f04c46b664b9468bae6 claude3_0314_ja
 """,
         _WILD_IMAGES,
         _LLAVA,
-        "60 Japanese questions on 24 images",
+        "60 Japanese questions, 24 images",
     ),
     WILD_EN.name: _from_heron(
         "llava-bench-in-the-wild/en",
@@ -75,7 +75,7 @@ a80b369a4b629f79f8c0f9a2aa9b565f0cfe34734d3bcdd30cb4e38712c07e21 questions.jsonl
 """,
         _WILD_IMAGES,
         _LLAVA,
-        "60 English questions on 24 images",
+        "60 English questions, 24 images",
     ),
     COCO_JA.name: _from_heron(
         "llava-bench-ja",
@@ -86,7 +86,7 @@ a80b369a4b629f79f8c0f9a2aa9b565f0cfe34734d3bcdd30cb4e38712c07e21 questions.jsonl
 """,
         None,
         _LLAVA,
-        "90 Japanese questions on 30 COCO images",
+        "90 Japanese questions on COCO",
     ),
 }
 DEFAULT_BENCHMARK = HERON_BENCH.name

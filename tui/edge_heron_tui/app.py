@@ -55,6 +55,8 @@ class HeronApp(App[None]):
         self._cache_version: int | None = None
         self._standing: tuple[str | None, Tally] = (None, Tally(0, 0, 0, 0.0))
         self._polling, self._complaint = False, ""
+        self.quants: dict[str, str | None] = {}
+        """The precision last chosen for each checkpoint."""
 
     def compose(self) -> ComposeResult:
         self.start_pane, self.run_pane, self.read_pane, self.ask_pane = (

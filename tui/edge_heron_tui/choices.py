@@ -58,7 +58,7 @@ def bench_choices(given: str | None) -> list[Choice]:
     choices = [Choice(given, Path(given).name or given, "from the command line")] if given else []
     for name, published in BENCHMARKS.items():
         here = (data_dir() / "benchmarks" / name / "images").is_dir()
-        choices.append(Choice(name, name, published.summary + ("" if here else " ↓")))
+        choices.append(Choice(name, name + ("" if here else " ↓"), published.summary))
     return [*choices, Choice(sample.NAME, sample.NAME, "12 questions, built in")]
 
 

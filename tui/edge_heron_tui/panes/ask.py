@@ -22,6 +22,8 @@ from edge_heron_tui.widgets.prose import prose
 
 
 class AskPane(WorkingPane):
+    keeps_quant = True
+
     def compose(self) -> ComposeResult:
         self.answer, self.outcome = "", ""
         self._image = Input(placeholder="The path of an image", compact=True)
@@ -66,10 +68,11 @@ class AskPane(WorkingPane):
         elif isinstance(news, Ended):
             if news.error is None:
                 self.outcome = f"{news.result.timing.total_ms / 1000:.1f} s; {news.result.backend}"
+            elif isinstance(news.error, StoppedError):
+                self.outcome = "Stopped."
             else:
-                self.outcome = (
-                    "Stopped." if isinstance(news.error, StoppedError) else self.heron.complain(news.error)
-                )
+                self.answer, self.outcome = "", "It could not answer."
+                self.heron.complain(news.error)
             self.app.refresh_bindings()
 
     def redraw(self) -> None:

@@ -179,5 +179,6 @@ class RunPane(WorkingPane):
                 text = state.texts.get(question.id, "") + ("▌" if status == "active" else "")
                 parts += [prose(question.text, "bold cyan" if question is chosen else "cyan")]
                 parts += [prose(text.strip() + "\n", "red" if status == "failed" else "")]
-        self._answers.update(Group(*parts))
+        waiting = "" if self.outcome else "Getting the model and the benchmark ready; x stops."
+        self._answers.update(Group(*parts) if parts else waiting)
         self.rows.refresh()

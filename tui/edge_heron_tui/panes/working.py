@@ -18,6 +18,8 @@ from edge_heron_tui.panes.pane import Pane
 
 class WorkingPane(Pane):
     job: Job | None = None
+    keeps_quant = False
+    """Whether a checkpoint's precision, once chosen, is taken without asking."""
     activity = ""
     """The step that the job is on."""
 
@@ -54,10 +56,13 @@ class WorkingPane(Pane):
 
         def go(quant: str | None) -> None:
             if quant or not conversion:
+                self.heron.quants[name] = quant
                 self._tasks, self.activity, self.job = {}, "Starting", Job(partial(prepared, quant))
                 began()
 
-        if conversion and not demo:
+        if conversion and self.keeps_quant and self.heron.quants.get(name):
+            go(self.heron.quants[name])
+        elif conversion and not demo:
             self.app.push_screen(ChooseQuant(conversion), go)
         else:
             go(conversion.default_quant if conversion else None)
