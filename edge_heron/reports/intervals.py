@@ -47,7 +47,7 @@ def _interval(groups: list[list[Question]], marks: Marking, minus: Marking | Non
     """Around the mean of the groups' scores. None where a group has fewer than two images.
 
     The bootstrap gives the standard error, and Student's t the width. Its percentiles would be too narrow:
-    a subcategory of Heron-Bench has three images, whose whole range covers the truth 75 % of the time.
+    a subcategory of Heron-Bench has about three images, whose whole range covers the truth 75 % of the time.
     """
     if not groups or min(len({question.image for question in group}) for group in groups) < 2:
         return None
@@ -73,7 +73,10 @@ def _interval(groups: list[list[Question]], marks: Marking, minus: Marking | Non
         return None
     count = len(images)
     margin = _student_t(count - 1) * float(resampled.std()) * math.sqrt(count / (count - 1))
-    return (estimate - margin if minus is not None else max(0.0, estimate - margin)), estimate + margin
+    if minus is not None:
+        return estimate - margin, estimate + margin
+    perfect = float(scores({q.id: Marks(marks[q.id].reference, 10) for group in groups for q in group})[0])
+    return max(0.0, estimate - margin), min(perfect, estimate + margin)
 
 
 @functools.lru_cache(maxsize=8)

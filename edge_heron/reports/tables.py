@@ -107,7 +107,8 @@ def sweep_tables(sweep: Sweep) -> Iterator[RenderableType]:
                 f"{c.top1_agreement:.1%}",
                 "-"
                 if c.score is None
-                else f"{c.score:.1f}" + (f" ±{c.interval[1] - c.score:.1f}" if c.interval else ""),
+                else f"{c.score:.1f}"
+                + (f" ±{(c.interval[1] - c.interval[0]) / 2:.1f}" if c.interval else ""),
             ]
             for c in sweep.candidates
         ),
@@ -140,7 +141,7 @@ def _score_tables(
             else (entry.scores, entry.intervals)
         )
         score, interval = (scores or {}).get(name), (intervals or {}).get(name)
-        return score_text(score) + (f" ±{interval[1] - score:4.1f}" if interval and score is not None else "")
+        return score_text(score) + (f" ({interval[0]:.0f}–{interval[1]:.0f})" if interval else "")
 
     for start in range(0, len(names), _COLUMNS_PER_TABLE):  # so that 80 columns are enough
         part = names[start : start + _COLUMNS_PER_TABLE]

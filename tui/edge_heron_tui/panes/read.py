@@ -148,7 +148,7 @@ class ReadPane(Pane):
     def _row(self, index: int, width: int) -> Text:
         exchange = self.shown[index]
         marks = [_mark(each) for each in (exchange, self._others.get(exchange.question.id)) if each]
-        return Text.assemble(*marks, " ", line(f"{exchange.question.id} {exchange.question.text}"))
+        return Text.assemble(*marks, " ", line(f"#{exchange.question.id} {exchange.question.text}"))
 
     @on(RowList.Moved)
     def _show_detail(self) -> None:

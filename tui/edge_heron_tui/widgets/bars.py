@@ -10,7 +10,7 @@ _EIGHTHS = " ▏▎▍▌▋▊▉"
 def bar(
     value: float | None, top: float, width: int, interval: Interval | None = None, style: str = "cyan"
 ) -> Text:
-    """Solid up to the interval's low end, then shaded to its high end, with a tick at the value."""
+    """Its interval is shaded: dark below the value, and light above it."""
     if value is None or width < 1:
         return Text(" " * width)
 
@@ -20,6 +20,5 @@ def bar(
     if interval is None or cell(interval[1]) - cell(interval[0]) < 1:
         whole, part = divmod(round(cell(value) * 8), 8)
         return Text(("█" * whole + _EIGHTHS[part]).ljust(width)[:width], style)
-    cells = list(("█" * round(cell(interval[0]))).ljust(round(cell(interval[1])), "░").ljust(width))
-    cells[min(int(cell(value)), width - 1)] = "┃"
-    return Text("".join(cells), style)
+    solid = "█" * round(cell(interval[0]))
+    return Text(solid.ljust(round(cell(value)), "▓").ljust(round(cell(interval[1])), "░").ljust(width), style)

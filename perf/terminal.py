@@ -1,0 +1,43 @@
+"""The terminal UI on a real pseudo-terminal of 160 by 50."""
+
+import os
+import pty
+import re
+import select
+import subprocess
+import sys
+import time
+from types import TracebackType
+
+_ESCAPES = re.compile(rb"\x1b\[[0-9;?<>$ ]*[a-zA-Z]")
+
+
+class Terminal:
+    def __init__(self, *arguments: object) -> None:
+        self._ours, theirs = pty.openpty()
+        self._started, self.output = time.perf_counter(), b""
+        size = {"COLUMNS": "160", "LINES": "50", "TERM": "xterm-256color"}
+        command = [sys.executable, "-m", "edge_heron", "tui", "--no-sync", *map(str, arguments)]
+        self._process = subprocess.Popen(
+            command, stdin=theirs, stdout=theirs, stderr=theirs, env=os.environ | size
+        )
+        os.close(theirs)
+
+    def __enter__(self) -> "Terminal":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
+        self._process.kill()  # a model's process ends when its parent does
+        self._process.wait()
+
+    def seconds_until(self, text: str, press: str = "") -> float:
+        """From the key press or, with none, from the start."""
+        start, drawn = time.perf_counter() if press else self._started, b""
+        os.write(self._ours, press.encode())
+        while text.encode() not in _ESCAPES.sub(b"", drawn):
+            if not select.select([self._ours], [], [], 120)[0]:
+                raise SystemExit(f"the UI never showed {text!r}")
+            chunk = os.read(self._ours, 1 << 16)
+            drawn = drawn[-2000:] + chunk
+            self.output += chunk
+        return round(time.perf_counter() - start, 2)

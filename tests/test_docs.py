@@ -1,0 +1,56 @@
+"""The docs against the code."""
+
+import re
+import runpy
+import shlex
+
+import click
+import pytest
+
+from edge_heron.cli.main import cli
+from tests.support.data import ROOT
+
+PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
+
+
+def test_the_generated_pages_are_current():
+    for path, text in runpy.run_path(str(ROOT / "scripts/reference.py"))["pages"]().items():
+        assert path.read_text(encoding="utf-8") == text, "run: python scripts/reference.py"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_commands_parse(page):
+    text = page.read_text(encoding="utf-8")
+    assert text.startswith("# ")
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+    for command in re.findall(r"^edge-heron (\w.*?)(?: [|>].*)?$", text.replace("\\\n", " "), re.MULTILINE):
+        name, *arguments = shlex.split(command, comments=True)
+        cli.commands[name].make_context(name, arguments, click.Context(cli))
+
+
+def test_the_pages_that_the_code_names_exist():
+    sources = [
+        path
+        for folder in ("edge_heron", "convert", "models", "perf")
+        for path in (ROOT / folder).rglob("*.py")
+    ]
+    named = {
+        page for path in sources for page in re.findall(r"docs/[\w-]+\.md", path.read_text(encoding="utf-8"))
+    }
+    assert {page for page in named if not (ROOT / page).exists()} == set()
+
+
+def test_the_python_example_runs(toy_checkpoint, bench, judge, tmp_path, monkeypatch, capsys):
+    example = re.search(
+        r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(encoding="utf-8"), re.DOTALL
+    )[1]
+    monkeypatch.chdir(tmp_path)
+    for name, toy in (
+        ("smolvlm-256m", toy_checkpoint),
+        ("sample", bench),
+        ("photo.jpg", bench / "images/0.png"),
+    ):
+        example = example.replace(f'"{name}"', repr(str(toy)))
+    exec(example)
+    assert "75.0" in capsys.readouterr().out
