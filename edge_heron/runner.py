@@ -6,7 +6,7 @@ import secrets
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 
 from PIL import Image
@@ -27,13 +27,13 @@ from edge_heron.events import (
     ignore,
 )
 from edge_heron.files.images import ImageError
+from edge_heron.run_names import claim_name
 from edge_heron.runtime.engine import Engine
 from edge_heron.runtime.images import decode_image
 from edge_heron.store import runs
 from edge_heron.store.database import Store
-from edge_heron.store.measurements import drop_measurements, save_measurement
-from edge_heron.store.questions import save_benchmark
-from edge_heron.store.runs import Run, StoredAnswer
+from edge_heron.store.measurements import save_measurement
+from edge_heron.store.runs import StoredAnswer
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
 
@@ -91,7 +91,10 @@ class _Runner:
             except ImageError:
                 continue  # reported when its turn comes
         with self._store.transaction():
-            name = self._claim_name()
+            options, settings = self._options, self._options.decoding.settings()
+            name = claim_name(
+                self._store, self._engine.identity, self._benchmark, settings, options.name, options.replace
+            )
             done = self._take_from_cache(name, keys)
         self._summary = RunSummary(name, len(self._chosen), cached=len(done))
         chosen = tuple(q.id for q in self._benchmark.questions if q.id in self._chosen)
@@ -131,30 +134,6 @@ class _Runner:
         if digest in self._engine.identity.calibration_images:
             self._seen_in_calibration.add(digest)
         return {q.id: content_key(model, digest, self._engine.prompt(q.text), settings) for q in questions}
-
-    def _claim_name(self) -> str:
-        """A name means one model with one set of settings, so that no score ever blends two."""
-        identity, benchmark, options = self._engine.identity, self._benchmark, self._options
-        settings = options.decoding.settings()
-        name = (
-            options.name if options.name is not None else _default_name(identity.label, benchmark, settings)
-        )
-        run = Run(name, benchmark.key, benchmark.name, identity.fingerprint, identity.details, settings)
-        old = runs.find_run(self._store, run.name)
-        if old and options.name is None and not options.replace and _difference(old, run):
-            run = replace(run, name=f"{name}-{content_key(run.fingerprint, settings)[:6]}")
-            old = runs.find_run(self._store, run.name)
-        if old and (difference := _difference(old, run)) and not options.replace:
-            raise EdgeHeronError(
-                f"the run {run.name!r} in {self._store.path} has {difference}; "
-                "choose another --name, or pass --replace"
-            )
-        if old and (_difference(old, run) or old.benchmark != run.benchmark):
-            runs.drop_answers(self._store, run.name, runs.run_answers(self._store, run.name))
-            drop_measurements(self._store, run.name)
-        save_benchmark(self._store, benchmark)
-        runs.save_run(self._store, run)
-        return run.name
 
     def _take_from_cache(self, name: str, keys: dict[QuestionId, str]) -> set[QuestionId]:
         held = runs.run_answers(self._store, name)
@@ -220,19 +199,3 @@ def _versions() -> dict[str, str]:
     found = {name: version(name) for name in ("edge-heron", "llama-cpp-python", "pillow")}
     runtime = sys.modules.get("onnxruntime")  # whichever of its packages is installed
     return found | ({"onnxruntime": runtime.__version__} if runtime else {})
-
-
-def _default_name(label: str, benchmark: Benchmark, settings: dict[str, int]) -> str:
-    short = {"max_new_tokens": "max", "no_repeat_ngram": "ngram"}
-    suffix = "".join(f"-{short[name]}{value}" for name, value in settings.items())
-    return f"{label}{suffix}@{benchmark.name}"
-
-
-def _difference(old: Run, new: Run) -> str | None:
-    if old.fingerprint != new.fingerprint:
-        return "imported answers" if old.fingerprint == runs.IMPORTED else "another model's answers"
-    if old.settings != new.settings:
-        return "answers with other decoding settings"
-    if old.benchmark != new.benchmark and old.benchmark_name != new.benchmark_name:
-        return f"answers to another benchmark, {old.benchmark_name}"
-    return None

@@ -25,7 +25,7 @@ def first_row(**changes):
     texts=st.dictionaries(st.integers(0, 10**6), st.text(), min_size=1, max_size=5),
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
     ending=st.sampled_from(["\n", "\r\n", "\r", "\n \n"]),
-    spell=st.sampled_from([int, str, float]),
+    spell=st.sampled_from([int, str, float, "{}.0".format]),
     escaped=st.booleans(),
 )
 def test_rows_read_the_same_however_they_were_saved(

@@ -16,13 +16,13 @@ DELIMITED_SUFFIXES = (".csv", ".tsv", ".txt")  # Excel's "Unicode Text" is UTF-1
 
 
 def question_id(value: object) -> QuestionId:
-    """7, 7.0 and "7" name the same question. Raises ValueError for what can name none."""
+    """7, 7.0, "7" and "7.0" name the same question. Raises ValueError for what can name none."""
     if isinstance(value, float) and value.is_integer():
         return int(value)
     if isinstance(value, int) and not isinstance(value, bool):
         return value
     if isinstance(value, str) and (text := value.strip()):
-        return int(text) if re.fullmatch(r"0|-?[1-9][0-9]{0,99}", text) else text
+        return int(whole[1]) if (whole := re.fullmatch(r"(0|-?[1-9][0-9]{0,99})(\.0)?", text)) else text
     raise ValueError(value)
 
 

@@ -1,4 +1,4 @@
-"""Building and loading kquant_avx2.c. Where that cannot be done, llama.cpp's own kernels run."""
+"""Building and loading the C in avx2/. Where that cannot be done, llama.cpp's own kernels run."""
 
 import ctypes
 import functools
@@ -21,7 +21,7 @@ from edge_heron_models.spec import XPos
 
 NAME = "avx2"
 TENSOR_TYPES = ("Q4_K", "Q5_K", "Q6_K")
-_SOURCE = Path(__file__).with_name("kquant_avx2.c")
+_SOURCE = Path(__file__).with_name("avx2") / "hook.c"
 # No contraction: every compiler must round alike, and alike for one token as for four.
 _FLAGS = ("-O2", "-mavx2", "-mfma", "-mf16c", "-ffp-contract=off", "-fno-strict-aliasing", "-shared", "-fPIC")
 
@@ -33,23 +33,23 @@ class Kernels:
         library = _load()
         assert isinstance(library, ctypes.CDLL)
         self._library, self._xpos, self._layers = library, xpos, layers
-        self.state = library.kquant_open(xpos.rotary_dims if xpos else 0)
+        self.state = library.kernels_open(xpos.rotary_dims if xpos else 0)
         if not self.state:
             raise MemoryError
-        self.callback = ctypes.cast(library.kquant_on_node, llama_cpp.ggml_backend_sched_eval_callback)
+        self.callback = ctypes.cast(library.kernels_on_node, llama_cpp.ggml_backend_sched_eval_callback)
 
     def close(self) -> None:
-        self._library.kquant_close(self.state)
+        self._library.kernels_close(self.state)
 
     def begin(self, positions: Sequence[int], call: NativeCall) -> None:
         if self._xpos:
             self._scales = query_scales(self._xpos, positions)
-            self._library.kquant_begin(self.state, self._scales.ctypes.data, len(positions))
+            self._library.kernels_begin(self.state, self._scales.ctypes.data, len(positions))
 
     def finish(self) -> None:
         if self._xpos:
             require_every_node(
-                [self._library.kquant_rotations(self.state, kind) for kind in (0, 1)], self._layers
+                [self._library.kernels_rotations(self.state, kind) for kind in (0, 1)], self._layers
             )
 
 
@@ -70,9 +70,10 @@ def _load() -> ctypes.CDLL | str:
         return "llama.cpp has AMX here"
     ctypes.CDLL(ggml()._name, ctypes.RTLD_GLOBAL)  # ours takes ggml's symbols from there
     headers = Path(llama_cpp.__file__).parents[1] / "include"
+    sources = [*sorted(_SOURCE.parent.glob("*.[ch]")), headers / "ggml.h"]
     try:
-        recipe = _SOURCE.read_bytes() + (headers / "ggml.h").read_bytes() + repr(_FLAGS).encode()
-        path = user_cache_path("edge-heron") / f"kquant-{hashlib.sha256(recipe).hexdigest()[:16]}.so"
+        recipe = b"".join(map(Path.read_bytes, sources)) + repr(_FLAGS).encode()
+        path = user_cache_path("edge-heron") / f"kernels-{hashlib.sha256(recipe).hexdigest()[:16]}.so"
         if not path.exists():
             _build(headers, path)
         library = ctypes.CDLL(str(path))
@@ -80,10 +81,10 @@ def _load() -> ctypes.CDLL | str:
         return f"the C compiler failed: {one_line(error.stderr, 120)}"
     except OSError as error:
         return f"they cannot be built ({one_line(error, 120)})"
-    library.kquant_open.restype = ctypes.c_void_p
-    library.kquant_close.argtypes = [ctypes.c_void_p]
-    library.kquant_begin.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int]
-    library.kquant_rotations.argtypes = [ctypes.c_void_p, ctypes.c_int]
+    library.kernels_open.restype = ctypes.c_void_p
+    library.kernels_close.argtypes = [ctypes.c_void_p]
+    library.kernels_begin.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int]
+    library.kernels_rotations.argtypes = [ctypes.c_void_p, ctypes.c_int]
     return library
 
 

@@ -1,14 +1,11 @@
-/* Matrix products with Q4_K, Q5_K and Q6_K weights on AVX2, and xPos. See docs/performance.md.
+/* Matrix products with Q4_K, Q5_K and Q6_K weights on AVX2. See docs/performance.md.
  *
  * The arithmetic is llama.cpp's: activations are rounded to 8 bits in blocks of 256, and products are summed
  * as integers. The gain is in the order of work. Sixteen rows of weights are unpacked once into the L1 cache,
  * transposed so that each row has its own lane, and then meet every token with no horizontal sum; products
  * stay in 16 bits for as long as they cannot overflow. Weights are read where they lie in the mapped file.
- *
- * It enters through llama.cpp's public evaluation callback, which is shown each node before it runs.
  */
 #include <immintrin.h>
-#include <math.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -35,15 +32,10 @@ typedef struct { /* one block of 16 rows, in two halves of 8; a weight is d * sc
 } panel;
 
 typedef struct {
-    struct ggml_tensor product, rotation; /* custom nodes, whose op and parameters others are given */
-    int rotary_dims; /* 0 for a model without xPos */
-    float rotary_base;
-    const float *scales; /* xPos for the queries of this decode: [tokens, rotary_dims] */
-    int scaled_tokens, rotations[2];
     activations *scratch;
     size_t capacity;
     atomic_int arrived, round, next_row;
-} state;
+} products;
 
 typedef struct { /* the weights that are needed next, as far as this block's work should fetch them */
     const char *at, *end;
@@ -193,7 +185,7 @@ static void round_block(const float *x, activations *a) {
     }
 }
 
-static void meet(state *s, int threads) {
+static void meet(products *s, int threads) {
     int round = s->round;
     if (atomic_fetch_add(&s->arrived, 1) == threads - 1) {
         s->arrived = s->next_row = 0;
@@ -202,7 +194,7 @@ static void meet(state *s, int threads) {
     for (int spins = 0; s->round == round; spins++) spins < 2000 ? _mm_pause() : (void)sched_yield();
 }
 
-INLINE void product(struct ggml_tensor *out, const struct ggml_tensor *weights, state *s, int width) {
+INLINE void product(struct ggml_tensor *out, const struct ggml_tensor *weights, products *s, int width) {
     const int rows = out->ne[0], tokens = out->ne[1], blocks = weights->ne[0] / BLOCK;
     const size_t stride = weights->nb[1], block_bytes = weights->nb[0];
     __m256 sums[MAX_TOKENS][2];
@@ -232,11 +224,11 @@ INLINE void product(struct ggml_tensor *out, const struct ggml_tensor *weights, 
     }
 }
 
-static void compute(
+static void multiply_node(
     struct ggml_tensor *out, const struct ggml_tensor *weights, const struct ggml_tensor *in, int thread,
     int threads, void *user
 ) {
-    state *s = user;
+    products *s = user;
     const int64_t tokens = in->ne[1], count = tokens * (in->ne[0] / BLOCK);
     for (int64_t i = count * thread / threads; i < count * (thread + 1) / threads; i++)
         round_block((const float *)((char *)in->data + i % tokens * in->nb[1]) + i / tokens * BLOCK, s->scratch + i);
@@ -246,7 +238,7 @@ static void compute(
     else product(out, weights, s, 6);
 }
 
-static bool suits(const struct ggml_tensor *node) {
+static bool is_k_quant_product(const struct ggml_tensor *node) {
     const struct ggml_tensor *weights = node->src[0], *in = node->src[1];
     return node->op == GGML_OP_MUL_MAT
         && (weights->type == GGML_TYPE_Q4_K || weights->type == GGML_TYPE_Q5_K || weights->type == GGML_TYPE_Q6_K)
@@ -255,89 +247,11 @@ static bool suits(const struct ggml_tensor *node) {
         && node->type == GGML_TYPE_F32 && node->ne[2] * node->ne[3] == 1;
 }
 
-static bool make_room(state *s, size_t blocks) {
+static bool make_room(products *s, size_t blocks) {
     if (blocks <= s->capacity) return true;
     activations *larger = aligned_alloc(64, blocks * sizeof(activations));
     if (!larger) return false;
     free(s->scratch);
     s->scratch = larger, s->capacity = blocks;
     return true;
-}
-
-/* NeoX rotary embedding with xPos, so that the graph need not stop for it. `out` may be `in`. */
-static void rotate(
-    struct ggml_tensor *out, const struct ggml_tensor *in, const struct ggml_tensor *positions, int thread,
-    int threads, void *user
-) {
-    state *s = user;
-    const int pairs = s->rotary_dims / 2, is_key = out->name[0] == 'K';
-    if (out->ne[2] != s->scaled_tokens) return; /* uncounted, which the caller takes for an error */
-    for (int token = thread; token < out->ne[2]; token += threads) {
-        float cosines[pairs], sines[pairs];
-        for (int i = 0; i < pairs; i++) {
-            double angle = ((const int32_t *)positions->data)[token] * pow(s->rotary_base, -(double)i / pairs);
-            float scale = s->scales[token * s->rotary_dims + i];
-            if (is_key) scale = 1 / scale;
-            cosines[i] = scale * cos(angle), sines[i] = scale * sin(angle);
-        }
-        for (int head = 0; head < out->ne[1]; head++) {
-            const float *x = (const float *)((char *)in->data + token * in->nb[2] + head * in->nb[1]);
-            float *y = (float *)((char *)out->data + token * out->nb[2] + head * out->nb[1]);
-            memmove(y, x, out->ne[0] * sizeof *y);
-            for (int i = 0; i < pairs; i++) {
-                float first = y[i], second = y[i + pairs];
-                y[i] = first * cosines[i] - second * sines[i];
-                y[i + pairs] = first * sines[i] + second * cosines[i];
-            }
-        }
-    }
-    if (thread == 0) s->rotations[is_key]++;
-}
-
-static bool is_plain_rotation(const struct ggml_tensor *node, int dims) {
-    return node->op == GGML_OP_ROPE && node->op_params[1] == dims && node->op_params[2] == GGML_ROPE_TYPE_NEOX
-        && node->type == GGML_TYPE_F32 && !node->src[2] && node->ne[3] == 1 && strchr("QK", node->name[0]);
-}
-
-static void become(struct ggml_tensor *node, const struct ggml_tensor *custom) {
-    node->op = custom->op;
-    memcpy(node->op_params, custom->op_params, sizeof node->op_params);
-}
-
-/* The evaluation callback. It asks for no node's result, so the graph runs in one piece. */
-bool kquant_on_node(struct ggml_tensor *node, bool ask, void *user) {
-    state *s = user;
-    if (s->rotary_dims && is_plain_rotation(node, s->rotary_dims)) {
-        memcpy(&s->rotary_base, node->op_params + 5, sizeof s->rotary_base);
-        become(node, &s->rotation);
-    } else if (suits(node) && make_room(s, node->src[1]->ne[1] * (node->src[1]->ne[0] / BLOCK))) {
-        become(node, &s->product);
-    }
-    return !ask;
-}
-
-void kquant_begin(void *user, const float *scales, int tokens) {
-    state *s = user;
-    s->scales = scales, s->scaled_tokens = tokens, s->rotations[0] = s->rotations[1] = 0;
-}
-
-int kquant_rotations(void *user, int of_keys) {
-    return ((state *)user)->rotations[of_keys];
-}
-
-void *kquant_open(int rotary_dims) {
-    state *s = calloc(1, sizeof *s);
-    struct ggml_context *context = s ? ggml_init((struct ggml_init_params){4096, NULL, true}) : NULL;
-    if (!context) return free(s), NULL;
-    struct ggml_tensor *any = ggml_new_tensor_1d(context, GGML_TYPE_F32, 1);
-    s->product = *ggml_map_custom2(context, any, any, compute, GGML_N_TASKS_MAX, s);
-    s->rotation = *ggml_map_custom2(context, any, any, rotate, GGML_N_TASKS_MAX, s);
-    s->rotary_dims = rotary_dims;
-    ggml_free(context);
-    return s;
-}
-
-void kquant_close(void *user) {
-    free(((state *)user)->scratch);
-    free(user);
 }

@@ -1,0 +1,56 @@
+"""Naming a run."""
+
+from dataclasses import replace
+
+from edge_heron.benchmarks.benchmark import Benchmark
+from edge_heron.runtime.engine import ModelIdentity
+from edge_heron.store import runs
+from edge_heron.store.database import Store
+from edge_heron.store.measurements import drop_measurements
+from edge_heron.store.questions import save_benchmark
+from edge_heron.store.runs import Run
+from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.hashing import content_key
+
+
+def claim_name(
+    store: Store,
+    identity: ModelIdentity,
+    benchmark: Benchmark,
+    settings: dict[str, int],
+    wanted: str | None,
+    take_over: bool,
+) -> str:
+    """A name means one model with one set of settings, so that no score ever blends two."""
+    name = wanted if wanted is not None else _default_name(identity.label, benchmark, settings)
+    run = Run(name, benchmark.key, benchmark.name, identity.fingerprint, identity.details, settings)
+    old = runs.find_run(store, run.name)
+    if old and wanted is None and not take_over and _difference(old, run):
+        run = replace(run, name=f"{name}-{content_key(run.fingerprint, settings)[:6]}")
+        old = runs.find_run(store, run.name)
+    if old and (difference := _difference(old, run)) and not take_over:
+        raise EdgeHeronError(
+            f"the run {run.name!r} in {store.path} has {difference}; choose another --name, or pass --replace"
+        )
+    if old and (_difference(old, run) or old.benchmark != run.benchmark):
+        runs.drop_answers(store, run.name, runs.run_answers(store, run.name))
+        drop_measurements(store, run.name)
+    save_benchmark(store, benchmark)
+    runs.save_run(store, run)
+    return run.name
+
+
+def _default_name(label: str, benchmark: Benchmark, settings: dict[str, int]) -> str:
+    short = {"max_new_tokens": "max", "no_repeat_ngram": "ngram"}
+    suffix = "".join(f"-{short[name]}{value}" for name, value in settings.items())
+    return f"{label}{suffix}@{benchmark.name}"
+
+
+def _difference(old: Run, new: Run) -> str | None:
+    if old.fingerprint != new.fingerprint:
+        return "imported answers" if old.fingerprint == runs.IMPORTED else "another model's answers"
+    if old.settings != new.settings:
+        return "answers with other decoding settings"
+    if old.benchmark != new.benchmark and old.benchmark_name != new.benchmark_name:
+        return f"answers to another benchmark, {old.benchmark_name}"
+    return None
