@@ -16,7 +16,7 @@ from edge_heron_convert.check import check_bundle, check_mapping
 from edge_heron_convert.families import open_checkpoint, open_family
 from edge_heron_convert.family import Family
 from edge_heron_convert.gguf_file import write_gguf
-from edge_heron_convert.importance import calibration_set, gather_importance
+from edge_heron_convert.importance import UNCALIBRATED, calibration_set, gather_importance
 from edge_heron_convert.onnx_file import export_encoder
 from edge_heron_convert.quantize import quantize
 from edge_heron_convert.source import open_source
@@ -65,7 +65,7 @@ def convert(
     source = open_source(source_name, on_event)
     family = open_family(source)
     quant = options.quant or family.default_quant
-    if options.calibrate and quant in ("f16", "q8_0"):
+    if options.calibrate and quant in UNCALIBRATED:
         raise EdgeHeronError(f"--calibrate changes nothing at {quant}; choose a lower --quant")
     calibration = calibration_set(load_benchmark(options.calibrate, on_event)) if options.calibrate else None
     needs = {out: _peak_disk_bytes(family, quant, options.vision)}

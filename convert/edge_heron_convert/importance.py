@@ -30,6 +30,7 @@ from edge_heron_models.families import ModelSpec
 from edge_heron_models.manifest import ENCODER_FILE, Calibration
 
 MOST_IMAGES = 16
+UNCALIBRATED = ("f16", "q8_0")  # llama.cpp takes no importance matrix for these
 _DECODING = Decoding(max_new_tokens=32)
 
 

@@ -26,7 +26,8 @@ def verdict_of(outcome: Outcome, cost_usd: float | None) -> Verdict:
         # Where the reply was cut off, its last line may be: "8 1" could have been "8 10".
         marks = read_marks(content.rpartition("\n")[0] if outcome.finish_reason == "length" else content)
         if marks is None:
-            error = f"no two marks from 0 to 10 can be read in the reply: {one_line(content, 60)}"
+            opening = one_line(content.strip().replace("\n", " ⏎ "), 60)
+            error = f"no two marks from 0 to 10 can be read in the reply: {opening}"
     return Verdict(
         "marked" if marks else "failed",
         outcome.raw,

@@ -11,7 +11,7 @@ from edge_heron.disk import require_space, staged_folder
 from edge_heron.events import Confirm, Listener
 from edge_heron.extras import require_convert
 from edge_heron.runtime.arrays import Floats
-from edge_heron_convert.importance import CalibrationSet, gather_importance
+from edge_heron_convert.importance import UNCALIBRATED, CalibrationSet, gather_importance
 from edge_heron_convert.quantize import quantize
 from edge_heron_models.bundle import Bundle, open_bundle
 from edge_heron_models.errors import EdgeHeronError
@@ -51,6 +51,7 @@ def derive(
     """The bundle of one quantization in `folder`, made unless it is there."""
     if quant == REFERENCE:
         return reference.folder
+    calibration = None if quant in UNCALIBRATED else calibration
     manifest, record = reference.manifest, calibration.record if calibration else None
     out = folder / (f"{quant}-calibrated-{content_key(record.images)[:6]}" if record else quant)
     if out.exists():
