@@ -48,7 +48,11 @@ class Isolated(Generic[T]):
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `finish`)
         # Its own session, so that the terminal's Ctrl-C reaches only the caller.
         self._process = subprocess.Popen(
-            [sys.executable, "-c", f"import sys; del sys.path[0]; from {__name__} import serve; serve()"],
+            [
+                sys.executable,
+                "-c",
+                f"import sys; sys.path[:] = {sys.path!a}; from {__name__} import serve; serve()",
+            ],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,

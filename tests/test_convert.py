@@ -9,6 +9,7 @@ from filelock import FileLock
 from safetensors.torch import load_file, save_file
 
 from edge_heron.events import Progress
+from edge_heron.runtime.xpos import query_scales
 from edge_heron_convert import convert as converting
 from edge_heron_convert.heron_git import decoder as mapping
 from edge_heron_models.bundle import open_bundle
@@ -96,7 +97,9 @@ def test_a_wrong_mapping_fails_loudly_even_at_four_bits(checkpoint, out, monkeyp
     if slip == "beta":
         monkeypatch.setattr(mapping, "fold_norm", lambda weight, gamma, beta: fold(weight, gamma, 0 * beta))
     else:
-        monkeypatch.setattr("edge_heron.runtime.decoder.XPosHook", lambda *_: None)
+        for module in ("xpos", "kernels"):
+            scales = f"edge_heron.runtime.{module}.query_scales"
+            monkeypatch.setattr(scales, lambda xpos, positions: query_scales(xpos, positions) ** 0)
     assert "is wrong: the unquantized decoder" in refusal("convert", checkpoint, "--out", out)
     assert_nothing_left(out)
 

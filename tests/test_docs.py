@@ -24,7 +24,8 @@ def test_links_lead_somewhere_and_commands_parse(page):
     assert text.startswith("# ")
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
         assert (page.parent / target).exists(), target
-    for command in re.findall(r"^edge-heron (\w.*?)(?: [|>].*)?$", text.replace("\\\n", " "), re.MULTILINE):
+    shell = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
+    for command in re.findall(r"^edge-heron (.*)", shell, re.MULTILINE):
         name, *arguments = shlex.split(command, comments=True)
         cli.commands[name].make_context(name, arguments, click.Context(cli))
 

@@ -62,6 +62,7 @@ def test_parameters_and_price_stay_with_the_default_judge(judge, bench):
     assert [entry["cost_usd"] for entry in report()] == [pytest.approx(9 * 0.0011)] * 2
     invoke("sync", "--param", "seed=8", "--run", "mine")
     assert [entry["name"] for entry in report()] == ["mine", "mine", "other"]
+    assert all(f'"seed": {seed}' in invoke("report").stdout for seed in (7, 8))
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ def long_run(toy_bundle, tmp_path):
 def test_without_a_terminal_the_bare_command_prints_help():
     assert in_new_process()[0].startswith("Usage: edge-heron [OPTIONS] COMMAND")
     assert "needs a terminal" in refusal("tui")
+    assert "--modle" in refusal("--modle", "x", status=2)
 
 
 def test_with_nothing_installed_it_offers_the_demo_and_downloads_with_size_and_licence(hub, toy_checkpoint):

@@ -33,6 +33,7 @@ class _Commands(click.Group):
         """With no command, the options are the UI's."""
         ours = {*self.commands, "--help", "-h", "--version"}
         if not args or (args[0].startswith("-") and not ours & set(args)):
+            tui.tui.make_context("tui", list(args), ctx)  # a mistyped option is an error, terminal or not
             args = ["tui", *args] if tui.has_terminal() else ["--help"]
         return super().parse_args(ctx, args)
 

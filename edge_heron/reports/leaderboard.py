@@ -1,5 +1,6 @@
 """Each run under each judge, and the boards on which runs may be ranked together."""
 
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -67,12 +68,14 @@ class Board:
     """Runs on one benchmark under one judge, the best first. A partial run has no rank, and comes last."""
 
     entries: list[RunReport]
+    qualifier: str = ""
+    """What tells it from another board of the same title."""
 
     @property
     def title(self) -> str:
         first = self.entries[0]
         state = f"judged by {first.judge} ({first.judge_endpoint})" if first.judge else "not judged yet"
-        return f"{first.benchmark}, {state}"
+        return f"{first.benchmark}, {state}{self.qualifier}"
 
     def rank(self, entry: RunReport) -> int | None:
         better = [
@@ -113,7 +116,20 @@ def boards(reports: Sequence[RunReport]) -> list[Board]:
     groups: dict[object, list[RunReport]] = {}
     for entry in sorted(reports, key=lambda entry: (entry.benchmark, entry.judge is None, entry.judge or "")):
         groups.setdefault((entry.benchmark_key, entry.judge_key), []).append(entry)
-    return [Board(sorted(group, key=lambda e: (not e.whole, -(e.average or 0)))) for group in groups.values()]
+    found = [
+        Board(sorted(group, key=lambda e: (not e.whole, -(e.average or 0)))) for group in groups.values()
+    ]
+    return [_qualified(board, [other for other in found if other.title == board.title]) for board in found]
+
+
+def _qualified(board: Board, namesakes: list[Board]) -> Board:
+    first, others = board.entries[0], [other.entries[0] for other in namesakes]
+    qualifier = f", version {first.benchmark_key[:6]}" * any(
+        o.benchmark_key != first.benchmark_key for o in others
+    )
+    if any(other.judge_key != first.judge_key for other in others):
+        qualifier += f", with {json.dumps(first.judge_parameters)}"
+    return Board(board.entries, qualifier)
 
 
 def _run_reports(store: Store, run: runs.Run, questions: list[Question]) -> list[RunReport]:

@@ -12,7 +12,7 @@ from edge_heron.model_choice import Device
 from edge_heron.runtime.native import ggml, native_call
 from edge_heron_models.errors import EdgeHeronError
 
-_GPU = 1  # ggml_backend_dev_type
+_GPU, _ACCELERATOR = 1, 3  # ggml_backend_dev_type
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class Processor:
     free_bytes: int
     own_memory: bool
     """True for a discrete GPU."""
+    accelerator: bool
+    """A library, such as BLAS, that takes some of the CPU's products."""
 
 
 def processors() -> list[Processor]:
@@ -47,11 +49,14 @@ def processors() -> list[Processor]:
         for index in range(registry.ggml_backend_dev_count()):
             device, free, total = registry.ggml_backend_dev_get(index), ctypes.c_size_t(), ctypes.c_size_t()
             base.ggml_backend_dev_memory(device, ctypes.byref(free), ctypes.byref(total))
-            discrete = (
-                base.ggml_backend_dev_type(device) == _GPU and not is_jetson() and sys.platform != "darwin"
-            )
+            kind = base.ggml_backend_dev_type(device)
+            discrete = kind == _GPU and not is_jetson() and sys.platform != "darwin"
             name, description = base.ggml_backend_dev_name(device), base.ggml_backend_dev_description(device)
-            found.append(Processor(name.decode(), description.decode().strip(), free.value, discrete))
+            found.append(
+                Processor(
+                    name.decode(), description.decode().strip(), free.value, discrete, kind == _ACCELERATOR
+                )
+            )
     return found
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 import llama_cpp
 from platformdirs import user_cache_path
 
+from edge_heron.runtime.devices import processors
 from edge_heron.runtime.native import NativeCall, ggml, native_call
 from edge_heron.runtime.xpos import query_scales, require_every_node
 from edge_heron_models.errors import one_line
@@ -66,8 +67,8 @@ def _load() -> ctypes.CDLL | str:
         features = llama_cpp.llama_print_system_info().decode()
     if sys.platform != "linux" or not all(f"{name} = 1" in features for name in ("AVX2", "FMA", "F16C")):
         return "they are for Linux on AVX2"
-    if "AMX_INT8 = 1" in features:
-        return "llama.cpp has AMX here"
+    if "AMX_INT8 = 1" in features or any(processor.accelerator for processor in processors()):
+        return "llama.cpp has AMX or a BLAS here"  # and a BLAS could not run a node that we had rewritten
     ctypes.CDLL(ggml()._name, ctypes.RTLD_GLOBAL)  # ours takes ggml's symbols from there
     headers = Path(llama_cpp.__file__).parents[1] / "include"
     sources = [*sorted(_SOURCE.parent.glob("*.[ch]")), headers / "ggml.h"]
