@@ -8,6 +8,7 @@ import pytest
 
 from edge_heron import api
 from edge_heron.sync.options import SyncOptions
+from perf.terminal import Terminal
 from tests.support import toys
 from tests.support.cli import in_new_process, invoke, refusal, report, texts
 from tests.support.judge import api_error
@@ -26,6 +27,14 @@ def test_without_a_terminal_the_bare_command_prints_help():
     assert in_new_process()[0].startswith("Usage: edge-heron [OPTIONS] COMMAND")
     assert "needs a terminal" in refusal("tui")
     assert "--modle" in refusal("--modle", "x", status=2)
+
+
+@pytest.mark.usefixtures("imported")
+def test_it_starts_on_a_real_terminal_even_one_that_has_no_size():
+    with Terminal() as terminal:
+        terminal.seconds_until("9 pending")
+        terminal.seconds_until("答え 0", press="3")
+    assert b"Traceback" not in terminal.output
 
 
 def test_with_nothing_installed_it_offers_the_demo_and_downloads_with_size_and_licence(hub, toy_checkpoint):
