@@ -1,4 +1,4 @@
-"""The terminal UI on a real pseudo-terminal of 160 by 50."""
+"""The terminal UI on a real pseudo-terminal: one of 160 by 50, with no graphics, that reports no size."""
 
 import os
 import pty
@@ -6,16 +6,20 @@ import re
 import select
 import subprocess
 import sys
+import threading
 import time
 from types import TracebackType
 
 _ESCAPES = re.compile(rb"\x1b\[[0-9;?<>$ ]*[a-zA-Z]")
+_QUESTIONS = re.compile(rb"\x1b\[(c|6n)")
+_REPLIES = {b"c": b"\x1b[?62;22c", b"6n": b"\x1b[1;1R"}  # what it is, and where its cursor is
 
 
 class Terminal:
-    def __init__(self, *arguments: object) -> None:
+    def __init__(self, *arguments: object, round_trip_s: float = 0) -> None:
+        self._round_trip_s = round_trip_s
         self._ours, theirs = pty.openpty()
-        self._started, self.output = time.perf_counter(), b""
+        self._started, self.output = time.perf_counter(), bytearray()
         size = {"COLUMNS": "160", "LINES": "50", "TERM": "xterm-256color"}
         command = [sys.executable, "-m", "edge_heron", "tui", "--no-sync", *map(str, arguments)]
         self._process = subprocess.Popen(
@@ -40,4 +44,6 @@ class Terminal:
             chunk = os.read(self._ours, 1 << 16)
             drawn = drawn[-2000:] + chunk
             self.output += chunk
+            for question in _QUESTIONS.findall(chunk):
+                threading.Timer(self._round_trip_s, os.write, (self._ours, _REPLIES[question])).start()
         return round(time.perf_counter() - start, 2)

@@ -30,11 +30,13 @@ def test_without_a_terminal_the_bare_command_prints_help():
 
 
 @pytest.mark.usefixtures("imported")
-def test_it_starts_on_a_real_terminal_even_one_that_has_no_size():
-    with Terminal() as terminal:
+@pytest.mark.parametrize("round_trip_s", [0, 0.8])
+def test_it_starts_on_a_terminal_that_has_no_size_and_takes_no_late_reply_for_keys(round_trip_s):
+    with Terminal(round_trip_s=round_trip_s) as terminal:
         terminal.seconds_until("9 pending")
         terminal.seconds_until("答え 0", press="3")
     assert b"Traceback" not in terminal.output
+    assert b"22c" not in terminal.output  # neither echoed nor typed into a field
 
 
 def test_with_nothing_installed_it_offers_the_demo_and_downloads_with_size_and_licence(hub, toy_checkpoint):

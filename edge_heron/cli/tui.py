@@ -1,8 +1,5 @@
 """`tui`, which is also what the bare command starts."""
 
-import os
-import shutil
-import struct
 import sys
 from pathlib import Path
 from typing import Any
@@ -18,16 +15,6 @@ from edge_heron_models.errors import EdgeHeronError
 
 def has_terminal() -> bool:
     return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stdout))
-
-
-def _give_the_terminal_a_size() -> None:
-    """A serial console says that it is 0 by 0, and textual-image divides by that."""
-    if sys.platform != "win32" and 0 in os.get_terminal_size():
-        import fcntl
-        import termios
-
-        columns, lines = shutil.get_terminal_size()
-        fcntl.ioctl(sys.stdout, termios.TIOCSWINSZ, struct.pack("4H", lines or 24, columns or 80, 0, 0))
 
 
 @click.command()
@@ -51,7 +38,9 @@ def tui(
         )
     settings = Model(**{name: chosen.pop(name) for name in ("tiling", "device", "threads", "max_memory")})
     sync = SyncOptions(**chosen)
-    _give_the_terminal_a_size()
+    from edge_heron_tui.terminal import probe_graphics
+
+    probe_graphics()
     from edge_heron_tui.app import HeronApp
     from edge_heron_tui.launch import Launch
 
