@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import huggingface_hub as hub
-from huggingface_hub import constants, errors
-from huggingface_hub.utils.tqdm import disable_progress_bars
+from huggingface_hub import constants
 
 from edge_heron.events import Listener, Progress
 from edge_heron_models.errors import EdgeHeronError, OfflineError, one_line
@@ -99,6 +98,8 @@ def downloaded_repository(name: str) -> Repository | None:
 
 
 def download_file(name: str, file: str, revision: str | None = None, kind: str = "model") -> Path:
+    from huggingface_hub.utils.tqdm import disable_progress_bars  # slow to load, and most starts are offline
+
     disable_progress_bars()
     with _explained(f"{file} of {name}"):
         return Path(hub.hf_hub_download(name, file, repo_type=kind, revision=revision))
@@ -122,6 +123,8 @@ def _explained(what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        from huggingface_hub import errors
+
         status = getattr(getattr(error, "response", None), "status_code", None)
         status = status or getattr(getattr(error.__cause__, "response", None), "status_code", None)
         if isinstance(error, errors.GatedRepoError):

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
+from statistics import median
 
 from perf import large
 from perf.measure import measure
@@ -26,11 +27,18 @@ def main(bundle: str) -> None:
             figures[f"sync {count}"] = asdict(
                 measure("sync", "--judge", "any", "--base-url", url, "--db", db)
             )
-        with Terminal("--db", db) as ui:
-            figures["ui_start_s"] = ui.seconds_until("10,000 judged")
-            figures["ui_read_s"] = ui.seconds_until("10,000 questions", press="3")
-            figures["ui_scores_s"] = ui.seconds_until("75.00", press="4")
+        starts = [open_ui(db) for _ in range(5)]
+        figures["ui_median_s"] = {step: median(start[step] for start in starts) for step in starts[0]}
     print(json.dumps(figures, indent=2))
+
+
+def open_ui(db: Path) -> dict[str, float]:
+    with Terminal("--db", db) as ui:
+        return {
+            "start": ui.seconds_until("10,000 judged"),
+            "read": ui.seconds_until("10,000 questions", press="3"),
+            "scores": ui.seconds_until("75.00", press="4"),
+        }
 
 
 if __name__ == "__main__":

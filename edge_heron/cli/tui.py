@@ -1,5 +1,6 @@
 """`tui`, which is also what the bare command starts."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,7 @@ def tui(
         )
     settings = Model(**{name: chosen.pop(name) for name in ("tiling", "device", "threads", "max_memory")})
     sync = SyncOptions(**chosen)
+    gc.set_threshold(50_000)  # at the default of 700, collecting slows the start and every large table
     from edge_heron_tui.terminal import probe_graphics
 
     probe_graphics()

@@ -83,8 +83,8 @@ def _interval(groups: list[list[Question]], marks: Marking, minus: Marking | Non
 def _weights(images: int) -> _Array:
     """How often each image is drawn. The first row is the sample itself."""
     # RandomState, whose stream NumPy promises never to change.
-    draws = np.random.RandomState(SEED).multinomial(images, np.full(images, 1 / images), RESAMPLES)
-    return np.vstack([np.ones(images), draws])
+    draws = np.random.RandomState(SEED).randint(images, size=(RESAMPLES, images), dtype=np.int32)
+    return np.array([np.ones(images), *(np.bincount(draw, minlength=images) for draw in draws)])
 
 
 def _student_t(freedom: int) -> float:

@@ -1,6 +1,7 @@
 """Runs ranked, with their bars, and compared."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import ClassVar
 
 from rich.console import Group, RenderableType
@@ -98,14 +99,7 @@ class ScoresPane(Pane):
             self.detail.update("No runs yet. Press 1 to start one.")
             return
         board, entry = self.chosen
-        rivals = [other.name for other in board.entries if other is not entry and other.judged]
-        names = [entry.name, *([self._pinned] if self._pinned in rivals else rivals[:1])]
-        try:
-            found = await self.heron.cache.read(
-                lambda store: compare(store, [str(n) for n in names], entry.judge)
-            )
-        except EdgeHeronError:  # nothing to compare it with yet
-            found = Comparisons([], [])
+        found = await self._comparisons(board, entry)
         parts: list[RenderableType] = [
             *self._bars(board, entry),
             *(prose(remark, "dim") for remark in board.remarks),
@@ -121,6 +115,15 @@ class ScoresPane(Pane):
         self.detail.update(
             Group(*parts, prose("\nTo reproduce", "bold"), prose("\n".join(entry.reproduce), "dim"))
         )
+
+    async def _comparisons(self, board: Board, entry: RunReport) -> Comparisons:
+        rivals = [other.name for other in board.entries if other is not entry and other.judged]
+        names = [entry.name, *([name for name in rivals if name == self._pinned] or rivals[:1])]
+        judges = sum(other is not None and other.name == entry.name for _, other in self.lines)
+        if rivals or judges > 1:
+            with suppress(EdgeHeronError):  # no question has been marked in both yet
+                return await self.heron.cache.read(lambda store: compare(store, names, entry.judge))
+        return Comparisons([], [])
 
     def _bars(self, board: Board, entry: RunReport) -> Iterator[RenderableType]:
         if entry.scores is None:
