@@ -17,7 +17,7 @@ def main(small: str, heron: str) -> None:
     times: dict[str, list[float]] = {"headless": [], "ui": []}
     with tempfile.TemporaryDirectory() as scratch:
         bench = large.write_benchmark(Path(scratch, "bench"), 30, images=True)
-        for number, kind in enumerate(("headless", "ui", "ui", "headless")):
+        for number, kind in enumerate(("headless", "ui", "ui", "headless") * 3):
             options = ("--model", small, "--bench", bench, "--no-tiling", "--max-new-tokens", 64)
             db = ("--db", Path(scratch, f"{number}.db"))
             if kind == "headless":

@@ -199,4 +199,4 @@ class HeronApp(App[None]):
         while self.syncer.messages:
             message = self.syncer.messages.popleft()
             self.complain(message) if isinstance(message, Exception) else self.say(message, "warning")
-        self.status.show(self.syncer, self.syncer.online is None and has_network(), *self._standing)
+        self.status.report(self.syncer, self.syncer.online is None and has_network(), *self._standing)

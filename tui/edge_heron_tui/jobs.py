@@ -12,7 +12,7 @@ from edge_heron.events import Event
 from edge_heron.isolated import Isolated, StoppedError
 
 T = TypeVar("T")
-DRAIN_S = 0.25
+DRAIN_S = 1 / 3
 
 
 @dataclass(frozen=True)

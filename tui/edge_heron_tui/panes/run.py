@@ -1,21 +1,20 @@
 """Watching a run."""
 
 import datetime
+import time
 from contextlib import suppress
 
 import psutil
-from rich.console import Group
 from rich.text import Text
 from textual import on
 from textual.app import ComposeResult
-from textual.containers import Horizontal, Vertical, VerticalScroll
-from textual.widgets import Static
+from textual.containers import Horizontal, Vertical
 
 from edge_heron import api
 from edge_heron.benchmarks import sample
 from edge_heron.benchmarks.load import load_benchmark
 from edge_heron.disk import size_text
-from edge_heron.events import Looking, Progress, Started
+from edge_heron.events import Looking, Progress, QuestionId, Started
 from edge_heron.isolated import StoppedError
 from edge_heron.model_choice import Model
 from edge_heron.reports.figures import amount, interval_text, score_text
@@ -27,27 +26,28 @@ from edge_heron_tui.jobs import Ended, Job, News, Opened
 from edge_heron_tui.panes.working import WorkingPane
 from edge_heron_tui.run_state import RunState
 from edge_heron_tui.widgets.bars import bar
+from edge_heron_tui.widgets.flow import Flow, Paragraph
+from edge_heron_tui.widgets.line import Line
 from edge_heron_tui.widgets.picture import Picture
-from edge_heron_tui.widgets.prose import prose
 from edge_heron_tui.widgets.row_list import RowList
 
+_FIGURES_S = 1.0
 _MARKS = {"waiting": ("·", "dim"), "active": ("▶", "yellow"), "done": ("✓", "green"), "failed": ("✗", "red")}
 
 
 class RunPane(WorkingPane):
     def compose(self) -> ComposeResult:
         self.state, self.outcome, self._score = RunState(), "No run yet. Press 1 to start one.", ""
-        self._following, self._stale = True, False
+        self._following, self._stale, self._figures_due = True, False, 0.0
         self.rows, self.picture = RowList(self._row), Picture()
-        self._heading, self._answers = Static(classes="line"), Static()
-        self._progress_line, self._figures = Static(classes="line"), Static(classes="line")
+        self._answers, self._drawn = Flow(classes="detail"), dict[QuestionId, str]()
+        self._heading, self._progress_line, self._figures = (Line(classes="line") for _ in range(3))
         yield self._heading
         with Horizontal():
             with Vertical(classes="side"):
                 yield self.picture
                 yield self.rows
-            with VerticalScroll(classes="detail"):
-                yield self._answers
+            yield self._answers
         yield self._progress_line
         yield self._figures
 
@@ -93,7 +93,7 @@ class RunPane(WorkingPane):
             if self.activity == "Working" and state.active
             else self.activity
         )
-        self._heading.update(line(state.name or " ", "bold"), layout=False)
+        self._heading.show(line(state.name or " ", "bold"))
         progress = Text(no_wrap=True)
         if state.questions:
             progress += bar(state.done, len(state.questions), 16, style="green on grey35")
@@ -101,10 +101,10 @@ class RunPane(WorkingPane):
         progress += line(
             doing if working else self.outcome, "yellow" if job and job.paused and working else ""
         )
-        self._progress_line.update(progress, layout=False)
-        self._figures.update(
-            line(self._score if self._score and not working else self._speed(working)), layout=False
-        )
+        self._progress_line.show(progress)
+        if not working or time.monotonic() > self._figures_due:
+            self._figures_due = time.monotonic() + _FIGURES_S
+            self._figures.show(line(self._score if self._score and not working else self._speed(working)))
         if self._stale:
             self._show_answers()
 
@@ -130,7 +130,7 @@ class RunPane(WorkingPane):
             self.outcome = f"Finished{failed}. 3 reads the answers, 4 shows scores."
         elif not isinstance(ended.error, StoppedError):
             self.outcome = "It could not go on. Press 1 to choose again."
-            self._answers.update(prose(self.heron.complain(ended.error), "red"))
+            self._answers.show([(self.heron.complain(ended.error), "red")])
             self._stale = False
             self.rows.refresh()
         self.heron.cache_changed()
@@ -170,15 +170,19 @@ class RunPane(WorkingPane):
 
     def _show_answers(self) -> None:
         """All those on the chosen question's image, since they stream together."""
-        state, parts, self._stale = self.state, [], False
+        state, parts, self._stale = self.state, list[Paragraph](), False
         if state.questions and state.benchmark:
             chosen = state.questions[self.rows.cursor]
             self.picture.show(state.benchmark, chosen.image)
             for question in (question for question in state.questions if question.image == chosen.image):
                 status = state.states[question.id]
                 text = state.texts.get(question.id, "") + ("▌" if status == "active" else "")
-                parts += [prose(question.text, "bold cyan" if question is chosen else "cyan")]
-                parts += [prose(text.strip() + "\n", "red" if status == "failed" else "")]
+                parts += [(question.text, "bold cyan" if question is chosen else "cyan")]
+                parts += [(text.strip() + "\n", "red" if status == "failed" else "")]
         waiting = "" if self.outcome else "Getting the model and the benchmark ready; x stops."
-        self._answers.update(Group(*parts) if parts else waiting)
-        self.rows.refresh()
+        self._answers.show(parts or [(waiting, "")])
+        if state.states != self._drawn:
+            self.rows.refresh_rows(
+                i for i, q in enumerate(state.questions) if state.states[q.id] != self._drawn.get(q.id)
+            )
+            self._drawn = dict(state.states)

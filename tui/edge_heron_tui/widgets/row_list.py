@@ -1,6 +1,6 @@
 """A list that draws only the rows in view, so that ten thousand open as fast as ten."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -38,6 +38,11 @@ class RowList(ScrollView, can_focus=True):
     def show(self, count: int, cursor: int | None = None) -> None:
         self.count, self.virtual_size = count, Size(0, count)
         self._place(self.cursor if cursor is None else cursor)
+
+    def refresh_rows(self, indices: Iterable[int]) -> None:
+        for index in indices:
+            if 0 <= index - self.scroll_offset.y < self.size.height:
+                self.refresh_line(index)
 
     def action_move(self, rows: int) -> None:
         self._place(self.cursor + rows)

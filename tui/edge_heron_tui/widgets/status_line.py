@@ -1,17 +1,15 @@
 """The line that always says where judging stands."""
 
 from rich.text import Text
-from textual.widgets import Static
 
 from edge_heron.plaintext import inert_line
 from edge_heron.store.pending import Tally
 from edge_heron_tui.syncer import Syncer
+from edge_heron_tui.widgets.line import Line
 
 
-class StatusLine(Static):
-    text = Text()
-
-    def show(self, syncer: Syncer, network: bool, judge: str | None, counts: Tally) -> None:
+class StatusLine(Line):
+    def report(self, syncer: Syncer, network: bool, judge: str | None, counts: Tally) -> None:
         online = network if syncer.online is None else syncer.online
         asking = syncer.on and syncer.online is None
         text = Text(no_wrap=True, overflow="ellipsis")
@@ -35,6 +33,4 @@ class StatusLine(Static):
             text.append(
                 inert_line(f"sync on, cap ${syncer.options.max_cost:g}{f', {judge}' if judge else ''}"), "dim"
             )
-        if text != self.text:
-            self.text = text
-            self.update(text, layout=False)
+        self.show(text)
