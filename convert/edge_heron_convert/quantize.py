@@ -22,6 +22,11 @@ from edge_heron_models.errors import EdgeHeronError, one_line
 _BUFFER_BYTES = 512 << 20
 
 
+def save_importance(path: Path, importance: Mapping[str, Floats]) -> None:
+    # No allow_pickle, which the stubs would like: before 2.2, NumPy saves it as one more array.
+    np.savez(path, **importance)  # type: ignore[arg-type]
+
+
 def quantize(
     source: Path,
     target: Path,
@@ -33,7 +38,7 @@ def quantize(
     command = [sys.executable, __file__, str(source), str(target), quant, str(threads)]
     matrix = target.with_suffix(".importance.npz")
     if importance:
-        np.savez(matrix, allow_pickle=False, **importance)
+        save_importance(matrix, importance)
         command.append(str(matrix))
     task, total, last = f"Quantizing to {quant}", 1, ""
     with subprocess.Popen(

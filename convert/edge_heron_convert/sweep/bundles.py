@@ -12,7 +12,7 @@ from edge_heron.events import Confirm, Listener
 from edge_heron.extras import require_convert
 from edge_heron.runtime.arrays import Floats
 from edge_heron_convert.importance import UNCALIBRATED, CalibrationSet, gather_importance
-from edge_heron_convert.quantize import quantize
+from edge_heron_convert.quantize import quantize, save_importance
 from edge_heron_models.bundle import Bundle, open_bundle
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key, file_sha256
@@ -100,7 +100,7 @@ def _importance(
         gathered = gather_importance(
             reference.folder, reference.folder / DECODER_FILE, spec, chosen, on_event
         )
-        np.savez(partial, allow_pickle=False, **gathered)
+        save_importance(partial, gathered)
         partial.replace(path)
     with np.load(path) as saved:
         return dict(saved)
