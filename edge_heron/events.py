@@ -58,8 +58,6 @@ class Text:
 
     question_id: QuestionId
     text: str
-    tokens: int = 0
-    """The answer's length so far, where that is known."""
 
 
 @dataclass(frozen=True)

@@ -127,9 +127,12 @@ def serve() -> None:
     def listen() -> None:
         with suppress(EOFError):
             while command := pickle.load(commands):
-                answers.put(
-                    command
-                ) if command == "yes" else going.clear() if command == "pause" else going.set()
+                if command == "yes":
+                    answers.put(command)
+                elif command == "pause":
+                    going.clear()
+                else:
+                    going.set()
         _thread.interrupt_main()
         going.set()
         answers.put("no")

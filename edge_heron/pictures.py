@@ -7,7 +7,6 @@ from PIL import Image
 from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.files.images import ImageError
 from edge_heron.paths import data_dir
-from edge_heron.runtime.images import decode_image
 from edge_heron.store.database import Store
 from edge_heron.store.questions import image_folder
 from edge_heron.store.runs import Run
@@ -22,6 +21,6 @@ def images_of(store: Store, run: Run, folder: Path | None = None) -> Benchmark:
 
 def thumbnail(benchmark: Benchmark, image: str, side: int) -> Image.Image | None:
     try:
-        return decode_image(benchmark.read_image(image), image, within=side)
+        return benchmark.open_image(image, within=side)
     except ImageError:
         return None

@@ -125,7 +125,7 @@ class _Runner:
         for done, name in enumerate(names):
             self._on_event(Progress("Encoding images", done, len(names)))
             with suppress(ImageError):  # reported when its turn comes
-                yield decode_image(self._benchmark.read_image(name), name)
+                yield self._benchmark.open_image(name)
         self._on_event(Progress("Encoding images", len(names), len(names)))
 
     def _keys(self, image: bytes, questions: list[Question]) -> dict[QuestionId, str]:

@@ -126,7 +126,7 @@ def _encode(
                 requests[key] = room.plan(frontend.prompt_ids(question), decoding)
             except EdgeHeronError as error:
                 raise EdgeHeronError(f"question {key}: {error}") from None
-        exact, converted = reference.embed(image), np.stack([encoder.encode(tile) for tile in tiles.pixels])
+        exact, converted = reference.embed(image), encoder.encode_all(tiles.pixels)
         if exact.shape != converted.shape:
             raise EdgeHeronError(
                 f"{candidate.folder} was not converted from this source: its image embeddings have shape "

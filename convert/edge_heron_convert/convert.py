@@ -130,7 +130,7 @@ def convert(
             check=figures,
             calibration=calibration.record if calibration else None,
         )
-        (folder / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        manifest.write(folder)
         _require_free_name(out, options.force)  # again: minutes have passed
     return manifest
 

@@ -22,7 +22,6 @@ from edge_heron.runtime.devices import Hardware
 from edge_heron.runtime.encoder import Encoder
 from edge_heron.runtime.families import open_frontend
 from edge_heron.runtime.generation import generate, split_batches
-from edge_heron.runtime.images import decode_image
 from edge_heron.runtime.native import ggml
 from edge_heron.runtime.requests import Room
 from edge_heron_models.errors import EdgeHeronError
@@ -41,18 +40,16 @@ class CalibrationSet:
     record: Calibration
 
 
-def image_checksums(benchmark: Benchmark, names: Collection[str]) -> dict[str, str]:
-    return {name: hashlib.sha256(benchmark.read_image(name)).hexdigest() for name in names}
+def image_checksum(benchmark: Benchmark, name: str) -> str:
+    return hashlib.sha256(benchmark.read_image(name)).hexdigest()
 
 
 def calibration_set(benchmark: Benchmark, evaluated: Collection[str] = ()) -> CalibrationSet:
     """The benchmark's first images whose checksums are not among `evaluated`."""
     groups, checksums = by_image(benchmark.questions), dict[str, str]()
     for name in groups:
-        if len(checksums) < MOST_IMAGES:
-            checksums |= {
-                n: value for n, value in image_checksums(benchmark, [name]).items() if value not in evaluated
-            }
+        if len(checksums) < MOST_IMAGES and (checksum := image_checksum(benchmark, name)) not in evaluated:
+            checksums[name] = checksum
     if not checksums:
         raise EdgeHeronError(f"every image of {benchmark.name} is also evaluated; calibrate on other images")
     record = Calibration(benchmark=benchmark.name, images=tuple(sorted(checksums.values())))
@@ -68,14 +65,10 @@ def gather_importance(
     pictures: list[tuple[list[Segment], list[Batch]]] = []
     for name, questions in chosen.images.items():
         on_event(Progress(task, len(pictures), 2 * len(chosen.images)))
-        tiles = frontend.tiles(
-            decode_image(chosen.benchmark.read_image(name), chosen.benchmark.image_path(name))
-        )
+        tiles = frontend.tiles(chosen.benchmark.open_image(name))
         room = Room(spec.context_length, tiles.prefix_tokens, frontend.default_answer_limit)
         batches = split_batches({q.id: room.plan(frontend.prompt_ids(q.text), _DECODING) for q in questions})
-        pictures.append(
-            (frontend.prefix(tiles, np.stack([encoder.encode(tile) for tile in tiles.pixels])), batches)
-        )
+        pictures.append((frontend.prefix(tiles, encoder.encode_all(tiles.pixels)), batches))
     del encoder
     with closing(
         Decoder(decoder_path, spec.xpos, hardware, frugal=True, observer=squares.on_node)

@@ -4,14 +4,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from PIL import Image
-
 from edge_heron.answers import Decoding
 from edge_heron.benchmarks.benchmark import Benchmark, by_image
 from edge_heron.disk import require_space, size_text
 from edge_heron.events import Listener, Notice, QuestionId, ignore
 from edge_heron.runtime.devices import Hardware, require_device
-from edge_heron.runtime.images import decode_image
 from edge_heron_convert.check import faults
 from edge_heron_convert.comparison import Candidate, Sample, compare
 from edge_heron_convert.families import open_checkpoint, open_family
@@ -88,7 +85,7 @@ def verify(
         raise EdgeHeronError(f"{bundle.folder} was not converted from {source.name}: the vocabularies differ")
 
     samples = [
-        Sample(partial(_open, benchmark, image), {q.id: q.text for q in questions})
+        Sample(partial(benchmark.open_image, image), {q.id: q.text for q in questions})
         for image, questions in by_image(benchmark.questions[: options.limit]).items()
     ]
     candidate = Candidate(
@@ -115,7 +112,3 @@ def verify(
         decoder=decoder,
         faults=faults(result, manifest.quant, manifest.vision),
     )
-
-
-def _open(benchmark: Benchmark, image: str) -> Image.Image:
-    return decode_image(benchmark.read_image(image), benchmark.image_path(image))

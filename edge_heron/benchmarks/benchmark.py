@@ -6,11 +6,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
+from typing import TYPE_CHECKING
 
 from edge_heron.events import QuestionId
 from edge_heron.files.images import locate, read_image_file
 from edge_heron.files.row import Row
 from edge_heron_models.hashing import content_key
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 MODEL_WRITTEN = "model-written by "
 """How the `reference_id` of a reference from `sync` begins."""
@@ -82,6 +86,11 @@ class Benchmark:
 
     def read_image(self, image: str) -> bytes:
         return read_image_file(self.image_path(image), within=self.root or self.images)
+
+    def open_image(self, image: str, within: int | None = None) -> "Image.Image":
+        from edge_heron.runtime.images import decode_image  # judging and reporting load no Pillow
+
+        return decode_image(self.read_image(image), self.image_path(image), within)
 
 
 def by_image(questions: Iterable[Question]) -> dict[str, list[Question]]:

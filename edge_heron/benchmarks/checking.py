@@ -7,7 +7,6 @@ from edge_heron.benchmarks.benchmark import Benchmark, by_image
 from edge_heron.benchmarks.load import load_benchmark
 from edge_heron.events import Listener, Progress, ignore
 from edge_heron.files.row import Problems
-from edge_heron.runtime.images import decode_image
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,6 @@ def check_benchmark(name: str | Path, images: Path | None = None, on_event: List
         names = list(by_image(benchmark.questions))
         for done, image in enumerate(names, 1):
             with problems.noting():
-                decode_image(benchmark.read_image(image), benchmark.image_path(image))
+                benchmark.open_image(image)
             on_event(Progress("Opening images", done, len(names), minor=True))
     return Findings(benchmark, problems.found)

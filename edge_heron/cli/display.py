@@ -10,9 +10,9 @@ from rich import progress
 from rich.console import Console, RenderableType
 from rich.table import Column
 
-from edge_heron.disk import size_text
 from edge_heron.events import Event, Failed, Link, Loaded, Notice, Progress, Started
 from edge_heron.plaintext import inert_line
+from edge_heron.progress import progress_text
 
 _LOG_INTERVAL_S = 10
 
@@ -93,9 +93,7 @@ class Display:
 
     def _progress(self, event: Progress) -> None:
         finished = event.done >= event.total
-        amount = f"{event.done}/{event.total}" if event.total > 1 else ""
-        if event.unit == "bytes":
-            amount = f"{size_text(event.done)} of {size_text(event.total)}"
+        amount = progress_text(event)
         if not self._live:
             now = time.monotonic()
             due = event.task not in self._logged or now - self._logged[event.task] >= _LOG_INTERVAL_S

@@ -82,7 +82,7 @@ def scatters(entries: Sequence[RunReport]) -> list[Scatter]:
         step = next(unit * factor for factor in (1, 2, 2.5, 5, 10, 20) if 4 * unit * factor >= 1.05 * widest)
         dots = []
         for place, entry, x, score in points:
-            low, high = (entry.intervals or {}).get("average") or (score, score)
+            low, high = entry.average_interval or (score, score)
             dots.append(
                 (place, entry.name, (round(75 * x / step, 1), height(score)), (height(low), height(high)))
             )

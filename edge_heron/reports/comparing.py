@@ -10,9 +10,9 @@ import numpy as np
 from edge_heron.benchmarks.benchmark import Question
 from edge_heron.events import QuestionId
 from edge_heron.judge.judges import Judge, judge_labels
-from edge_heron.reports.intervals import Intervals, Marking, category_intervals
+from edge_heron.reports.intervals import Intervals, category_intervals
 from edge_heron.reports.leaderboard import marks_of
-from edge_heron.reports.scores import Scores, category_scores
+from edge_heron.reports.scores import Marking, Scores, category_scores
 from edge_heron.store.database import Store
 from edge_heron.store.questions import load_questions
 from edge_heron.store.runs import require_run

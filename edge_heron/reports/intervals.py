@@ -2,20 +2,19 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edge_heron.benchmarks.benchmark import Question
-from edge_heron.events import QuestionId
 from edge_heron.judge.verdict import Marks
+from edge_heron.reports.scores import Marking, grouped
 
 RESAMPLES, SEED = 2000, 0
 Interval = tuple[float, float]
 Intervals = dict[str, Interval | None]
-Marking = Mapping[QuestionId, Marks]
 _Array = NDArray[np.float64]
 
 
@@ -23,24 +22,14 @@ def category_intervals(
     questions: Sequence[Question], marks: Marking, minus: Marking | None = None
 ) -> Intervals:
     """For each category and their average. With `minus`, which marks the same ids, for the difference."""
-    groups = _grouped(questions, marks, lambda question: question.category)
+    groups = grouped(questions, marks, lambda question: question.category)
     found = {name: _interval([group], marks, minus) for name, group in groups.items()}
     return found | {"average": _interval(list(groups.values()), marks, minus)}
 
 
 def subcategory_intervals(questions: Sequence[Question], marks: Marking) -> Intervals:
-    groups = _grouped(questions, marks, lambda question: question.subcategory)
+    groups = grouped(questions, marks, lambda question: question.subcategory)
     return {name: _interval([group], marks, None) for name, group in groups.items()}
-
-
-def _grouped(
-    questions: Sequence[Question], marks: Marking, group_of: Callable[[Question], str | None]
-) -> dict[str, list[Question]]:
-    groups: dict[str, list[Question]] = {}
-    for question in questions:
-        if (name := group_of(question)) is not None:
-            groups.setdefault(name, []).extend([question] if question.id in marks else [])
-    return dict(sorted(groups.items()))
 
 
 def _interval(groups: list[list[Question]], marks: Marking, minus: Marking | None) -> Interval | None:

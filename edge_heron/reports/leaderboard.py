@@ -10,7 +10,7 @@ from edge_heron.benchmarks.benchmark import MODEL_WRITTEN, Question
 from edge_heron.events import QuestionId
 from edge_heron.judge.judges import Judge
 from edge_heron.judge.verdict import Marks, Verdict
-from edge_heron.reports.intervals import Intervals, category_intervals, subcategory_intervals
+from edge_heron.reports.intervals import Interval, Intervals, category_intervals, subcategory_intervals
 from edge_heron.reports.reproduce import commands
 from edge_heron.reports.scores import CATEGORIES, Scores, category_scores, subcategory_scores
 from edge_heron.reports.speed import DeviceFigures, Speed, device_figures, run_speed
@@ -57,6 +57,10 @@ class RunReport:
     @property
     def average(self) -> float | None:
         return (self.scores or {}).get("average")
+
+    @property
+    def average_interval(self) -> Interval | None:
+        return (self.intervals or {}).get("average")
 
     @property
     def whole(self) -> bool:

@@ -84,7 +84,7 @@ def _candidate(entry: RunReport, scored: RunReport | None) -> Candidate:
         mean_kl=drift["mean_kl"],
         top1_agreement=drift["top1_agreement"],
         score=scored.average if scored else None,
-        interval=(scored.intervals or {}).get("average") if scored else None,
+        interval=scored.average_interval if scored else None,
         excluded=excluded,
     )
 

@@ -38,7 +38,7 @@ def board_tables(board: Board) -> Iterator[RenderableType]:
                     _label(e),
                     str(board.rank(e) or "-"),
                     score_text(e.average),
-                    interval_text((e.intervals or {}).get("average")),
+                    interval_text(e.average_interval),
                     f"{e.answered}/{e.questions}",
                     str(e.judged),
                     str(e.failed),

@@ -88,7 +88,7 @@ def answer_batch(
             draft.tokens.append(step.token)
             draft.text += text
             if text:
-                yield Text(question_id, text, len(draft.tokens))
+                yield Text(question_id, text)
             if step.stop_reason is not None:
                 del drafts[question_id]
                 total_ms = image.encode_ms + prefill_ms + decode_ms

@@ -53,11 +53,12 @@ class Decoder:
         """Where the prefix ends. Some models give an image fewer positions than tokens."""
         self.text_cells = 0
         """How many tokens the sequences may hold between them."""
-        plain_cpu = not (require_device(hardware) or observer)
+        use_gpu = require_device(hardware)
+        plain_cpu = not (use_gpu or observer)
         k_quant = plain_cpu and read_shape([path]).main_type in kernels.TENSOR_TYPES
         own_kernels = plain_cpu and bool(k_quant or xpos) and kernels.why_unavailable() is None
         # They read K-quants where they lie in the mapped file, so repacking would only cost memory.
-        self.model, self.backend = _load(path, hardware, frugal or (own_kernels and k_quant))
+        self.model, self.backend = _load(path, use_gpu, frugal or (own_kernels and k_quant))
         self.on_gpu = self.backend != "CPU"
         self.chunk_tokens = self._usual_chunk = _GPU_CHUNK if self.on_gpu else _CPU_CHUNK
         self._vocabulary = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(self.model))
@@ -198,8 +199,7 @@ class Decoder:
         self._context, self._cells = None, 0
 
 
-def _load(path: Path, hardware: Hardware, frugal: bool) -> tuple[llama_cpp.llama_model_p, str]:
-    use_gpu = require_device(hardware)
+def _load(path: Path, use_gpu: bool, frugal: bool) -> tuple[llama_cpp.llama_model_p, str]:
     params = llama_cpp.llama_model_default_params()
     params.n_gpu_layers = -1 if use_gpu else 0
     if not use_gpu:

@@ -50,6 +50,10 @@ class Encoder:
         """Asked of the session, which falls back to the CPU when a GPU provider fails."""
         return str(self._session.get_providers()[0]).removesuffix("ExecutionProvider")
 
+    def encode_all(self, tiles: Floats) -> Floats:
+        """[tiles, 3, size, size] -> [tiles, tokens, hidden]"""
+        return np.stack([self.encode(tile) for tile in tiles])
+
     def encode(self, tile: Floats) -> Floats:
         """[3, size, size] -> [tokens, hidden]"""
         try:

@@ -11,6 +11,7 @@ TOKENIZER_FILE = "tokenizer.model"
 FALLBACK_TOKENIZER_REPOSITORY = "novelai/nerdstash-tokenizer-v1"
 PROMPT = "##human: {question}\n##gpt: "
 MAX_LENGTH = 256
+DEFAULT_QUANT = "q4_k_m"
 
 
 class HeronGitSpec(BaseSpec):

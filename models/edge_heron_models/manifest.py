@@ -1,5 +1,6 @@
 """The format of a bundle's manifest.json. See docs/formats.md."""
 
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import NonNegativeInt, StringConstraints
@@ -46,3 +47,6 @@ class Manifest(Record):
     check: dict[str, float] | None
     """What the check at the end of conversion measured; null where it was skipped."""
     calibration: Calibration | None = None
+
+    def write(self, folder: Path) -> None:
+        (folder / MANIFEST_FILE).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")

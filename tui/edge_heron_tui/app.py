@@ -86,7 +86,7 @@ class HeronApp(App[None]):
 
     @property
     def busy(self) -> bool:
-        return any(pane.job and pane.job.active for pane in (self.run_pane, self.ask_pane))
+        return any(pane.active_job for pane in (self.run_pane, self.ask_pane))
 
     def say(self, text: str, severity: SeverityLevel = "information") -> None:
         self.notify(inert(text), severity=severity, markup=False, timeout=12 if severity == "error" else 5)
@@ -128,7 +128,7 @@ class HeronApp(App[None]):
         if action == "leave_field":
             return isinstance(self.focused, Input)
         if action == "pause":
-            return bool(self.run_pane.job and self.run_pane.job.active)
+            return self.run_pane.active_job is not None
         return self.busy if action == "stop" else True
 
     def action_show(self, name: str) -> None:
@@ -143,7 +143,7 @@ class HeronApp(App[None]):
         )
 
     def action_pause(self) -> None:
-        if (job := self.run_pane.job) and job.active:
+        if job := self.run_pane.active_job:
             job.pause(not job.paused)
             self.run_pane.redraw()
 

@@ -9,7 +9,7 @@ from edge_heron.benchmarks.catalogue import CATALOGUE as BENCHMARKS
 from edge_heron.disk import size_text
 from edge_heron.model_names import converted_folder
 from edge_heron.paths import data_dir
-from edge_heron_models import catalogue
+from edge_heron_models import catalogue, heron_git, idefics3
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
 from edge_heron_models.jsonfile import parse, read_object
@@ -68,13 +68,13 @@ def conversion_for(model: str) -> Conversion | None:
         size = sum(
             path.stat().st_size for path in folder.iterdir() if path.suffix in (".safetensors", ".bin")
         )
-        small = "idefics3" in (folder / "config.json").read_text(encoding="utf-8", errors="replace")
-        return Conversion(str(folder), f"a checkpoint of {size_text(size)}", "q8_0" if small else "q4_k_m")
+        config = (folder / "config.json").read_text(encoding="utf-8", errors="replace")
+        family = idefics3 if idefics3.MODEL_TYPE in config else heron_git
+        return Conversion(str(folder), f"a checkpoint of {size_text(size)}", family.DEFAULT_QUANT)
     if published and not folder.exists() and not converted_folder(model).exists():
         about = f"a download of {size_text(published.bytes)}, licensed {published.licence}"
-        return Conversion(
-            published.name, about, "q8_0" if published.name == catalogue.DEMO_MODEL else "q4_k_m"
-        )
+        family = idefics3 if published.name == catalogue.DEMO_MODEL else heron_git
+        return Conversion(published.name, about, family.DEFAULT_QUANT)
     return None
 
 

@@ -17,6 +17,7 @@ from edge_heron.store.database import Store, open_store
 from edge_heron.store.judges import any_default_judge
 from edge_heron.store.pending import Tally, tally
 from edge_heron.sync.options import SyncOptions
+from edge_heron_models.errors import EdgeHeronError
 
 if TYPE_CHECKING:
     from edge_heron.judge.money import Budget
@@ -55,7 +56,6 @@ class Syncer:
     def standing(self, store: Store) -> tuple[Judge | None, Tally]:
         if self.configured:
             from edge_heron.sync.choice import endpoint_of, settled_judge  # loads the SDK
-            from edge_heron_models.errors import EdgeHeronError
 
             try:
                 judge = settled_judge(store, endpoint_of(self.options), self.options)

@@ -23,7 +23,7 @@ from edge_heron_models.spec import XPos
 
 class HeronGit:
     unused_tensors = tensors.UNUSED
-    default_quant = "q4_k_m"
+    default_quant = heron_git.DEFAULT_QUANT
 
     def __init__(self, source: Source, raw_config: dict[str, Any]) -> None:
         self._config = config = parse(Config, raw_config, source.folder / "config.json")

@@ -26,7 +26,7 @@ class _Generation(Record):
 
 class Idefics3:
     unused_tensors = tensors.UNUSED
-    default_quant = "q8_0"  # docs/fidelity.md: fewer bits save little here, and cost much
+    default_quant = idefics3.DEFAULT_QUANT
 
     def __init__(self, source: Source, raw_config: dict[str, Any]) -> None:
         folder = source.folder

@@ -16,7 +16,7 @@ from edge_heron_convert.quantize import quantize, save_importance
 from edge_heron_models.bundle import Bundle, open_bundle
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key, file_sha256
-from edge_heron_models.manifest import DECODER_FILE, MANIFEST_FILE, FileEntry
+from edge_heron_models.manifest import DECODER_FILE, FileEntry
 from edge_heron_models.precisions import QUANTIZATIONS
 
 REFERENCE = "f16"
@@ -86,8 +86,7 @@ def derive(
             "check": None,
             "calibration": record,
         }
-        text = manifest.model_copy(update=changes).model_dump_json(indent=2)
-        (staging / MANIFEST_FILE).write_text(text + "\n", encoding="utf-8")
+        manifest.model_copy(update=changes).write(staging)
     return out
 
 

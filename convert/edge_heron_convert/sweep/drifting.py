@@ -56,7 +56,7 @@ def measure_drift(
             on_event(Progress("Measuring drift", done, len(groups)))
             tiles = frontend.tiles(decode_image(data, benchmark.image_path(image)))
             encoder = encoder or Encoder(reference.folder / ENCODER_FILE, hardware)
-            prefix = frontend.prefix(tiles, np.stack([encoder.encode(tile) for tile in tiles.pixels]))
+            prefix = frontend.prefix(tiles, encoder.encode_all(tiles.pixels))
             truth = list(_logits(reference, prefix, exchanges, hardware))
             for name in missing:
                 drift, same = LogitDrift(), others[name].fingerprint == reference.fingerprint

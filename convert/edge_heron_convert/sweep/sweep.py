@@ -20,7 +20,7 @@ from edge_heron.runtime.planning import TooLargeError
 from edge_heron.store import runs
 from edge_heron.store.database import Store, open_store
 from edge_heron.store.measurements import replace_measurement
-from edge_heron_convert.importance import calibration_set, image_checksums
+from edge_heron_convert.importance import calibration_set, image_checksum
 from edge_heron_convert.sweep import bundles
 from edge_heron_convert.sweep.drifting import measure_drift
 from edge_heron_models.bundle import open_bundle
@@ -66,7 +66,7 @@ def sweep(
     hardware = Hardware(options.model.device, options.model.threads)
     require_device(hardware)
     asked = benchmark.questions[: options.run.limit]
-    evaluated = image_checksums(benchmark, by_image(asked)).values()
+    evaluated = {image_checksum(benchmark, name) for name in by_image(asked)}
     calibration = (
         calibration_set(load_benchmark(options.calibrate, on_event), evaluated) if options.calibrate else None
     )
@@ -116,7 +116,8 @@ def _run_one(
     started: list[str] = []
 
     def listen(event: Event) -> None:
-        started.extend([event.run] if isinstance(event, Started) else [])
+        if isinstance(event, Started):
+            started.append(event.run)
         on_event(event)
 
     try:

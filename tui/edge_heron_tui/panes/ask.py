@@ -38,7 +38,7 @@ class AskPane(WorkingPane):
         yield self._state
 
     def enter(self) -> None:
-        if not (self.job and self.job.active):
+        if not self.active_job:
             self.outcome = f"Model: {Path(self.heron.start_pane.models.value).name} (chosen under Start)"
         self.redraw()
         (self._question if self._image.value else self._image).focus()
@@ -76,7 +76,7 @@ class AskPane(WorkingPane):
             self.app.refresh_bindings()
 
     def redraw(self) -> None:
-        working = self.job is not None and self.job.active
+        working = self.active_job is not None
         self._text.update(prose(self.answer.lstrip() + ("▌" if working else "")))
         self._state.update(line(self.activity if working else self.outcome))
 

@@ -83,24 +83,20 @@ class RunPane(WorkingPane):
             self._end(news)
 
     def redraw(self) -> None:
-        state, job = self.state, self.job
-        working = job is not None and job.active
-        state.tick(working and not (job and job.paused))
-        doing = (
-            "Paused; p resumes"
-            if job and job.paused
-            else "Answering"
-            if self.activity == "Working" and state.active
-            else self.activity
-        )
+        state, job = self.state, self.active_job
+        working = job is not None
+        state.tick(job is not None and not job.paused)
         self._heading.show(line(state.name or " ", "bold"))
         progress = Text(no_wrap=True)
         if state.questions:
             progress += bar(state.done, len(state.questions), 16, style="green on grey35")
             progress.append(f" {state.done}/{len(state.questions)}  ")
-        progress += line(
-            doing if working else self.outcome, "yellow" if job and job.paused and working else ""
-        )
+        if job is None:
+            progress += line(self.outcome)
+        elif job.paused:
+            progress += line("Paused; p resumes", "yellow")
+        else:
+            progress += line("Answering" if self.activity == "Working" and state.active else self.activity)
         self._progress_line.show(progress)
         if not working or time.monotonic() > self._figures_due:
             self._figures_due = time.monotonic() + _FIGURES_S
@@ -114,10 +110,10 @@ class RunPane(WorkingPane):
 
     async def reload(self) -> None:
         """A finished run's score, as its verdicts arrive."""
-        if self.state.name and not (self.job and self.job.active):
+        if self.state.name and not self.active_job:
             entries = await self.heron.cache.read(lambda store: report(store, [self.state.name]))
             if (best := max(entries, key=lambda entry: entry.judged, default=None)) and best.judged:
-                interval = interval_text((best.intervals or {}).get("average"))
+                interval = interval_text(best.average_interval)
                 coverage = f"{best.judged}/{best.questions} judged by {best.judge}"
                 self._score = f"Score {score_text(best.average)} ({interval}), {coverage}"
                 self.redraw()

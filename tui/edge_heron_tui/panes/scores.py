@@ -77,7 +77,7 @@ class ScoresPane(Pane):
         board, entry = self.lines[index]
         if entry is None:
             return line(board.title, "bold")
-        interval = (entry.intervals or {}).get("average")
+        interval = entry.average_interval
         name = line(("◆ " if entry.name == self._pinned else "") + entry.name)
         name.truncate(max(8, min(50, width - 50)), overflow="ellipsis", pad=True)
         count = (

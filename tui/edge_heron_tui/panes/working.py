@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 
 from edge_heron import api
-from edge_heron.disk import size_text
 from edge_heron.events import Notice, Progress
 from edge_heron.model_choice import Model
+from edge_heron.progress import progress_text
 from edge_heron_models.catalogue import DEMO_MODEL
 from edge_heron_tui.choices import DEMO, bundle_folder, conversion_for
 from edge_heron_tui.dialogs import ChooseQuant, Confirm
@@ -22,6 +22,10 @@ class WorkingPane(Pane):
     """Whether a checkpoint's precision, once chosen, is taken without asking."""
     activity = ""
     """The step that the job is on."""
+
+    @property
+    def active_job(self) -> Job | None:
+        return self.job if self.job and self.job.active else None
 
     def on_mount(self) -> None:
         self._tasks: dict[str, Progress] = {}
@@ -68,14 +72,14 @@ class WorkingPane(Pane):
             go(conversion.default_quant if conversion else None)
 
     async def stop(self) -> None:
-        if self.job and self.job.active:
+        if job := self.active_job:
             self.activity = "Stopping"
-            await asyncio.to_thread(self.job.stop)
+            await asyncio.to_thread(job.stop)
 
     def _drain(self) -> None:
-        if self.job is None or not self.job.active:
+        if (job := self.active_job) is None:
             return
-        for news in self.job.drain():
+        for news in job.drain():
             if isinstance(news, Progress):
                 self._progress(news)
             elif isinstance(news, Confirming):
@@ -92,9 +96,7 @@ class WorkingPane(Pane):
         if step.done < step.total and step.task != "Answering":
             self._tasks[step.task] = step
         if latest := next(reversed(self._tasks.values()), None):
-            amount = f" {latest.done}/{latest.total}" if latest.total > 1 else ""
-            in_bytes = f" {size_text(latest.done)} of {size_text(latest.total)}"
-            self.activity = latest.task + (in_bytes if latest.unit == "bytes" else amount)
+            self.activity = f"{latest.task} {progress_text(latest)}".rstrip()
         else:
             self.activity = "Working"
 

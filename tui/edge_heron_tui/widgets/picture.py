@@ -12,8 +12,8 @@ from textual_image import renderable, widget
 from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.pictures import thumbnail
 
-_View = widget.HalfcellImage if renderable.Image is renderable.UnicodeImage else widget.Image
 _BLOCKS = renderable.Image in (renderable.UnicodeImage, renderable.HalfcellImage)
+_View = widget.HalfcellImage if _BLOCKS else widget.Image
 SIDE = 192 if _BLOCKS else 640  # a block is one pixel wide
 
 

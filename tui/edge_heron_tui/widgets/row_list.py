@@ -1,7 +1,6 @@
 """A list that draws only the rows in view, so that ten thousand open as fast as ten."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import ClassVar
 
 from rich.text import Text
@@ -24,11 +23,8 @@ class RowList(ScrollView, can_focus=True):
     ]
     COMPONENT_CLASSES: ClassVar[set[str]] = {"row-list--cursor"}
 
-    @dataclass
     class Moved(Message):
         """By the user."""
-
-        index: int
 
     def __init__(self, row: Callable[[int, int], Text]) -> None:
         """`row` is given an index and the width in cells."""
@@ -46,7 +42,7 @@ class RowList(ScrollView, can_focus=True):
 
     def action_move(self, rows: int) -> None:
         self._place(self.cursor + rows)
-        self.post_message(self.Moved(self.cursor))
+        self.post_message(self.Moved())
 
     def on_click(self, event: events.Click) -> None:
         if offset := event.get_content_offset(self):

@@ -11,17 +11,13 @@ from edge_heron_tui.widgets.line import Line
 class StatusLine(Line):
     def report(self, syncer: Syncer, network: bool, judge: str | None, counts: Tally) -> None:
         online = network if syncer.online is None else syncer.online
-        asking = syncer.on and syncer.online is None
         text = Text(no_wrap=True, overflow="ellipsis")
-        text.append(
-            *(
-                ("◌ checking", "yellow")
-                if asking
-                else ("● online", "green")
-                if online
-                else ("○ offline", "red")
-            )
-        )
+        if syncer.on and syncer.online is None:
+            text.append("◌ checking", "yellow")
+        elif online:
+            text.append("● online", "green")
+        else:
+            text.append("○ offline", "red")
         text.append(f"  {counts.pending:,} pending, {counts.judged:,} judged, ")
         text.append(f"{counts.failed:,} failed", "red" if counts.failed else "")
         text.append(f", ${counts.cost_usd:,.2f}  ")
