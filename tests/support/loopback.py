@@ -1,6 +1,7 @@
 """An HTTP server on loopback whose answers a test decides."""
 
 import json
+import re
 import socket
 import threading
 from contextlib import suppress
@@ -44,9 +45,8 @@ class Loopback:
                 body = self.rfile.read(size)
                 if len(body) < size:  # the client died while sending
                     return
-                request = Request(
-                    self.command, self.path, {k.lower(): v for k, v in self.headers.items()}, body
-                )
+                path = re.sub(r"^http://[^/]+", "", self.path)  # so that it can be its own proxy
+                request = Request(self.command, path, {k.lower(): v for k, v in self.headers.items()}, body)
                 owner.requests.append(request)
                 response = owner.respond(request)
                 if response is not DROP:

@@ -34,7 +34,7 @@ CONFIG = {
 }
 
 
-def write_checkpoint(folder, seed=0):
+def write_checkpoint(folder, seed=0, **changes):
     import sentencepiece
 
     from perf.random_heron import write_checkpoint
@@ -57,7 +57,7 @@ def write_checkpoint(folder, seed=0):
             eos_id=3,
             minloglevel=2,
         )
-    write_checkpoint(CONFIG, tokenizer, folder, seed=seed)
+    write_checkpoint(CONFIG | changes, tokenizer, folder, seed=seed)
     return folder
 
 

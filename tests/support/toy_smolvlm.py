@@ -1,0 +1,53 @@
+"""A toy Idefics3 checkpoint with random weights, as transformers itself saves one."""
+
+TEMPLATE = (
+    "<|im_start|>{% for m in messages %}User:{% for part in m.content %}"
+    "{{ part.text if part.type == 'text' else '<image>' }}{% endfor %}<end_of_utterance>\n{% endfor %}Assistant:"
+)
+SPECIAL = [
+    "<|im_start|>",
+    "<|im_end|>",
+    "<end_of_utterance>",
+    "<image>",
+    "<fake_token_around_image>",
+    "<global-img>",
+    *(f"<row_{row}_col_{column}>" for row in (1, 2) for column in (1, 2)),
+]
+SIDE, PATCH = 64, 8
+
+
+def write_checkpoint(folder):
+    import tokenizers
+    import torch
+    import transformers
+
+    letters = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+    bytewise = tokenizers.Tokenizer(tokenizers.models.BPE({text: i for i, text in enumerate(letters)}, []))
+    bytewise.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    bytewise.decoder = tokenizers.decoders.ByteLevel()
+    bytewise.add_special_tokens(SPECIAL)
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=bytewise, pad_token="<|im_end|>")
+    pixels = transformers.Idefics3ImageProcessor(
+        size={"longest_edge": 2 * SIDE}, max_image_size={"longest_edge": SIDE}
+    )
+    transformers.Idefics3Processor(
+        pixels, tokenizer, image_seq_len=(SIDE // PATCH // 2) ** 2, chat_template=TEMPLATE
+    ).save_pretrained(folder)
+    layers = {"num_hidden_layers": 2, "initializer_range": 0.2}
+    config = transformers.Idefics3Config(
+        vision_config=layers
+        | {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
+        | {"image_size": SIDE, "patch_size": PATCH},
+        text_config=layers
+        | {"hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 2, "num_key_value_heads": 1}
+        | {"model_type": "llama", "vocab_size": len(tokenizer), "pad_token_id": None},
+        image_token_id=bytewise.token_to_id("<image>"),
+        pad_token_id=tokenizer.pad_token_id,
+        initializer_range=0.2,
+    )
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        model = transformers.Idefics3ForConditionalGeneration(config)
+    model.generation_config.eos_token_id = bytewise.token_to_id("<end_of_utterance>")
+    model.half().save_pretrained(folder)
+    return folder
