@@ -16,12 +16,19 @@ _REPLIES = {b"c": b"\x1b[?62;22c", b"6n": b"\x1b[1;1R"}  # what it is, and where
 
 
 class Terminal:
-    def __init__(self, *arguments: object, round_trip_s: float = 0) -> None:
+    def __init__(self, *arguments: object, round_trip_s: float = 0, sync: bool = False) -> None:
         self._round_trip_s = round_trip_s
         self._ours, theirs = pty.openpty()
         self._started, self.output = time.perf_counter(), bytearray()
         size = {"COLUMNS": "160", "LINES": "50", "TERM": "xterm-256color"}
-        command = [sys.executable, "-m", "edge_heron", "tui", "--no-sync", *map(str, arguments)]
+        command = [
+            sys.executable,
+            "-m",
+            "edge_heron",
+            "tui",
+            *["--no-sync"] * (not sync),
+            *map(str, arguments),
+        ]
         self._process = subprocess.Popen(
             command, stdin=theirs, stdout=theirs, stderr=theirs, env=os.environ | size
         )

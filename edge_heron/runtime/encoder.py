@@ -30,6 +30,8 @@ def cpu_encoder_warning(hardware: Hardware) -> str | None:
 class Encoder:
     def __init__(self, path: Path, hardware: Hardware) -> None:
         self._path = path
+        # For Windows's own tracing, and for an application that imported onnxruntime before edge-heron.
+        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = hardware.thread_count()
         options.log_severity_level = 4  # failures arrive as exceptions

@@ -2,7 +2,8 @@
 
 TEMPLATE = (
     "<|im_start|>{% for m in messages %}User:{% for part in m.content %}"
-    "{{ part.text if part.type == 'text' else '<image>' }}{% endfor %}<end_of_utterance>\n{% endfor %}Assistant:"
+    "{{ part.text if part.type == 'text' else '<image>' }}{% endfor %}<end_of_utterance>\n"
+    "{% endfor %}Assistant:"
 )
 SPECIAL = [
     "<|im_start|>",
