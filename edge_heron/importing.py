@@ -1,5 +1,6 @@
 """Taking in answers and verdicts that were made elsewhere, in Heron-Bench's file formats."""
 
+import dataclasses
 import json
 import unicodedata
 from dataclasses import dataclass
@@ -17,7 +18,8 @@ from edge_heron.judge.prompt import prompt_key
 from edge_heron.judge.verdict import Verdict
 from edge_heron.store import runs, verdicts
 from edge_heron.store.database import Store
-from edge_heron.store.questions import save_benchmark
+from edge_heron.store.questions import run_question
+from edge_heron.store.rubrics import register_benchmark
 from edge_heron.store.runs import Run, StoredAnswer
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
@@ -75,6 +77,8 @@ def store_import(store: Store, new: Import, replace: bool = False) -> None:
     """All or nothing. Importing again adds what is new, and changes nothing unless `replace`."""
     name = new.run.name
     with store.transaction():
+        key = register_benchmark(store, new.benchmark, [name])
+        new = dataclasses.replace(new, run=dataclasses.replace(new.run, benchmark=key))
         if replace:
             runs.drop_answers(store, name, runs.run_answers(store, name))
             if new.judge:
@@ -83,7 +87,6 @@ def store_import(store: Store, new: Import, replace: bool = False) -> None:
             raise EdgeHeronError(
                 f"the run {name!r} in {store.path} {conflict}; choose another --name, or pass --replace"
             )
-        save_benchmark(store, new.benchmark)
         runs.save_run(store, new.run)
         for question in new.benchmark.questions:
             if answer := new.answers.get(question.id):
@@ -93,7 +96,7 @@ def store_import(store: Store, new: Import, replace: bool = False) -> None:
             for question in new.benchmark.questions:
                 verdict, old = new.verdicts.get(question.id), held.get(question.id)
                 if verdict and (old is None or old.marks != verdict.marks):
-                    prompt = prompt_key(question, new.answers[question.id].text)
+                    prompt = prompt_key(run_question(store, name, question.id), new.answers[question.id].text)
                     verdicts.add_verdict(store, new.judge, prompt, verdict, run=name)
 
 

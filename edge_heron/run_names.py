@@ -7,7 +7,7 @@ from edge_heron.runtime.engine import ModelIdentity
 from edge_heron.store import runs
 from edge_heron.store.database import Store
 from edge_heron.store.measurements import drop_measurements
-from edge_heron.store.questions import save_benchmark
+from edge_heron.store.rubrics import register_benchmark
 from edge_heron.store.runs import Run
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
@@ -23,10 +23,12 @@ def claim_name(
 ) -> str:
     """A name means one model with one set of settings, so that no score ever blends two."""
     name = wanted if wanted is not None else _default_name(identity.label, benchmark, settings)
-    run = Run(name, benchmark.key, benchmark.name, identity.fingerprint, identity.details, settings)
+    longer_name = f"{name}-{content_key(identity.fingerprint, settings)[:6]}"
+    key = register_benchmark(store, benchmark, (name, longer_name))
+    run = Run(name, key, benchmark.name, identity.fingerprint, identity.details, settings)
     old = runs.find_run(store, run.name)
     if old and wanted is None and not take_over and _difference(old, run):
-        run = replace(run, name=f"{name}-{content_key(run.fingerprint, settings)[:6]}")
+        run = replace(run, name=longer_name)
         old = runs.find_run(store, run.name)
     if old and (difference := _difference(old, run)) and not take_over:
         raise EdgeHeronError(
@@ -35,7 +37,6 @@ def claim_name(
     if old and (_difference(old, run) or old.benchmark != run.benchmark):
         runs.drop_answers(store, run.name, runs.run_answers(store, run.name))
         drop_measurements(store, run.name)
-    save_benchmark(store, benchmark)
     runs.save_run(store, run)
     return run.name
 

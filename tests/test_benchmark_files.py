@@ -87,7 +87,6 @@ def test_a_context_may_come_from_the_context_file(bench):
         (lambda b: (b / QUESTIONS).write_text(""), "is empty"),
         (lambda b: (b / QUESTIONS).write_text('{"text": "\\ud800"}'), "surrogate"),
         (lambda b: (b / QUESTIONS).unlink(), "is not a benchmark"),
-        (lambda b: (b / "rule.json").unlink(), "edge-heron pull"),
         (lambda b: (b / "rule.json").write_text('{"conv": {"role": "A"}}'), "rule.json, conv: prompt"),
         (shutil.rmtree, "neither a folder nor a known benchmark"),
     ],

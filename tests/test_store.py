@@ -1,5 +1,6 @@
 import hashlib
 import os
+import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -21,6 +22,7 @@ from edge_heron.store.questions import load_questions, save_benchmark
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
 from tests.support.cli import invoke, refusal, report
+from tests.support.data import ROOT
 
 QUESTIONS = tuple(
     Question(i, "a.png", f"q{i}", "conv", None, "c", "r", "", Rubric("A", "p")) for i in range(3)
@@ -147,3 +149,16 @@ def test_the_cache_is_chosen_by_flag_then_variable(bench, answers, tmp_path, mon
     invoke("--db", tmp_path / "before.db", *take_in, "before")
     for name in ("variable", "after", "before"):
         assert [entry["name"] for entry in report("--db", tmp_path / f"{name}.db")] == [name]
+
+
+def test_an_older_cache_on_a_read_only_disk_is_read_and_not_written(tmp_path, monkeypatch, bench, answers):
+    path = shutil.copy(ROOT / "tests/released/7600059/files/cache.db", tmp_path / "old.db")
+    before, connect = path.read_bytes(), sqlite3.connect
+
+    def read_only(place, **options):  # permissions would not stop root
+        return connect(f"file:{path}?mode=ro", uri=True, **options) if place == path else connect(place)
+
+    monkeypatch.setattr(sqlite3, "connect", read_only)
+    assert report("--db", path, "--run", "heron")[0]["judged"] == 9
+    assert "cannot be written" in refusal("import", answers, "--bench", bench, "--name", "x", "--db", path)
+    assert path.read_bytes() == before

@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING
@@ -58,6 +58,12 @@ class Question:
 
 
 @dataclass(frozen=True)
+class MissingRules:
+    layout: str
+    folder: Path
+
+
+@dataclass(frozen=True)
 class Benchmark:
     name: str
     images: Path
@@ -69,16 +75,16 @@ class Benchmark:
     english: Mapping[QuestionId, str] = field(default_factory=dict)
     """The questions that these were translated from."""
     baselines: Mapping[str, Path] = field(default_factory=dict)
+    missing_rules: MissingRules | None = None
+    """Set where no rule.json was found. The rubrics are then blank, which is enough to answer."""
 
     @cached_property
     def key(self) -> str:
-        """Equal for two copies of a benchmark, whatever their names, places and line order."""
-        return content_key(
-            [
-                [q.id, q.image, q.text, q.category, q.subcategory, q.context, q.reference, vars(q.rubric)]
-                for q in self.questions
-            ]
-        )
+        return benchmark_key(self.questions)
+
+    def with_questions(self, questions: Iterable[Question]) -> "Benchmark":
+        """The same questions, now with their rubrics."""
+        return replace(self, questions=tuple(questions), missing_rules=None)
 
     def image_path(self, image: str) -> Path:
         as_coco_has_it = self.images / (COCO_PREFIX + image)
@@ -91,6 +97,22 @@ class Benchmark:
         from edge_heron.runtime.images import decode_image  # judging and reporting load no Pillow
 
         return decode_image(self.read_image(image), self.image_path(image), within)
+
+
+def benchmark_key(questions: Iterable[Question]) -> str:
+    """Equal for two copies of a benchmark, whatever their names, places and line order.
+
+    Released caches hold these values. A field may join only where it differs from its default.
+    """
+    rows = []
+    for q in questions:
+        rubric = {name: getattr(q.rubric, name) for name in ("role", "prompt", "closing_line", "temperature")}
+        rows.append([q.id, q.image, q.text, q.category, q.subcategory, q.context, q.reference, rubric])
+    return content_key(rows)
+
+
+def without_rubric(question: Question) -> Question:
+    return replace(question, rubric=replace(question.rubric, role="", prompt=""))
 
 
 def by_image(questions: Iterable[Question]) -> dict[str, list[Question]]:

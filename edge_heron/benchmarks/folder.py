@@ -1,16 +1,14 @@
 """Reading a folder in the layout of Heron-Bench or LLaVA-Bench. See docs/benchmarks.md."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from edge_heron.benchmarks.benchmark import Benchmark, Question, image_name
-from edge_heron.benchmarks.layouts import HERON_BENCH, JAPANESE_COLUMNS, LAYOUTS, Layout
-from edge_heron.benchmarks.rules import RULES, Rules
+from edge_heron.benchmarks.benchmark import Benchmark, MissingRules, Question, image_name
+from edge_heron.benchmarks.layouts import JAPANESE_COLUMNS, LAYOUTS, Layout
+from edge_heron.benchmarks.rules import RULES, blank_rubric, find_rules
 from edge_heron.events import QuestionId
 from edge_heron.files.row import Problems, Row
 from edge_heron.files.tables import id_order, read_by_id, read_rows
-from edge_heron.paths import data_dir
 from edge_heron_models.errors import EdgeHeronError
 
 
@@ -24,7 +22,7 @@ def layout_of(folder: Path) -> Layout | None:
 
 def read_folder(folder: Path, name: str, layout: Layout, problems: Problems) -> Benchmark:
     """Images are not opened here: importing, judging and reporting need none."""
-    rules, rows = Rules(_find_rules(folder, layout)), read_by_id(folder / layout.questions, problems)
+    rules, rows = find_rules(folder, layout), read_by_id(folder / layout.questions, problems)
     references = read_by_id(folder / layout.references, problems)
     asked, answered = (
         _column(table.values(), JAPANESE_COLUMNS, "text", layout) for table in (rows, references)
@@ -49,7 +47,8 @@ def read_folder(folder: Path, name: str, layout: Layout, problems: Problems) -> 
                 f"{folder / layout.references} has no reference answer for question_id {key}"
             )
         image, category = image_name(row, "image"), row.text("category")
-        if (rubric := rules.rubric(layout.rubric_prefix + category)) is None or category == "average":
+        rubric = rules.rubric_in(layout, category) if rules else blank_rubric(layout)
+        if rubric is None or category == "average":
             raise row.error(f"the category {category!r} has no rubric in {RULES}")
         return Question(
             id=key,
@@ -60,7 +59,7 @@ def read_folder(folder: Path, name: str, layout: Layout, problems: Problems) -> 
             context=row.optional_text("context") or captions.get(image) or row.text("context"),
             reference=references[key].text(answered),
             reference_id=str(references[key].columns.get("answer_id") or ""),
-            rubric=replace(rubric, closing_line=layout.closing_line, temperature=layout.temperature),
+            rubric=rubric,
         )
 
     questions = []
@@ -77,6 +76,7 @@ def read_folder(folder: Path, name: str, layout: Layout, problems: Problems) -> 
         baselines={
             model: folder / file for model, file in layout.baselines.items() if (folder / file).is_file()
         },
+        missing_rules=None if rules else MissingRules(layout.name, folder),
     )
 
 
@@ -84,22 +84,6 @@ def _column(rows: Collection[Row], japanese: Sequence[str], plain: str, layout: 
     """Chosen for the whole file, so that a row which lacks its Japanese is an error and not English."""
     present = (name for name in japanese if any(name in row.columns for row in rows))
     return next(present, plain) if layout.language == "ja" else plain
-
-
-def _find_rules(folder: Path, layout: Layout) -> Path:
-    places = [folder / RULES]
-    if layout is not HERON_BENCH:  # in upstream's tree, they borrow the COCO set's
-        places += [
-            parent / place / RULES
-            for parent in folder.resolve().parents[:2]
-            for place in ("", "llava-bench-ja")
-        ]
-    places += [data_dir() / "benchmarks" / known.name / RULES for known in LAYOUTS]
-    if found := next(filter(Path.is_file, places), None):
-        return found
-    raise EdgeHeronError(
-        f"{folder / RULES} is missing; `edge-heron pull {layout.name}` fetches the usual one"
-    )
 
 
 def _captions(folder: Path, layout: Layout, problems: Problems) -> dict[str, str]:

@@ -66,3 +66,7 @@ COCO_JA = Layout(
     image_folders=("images", "val2014"),
 )
 LAYOUTS = (HERON_BENCH, WILD_JA, WILD_EN, COCO_JA)
+
+
+def layout_named(name: str) -> Layout:
+    return next(layout for layout in LAYOUTS if layout.name == name)

@@ -7,9 +7,10 @@ from edge_heron.benchmarks import sample
 from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.benchmarks.catalogue import CATALOGUE, PublishedBenchmark
 from edge_heron.benchmarks.folder import layout_of, read_folder
-from edge_heron.benchmarks.layouts import LAYOUTS
+from edge_heron.benchmarks.layouts import layout_named
 from edge_heron.benchmarks.own import find_table, read_own
-from edge_heron.events import Listener, ignore
+from edge_heron.benchmarks.rules import RULES
+from edge_heron.events import Listener, Notice, ignore
 from edge_heron.files.row import Problems
 from edge_heron.paths import data_dir
 from edge_heron_models.errors import EdgeHeronError
@@ -30,6 +31,8 @@ def load_benchmark(
         if not images.is_dir():
             raise EdgeHeronError(f"--images takes a folder, and {images} is none")
         return replace(load_benchmark(name, on_event, False, problems), images=images, root=None)
+    if isinstance(name, str) and name in (*CATALOGUE, sample.NAME):
+        _mention_hidden_folder(name, on_event)
     if name == sample.NAME:
         return sample.load_sample(data_dir() / "benchmarks" / sample.NAME, images)
     if isinstance(name, str) and name in CATALOGUE:
@@ -42,9 +45,19 @@ def load_benchmark(
     folder = path if path.is_dir() else path.parent
     label, layout = folder.resolve().name, layout_of(folder)
     if layout and path in (folder, folder / layout.questions):
-        return read_folder(folder, layout.name if label == layout.language else label, layout, problems)
+        benchmark = read_folder(folder, layout.name if label == layout.language else label, layout, problems)
+        if benchmark.missing_rules:
+            on_event(Notice(f"{folder} has no {RULES}; only sync needs that rubric, and will ask for it"))
+        return benchmark
     table = find_table(folder) if path.is_dir() else path
     return read_own(table, label if path.is_dir() or path.stem == "questions" else path.stem, problems)
+
+
+def _mention_hidden_folder(name: str, on_event: Listener) -> None:
+    if Path(name).is_dir() and Path(name).resolve() != (data_dir() / "benchmarks" / name).resolve():
+        on_event(
+            Notice(f"{name} means edge-heron's benchmark of that name; for the folder here, write ./{name}")
+        )
 
 
 def _load_published(name: str, published: PublishedBenchmark, on_event: Listener, images: bool) -> Benchmark:
@@ -54,8 +67,7 @@ def _load_published(name: str, published: PublishedBenchmark, on_event: Listener
         from edge_heron.benchmarks.pull import download_text  # loads the HTTP clients
 
         download_text(published, folder, on_event)
-    layout = next(layout for layout in LAYOUTS if layout.name == name)
-    benchmark = read_folder(folder, name, layout, Problems())
+    benchmark = read_folder(folder, name, layout_named(name), Problems())
     if images and not all(benchmark.image_path(question.image).is_file() for question in benchmark.questions):
         from edge_heron.benchmarks.pull import download_images
 

@@ -41,6 +41,7 @@ from edge_heron_models.errors import EdgeHeronError
 )
 @click.option("--retry-failed", is_flag=True, help="Ask again where a reply was refused or unreadable.")
 @click.option("--abandon-batches", is_flag=True, help="Give up on batches that the endpoint does not know.")
+@click.option("--rules", type=options.PATH, metavar="FILE", help="A rule.json, for runs that have no rubric.")
 @options.db
 def sync(watch: bool, dry_run: bool, db: Path, **chosen: Any) -> None:
     """Send pending answers to a judge; text only, never images.
@@ -130,3 +131,5 @@ def _preview(chosen: SyncOptions, db: Path) -> None:
         f"Estimated cost: {dollars(plan.likely_usd)}{assumed} for about {plan.input_tokens:,} input tokens; "
         f"at most {dollars(plan.worst_usd)}; the cap is {dollars(chosen.max_cost)}"
     )
+    if plan.rubric_request:
+        raise EdgeHeronError(plan.rubric_request)

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -67,13 +67,24 @@ def open_store(path: Path, create: bool = True) -> Iterator[Store]:
     if create:
         path.parent.mkdir(parents=True, exist_ok=True)
     place = path if on_disk else ":memory:"
-    with explained(path), closing(sqlite3.connect(place, timeout=_BUSY_TIMEOUT_S)) as connection:
+    with (
+        explained(path),
+        closing(sqlite3.connect(place, timeout=_BUSY_TIMEOUT_S)) as connection,
+        ExitStack() as copies,
+    ):
         store = Store(path, connection)
         # The rollback journal keeps the cache one file that can be copied. EXTRA also syncs its
         # folder, and fullfsync is what makes macOS reach the disk.
         for pragma in ("synchronous = EXTRA", "fullfsync = ON", "foreign_keys = ON"):
             connection.execute(f"PRAGMA {pragma}")
-        _bring_up_to_date(store)
+        try:
+            _bring_up_to_date(store)
+        except sqlite3.OperationalError as error:
+            if "readonly" not in str(error):
+                raise
+            # An older cache on a read-only disk can still be read, and a write fails as it would have.
+            store = copies.enter_context(open_copy(path))
+            store.db.execute("PRAGMA query_only = ON")
         yield store
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from edge_heron.store import runs
 from edge_heron.store.database import Store
 from edge_heron.store.questions import load_questions
+from edge_heron.store.rubrics import borrow_rubrics
 from edge_heron.store.runs import Run
 from edge_heron_models.hashing import content_key
 
@@ -20,10 +21,12 @@ class MergeSummary:
 
 
 def merge(store: Store, other: Store, suffix: str = "") -> MergeSummary:
-    """All or nothing. `suffix` is added to the other cache's run names, to keep its runs apart from ours."""
+    """All or nothing. `other` is a copy, and `suffix` keeps its run names apart from ours."""
     summary = MergeSummary()
     with store.transaction():
-        for table in ("rubrics", "questions", "image_folders", "judges"):
+        borrow_rubrics(store, other)
+        borrow_rubrics(other, store)
+        for table in ("rubrics", "questions", "missing_rubrics", "image_folders", "judges"):
             for row in other.query(f"SELECT * FROM {table}"):
                 store.insert_new(table, row)
         _merge_defaults(store, other, summary)

@@ -3,7 +3,7 @@
 from sqlite_utils import Database, Migrations
 
 APPLICATION_ID = 0x4548524E  # "EHRN"
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 """The number of steps below."""
 
 migrations = Migrations("edge_heron")
@@ -15,6 +15,18 @@ def m001_answers_and_verdicts(db: Database) -> None:
         db.execute(statement)
 
 
+@migrations()
+def m002_missing_rubrics(db: Database) -> None:
+    db.execute(_MISSING_RUBRICS)
+
+
+_MISSING_RUBRICS = """
+CREATE TABLE missing_rubrics (
+    benchmark TEXT NOT NULL PRIMARY KEY,  -- answered with no rule.json; its rubrics are blank
+    layout TEXT NOT NULL,           -- which published benchmark's files it has
+    folder TEXT NOT NULL            -- where sync looks for a rule.json
+)
+"""
 _FIRST_SCHEMA = """
 CREATE TABLE rubrics (
     benchmark TEXT NOT NULL,        -- a hash of the benchmark's whole text

@@ -37,7 +37,9 @@ def pending_prompts(store: Store, judge: Judge | None, runs: Sequence[str], retr
     settled = "'marked'" if retry_failed else "'marked', 'failed'"
     rows = store.query(
         f"""
-        SELECT prompt FROM run_answers a WHERE {_of_runs(runs)} AND prompt IS NOT NULL AND NOT EXISTS (
+        SELECT prompt FROM run_answers a WHERE {_of_runs(runs)} AND prompt IS NOT NULL AND a.run NOT IN (
+            SELECT name FROM runs JOIN missing_rubrics USING (benchmark)
+        ) AND NOT EXISTS (
             SELECT 1 FROM verdicts v WHERE v.prompt = a.prompt AND v.judge = ? AND v.status IN ({settled})
         ) AND NOT EXISTS (
             SELECT 1 FROM batch_requests r JOIN batches b ON b.token = r.batch

@@ -1,14 +1,16 @@
 """A benchmark's text in the cache, which lets another machine judge from that file alone."""
 
 import os
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from edge_heron.benchmarks.benchmark import MODEL_WRITTEN, Benchmark, Question, Rubric
+from edge_heron.events import QuestionId
 from edge_heron.files.tables import id_order, question_id
 from edge_heron.judge.prompt import subject_key
 from edge_heron.store.database import Store
+from edge_heron_models.errors import EdgeHeronError
 
 QUESTION_COLUMNS = """
     q.*, r.role, r.prompt AS rubric, r.closing_line, r.temperature, w.text AS written, w.model AS writer
@@ -22,18 +24,27 @@ QUESTION_JOINS = """
 def save_benchmark(store: Store, benchmark: Benchmark) -> None:
     with store.transaction():
         if benchmark.images.is_dir():
-            place = os.fsencode(benchmark.images.resolve()).decode(errors="replace")
+            place = path_text(benchmark.images)
             store.db.execute("INSERT OR REPLACE INTO image_folders VALUES (?, ?)", [benchmark.key, place])
-        if store.query("SELECT 1 FROM rubrics WHERE benchmark = ?", [benchmark.key]):
+        save_questions(store, benchmark.key, benchmark.questions)
+
+
+def save_questions(store: Store, benchmark_key: str, questions: Sequence[Question]) -> None:
+    with store.transaction():
+        if store.query("SELECT 1 FROM rubrics WHERE benchmark = ?", [benchmark_key]):
             return
-        for category, rubric in {q.category: q.rubric for q in benchmark.questions}.items():
-            store.insert_new("rubrics", {"benchmark": benchmark.key, "category": category, **vars(rubric)})
-        for question in benchmark.questions:
+        for category, rubric in {q.category: q.rubric for q in questions}.items():
+            store.insert_new("rubrics", {"benchmark": benchmark_key, "category": category, **vars(rubric)})
+        for question in questions:
             columns = {name: value for name, value in vars(question).items() if name not in ("id", "rubric")}
             columns["subject"] = None if question.reference else subject_key(question)
             store.insert_new(
-                "questions", {"benchmark": benchmark.key, "question_id": str(question.id), **columns}
+                "questions", {"benchmark": benchmark_key, "question_id": str(question.id), **columns}
             )
+
+
+def path_text(path: Path) -> str:
+    return os.fsencode(path.resolve()).decode(errors="replace")
 
 
 def load_questions(store: Store, benchmark_key: str) -> list[Question]:
@@ -48,11 +59,20 @@ def image_folder(store: Store, benchmark_key: str) -> Path | None:
     return Path(rows[0]["folder"]) if rows else None
 
 
-def with_reference(store: Store, question: Question) -> Question:
-    """With the reference that a model has written for it, where it has none of its own."""
-    sql = "SELECT text FROM written_references WHERE subject = ?"
-    rows = [] if question.reference else store.query(sql, [subject_key(question)])
-    return replace(question, reference=rows[0]["text"]) if rows else question
+def run_question(store: Store, run: str, key: QuestionId) -> Question:
+    """As the cache has it now: a sync may have given it a reference or a rubric since the run began."""
+    rows = store.query(
+        f"""
+        SELECT {QUESTION_COLUMNS} FROM runs JOIN questions q ON q.benchmark = runs.benchmark {QUESTION_JOINS}
+        WHERE runs.name = ? AND q.question_id = ?
+        """,
+        [run, str(key)],
+    )
+    if not rows:
+        raise EdgeHeronError(
+            f"the run {run!r} has no question {key} any more; did another command replace it?"
+        )
+    return question_from(rows[0])
 
 
 def question_from(row: dict[str, Any]) -> Question:

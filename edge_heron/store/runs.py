@@ -14,7 +14,7 @@ from edge_heron.events import QuestionId
 from edge_heron.files.tables import question_id
 from edge_heron.judge.prompt import prompt_key
 from edge_heron.store.database import Store
-from edge_heron.store.questions import QUESTION_COLUMNS, QUESTION_JOINS, question_from, with_reference
+from edge_heron.store.questions import QUESTION_COLUMNS, QUESTION_JOINS, question_from, run_question
 from edge_heron_models.errors import EdgeHeronError
 
 IMPORTED = "imported"
@@ -74,7 +74,7 @@ def add_answer(store: Store, run: str, question: Question, answer: StoredAnswer)
             "answers", {"key": answer.key, "text": answer.text, "details": _json(answer.details)}
         )
         text = store.query("SELECT text FROM answers WHERE key = ?", [answer.key])[0]["text"]
-        question = with_reference(store, question)
+        question = run_question(store, run, question.id)
         store.db.execute(
             "INSERT OR REPLACE INTO run_answers VALUES (?, ?, ?, ?)",
             [run, str(question.id), answer.key, prompt_key(question, text) if question.reference else None],

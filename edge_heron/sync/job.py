@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from filelock import FileLock, Timeout
 
 from edge_heron.api_errors import ModelGoneError, OutageError, RequestError
-from edge_heron.events import Listener, Progress, ignore
+from edge_heron.events import Listener, Notice, Progress, ignore
 from edge_heron.judge import money
 from edge_heron.judge.client import JudgeClient, Outcome
 from edge_heron.judge.direct import Request, send_all
@@ -18,6 +18,7 @@ from edge_heron.sync import choice
 from edge_heron.sync.batches import Batcher
 from edge_heron.sync.ledger import Ledger, verdict_requests
 from edge_heron.sync.options import SyncOptions, SyncSummary
+from edge_heron.sync.rubrics import find_rubrics, unused_rules_warning
 from edge_heron_models.errors import EdgeHeronError, OfflineError
 
 
@@ -31,6 +32,8 @@ def sync(store: Store, options: SyncOptions, on_event: Listener = ignore) -> Syn
         runs.require_run(store, name)
     job = Job(store, options, on_event)
     job.run()
+    if job.rubric_request:
+        raise EdgeHeronError(job.rubric_request)
     return job.ledger.summary
 
 
@@ -44,10 +47,15 @@ class Job:
         self._judge: Judge | None = None
         self._held_by_batches: dict[str, float] = {}
         self._introduced: set[Judge] = set()
+        self.rubric_request: str | None = None
+        """What to tell the user where the last pass left runs out for want of a rubric."""
+        if warning := unused_rules_warning(store, options):
+            on_event(Notice(warning))
 
     def run(self) -> bool:
         """One pass over what is pending. Returns whether there was any reason to call the endpoint."""
         store, summary = self._store, self.ledger.summary
+        self.rubric_request = find_rubrics(store, self._options, self._on_event)
         self._judge = choice.settled_judge(store, self.endpoint, self._options)
         busy = self._has_work()
         if busy:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from edge_heron.judge.presets import PRESETS
@@ -31,6 +32,8 @@ class SyncOptions:
     parameters: Mapping[str, Any] = field(default_factory=dict)
     api_key_env: str | None = None
     azure: bool = False
+    rules: str | Path | None = None
+    """A rule.json, for runs that were answered without one."""
 
     def __post_init__(self) -> None:
         if not self.max_cost >= 0:

@@ -4,14 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from edge_heron.events import ignore
 from edge_heron.judge import money
 from edge_heron.judge.judges import Judge
 from edge_heron.judge.prompt import reference_request, verdict_request
 from edge_heron.store import pending, runs
-from edge_heron.store.database import Store
+from edge_heron.store.database import Store, open_copy
+from edge_heron.store.rubrics import awaiting_rubrics
 from edge_heron.sync import choice
 from edge_heron.sync.ledger import verdict_requests
 from edge_heron.sync.options import SyncOptions
+from edge_heron.sync.rubrics import find_rubrics
 
 
 @dataclass
@@ -26,12 +29,22 @@ class Preview:
     input_tokens: int = 0
     likely_usd: float = 0.0
     worst_usd: float = 0.0
+    rubric_request: str | None = None
+    """Why some runs are left out."""
 
 
 def preview(store: Store, options: SyncOptions, show: Callable[[dict[str, Any]], None]) -> Preview:
     """`show` gets the body of each request."""
     for name in options.runs:
         runs.require_run(store, name)
+    if not awaiting_rubrics(store):
+        return _preview(store, options, show)
+    with open_copy(store.path) as copy:  # a rubric that is only tried out must not stay
+        request = find_rubrics(copy, options, ignore)
+        return replace(_preview(copy, options, show), rubric_request=request)
+
+
+def _preview(store: Store, options: SyncOptions, show: Callable[[dict[str, Any]], None]) -> Preview:
     endpoint = choice.endpoint_of(options)
     settled = choice.settled_judge(store, endpoint, options)
     judge = settled or choice.likely_judge(endpoint, options)

@@ -64,6 +64,8 @@ def watch(
                 now, pause, wakeable = Link(True), outage_pause, False
                 outage_pause = min(2 * outage_pause, _LONGEST_OUTAGE_PAUSE_S)
                 on_event(Notice(f"{error}; trying again in {pause:.0f} s"))
+            if job.rubric_request:
+                job.ledger.say_once(f"Warning: {job.rubric_request}")
             if now and (link is None or now.online != link.online):
                 on_event(now)
             link, end = now, time.monotonic() + pause
