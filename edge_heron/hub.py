@@ -101,8 +101,18 @@ def download_file(name: str, file: str, revision: str | None = None, kind: str =
     from huggingface_hub.utils.tqdm import disable_progress_bars  # slow to load, and most starts are offline
 
     disable_progress_bars()
-    with _explained(f"{file} of {name}"):
+    with _explained(f"{file} of {name}"), _over_plain_http():
         return Path(hub.hf_hub_download(name, file, repo_type=kind, revision=revision))
+
+
+@contextmanager
+def _over_plain_http() -> Iterator[None]:
+    """A download over Xet cannot resume. The setting is put back for an application that has its own."""
+    before, constants.HF_HUB_DISABLE_XET = constants.HF_HUB_DISABLE_XET, True
+    try:
+        yield
+    finally:
+        constants.HF_HUB_DISABLE_XET = before
 
 
 def _storage(name: str) -> Path:

@@ -6,7 +6,9 @@ from pathlib import Path
 from edge_heron import gguf_files, hub
 from edge_heron.events import Confirm, Listener, Notice
 from edge_heron.extras import require_convert, require_onnxruntime
+from edge_heron.first_use import convert_to_run
 from edge_heron.gguf_files import GgufPair
+from edge_heron.isolated import Isolated
 from edge_heron.model_choice import Model
 from edge_heron.paths import data_dir
 from edge_heron.runtime.engine import Engine
@@ -66,6 +68,8 @@ def _find(model: Model, on_event: Listener, confirm: Confirm | None) -> Path | G
     """A bundle's folder, or a GGUF pair."""
     text, path = str(model.name), Path(model.name).expanduser()
     if path.exists():
+        if isinstance(model.name, str) and catalogue.look_up(text):
+            on_event(Notice(f"{text} means the folder here, not the published model of that name"))
         is_bundle = (path / MANIFEST_FILE).exists() or (path / DECODER_FILE).exists()
         if path.is_file() or (not is_bundle and any(path.glob("*.gguf"))):
             return gguf_files.local_pair(path, Path(model.mmproj).expanduser() if model.mmproj else None)
@@ -85,9 +89,8 @@ def _find(model: Model, on_event: Listener, confirm: Confirm | None) -> Path | G
         return pair
     require_convert(f"{text} is not converted yet, and converting it")
     on_event(Notice(f"First use of {text}: converting it into {folder}"))
-    from edge_heron_convert.convert import ConvertOptions, convert
-
-    convert(text, folder, ConvertOptions(), on_event, confirm)
+    # Apart, so that PyTorch's memory is given back before the model loads.
+    Isolated(convert_to_run, model, folder).finish(on_event, confirm)
     return folder
 
 
@@ -104,6 +107,15 @@ def _hub_pair(
     repository = hub.open_repository(name)
     if not quant and not any(file.endswith(".gguf") for file in repository.sizes):
         return None
-    return gguf_files.fetch_pair(
-        repository, gguf_files.choose_files(repository, quant, mmproj), on_event, confirm
-    )
+    files = gguf_files.choose_files(repository, quant, mmproj)
+    _require_room_for_weights(name, repository.missing_bytes(files), model)
+    return gguf_files.fetch_pair(repository, files, on_event, confirm)
+
+
+def _require_room_for_weights(name: str, size: int, model: Model) -> None:
+    """The least that a GGUF pair could need: its KV cache is known only once the header is here."""
+    from edge_heron.runtime.devices import Hardware
+    from edge_heron.runtime.planning import Needs, plan_memory
+
+    needs = Needs(size, encoder_bytes=0, cell_bytes=1, image_cells=0, answer_cells=1, separable=False)
+    plan_memory(name, needs, None, Hardware(model.device, model.threads, model.max_memory))

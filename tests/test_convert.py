@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import gguf
 import pytest
@@ -246,3 +247,20 @@ def test_a_disk_that_fills_midway_is_named_as_the_cause(toy_checkpoint, out, mon
     assert "disk" in line
     assert "full" in line
     assert_nothing_left(out)
+
+
+def test_llama_cpp_is_given_no_folder_name_to_write_to(tmp_path, monkeypatch, converted, toy_checkpoint):
+    """On Windows it opens its output by a narrow path."""
+    import llama_cpp
+
+    from edge_heron_convert import quantize
+
+    source, folder, calls = converted(toy_checkpoint, "f16") / "decoder.gguf", tmp_path / "山田 花子", []
+    folder.mkdir()
+    monkeypatch.chdir(tmp_path)
+    quantize.quantize(Path(os.path.relpath(source)), Path("山田 花子/a.gguf"), "q8_0", 1, lambda event: None)
+    assert (folder / "a.gguf").read_bytes()[:4] == b"GGUF"
+    monkeypatch.setattr(llama_cpp, "llama_log_set", lambda *_: None)
+    monkeypatch.setattr(llama_cpp, "llama_model_quantize", lambda *given: calls.append(given[1]) or 0)
+    quantize._child(str(source), str(folder / "b.gguf"), "q8_0", "1")
+    assert (calls, Path.cwd()) == ([b"b.gguf"], folder)

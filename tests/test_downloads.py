@@ -10,9 +10,10 @@ from edge_heron.benchmarks.catalogue import CATALOGUE, PublishedBenchmark
 from edge_heron.events import Notice, Progress
 from edge_heron_convert.convert import ConvertOptions, convert
 from edge_heron_models.bundle import open_bundle
-from tests.support.cli import invoke, refusal, report
+from tests.support.cli import in_new_process, invoke, refusal, report
 from tests.support.data import edit_json, shared
 from tests.support.hub import REVISION
+from tests.support.resuming import check_that_a_download_resumes
 
 V1 = "turing-motors/heron-chat-git-ja-stablelm-base-7b-v1"
 QUICK = ("--quant", "f16", "--no-check")
@@ -149,3 +150,7 @@ def test_what_the_hub_lacks_is_named(hub, checkpoint, tmp_path):
     hub.repositories[V1] = checkpoint
     (checkpoint / "model-00002-of-00003.safetensors").unlink()
     assert "model-00002-of-00003.safetensors" in refusal("convert", V1, "--out", tmp_path / "out")
+
+
+def test_a_download_that_was_cut_off_resumes(hub, bench, tmp_path, monkeypatch):
+    check_that_a_download_resumes(hub, in_new_process, bench, tmp_path, monkeypatch)

@@ -1,6 +1,5 @@
 """Checkpoint to bundle."""
 
-import math
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,10 +8,12 @@ from pathlib import Path
 
 from edge_heron.benchmarks.load import load_benchmark
 from edge_heron.device.machine import usable_cores
-from edge_heron.device.memory import release_memory
+from edge_heron.device.memory import available_bytes, release_memory, resident_bytes
 from edge_heron.disk import require_space, size_text, staged_folder
 from edge_heron.events import Confirm, Listener, Notice, Progress, ignore
+from edge_heron.runtime.planning import Allowance, require_fit
 from edge_heron_convert.check import check_bundle, check_mapping
+from edge_heron_convert.estimates import conversion_memory_bytes, peak_disk_bytes, running_needs
 from edge_heron_convert.families import open_checkpoint, open_family
 from edge_heron_convert.family import Family
 from edge_heron_convert.gguf_file import write_gguf
@@ -47,6 +48,10 @@ class ConvertOptions:
     check: bool = True
     calibrate: str | Path | None = None
     """A benchmark to gather an importance matrix on."""
+    must_fit: Allowance | None = None
+    """The memory that the bundle is to run in, where it is for this device."""
+    smallest_quant: str | None = None
+    """What must fit, where the bundle is only there to be quantized further."""
 
     def __post_init__(self) -> None:
         for value, known in ((self.quant, QUANTIZATIONS), (self.vision, VISION_PRECISIONS)):
@@ -68,7 +73,12 @@ def convert(
     if options.calibrate and quant in UNCALIBRATED:
         raise EdgeHeronError(f"--calibrate changes nothing at {quant}; choose a lower --quant")
     calibration = calibration_set(load_benchmark(options.calibrate, on_event)) if options.calibrate else None
-    needs = {out: _peak_disk_bytes(family, quant, options.vision)}
+    if options.must_fit:
+        to_run = options.smallest_quant or quant
+        running = running_needs(family, to_run, options.vision)
+        require_fit(f"{source.short_name}-{to_run}", running, to_run, options.must_fit)
+    _warn_of_short_memory(source.short_name, family, on_event)
+    needs = {out: peak_disk_bytes(family, quant, options.vision)}
     if source.repository and (download := source.download_bytes()):
         needs[source.repository.storage] = download
         require_space(needs)
@@ -151,13 +161,16 @@ def _require_free_name(out: Path, force: bool) -> None:
         raise EdgeHeronError(f"{out} already exists; pass --force to replace it, or choose another --out")
 
 
-def _peak_disk_bytes(family: Family, quant: str, precision: str) -> int:
-    vision = sum(map(math.prod, family.vision_shapes().values()))
-    decoder = sum(map(math.prod, family.decoder_shapes(family.layers).values()))
-    encoder_bytes = vision * VISION_PRECISIONS[precision].bytes_per_weight
-    # The f16 file stays until its quantized copy is whole.
-    bits = sum(QUANTIZATIONS[name].bits_per_weight + 0.2 for name in {"f16", quant})
-    return int(1.03 * (encoder_bytes + max(8 * vision, decoder * bits / 8))) + family.tokenizer.stat().st_size
+def _warn_of_short_memory(name: str, family: Family, on_event: Listener) -> None:
+    needed, free = conversion_memory_bytes(family), resident_bytes() + available_bytes()
+    if needed > free:
+        on_event(
+            Notice(
+                f"Warning: converting {name} takes about {size_text(needed)} of memory, and "
+                f"{size_text(free)} is free; it may be better to convert on a larger machine, and copy "
+                "the bundle here"
+            )
+        )
 
 
 def _checksums(paths: Iterable[Path], task: str, on_event: Listener) -> dict[str, FileEntry]:

@@ -52,6 +52,13 @@ class Family(Protocol):
     def layers(self) -> int: ...
 
     @property
+    def cell_bytes(self) -> int:
+        """The keys and values of one token, in f16."""
+
+    @property
+    def least_image_tokens(self) -> int: ...
+
+    @property
     def default_quant(self) -> str: ...
 
     @property

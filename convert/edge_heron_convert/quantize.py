@@ -85,7 +85,11 @@ def _child(source: str, target: str, quant: str, threads: str, matrix: str | Non
         entry.data = values.ctypes.data_as(ctypes.POINTER(ctypes.c_float))
     if columns:
         params.imatrix = ctypes.cast(entries, ctypes.POINTER(llama_cpp.llama_model_imatrix_data))
-    return int(llama_cpp.llama_model_quantize(os.fsencode(source), os.fsencode(target), ctypes.byref(params)))
+    # On Windows, llama.cpp opens its output by a narrow path, which a Japanese user name does not survive.
+    whole_source, output = Path(source).absolute(), Path(target)
+    os.chdir(output.parent)
+    names = os.fsencode(whole_source), os.fsencode(output.name)
+    return int(llama_cpp.llama_model_quantize(*names, ctypes.byref(params)))
 
 
 if __name__ == "__main__":

@@ -76,11 +76,11 @@ def unused_gpu_warning(hardware: Hardware) -> str | None:
 
 
 def _remedy() -> str:
-    flags = {
-        "a Jetson GPU": "-DGGML_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES=native",
-        "an AMD GPU": "-DGGML_HIP=ON",
-        "an Apple GPU": "-DGGML_METAL=ON",
-    }.get(gpu_present() or "", "-DGGML_CUDA=ON")
+    if is_jetson():  # the build also needs to be told of nvcc, and of the board's architecture
+        return "to rebuild it, run in your clone of edge-heron: python3 scripts/install.py --backend cuda"
+    flags = {"an AMD GPU": "-DGGML_HIP=ON", "an Apple GPU": "-DGGML_METAL=ON"}.get(
+        gpu_present() or "", "-DGGML_CUDA=ON"
+    )
     return (
         f'to rebuild it, run: CMAKE_ARGS="{flags}" pip install --force-reinstall --no-cache-dir --no-deps '
         f"llama-cpp-python=={llama_cpp.__version__}"

@@ -88,7 +88,10 @@ def least_bytes(needs: Needs, allowed: Allowance) -> int:
 
 
 def plan_memory(label: str, needs: Needs, quant: str | None, hardware: Hardware) -> Plan:
-    allowed = allowance(hardware)
+    return require_fit(label, needs, quant, allowance(hardware))
+
+
+def require_fit(label: str, needs: Needs, quant: str | None, allowed: Allowance) -> Plan:
     if plan := fit(needs, allowed):
         return plan
     remedy = "use a smaller model or quantization" if quant is None else "no quantization of it would fit"

@@ -28,6 +28,8 @@ class HeronGit:
     def __init__(self, source: Source, raw_config: dict[str, Any]) -> None:
         self._config = config = parse(Config, raw_config, source.folder / "config.json")
         self.layers = config.num_hidden_layers
+        self.cell_bytes = 4 * config.hidden_size * self.layers
+        self.least_image_tokens = config.vision_config.tokens
         self.tokenizer = _find_tokenizer(source)
         pieces = _read_tokenizer(self.tokenizer, config)
         path = source.folder / "preprocessor_config.json"

@@ -33,6 +33,8 @@ class Idefics3:
         self._raw_config = raw_config
         self._config = config = parse(Config, raw_config, folder / "config.json")
         self.layers = config.text_config.num_hidden_layers
+        self.cell_bytes = 4 * config.text_config.kv_heads * config.text_config.head_size * self.layers
+        self.least_image_tokens = config.tile_tokens
         self.tokenizer = folder / idefics3.TOKENIZER_FILE
         if (read_object(self.tokenizer).get("decoder") or {}).get("type") != "ByteLevel":
             raise EdgeHeronError(f"{self.tokenizer} is not a byte-level tokenizer, which SmolVLM's is")

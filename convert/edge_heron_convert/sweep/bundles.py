@@ -11,6 +11,8 @@ from edge_heron.disk import require_space, staged_folder
 from edge_heron.events import Confirm, Listener
 from edge_heron.extras import require_convert
 from edge_heron.runtime.arrays import Floats
+from edge_heron.runtime.devices import Hardware
+from edge_heron.runtime.planning import allowance
 from edge_heron_convert.importance import UNCALIBRATED, CalibrationSet, gather_importance
 from edge_heron_convert.quantize import quantize, save_importance
 from edge_heron_models.bundle import Bundle, open_bundle
@@ -23,12 +25,20 @@ REFERENCE = "f16"
 
 
 def convert_reference(
-    source: str, out: Path, vision: str, on_event: Listener, confirm: Confirm | None
+    source: str,
+    out: Path,
+    vision: str,
+    smallest: str,
+    hardware: Hardware,
+    on_event: Listener,
+    confirm: Confirm | None,
 ) -> None:
     require_convert("sweep")
+    allowed = allowance(hardware)  # before PyTorch loads: the processes that answer will not hold it
     from edge_heron_convert.convert import ConvertOptions, convert
 
-    convert(source, out, ConvertOptions(REFERENCE, vision), on_event, confirm)
+    options = ConvertOptions(REFERENCE, vision, must_fit=allowed, smallest_quant=smallest)
+    convert(source, out, options, on_event, confirm)
 
 
 def require_same_source(reference: Bundle, source: str, vision: str) -> None:

@@ -79,9 +79,16 @@ def sweep(
     )
     if not (folder / bundles.REFERENCE).exists():
         # Apart, so that PyTorch's memory is given back before anything is measured.
-        Isolated(bundles.convert_reference, source, folder / bundles.REFERENCE, options.vision).finish(
-            on_event, confirm
-        )
+        smallest = min(options.quants, key=lambda name: QUANTIZATIONS[name].bits_per_weight)
+        limits_here = replace(hardware, max_memory=options.model.max_memory)
+        Isolated(
+            bundles.convert_reference,
+            source,
+            folder / bundles.REFERENCE,
+            options.vision,
+            smallest,
+            limits_here,
+        ).finish(on_event, confirm)
     reference = open_bundle(folder / bundles.REFERENCE)
     bundles.require_same_source(reference, source, options.vision)
     made, outcomes = {}, {}

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from edge_heron import api
 from edge_heron.events import Notice, Progress
+from edge_heron.first_use import convert_to_run
 from edge_heron.model_choice import Model
 from edge_heron.progress import progress_text
 from edge_heron_models.catalogue import DEMO_MODEL
@@ -55,7 +55,7 @@ class WorkingPane(Pane):
         def prepared(quant: str | None, job: Job) -> object:
             folder = bundle_folder(conversion, quant) if conversion and quant else None
             if conversion and folder and not folder.exists():
-                job.isolated(api.convert, conversion.source, folder, quant=quant)
+                job.isolated(convert_to_run, replace(settings, name=conversion.source), folder, quant)
             return work(job, replace(settings, name=folder or name))
 
         def go(quant: str | None) -> None:
