@@ -39,12 +39,12 @@ if ! compgen -G "$work/wheels/llama_cpp_python-*.whl" >/dev/null; then
 fi
 
 echo "Installing edge-heron's wheel, with no extra"
-rm -rf "$work/site" "$work/home" "$work"/wheels/edge_heron-*
+rm -rf "$work/site" "$work/data" "$work"/wheels/edge_heron-*
 "${pip[@]}" wheel "${locked[@]}" --no-deps --wheel-dir "$work/wheels" .
 "${pip[@]}" install "${locked[@]}" --target "$work/site" --only-binary :all: --python-version 3.11 \
     --platform=linux_aarch64 --platform=manylinux{2014,_2_{17,24,26,27,28,34}}_aarch64 "$work"/wheels/*.whl
 
-export EDGE_HERON_HOME=$work/home
+export EDGE_HERON_HOME=$work/data
 on_arm() {
     PYTHONPATH=$work/site qemu-aarch64-static -cpu cortex-a76 -r 5.15.148-tegra -L "$work/root" \
         "$work/root/usr/bin/python3.11" -P -m edge_heron "$@"

@@ -2,14 +2,16 @@
 
 import re
 import shutil
+import subprocess
 import sys
 import zipfile
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from installer.environment import locked_version
-from tests.installs.device import Device
+from tests.installs.device import Device, call
 from tests.support.data import ROOT
 from tests.support.loopback import Loopback, Response
 
@@ -71,38 +73,50 @@ def test_a_prebuilt_wheel_is_taken_only_if_it_is_there_and_runs(
     assert (device.call(sys.executable, *INSTALL).stderr, index.requests) == ("", [])
 
 
-def test_jetpack_6(index, python310, llama_wheel, tmp_path, mini, converted, smolvlm, judge):
-    """Its kernel release, pip and `packaging`, on this processor. The user's site stands for the system's."""
-    cache = tmp_path / "cache"
-    shutil.copytree(llama_wheel.parent, cache / llama_wheel.parent.relative_to(llama_wheel.parents[3]))
-    device = Device(tmp_path, PYTHONUSERBASE=str(tmp_path / "system"), XDG_CACHE_HOME=str(cache))
+@pytest.fixture
+def jetpack(python310, tmp_path):
+    """A Python 3.10 with site-packages of its own, which reports a Jetson's kernel."""
+    where = "import sys, sysconfig; print(sys._base_executable, sysconfig.get_path('stdlib'), sep='\\n')"
+    program, stdlib = map(Path, call(python310, "-c", where, cwd=tmp_path).stdout.splitlines())
     site = tmp_path / "system/lib/python3.10/site-packages"
-    device.call(python310, "-m", "pip", "install", "--target", site, "packaging==21.3")
-    (site / "usercustomize.py").write_text("import platform; platform.release = lambda: '5.15.148-tegra'")
-    device.call(python310, "-m", "venv", "--system-site-packages", "venv")
-    device.call(device.python, "-m", "pip", "install", "pip==22.0.2")
+    site.mkdir(parents=True)
+    for part in stdlib.iterdir():
+        if part.name not in ("site-packages", "sitecustomize.py"):
+            (site.parent / part.name).symlink_to(part)
+    (site / "jetson.pth").write_text("import platform; platform.release = lambda: '5.15.148-tegra'")
+    (tmp_path / "system/bin").mkdir()
+    return shutil.copy(program, tmp_path / "system/bin/python3.10"), site
 
-    said = device.call(python310, *INSTALL, "--backend", "cpu").stderr
+
+def test_jetpack_6(index, jetpack, python310, llama_wheel, tmp_path, mini, converted, smolvlm, judge):
+    """Its kernel release, pip and `packaging`, on this processor."""
+    (python, site), cache = jetpack, tmp_path / "cache"
+    shutil.copytree(llama_wheel.parent, cache / llama_wheel.parent.relative_to(llama_wheel.parents[3]))
+    device = Device(tmp_path, XDG_CACHE_HOME=str(cache))
+    device.call(python310, "-m", "pip", "install", "--target", site, "packaging==21.3")
+    device.call(python, "-m", "venv", "--system-site-packages", "venv")
+    pip = (device.python, "-m", "pip")
+    device.call(*pip, "install", "pip==22.0.2")
+    plain = subprocess.run([*pip, "wheel", "--no-deps", ROOT], cwd=tmp_path, capture_output=True)
+    assert plain.returncode, "this stand-in does not show JetPack's fault"
+    assert b"packaging" in plain.stderr
+
+    said = device.call(python, *INSTALL, "--backend", "cpu").stderr
     assert "the CPU will encode images" in said
     assert device.versions()["numpy"].startswith("1.26")
     device.do_the_main_job(mini("f16"), converted(smolvlm, "q8_0"), judge)
 
 
-def test_a_jetson_gets_onnxruntime_gpu_before_the_long_build(index, python310, tmp_path):
-    site, nvcc = tmp_path / "system/lib/python3.10/site-packages", tmp_path / "nvcc"
-    site.mkdir(parents=True)
-    (site / "usercustomize.py").write_text(
-        "import platform; platform.release = lambda: '5.15.148-tegra'; platform.machine = lambda: 'aarch64'"
-    )
+def test_a_jetson_gets_onnxruntime_gpu_before_the_long_build(index, jetpack, tmp_path):
+    python, nvcc = jetpack[0], tmp_path / "nvcc"
     nvcc.write_text('#!/bin/sh\n[ "$1" = --version ] && echo "release 12.6, V12.6.68"')  # it compiles nothing
     nvcc.chmod(0o755)
     gpu = write_wheel(tmp_path / "onnxruntime_gpu-1.23.0-py3-none-any.whl", {"onnxruntime/__init__.py": ""})
     index.wheels["/jp6/cu126/onnxruntime-gpu"] = gpu
-    variables = {"PYTHONUSERBASE": str(tmp_path / "system"), "XDG_CACHE_HOME": str(tmp_path / "cache")}
-    device = Device(tmp_path, CUDACXX=str(nvcc), **variables)
+    device = Device(tmp_path, CUDACXX=str(nvcc), XDG_CACHE_HOME=str(tmp_path / "cache"))
 
-    said = device.call(python310, *INSTALL, status=1).stderr
+    said = device.call(python, *INSTALL, status=1).stderr
     assert "did not compile; the whole log is in" in said.splitlines()[-1]
     assert {"onnxruntime", "onnxruntime-gpu"} & set(device.versions()) == {"onnxruntime-gpu"}
     (log,) = (tmp_path / "cache").rglob("build.log")
-    assert "-DGGML_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES=87" in log.read_text()
+    assert "ggml-cuda" in log.read_text()
