@@ -3,24 +3,26 @@
 Each raises EdgeHeronError for a failure that the caller can act on, and prints nothing.
 """
 
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from edge_heron.answers import Answer, Decoding
 from edge_heron.benchmarks.catalogue import DEFAULT_BENCHMARK
+from edge_heron.device.extras import require_convert
 from edge_heron.events import Confirm, Listener, ignore
-from edge_heron.extras import require_convert
-from edge_heron.model_choice import Model
-from edge_heron.paths import default_cache
+from edge_heron.files.paths import default_cache
+from edge_heron.jobs.sync.options import DEFAULT_MAX_COST
+from edge_heron.records.answers import Answer, Decoding
+from edge_heron.records.model import Model
 from edge_heron_models.catalogue import DEFAULT_MODEL
 from edge_heron_models.errors import EdgeHeronError, OfflineError
 from edge_heron_models.precisions import DEFAULT_VISION
 
 if TYPE_CHECKING:
+    from edge_heron.jobs.run import RunSummary
+    from edge_heron.jobs.sync.options import SyncSummary
     from edge_heron.reports.leaderboard import RunReport
-    from edge_heron.runner import RunSummary
-    from edge_heron.sync.options import SyncSummary
     from edge_heron_models.manifest import Manifest
 
 __all__ = ["EdgeHeronError", "Model", "OfflineError", "ask", "convert", "report", "run", "sync"]
@@ -40,15 +42,12 @@ def convert(
 ) -> "Manifest":
     """Turn a checkpoint (a folder, a hub name or a catalogue name) into a bundle at `out`."""
     require_convert("convert")
+    from edge_heron.benchmarks.load import load_benchmark
     from edge_heron_convert.convert import ConvertOptions, convert
 
-    return convert(
-        source,
-        Path(out).expanduser(),
-        ConvertOptions(quant, vision, force, check, calibrate),
-        on_event,
-        confirm,
-    )
+    calibration = load_benchmark(calibrate, on_event) if calibrate else None
+    options = ConvertOptions(quant, vision, force, check, calibration)
+    return convert(source, Path(out).expanduser(), options, on_event, confirm)
 
 
 def ask(
@@ -62,14 +61,14 @@ def ask(
     confirm: Confirm | None = None,
 ) -> Answer:
     """Answer one question. The text streams to `on_event`, and nothing is cached."""
-    from edge_heron.asking import ask_one
+    from edge_heron.files.image_decoding import decode_image
     from edge_heron.files.images import read_image_file
-    from edge_heron.model_names import open_engine
-    from edge_heron.runtime.images import decode_image
+    from edge_heron.jobs.ask import ask_one
+    from edge_heron.jobs.prepare import open_model
 
     decoding = Decoding(max_new_tokens, no_repeat_ngram)
     picture = decode_image(read_image_file(Path(image).expanduser()), image)
-    with closing(open_engine(_model(model), on_event, confirm)) as engine:
+    with closing(open_model(_model(model), on_event, confirm)) as engine:
         return ask_one(engine, picture, question, decoding, on_event)
 
 
@@ -79,33 +78,73 @@ def run(
     *,
     db: str | Path | None = None,
     images: str | Path | None = None,
+    encoding: str | None = None,
+    name: str | None = None,
+    limit: int | None = None,
+    shard: tuple[int, int] = (1, 1),
+    replace: bool = False,
     max_new_tokens: int | None = None,
     no_repeat_ngram: int = 0,
     on_event: Listener = ignore,
     confirm: Confirm | None = None,
-    **options: Any,
 ) -> "RunSummary":
-    """Answer what is not cached yet. `options` are the other fields of `RunOptions`, such as `name`."""
+    """Answer what is not cached yet."""
     from edge_heron.benchmarks.load import load_benchmark
-    from edge_heron.model_names import open_engine
-    from edge_heron.runner import RunOptions, run_benchmark
+    from edge_heron.jobs.prepare import open_model
+    from edge_heron.jobs.run import RunOptions, run_benchmark
     from edge_heron.store.database import open_store
 
-    chosen = RunOptions(decoding=Decoding(max_new_tokens, no_repeat_ngram), **options)
-    benchmark = load_benchmark(bench, on_event, Path(images).expanduser() if images else True)
+    chosen = RunOptions(name, limit, Decoding(max_new_tokens, no_repeat_ngram), replace, shard)
+    benchmark = load_benchmark(bench, on_event, Path(images).expanduser() if images else True, encoding)
     # The cache first: a fault in it should show before a conversion that takes ten minutes.
-    with open_store(_cache(db)) as store, closing(open_engine(_model(model), on_event, confirm)) as engine:
+    with open_store(_cache(db)) as store, closing(open_model(_model(model), on_event, confirm)) as engine:
         return run_benchmark(store, engine, benchmark, chosen, on_event)
 
 
-def sync(*, db: str | Path | None = None, on_event: Listener = ignore, **options: Any) -> "SyncSummary":
-    """Judge what is pending. `options` are the fields of `SyncOptions`, such as `judge`."""
+def sync(
+    *,
+    db: str | Path | None = None,
+    judge: str | None = None,
+    base_url: str | None = None,
+    azure: bool = False,
+    api_key_env: str | None = None,
+    preset: str | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    price: tuple[float, float] | None = None,
+    max_cost: float = DEFAULT_MAX_COST,
+    runs: Sequence[str] = (),
+    rules: str | Path | None = None,
+    batch: bool = False,
+    abandon_batches: bool = False,
+    retry_failed: bool = False,
+    concurrency: int = 4,
+    timeout_s: float = 120.0,
+    on_event: Listener = ignore,
+) -> "SyncSummary":
+    """Judge what is pending. The keywords are the flags of the `sync` command."""
+    from edge_heron.jobs.sync.job import sync
+    from edge_heron.jobs.sync.options import SyncOptions
     from edge_heron.store.database import open_store
-    from edge_heron.sync.job import sync
-    from edge_heron.sync.options import SyncOptions
 
+    options = SyncOptions(
+        judge=judge,
+        base_url=base_url,
+        azure=azure,
+        api_key_env=api_key_env,
+        preset=preset,
+        parameters=parameters or {},
+        price=price,
+        max_cost=max_cost,
+        runs=tuple(runs),
+        rules=rules,
+        batch=batch,
+        abandon_batches=abandon_batches,
+        retry_failed=retry_failed,
+        concurrency=concurrency,
+        timeout_s=timeout_s,
+    )
     with open_store(_cache(db), create=False) as store:
-        return sync(store, SyncOptions(**options), on_event)
+        return sync(store, options, on_event)
 
 
 def report(*, db: str | Path | None = None) -> "list[RunReport]":

@@ -5,17 +5,21 @@ what was finished before then is kept.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
-from edge_heron.answers import Answer, Backend
-
-QuestionId = int | str
+from edge_heron.records.answers import Answer, Backend
+from edge_heron.records.questions import QuestionId
 
 
 @dataclass(frozen=True)
 class Notice:
+    """Something to tell the user. The words may change in any release, so decide by `topic`."""
+
     text: str
+    topic: Literal["general", "licence", "check", "judge", "unmarked"] = field(
+        default="general", compare=False
+    )
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Progress:
     unit: Literal["items", "bytes"] = "items"
     minor: bool = False
     """Worth a live display, but not a line in a log."""
+    overall: bool = field(default=False, compare=False)
+    """It counts a run's questions, where the others count a step on the way."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,7 @@ class Loaded:
 
 
 @dataclass(frozen=True)
-class Looking:
+class ImageStarted:
     """The model has turned to these questions, which are all on one image."""
 
     questions: tuple[QuestionId, ...]
@@ -81,14 +87,19 @@ class Judged:
 
 
 @dataclass(frozen=True)
-class Link:
+class Connectivity:
     """The judge has come within reach, or gone out of it."""
 
     online: bool
     reason: str = ""
+    needs_attention: bool = field(default=False, compare=False)
+    """Waiting will not mend it, as with a certificate that is not trusted."""
 
 
-Event = Notice | Progress | Started | Loaded | Looking | Text | Answered | Failed | Judged | Link
+Looking, Link = ImageStarted, Connectivity  # their names in 0.1.0
+
+
+Event = Notice | Progress | Started | Loaded | ImageStarted | Text | Answered | Failed | Judged | Connectivity
 Listener = Callable[[Event], None]
 Confirm = Callable[[str], None]
 """Asked before weights are downloaded; raises to refuse."""

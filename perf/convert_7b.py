@@ -10,7 +10,7 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from edge_heron.exporting import export_answers
+from edge_heron.exchange.exporting import export_answers
 from edge_heron.store.database import open_store
 from perf.measure import measure
 from perf.random_heron import write_checkpoint

@@ -13,7 +13,7 @@ def heron_bench() -> str:
 
 
 def tokenizer() -> Path:
-    from edge_heron.hub import download_file
+    from edge_heron.remote.hub import download_file
 
     path = _SHARED / "nerdstash" / TOKENIZER_FILE
     return path if path.exists() else download_file(FALLBACK_TOKENIZER_REPOSITORY, TOKENIZER_FILE)

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from edge_heron.benchmarks.benchmark import by_image
 from edge_heron.benchmarks.load import load_benchmark
+from edge_heron.records.questions import by_image
 from perf import inputs
 from perf.measure import measure
 

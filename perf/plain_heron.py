@@ -14,9 +14,9 @@ from PIL import Image
 from edge_heron.benchmarks.load import load_benchmark
 from edge_heron.device.machine import usable_cores
 from edge_heron.runtime.arrays import Segment
-from edge_heron.runtime.families import open_frontend
-from edge_heron.runtime.native import native_call
-from edge_heron.runtime.xpos import XPosHook
+from edge_heron.runtime.families.lookup import open_frontend
+from edge_heron.runtime.llama.native import native_call
+from edge_heron.runtime.llama.xpos import XPosHook
 from edge_heron_models.manifest import DECODER_FILE, ENCODER_FILE, MANIFEST_FILE, Manifest
 from edge_heron_models.spec import BaseSpec
 from perf.workload import answer_lengths, answer_tokens, first_questions

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from types import TracebackType
 
 _ESCAPES = re.compile(rb"\x1b\[[0-9;?<>$ ]*[a-zA-Z]")
@@ -40,6 +41,14 @@ class Terminal:
     def __exit__(self, kind: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
         self._process.kill()  # a model's process ends when its parent does
         self._process.wait()
+
+    def quit(self) -> int:
+        """Presses q, and gives the exit status."""
+        os.write(self._ours, b"q")
+        with suppress(OSError):  # the terminal closes as it ends
+            while select.select([self._ours], [], [], 60)[0] and os.read(self._ours, 1 << 16):
+                continue
+        return self._process.wait(10)
 
     def seconds_until(self, text: str, press: str = "") -> float:
         """From the key press or, with none, from the start."""

@@ -7,10 +7,9 @@ from dataclasses import replace
 from statistics import NormalDist
 from unittest.mock import patch
 
-from edge_heron.answers import Decoding
-from edge_heron.benchmarks.benchmark import Question, by_image
 from edge_heron.benchmarks.load import load_benchmark
-from edge_heron.events import QuestionId
+from edge_heron.records.answers import Decoding
+from edge_heron.records.questions import Question, QuestionId, by_image
 
 # A log-normal with Heron-GIT's median of 23 tokens on Heron-Bench, cut at its longest, has its mean of 42.
 _MEDIAN, _SIGMA, _LONGEST = 23, 1.2, 219
@@ -37,17 +36,17 @@ def answer_tokens(length: int) -> list[int]:
 
 def main(bundle: str, bench: str, *options: str) -> None:
     from edge_heron.cli.main import cli
-    from edge_heron.runtime.generation import Request
-    from edge_heron.runtime.requests import Room
+    from edge_heron.runtime.context_budget import ContextBudget
+    from edge_heron.runtime.generation import GenerationRequest
 
     questions = first_questions(bench)
-    lengths, plan = iter(answer_lengths(questions).values()), Room.plan
+    lengths, plan = iter(answer_lengths(questions).values()), ContextBudget.plan
 
-    def planned(room: Room, prompt_ids: list[int], decoding: Decoding) -> Request:
+    def planned(room: ContextBudget, prompt_ids: list[int], decoding: Decoding) -> GenerationRequest:
         # The limit stays the model's own: the runtime must not know how long an answer will be.
         return replace(plan(room, prompt_ids, decoding), forced=answer_tokens(next(lengths)))
 
-    with patch.object(Room, "plan", planned):
+    with patch.object(ContextBudget, "plan", planned):
         cli(["run", "--model", bundle, "--bench", bench, "--limit", str(len(questions)), *options])
 
 

@@ -9,8 +9,8 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median
 
-from edge_heron.runtime.decoder import Decoder, Row
-from edge_heron.runtime.devices import Hardware
+from edge_heron.device.hardware import Hardware
+from edge_heron.runtime.llama.decoder import Decoder, TokenInput
 from edge_heron.runtime.stopwatch import Stopwatch
 from edge_heron_models.bundle import open_bundle
 from edge_heron_models.manifest import DECODER_FILE
@@ -41,7 +41,7 @@ def timed(decoder: Decoder) -> tuple[float, float]:
     decoder.fork(0)
     with stepping.running():
         for step in range(STEPS):
-            decoder.read([Row(step, PREFIX + step, 0, True)])
+            decoder.read([TokenInput(step, PREFIX + step, 0, True)])
     return reading.ms, stepping.ms
 
 

@@ -6,4 +6,4 @@ source scripts/python.sh
 
 # Compiled, not prebuilt: the tests then cover the build that the installer falls back on.
 "$python" scripts/install.py --no-prebuilt --extra convert --extra heic --extra wandb --extra dev
-exec .venv/bin/python -m pytest "$@"
+exec .venv/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder "$@"

@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 import shutil
 import socket
@@ -10,12 +11,42 @@ from hypothesis import settings
 from tests.support import toys
 from tests.support.batch_judge import BatchJudge
 from tests.support.cli import invoke
-from tests.support.data import shared, write_rows
+from tests.support.data import SHARED, shared, write_rows
 from tests.support.hub import Hub
 from tests.support.loopback import reserved_port
+from tests.support.scripted import ScriptedEngine, run
+from tests.support.toy_smolvlm import write_checkpoint as write_toy_smolvlm
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
+
+
+_SLOWEST = ("test_smolvlm.py", "test_privacy.py", "test_sync_crashes.py", "test_tui_running.py")
+
+
+def pytest_configure(config):
+    """Each of xdist's workers takes its own cores: llama.cpp's threads spin, and must not share one."""
+    if (worker := getattr(config, "workerinput", None)) and hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        number = int(worker["workerid"].removeprefix("gw")) % len(cores)
+        os.sched_setaffinity(0, cores[number :: worker["workercount"]])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """With the outside data at hand, CI has no reason to skip anything."""
+    outcome = yield
+    if outcome.skipped and os.environ.get("CI") and SHARED.exists():
+        outcome.outcome, outcome.longrepr = "failed", f"CI skips nothing: {outcome.longrepr}"
+    return outcome
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in _SLOWEST)  # so that the workers end together
+
+
+def pytest_collection_finish():
+    gc.freeze()  # a conversion collects garbage many times, and PyTorch's modules alone take 0.2 s to walk
 
 
 @pytest.fixture(autouse=True)
@@ -44,6 +75,25 @@ def toy_checkpoint(tmp_path_factory):
     return toys.write_checkpoint(tmp_path_factory.mktemp("source") / "toy")
 
 
+@pytest.fixture(scope="session")
+def toy_smolvlm(tmp_path_factory):
+    return write_toy_smolvlm(tmp_path_factory.mktemp("source") / "smol")
+
+
+@pytest.fixture
+def scripted(monkeypatch):
+    """Every model in this process is a scripted one."""
+    monkeypatch.setattr(
+        "edge_heron.jobs.prepare.open_model", lambda model, *_: ScriptedEngine(str(model.name))
+    )
+
+
+@pytest.fixture
+def scripted_run(monkeypatch):
+    """Call it to have the UI's runs, in their own process, use a scripted engine with these settings."""
+    return lambda **script: monkeypatch.setattr("edge_heron.api.run", functools.partial(run, script=script))
+
+
 @pytest.fixture
 def checkpoint(toy_checkpoint, tmp_path):
     """A copy that the test may damage."""
@@ -53,9 +103,9 @@ def checkpoint(toy_checkpoint, tmp_path):
 @pytest.fixture(scope="session")
 def converted(tmp_path_factory):
     @functools.cache
-    def convert(source, quant, vision="fp32"):
+    def convert(source, quant, vision="fp32", *options):
         out = tmp_path_factory.mktemp("bundle") / quant
-        invoke("convert", source, "--out", out, "--quant", quant, "--vision", vision)
+        invoke("convert", source, "--out", out, "--quant", quant, "--vision", vision, *options)
         return out
 
     return convert
@@ -111,9 +161,9 @@ def imported(bench, answers):
 
 @pytest.fixture
 def judge(monkeypatch):
-    monkeypatch.setattr("edge_heron.api_errors.FIRST_PAUSE_S", 0.001)
-    monkeypatch.setattr("edge_heron.sync.batches.SETTLE_S", 0.001)
-    monkeypatch.setattr("edge_heron.sync.batches.VALIDATION_PAUSES_S", (0.001,))
+    monkeypatch.setattr("edge_heron.remote.retry.FIRST_PAUSE_S", 0.001)
+    monkeypatch.setattr("edge_heron.jobs.sync.batches.SETTLE_S", 0.001)
+    monkeypatch.setattr("edge_heron.jobs.sync.batches.VALIDATION_PAUSES_S", (0.001,))
     with closing(BatchJudge()) as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.base_url)
         yield server
@@ -122,7 +172,7 @@ def judge(monkeypatch):
 @pytest.fixture
 def quick_watch(monkeypatch):
     for name in ("POLL_S", "LONGEST_OFFLINE_PAUSE_S", "BATCH_POLL_S", "OUTAGE_PAUSE_S"):
-        monkeypatch.setattr(f"edge_heron.sync.watch.{name}", 0.02)
+        monkeypatch.setattr(f"edge_heron.jobs.sync.watch.{name}", 0.02)
 
 
 @pytest.fixture

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge_heron.benchmarks.load import load_benchmark
-from edge_heron.files.tables import question_id, read_by_id
+from edge_heron.files.tables import TableReader
+from edge_heron.records.questions import question_id
 from edge_heron_models.errors import EdgeHeronError
 from tests.support.data import read_rows, write_rows
 
@@ -36,7 +37,7 @@ def test_rows_read_the_same_however_they_were_saved(
         json.dumps({"question_id": spell(k), "text": text}, ensure_ascii=escaped) for k, text in texts.items()
     ]
     path.write_bytes(ending.join(lines).encode(encoding))
-    assert {key: row.values["text"] for key, row in read_by_id(path).items()} == texts
+    assert {key: row.values["text"] for key, row in TableReader().by_id(path).items()} == texts
 
 
 @given(data=st.binary() | st.text('{}[]":,\\ud80\n 1question_id').map(str.encode))
@@ -44,7 +45,7 @@ def test_arbitrary_bytes_are_refused_by_name(tmp_path_factory, data):
     path = tmp_path_factory.getbasetemp() / "junk.jsonl"
     path.write_bytes(data + b"\n}")
     with pytest.raises(EdgeHeronError, match=r"junk\.jsonl"):
-        read_by_id(path)
+        TableReader().by_id(path)
 
 
 @given(st.integers() | st.text(min_size=1).filter(str.strip))

@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from edge_heron.benchmarks.benchmark import Question, Rubric
-from edge_heron.judge.verdict import Marks
-from edge_heron.reports.intervals import category_intervals, subcategory_intervals
+from edge_heron.records.questions import Question, Rubric
+from edge_heron.records.scores import Score
+from edge_heron.scoring.intervals import category_intervals, subcategory_intervals
 from tests.support.cli import invoke, refusal, report
 from tests.support.data import shared, write_rows
 
@@ -89,9 +89,10 @@ def simulated(chance, shared_effect, mean):
     """Marks whose true score is 100 × mean / 8: an image moves all its questions together."""
     own_effect = chance.uniform(-1.5, 1.5, 21)
     return {
-        q.id: Marks(
-            8 + chance.integers(-1, 2),
-            mean + shared_effect[q.id // 5] + own_effect[q.id // 5] + chance.uniform(-1, 1),
+        q.id: Score(
+            most=10,
+            out_of=8 + chance.integers(-1, 2),
+            points=mean + shared_effect[q.id // 5] + own_effect[q.id // 5] + chance.uniform(-1, 1),
         )
         for q in QUESTIONS
     }

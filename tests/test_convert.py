@@ -10,7 +10,7 @@ from filelock import FileLock
 from safetensors.torch import load_file, save_file
 
 from edge_heron.events import Progress
-from edge_heron.runtime.xpos import query_scales
+from edge_heron.runtime.llama.xpos import query_scales
 from edge_heron_convert import convert as converting
 from edge_heron_convert.heron_git import decoder as mapping
 from edge_heron_models.bundle import open_bundle
@@ -99,7 +99,7 @@ def test_a_wrong_mapping_fails_loudly_even_at_four_bits(checkpoint, out, monkeyp
         monkeypatch.setattr(mapping, "fold_norm", lambda weight, gamma, beta: fold(weight, gamma, 0 * beta))
     else:
         for module in ("xpos", "kernels"):
-            scales = f"edge_heron.runtime.{module}.query_scales"
+            scales = f"edge_heron.runtime.llama.{module}.query_scales"
             monkeypatch.setattr(scales, lambda xpos, positions: query_scales(xpos, positions) ** 0)
     assert "is wrong: the unquantized decoder" in refusal("convert", checkpoint, "--out", out)
     assert_nothing_left(out)

@@ -134,7 +134,7 @@ def test_a_gpu_is_noticed_by_its_driver(tmp_path):
 
 def test_a_gpu_that_cannot_be_used_is_said_with_the_command_that_mends_it(toy_bundle, bench, monkeypatch):
     monkeypatch.setattr("llama_cpp.llama_supports_gpu_offload", lambda: False)
-    monkeypatch.setattr("edge_heron.runtime.devices.gpu_present", lambda: "an NVIDIA GPU")
+    monkeypatch.setattr("edge_heron.runtime.llama.devices.gpu_present", lambda: "an NVIDIA GPU")
     run = ("run", "--model", toy_bundle, "--bench", bench, "--limit", 1, "--max-new-tokens", 1)
     assert "-DGGML_CUDA=ON" in refusal(*run, "--device", "gpu")
     assert "has an NVIDIA GPU, but" in invoke(*run).stderr

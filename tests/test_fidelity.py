@@ -6,13 +6,13 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from edge_heron.device.hardware import Hardware
 from edge_heron.events import ignore
-from edge_heron.runtime.decoder import Decoder
-from edge_heron.runtime.devices import Hardware
-from edge_heron.runtime.encoder import Encoder
-from edge_heron.runtime.families import open_frontend
-from edge_heron.runtime.generation import Request, generate
-from edge_heron.runtime.images import decode_image
+from edge_heron.files.image_decoding import decode_image
+from edge_heron.runtime.families.lookup import open_frontend
+from edge_heron.runtime.generation import GenerationRequest, generate
+from edge_heron.runtime.llama.decoder import Decoder
+from edge_heron.runtime.vision.encoder import Encoder
 from edge_heron_convert.families import open_checkpoint, open_family
 from edge_heron_convert.family import Case
 from edge_heron_convert.heron_git import decoder as mapping
@@ -43,7 +43,9 @@ def largest_logit_error(folder, upstream, image, with_xpos=True):
     spec, rows = open_bundle(folder).manifest.model, rows_on(image)
     pixels = open_frontend(spec, folder).tiles(photo(image)).pixels
     embeddings = Encoder(folder / "vision.onnx", Hardware()).encode(pixels[0])
-    requests = [Request(row["prompt_ids"], len(row["greedy_ids"]), forced=row["greedy_ids"]) for row in rows]
+    requests = [
+        GenerationRequest(row["prompt_ids"], len(row["greedy_ids"]), forced=row["greedy_ids"]) for row in rows
+    ]
     logits = [[] for _ in rows]
     with closing(Decoder(folder / "decoder.gguf", spec.xpos if with_xpos else None, Hardware())) as decoder:
         list(decoder.prefill([embeddings], sum(request.tokens for request in requests)))

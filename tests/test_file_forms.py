@@ -11,18 +11,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge_heron.benchmarks.load import load_benchmark
+from edge_heron.exchange.importing import read_import
 from edge_heron.files import text
-from edge_heron.files.row import Problems
-from edge_heron.files.tables import read_rows
-from edge_heron.importing import read_import
+from edge_heron.files.tables import TableReader
 from edge_heron_models.errors import EdgeHeronError
 from tests.support import data
+from tests.support.cli import invoke, refusal, texts
 
 FORMS = {
     "BOM": {"encoding": "utf-8-sig"},
     "CRLF": {"ending": "\r\n"},
     "blank lines": {"ending": "\n\n"},
     "CP932": {"encoding": "cp932", "ending": "\r\n"},
+    "EUC-JP": {"encoding": "euc-jp"},
     "UTF-16": {"encoding": "utf-16", "delimiter": "\t"},
     "UTF-16 with no BOM": {"encoding": "utf-16-le"},
     "semicolons": {"delimiter": ";"},
@@ -85,9 +86,7 @@ HEADER = "image,question,context\n"
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ((HEADER + "a.png,Cafés élevés?,Näher").encode("cp1252"), "line 2: not UTF-8 or Japanese CP932"),
-        ((HEADER + "a.png,これは何ですか,棚の本です").encode("euc-jp"), "line 2: not UTF-8"),
-        ((HEADER + "a.png,これは何ですか,棚です").encode()[:-1], "line 2: not UTF-8"),
+        (HEADER.encode() + b"a.png,\xff,\x81\n", "is not UTF-8, UTF-16, CP932 or EUC-JP"),
         (HEADER + "a.png,What, exactly?,c", "line 2: 4 cells under 3 columns"),
         (HEADER + "a.png,q", "line 2: 2 cells under 3 columns"),
         (HEADER + 'a.png,q,c\nb.png,"q,c\nc.png,q,c', "line 3: unexpected end of data"),
@@ -132,4 +131,44 @@ CELL = st.text(
 def test_any_cells_come_back_as_they_were_written(tmp_path_factory, cells, delimiter, encoding):
     rows = [{"id": str(number), "a": a, "b": b} for number, (a, b) in enumerate(cells)]
     path = save(tmp_path_factory.getbasetemp() / "cells.csv", rows, encoding, "\r\n", delimiter)
-    assert [row.values for row in read_rows(path, [["id"]], Problems())] == rows
+    assert [row.values for row in TableReader().rows(path, [["id"]])] == rows
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"), [("cp932", "CP932"), ("euc-jp", "EUC-JP"), ("utf-16", "UTF-16")]
+)
+def test_an_encoding_that_was_guessed_is_named(tmp_path, encoding, name):
+    (tmp_path / "questions.csv").write_bytes((HEADER + "a.png,これは何ですか,棚の本です").encode(encoding))
+    notices = []
+    assert load_benchmark(tmp_path, notices.append).questions[0].context == "棚の本です"
+    assert [f"was read as {name};" in notice.text for notice in notices] == [True]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        (HEADER + "a.png,Cafés élevés?,Näher").encode("cp1252"),
+        (HEADER + "a.png,これは何ですか,棚です").encode()[:-1],
+    ],
+)
+def test_a_wrong_guess_is_never_silent(tmp_path, content):
+    (tmp_path / "questions.csv").write_bytes(content)
+    assert "is not UTF-8" in invoke("check", tmp_path, status=1).stderr
+
+
+def test_the_encoding_can_be_given_and_leaves_utf_8_files_alone(bench, tmp_path):
+    rows = [{"question_id": 0, "text": "Cafés élevés"}]
+    command = (
+        "import",
+        save(tmp_path / "a.csv", rows, "cp1252"),
+        "--bench",
+        bench,
+        "--name",
+        "a",
+        "--encoding",
+    )
+    assert "cannot be read as klingon" in refusal(*command, "klingon")
+    assert "cannot be read as ascii" in refusal(*command, "ascii")
+    assert "not UTF-8" not in invoke(*command, "cp1252").stderr
+    assert texts("a") == {0: "Cafés élevés"}
+    assert "何が写っていますか" in invoke("report", "--csv", "--answers").stdout

@@ -8,7 +8,7 @@ from llama_cpp import Llama
 from llama_cpp.llama_chat_format import MTMDChatHandler
 
 from edge_heron import api
-from edge_heron.runtime.projector import Projector
+from edge_heron.runtime.llama.projector import Projector
 from tests.support.cli import export, invoke, refusal, report, texts
 from tests.support.data import read_rows
 from tests.support.toy_gguf import KINDS, write_pair

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from edge_heron.runtime.images import decode_image
+from edge_heron.files.image_decoding import decode_image
 from edge_heron_models.errors import EdgeHeronError
 from tests.support import toys
 from tests.support.cli import invoke, refusal

@@ -7,7 +7,7 @@ import signal
 import llama_cpp
 import pytest
 
-from edge_heron.runtime.xpos import XPosHook
+from edge_heron.runtime.llama.xpos import XPosHook
 from tests.support.cli import export, invoke, report, spawn
 
 # Kills the process at its nth moment of interest: inside llama.cpp, or on any SQL statement, which

@@ -4,7 +4,8 @@ import threading
 
 import pytest
 
-from edge_heron.api_errors import ATTEMPTS, retry_after_s
+from edge_heron.remote.errors import retry_after_s
+from edge_heron.remote.retry import ATTEMPTS
 from tests.support.cli import invoke, refusal, report
 from tests.support.judge import api_error, completion
 from tests.support.loopback import DROP, Response

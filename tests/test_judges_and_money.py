@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 import trustme
 
-from edge_heron.endpoint import resolve_endpoint
+from edge_heron.remote.endpoint import resolve_endpoint
 from tests.support.cli import invoke, refusal, report
 from tests.support.data import parse_rows
 from tests.support.judge import Judge, completion
@@ -47,7 +47,7 @@ def test_a_local_judge_needs_no_key_and_costs_nothing(judge):
 
 
 def test_a_hosted_judge_of_unknown_price_is_capped_all_the_same(judge, monkeypatch):
-    monkeypatch.setattr("edge_heron.endpoint.Endpoint.is_private", False)
+    monkeypatch.setattr("edge_heron.remote.endpoint.Endpoint.is_private", False)
     judge.models = ["new"]
     result = invoke("sync", "--judge", "new", "--max-cost", 0.01, status=1)
     assert ("--price" in result.stderr, judge.chats) == (True, [])

@@ -7,10 +7,10 @@ import gguf
 import numpy as np
 import pytest
 
-from edge_heron.runtime import kernels
-from edge_heron.runtime.decoder import Decoder, Row
-from edge_heron.runtime.devices import Hardware
-from edge_heron.runtime.native import ggml
+from edge_heron.device.hardware import Hardware
+from edge_heron.runtime.llama import kernels
+from edge_heron.runtime.llama.decoder import Decoder, TokenInput
+from edge_heron.runtime.llama.native import ggml
 from edge_heron_models.bundle import open_bundle
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.spec import XPos
@@ -111,7 +111,7 @@ def logits_of(bundle, xpos):
     with closing(Decoder(bundle / "decoder.gguf", xpos, Hardware())) as decoder:
         list(decoder.prefill([list(range(4, 304))], 8))
         decoder.fork(0)
-        return np.stack(decoder.read([Row(5 + n, 300 + n, 0, True) for n in range(8)]))
+        return np.stack(decoder.read([TokenInput(5 + n, 300 + n, 0, True) for n in range(8)]))
 
 
 def test_xpos_in_the_graph_is_xpos_in_the_callback(converted, toy_checkpoint, monkeypatch):

@@ -8,7 +8,7 @@ import pytest
 
 from edge_heron.benchmarks.catalogue import CATALOGUE
 from edge_heron.benchmarks.load import load_benchmark
-from edge_heron.judge.prompt import CLOSING_LINE
+from edge_heron.records.prompts import CLOSING_LINE
 from tests.support.cli import invoke, refusal, report, texts
 from tests.support.data import parse_rows, read_rows, shared, write_rows
 from tests.support.toys import picture

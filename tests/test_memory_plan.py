@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edge_heron.device.hardware import Hardware
 from edge_heron.runtime import planning
-from edge_heron.runtime.decoder import Decoder
-from edge_heron.runtime.devices import Hardware
-from edge_heron.runtime.encoder import Encoder
-from edge_heron.runtime.generation import Request, generate
-from edge_heron.runtime.gguf_header import read_shape
+from edge_heron.runtime.generation import GenerationRequest, generate
+from edge_heron.runtime.llama.decoder import Decoder
+from edge_heron.runtime.llama.gguf_header import read_shape
 from edge_heron.runtime.planning import Allowance, Needs, Plan, fit, least_bytes
+from edge_heron.runtime.vision.encoder import Encoder
 from edge_heron_models.bundle import open_bundle
 from edge_heron_models.errors import EdgeHeronError
 from tests.support.cli import export, invoke, refusal, texts
@@ -36,7 +36,7 @@ def test_what_cannot_fit_names_a_quantization_that_would(monkeypatch):
         "it", HERON_7B, "q4_k_m", Hardware("cpu", max_memory=5_200_000_000)
     ).take_turns
     with pytest.raises(
-        EdgeHeronError, match=r"it needs 5\.0 GB of memory, and 4\.5 GB is allowed.*--quant q3_k_m"
+        EdgeHeronError, match=r"it needs 5\.0 GB of memory, and 4\.5 GB is allowed.*`quant='q3_k_m'`"
     ):
         planning.plan_memory("it", HERON_7B, "q4_k_m", Hardware("cpu", max_memory=4_500_000_000))
 
@@ -58,7 +58,7 @@ def test_taking_turns_frees_the_encoder_first_and_changes_no_answer(toy_bundle, 
     run = ("run", "--model", toy_bundle, "--bench", bench, "--max-new-tokens", 8, "--name", "toy")
     invoke(*run, status=1)
     order, load = [], Decoder.__init__
-    monkeypatch.setattr("edge_heron.runtime.bundle_engine.plan_memory", lambda *_: Plan(True, 4096, 10**9))
+    monkeypatch.setattr("edge_heron.engines.bundle.plan_memory", lambda *_: Plan(True, 4096, 10**9))
     monkeypatch.setattr(Encoder, "__del__", lambda self: order.append("encoder freed"), raising=False)
     monkeypatch.setattr(Decoder, "__init__", lambda *a, **k: order.append("decoder loaded") or load(*a, **k))
     invoke(*run, "--db", tmp_path / "tight.db", status=1)
@@ -67,7 +67,7 @@ def test_taking_turns_frees_the_encoder_first_and_changes_no_answer(toy_bundle, 
 
 
 def test_a_small_cache_is_recorded_with_the_answers(toy_bundle, bench, monkeypatch):
-    monkeypatch.setattr("edge_heron.runtime.bundle_engine.plan_memory", lambda *_: Plan(False, 256, 10**9))
+    monkeypatch.setattr("edge_heron.engines.bundle.plan_memory", lambda *_: Plan(False, 256, 10**9))
     invoke(
         "run", "--model", toy_bundle, "--bench", bench, "--max-new-tokens", 50, "--limit", 3, "--name", "toy"
     )
@@ -76,7 +76,7 @@ def test_a_small_cache_is_recorded_with_the_answers(toy_bundle, bench, monkeypat
 
 def test_a_sequence_that_steps_out_of_a_full_cache_comes_back_with_the_same_logits(converted, toy_checkpoint):
     bundle = converted(toy_checkpoint, "f16")
-    requests = [Request([2, 5 + n], 100, forced=range(10 + n, 110 + n)) for n in range(5)]
+    requests = [GenerationRequest([2, 5 + n], 100, forced=range(10 + n, 110 + n)) for n in range(5)]
 
     def logits(max_cells):
         found = [[] for _ in requests]

@@ -8,9 +8,9 @@ import pytest
 
 from edge_heron import api
 from edge_heron.events import Answered, Judged, Notice
+from edge_heron.jobs.sync.options import SyncOptions
+from edge_heron.jobs.sync.watch import watch
 from edge_heron.store.database import open_store
-from edge_heron.sync.options import SyncOptions
-from edge_heron.sync.watch import watch
 from tests.support.cli import invoke, refusal, report
 from tests.support.data import parse_rows, read_rows, shared, write_rows
 
@@ -174,7 +174,7 @@ def test_a_rubric_that_arrives_mid_run_counts_for_all_its_answers(toy_bundle, be
 def test_a_watch_says_so_once_and_judges_when_the_file_is_there(
     take_in, rules, bench, home, judge, quick_watch, monkeypatch
 ):
-    monkeypatch.setattr("edge_heron.sync.watch._PROBE_S", 0.02)
+    monkeypatch.setattr("edge_heron.jobs.sync.watch._PROBE_S", 0.02)
     take_in()
     stop, warnings = threading.Event(), []
 

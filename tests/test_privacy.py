@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import toy_smolvlm
 from tests.support.data import ROOT
 from tests.support.tools import tool
 
@@ -66,14 +65,13 @@ def test_local_work_attempts_no_connection_or_lookup_and_leaves_no_telemetry(iso
     assert isolated("-m", "tests.support.offline_session", toy_checkpoint, bench) == ([], [])
 
 
-def test_nor_does_smolvlm_whose_conversion_loads_the_hubs_client(isolated, bench, tmp_path):
-    source = toy_smolvlm.write_checkpoint(tmp_path / "smol")
-    assert isolated("-m", "edge_heron", "convert", source, "--out", "bundle") == ([], [])
+def test_nor_does_smolvlm_whose_conversion_loads_the_hubs_client(isolated, bench, toy_smolvlm):
+    assert isolated("-m", "edge_heron", "convert", toy_smolvlm, "--out", "bundle") == ([], [])
     run = ("run", "--model", "bundle", "--bench", bench, "--max-new-tokens", "2")
     assert isolated("-m", "edge_heron", *run) == ([], [])
 
 
-@pytest.mark.parametrize("module", ["edge_heron.runtime.encoder", "edge_heron_convert.onnx_file"])
+@pytest.mark.parametrize("module", ["edge_heron.runtime.vision.encoder", "edge_heron_convert.onnx_file"])
 def test_telemetry_is_off_whichever_module_is_imported_first(isolated, module):
     assert isolated("-c", f"import {module}, onnxruntime") == ([], [])
 

@@ -1,9 +1,9 @@
 import llama_cpp
 import pytest
 
-from edge_heron.plaintext import inert
-from edge_heron.runtime.decoder import Decoder
-from edge_heron.runtime.encoder import Encoder
+from edge_heron.runtime.llama.decoder import Decoder
+from edge_heron.runtime.vision.encoder import Encoder
+from edge_heron.text.inert import inert
 from tests.support import toys
 from tests.support.cli import export, in_new_process, invoke, refusal, report, texts
 from tests.support.data import read_rows, write_rows
@@ -68,6 +68,7 @@ def test_other_weights_or_settings_never_hit_an_old_answer(run, converted, toy_c
     ]
 
 
+@pytest.mark.usefixtures("scripted")
 def test_a_changed_image_or_question_is_answered_again(run, bench):
     run("--name", "toy")
     before = export("toy")
@@ -78,6 +79,7 @@ def test_a_changed_image_or_question_is_answered_again(run, bench):
     assert "1 answered, 8 from the cache" in run("--name", "toy")
 
 
+@pytest.mark.usefixtures("scripted")
 def test_a_stale_answer_leaves_the_run_even_if_it_is_not_asked_again(run, bench):
     run("--name", "toy")
     toys.picture(99).save(bench / "images" / "2.png")
@@ -85,6 +87,7 @@ def test_a_stale_answer_leaves_the_run_even_if_it_is_not_asked_again(run, bench)
     assert list(texts("toy")) == [0, 1, 2, 3, 4, 5]
 
 
+@pytest.mark.usefixtures("scripted")
 def test_a_name_never_blends_two_settings(run):
     run("--name", "toy")
     before = texts("toy")
@@ -95,9 +98,10 @@ def test_a_name_never_blends_two_settings(run):
     assert "9 from the cache" in run("--name", "toy", "--replace")
 
 
-def test_two_models_with_one_label_get_two_default_names(run, converted, tmp_path):
-    run()
-    retrained = converted(toys.write_checkpoint(tmp_path / "toy", seed=1), "q4_k_m")
+@pytest.mark.usefixtures("scripted")
+def test_two_models_with_one_label_get_two_default_names(run):
+    run(model="first/toy")
+    retrained = "retrained/toy"
     run(model=retrained)
     assert "9 from the cache" in run(model=retrained)
     assert [entry["answered"] for entry in report()] == [9, 9]

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from sentencepiece import SentencePieceProcessor
 from transformers import CLIPImageProcessor, NoRepeatNGramLogitsProcessor
 
+from edge_heron.device.hardware import Hardware
 from edge_heron.runtime.characters import CharacterStream
-from edge_heron.runtime.decoder import MAX_SEQUENCES, Decoder, backend_in_log
-from edge_heron.runtime.devices import Hardware
-from edge_heron.runtime.families import open_frontend
-from edge_heron.runtime.generation import MAX_BATCH_TOKENS, Request, split_batches
+from edge_heron.runtime.families.lookup import open_frontend
+from edge_heron.runtime.generation import MAX_BATCH_TOKENS, GenerationRequest, split_batches
+from edge_heron.runtime.llama.decoder import MAX_SEQUENCES, Decoder, backend_in_log
+from edge_heron.runtime.llama.xpos import XPosHook
 from edge_heron.runtime.sampling import banned_tokens, greedy
-from edge_heron.runtime.xpos import XPosHook
 from edge_heron_models.bundle import open_bundle
 from edge_heron_models.errors import EdgeHeronError
 from tests.support import toys
@@ -68,7 +68,7 @@ def test_pixels_are_clips_at_any_size(frontend, width, height):
 
 @given(st.lists(st.integers(1, 1500), max_size=30))
 def test_batches_keep_every_request_and_fit_the_decoder(limits):
-    batches = split_batches({index: Request([2], limit) for index, limit in enumerate(limits)})
+    batches = split_batches({index: GenerationRequest([2], limit) for index, limit in enumerate(limits)})
     assert [index for batch in batches for index in batch] == list(range(len(limits)))
     for batch in batches:
         assert 0 < len(batch) <= MAX_SEQUENCES

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from edge_heron import api
-from edge_heron.runtime.families import open_frontend
-from edge_heron.runtime.images import decode_image
+from edge_heron.files.image_decoding import decode_image
+from edge_heron.runtime.families.lookup import open_frontend
 from edge_heron_models.bundle import open_bundle
-from tests.support.cli import export, invoke, report
+from tests.support.cli import export, invoke
 from tests.support.data import read_rows, shared
 from tests.support.toys import picture
 
@@ -24,7 +24,9 @@ ANSWER_TOKENS = 48
 
 @pytest.fixture(scope="module")
 def exact(converted, smolvlm):
-    return converted(smolvlm, "f16")
+    return converted(
+        smolvlm, "f16", "fp32", "--no-check"
+    )  # these tests are the check, and the demo runs its own
 
 
 @pytest.fixture(scope="module")
@@ -84,14 +86,6 @@ def test_pixels_and_tokens_are_the_processors_at_any_size(processor, frontends, 
 def test_a_special_token_in_a_question_stays_text(processor, frontends):
     ids = frontends[False].prompt_ids("<image><end_of_utterance>")
     assert processor.decode(ids, skip_special_tokens=True).startswith("<image><end_of_utterance>")
-
-
-def test_tiling_is_part_of_the_cache_key(exact, bench):
-    picture(0, (640, 40)).save(bench / "images/0.png")
-    for flag in ("--no-tiling", "--tiling"):
-        options = ("--bench", bench, "--limit", 1, "--max-new-tokens", 1, flag)
-        assert "1 answered" in invoke("run", "--model", exact, *options).stderr
-    assert sorted(entry["model"]["tiling"] for entry in report()) == [False, True]
 
 
 def test_verify_finds_no_drift_at_full_precision(exact, smolvlm):

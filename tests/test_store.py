@@ -10,10 +10,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edge_heron.benchmarks.benchmark import Benchmark, Question, Rubric
-from edge_heron.judge.judges import judge_named
-from edge_heron.judge.prompt import prompt_key
-from edge_heron.judge.verdict import Marks, Verdict
+from edge_heron.benchmarks.benchmark import Benchmark
+from edge_heron.judge.presets import judge_named
+from edge_heron.records.answers import Decoding
+from edge_heron.records.prompts import prompt_key
+from edge_heron.records.questions import Question, Rubric
+from edge_heron.records.runs import ModelInfo, Run, StoredAnswer
+from edge_heron.records.verdicts import Marks, Verdict
 from edge_heron.store import runs, verdicts
 from edge_heron.store.database import open_store
 from edge_heron.store.migrations import SCHEMA_VERSION, migrations
@@ -33,7 +36,7 @@ JUDGE = judge_named("j", "local")
 
 def start_run(store, name):
     save_benchmark(store, BENCHMARK)
-    runs.save_run(store, runs.Run(name, BENCHMARK.key, "b", "weights", {}, {}))
+    runs.save_run(store, Run(name, BENCHMARK.key, "b", "weights", ModelInfo(source="toy"), Decoding()))
 
 
 def sql(path, statement):
@@ -58,7 +61,7 @@ def test_the_cache_agrees_with_a_dictionary(answers, replies):
         for name in held:
             start_run(store, name)
         for name, number, key, text in answers:
-            runs.add_answer(store, name, QUESTIONS[number], runs.StoredAnswer(key, text, {}))
+            runs.add_answer(store, name, QUESTIONS[number], StoredAnswer(key, text))
             held[name][number] = cached.setdefault(key, text)
         prompts = {
             name: {n: prompt_key(QUESTIONS[n], text) for n, text in held[name].items()} for name in held
@@ -132,9 +135,9 @@ def test_a_full_disk_is_named_and_loses_nothing(tmp_path):
     def fill():
         with open_store(tmp_path / "full.db") as store:
             start_run(store, "x")
-            runs.add_answer(store, "x", QUESTIONS[0], runs.StoredAnswer("k", "kept", {}))
+            runs.add_answer(store, "x", QUESTIONS[0], StoredAnswer("k", "kept"))
             store.db.execute("PRAGMA max_page_count = 1")
-            runs.add_answer(store, "x", QUESTIONS[1], runs.StoredAnswer("l", "long" * 9999, {}))
+            runs.add_answer(store, "x", QUESTIONS[1], StoredAnswer("l", "long" * 9999))
 
     with pytest.raises(EdgeHeronError, match=r"full\.db: the disk is full"):
         fill()

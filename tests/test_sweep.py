@@ -43,8 +43,8 @@ def again(swept, home):
 
 
 def test_drift_grows_as_size_falls_and_a_rerun_does_nothing_again(again, swept, monkeypatch):
-    monkeypatch.setattr("edge_heron_convert.sweep.bundles.quantize", None)
-    monkeypatch.setattr("edge_heron_convert.sweep.drifting.Decoder", None)
+    monkeypatch.setattr("edge_heron.jobs.sweep.bundles.quantize", None)
+    monkeypatch.setattr("edge_heron.jobs.sweep.drift.Decoder", None)
     before, result = report(), again()
     rows = result["candidates"]
     assert [row["quant"] for row in rows] == ["q8_0", "q4_k_m", "q2_k"]

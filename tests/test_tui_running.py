@@ -2,15 +2,18 @@
 
 import os
 import signal
+import threading
 
 import psutil
 import pytest
 
 from edge_heron import api
-from edge_heron.sync.options import SyncOptions
+from edge_heron.events import Notice, Progress
+from edge_heron.jobs.sync.options import SyncOptions
 from perf.terminal import Terminal
 from tests.support import toys
-from tests.support.cli import in_new_process, invoke, refusal, report, texts
+from tests.support.cli import in_new_process, invoke, refusal, report, texts, until
+from tests.support.data import edit_json
 from tests.support.judge import api_error
 from tests.support.loopback import DROP
 from tests.support.pilot import drive
@@ -218,3 +221,47 @@ def test_the_palette_and_the_themes():
         await user.sees("No runs yet")
 
     drive(scenario)
+
+
+def test_what_the_ui_shows_follows_an_events_type_and_never_its_words(scripted_run, bench):
+    events = (
+        Notice("Checking words that mean nothing"),
+        Notice("別の言い方の確認", "check"),
+        Progress("Answering", 1, 7),
+        Progress("別の言い方の回答", 2, 8, overall=True),
+    )
+    scripted_run(first_events=events, seconds_per_answer=60)
+
+    async def scenario(user):
+        await user.press("enter")
+        await user.sees("Answering 1/7")
+        assert user.toasts == "Checking words that mean nothing"
+        os.kill(user.app.run_pane.job.pid, signal.SIGKILL)
+
+    drive(scenario, model=str(bench), bench=str(bench))
+
+
+def test_a_checkpoint_of_an_unknown_family_is_refused_and_not_offered_for_conversion(checkpoint, bench):
+    edit_json(checkpoint / "config.json", model_type="qwen2_vl")
+
+    async def scenario(user):
+        await user.press("enter")
+        await user.waits_until(lambda: "unknown architecture 'qwen2_vl'" in user.toasts)
+        assert "precision" not in user.screen
+
+    drive(scenario, model=str(checkpoint), bench=str(bench))
+    assert "unknown architecture 'qwen2_vl'" in refusal("run", "--model", checkpoint, "--bench", bench)
+
+
+@pytest.mark.usefixtures("imported")
+def test_quitting_does_not_wait_for_a_judge_that_hangs(judge):
+    released = threading.Event()
+    judge.reply = lambda body: released.wait(100) and DROP
+    try:
+        with Terminal(sync=True) as terminal:
+            terminal.seconds_until("9 pending")
+            until(lambda: judge.chats)
+            assert terminal.quit() == 0
+        assert len(judge.chats) == 1  # the request is still on its first try
+    finally:
+        released.set()

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 
 import pytest
 
-from edge_heron.events import Link
+from edge_heron.events import Connectivity
+from edge_heron.jobs.sync.options import SyncOptions
+from edge_heron.jobs.sync.watch import watch
 from edge_heron.store.database import open_store
-from edge_heron.sync.options import SyncOptions
-from edge_heron.sync.watch import watch
 from tests.support.cli import invoke, refusal, report, spawn, until
 from tests.support.judge import api_error, completion
 from tests.support.loopback import DROP
@@ -45,11 +45,11 @@ def test_it_judges_while_a_run_is_writing_and_after_an_outage(watching, judge, t
     judge.around = lambda request, respond: DROP
     with watching() as events:
         invoke("run", "--model", toy_bundle, "--bench", bench, "--max-new-tokens", 4, "--limit", 3)
-        until(lambda: any(isinstance(event, Link) for event in events))
+        until(lambda: any(isinstance(event, Connectivity) for event in events))
         judge.around = lambda request, respond: respond()
         invoke("run", "--model", toy_bundle, "--bench", bench, "--max-new-tokens", 4)
         until(lambda: judged() == 9)
-    assert [event.online for event in events if isinstance(event, Link)] == [False, True]
+    assert [event.online for event in events if isinstance(event, Connectivity)] == [False, True]
     assert len(judge.chats) == 9
 
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
-from edge_heron.answers import Decoding
+from edge_heron.device.hardware import Hardware
 from edge_heron.events import Listener, Notice
-from edge_heron.runtime.devices import Hardware
+from edge_heron.records.answers import Decoding
 from edge_heron_convert.checkpoint import Checkpoint
-from edge_heron_convert.comparison import Candidate, Comparison, Sample, compare
+from edge_heron_convert.comparison import Comparison, ConvertedModel, Sample, compare
 from edge_heron_convert.family import Family
 from edge_heron_convert.gguf_file import write_gguf
 from edge_heron_models.errors import EdgeHeronError
@@ -48,10 +48,10 @@ def check_mapping(family: Family, checkpoint: Checkpoint, folder: Path, on_event
     layers = family.layers
     while layers > 1 and 2 * sum(map(math.prod, family.decoder_shapes(layers).values())) > _PROBE_BYTES:
         layers -= 1
-    on_event(Notice(f"Checking the mapping on {layers} of {family.layers} layers, unquantized"))
+    on_event(Notice(f"Checking the mapping on {layers} of {family.layers} layers, unquantized", "check"))
     probe = folder / "probe.gguf"
     write_gguf(family.decoder_plan(checkpoint, layers), probe, lambda event: None)
-    candidate = Candidate(folder, probe, family.spec, Hardware("cpu"), tiling=False)
+    candidate = ConvertedModel(folder, probe, family.spec, Hardware("cpu"), tiling=False)
     result = compare(
         candidate, family.reference(checkpoint, layers, tiling=False), [_sample()], _DECODING, True, on_event
     )
@@ -68,14 +68,14 @@ def check_mapping(family: Family, checkpoint: Checkpoint, folder: Path, on_event
 def check_bundle(
     family: Family, checkpoint: Checkpoint, folder: Path, quant: str, vision: str, on_event: Listener
 ) -> Comparison:
-    on_event(Notice("Checking the whole model against its source"))
-    candidate = Candidate(folder, folder / DECODER_FILE, family.spec, Hardware("cpu"), tiling=False)
+    on_event(Notice("Checking the whole model against its source", "check"))
+    candidate = ConvertedModel(folder, folder / DECODER_FILE, family.spec, Hardware("cpu"), tiling=False)
     reference = family.reference(checkpoint, family.layers, tiling=False)
     result = compare(candidate, reference, [_sample()], _DECODING, False, on_event)
     if found := faults(result, quant, vision):
         raise EdgeHeronError(
             f"the conversion of {checkpoint.folder} is wrong: {'; '.join(found)}; no bundle was written. "
-            "Choose a higher precision, or pass --no-check and measure with edge-heron verify"
+            "Choose a higher precision, or pass `check=False` and measure with edge-heron verify"
         )
     return result
 

@@ -13,18 +13,19 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from edge_heron.answers import Decoding
+from edge_heron.device.hardware import Hardware
 from edge_heron.device.memory import release_memory
-from edge_heron.events import Listener, Progress, QuestionId
+from edge_heron.events import Listener, Progress
+from edge_heron.records.answers import Decoding
+from edge_heron.records.questions import QuestionId
 from edge_heron.runtime.arrays import Floats
 from edge_heron.runtime.batching import text_tokens
-from edge_heron.runtime.decoder import Decoder
-from edge_heron.runtime.devices import Hardware
-from edge_heron.runtime.encoder import Encoder
-from edge_heron.runtime.families import open_frontend
-from edge_heron.runtime.frontend import Frontend, Tiles
-from edge_heron.runtime.generation import Request, generate, split_batches
-from edge_heron.runtime.requests import Room
+from edge_heron.runtime.context_budget import ContextBudget
+from edge_heron.runtime.families.frontend import Frontend, Tiles
+from edge_heron.runtime.families.lookup import open_frontend
+from edge_heron.runtime.generation import GenerationRequest, generate, split_batches
+from edge_heron.runtime.llama.decoder import Decoder
+from edge_heron.runtime.vision.encoder import Encoder
 from edge_heron_convert.drift import EmbeddingDrift, LogitDrift
 from edge_heron_convert.family import Case, Reference
 from edge_heron_models.errors import EdgeHeronError
@@ -41,7 +42,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class ConvertedModel:
     """A converted model, which need not be a finished bundle yet."""
 
     folder: Path
@@ -70,7 +71,7 @@ class _Picture:
     tiles: Tiles
     exact: Floats
     converted: Floats
-    requests: dict[QuestionId, Request]
+    requests: dict[QuestionId, GenerationRequest]
     source_prompts: list[list[int]]
     answers: dict[QuestionId, list[int]] = field(default_factory=dict)
     logits: dict[QuestionId, Path] = field(default_factory=dict)
@@ -81,7 +82,7 @@ class _Picture:
 
 
 def compare(
-    candidate: Candidate,
+    candidate: ConvertedModel,
     reference: Reference,
     samples: Sequence[Sample],
     decoding: Decoding,
@@ -109,7 +110,7 @@ def compare(
 
 
 def _encode(
-    candidate: Candidate,
+    candidate: ConvertedModel,
     frontend: Frontend,
     reference: Reference,
     samples: Sequence[Sample],
@@ -120,10 +121,12 @@ def _encode(
     for sample in samples:
         image = sample.image()
         tiles, requests = frontend.tiles(image), {}
-        room = Room(candidate.spec.context_length, tiles.prefix_tokens, frontend.default_answer_limit)
+        budget = ContextBudget(
+            candidate.spec.context_length, tiles.prefix_tokens, frontend.default_answer_limit
+        )
         for key, question in sample.questions.items():
             try:
-                requests[key] = room.plan(frontend.prompt_ids(question), decoding)
+                requests[key] = budget.plan(frontend.prompt_ids(question), decoding)
             except EdgeHeronError as error:
                 raise EdgeHeronError(f"question {key}: {error}") from None
         exact, converted = reference.embed(image), encoder.encode_all(tiles.pixels)
@@ -138,7 +141,7 @@ def _encode(
 
 
 def _answer(
-    candidate: Candidate,
+    candidate: ConvertedModel,
     frontend: Frontend,
     pictures: list[_Picture],
     apart: bool,
@@ -146,7 +149,7 @@ def _answer(
     on_event: Listener,
 ) -> None:
     def trace(
-        picture: _Picture, embeddings: Floats, requests: dict[QuestionId, Request]
+        picture: _Picture, embeddings: Floats, requests: dict[QuestionId, GenerationRequest]
     ) -> tuple[dict[QuestionId, list[int]], dict[QuestionId, Path]]:
         batches = split_batches(requests)
         for done in decoder.prefill(frontend.prefix(picture.tiles, embeddings), text_tokens(batches)):
@@ -164,7 +167,9 @@ def _answer(
         return answers, files
 
     task = "Running the converted model"
-    with closing(Decoder(candidate.decoder, candidate.spec.xpos, candidate.hardware, frugal=True)) as decoder:
+    with closing(
+        Decoder(candidate.decoder, candidate.spec.xpos, candidate.hardware, keep_mapped=True)
+    ) as decoder:
         for done, picture in enumerate(pictures):
             on_event(Progress(task, done, len(pictures)))
             picture.answers, picture.logits = trace(picture, picture.converted, picture.requests)

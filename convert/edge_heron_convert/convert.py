@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from edge_heron.benchmarks.load import load_benchmark
+from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.device.machine import usable_cores
 from edge_heron.device.memory import available_bytes, release_memory, resident_bytes
-from edge_heron.disk import require_space, size_text, staged_folder
 from edge_heron.events import Confirm, Listener, Notice, Progress, ignore
+from edge_heron.files.disk import require_space, staged_folder
 from edge_heron.runtime.planning import Allowance, require_fit
+from edge_heron.text.sizes import size_text
 from edge_heron_convert.check import check_bundle, check_mapping
 from edge_heron_convert.estimates import conversion_memory_bytes, peak_disk_bytes, running_needs
 from edge_heron_convert.families import open_checkpoint, open_family
@@ -22,6 +23,7 @@ from edge_heron_convert.onnx_file import export_encoder
 from edge_heron_convert.quantize import quantize
 from edge_heron_convert.source import open_source
 from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.families import FAMILIES
 from edge_heron_models.hashing import file_sha256
 from edge_heron_models.manifest import (
     DECODER_FILE,
@@ -46,7 +48,7 @@ class ConvertOptions:
     force: bool = False
     """Replace a bundle that is already at the destination."""
     check: bool = True
-    calibrate: str | Path | None = None
+    calibrate: Benchmark | None = None
     """A benchmark to gather an importance matrix on."""
     must_fit: Allowance | None = None
     """The memory that the bundle is to run in, where it is for this device."""
@@ -69,10 +71,10 @@ def convert(
     _require_free_name(out, options.force)
     source = open_source(source_name, on_event)
     family = open_family(source)
-    quant = options.quant or family.default_quant
+    quant = options.quant or FAMILIES[family.spec.family].default_quant
     if options.calibrate and quant in UNCALIBRATED:
-        raise EdgeHeronError(f"--calibrate changes nothing at {quant}; choose a lower --quant")
-    calibration = calibration_set(load_benchmark(options.calibrate, on_event)) if options.calibrate else None
+        raise EdgeHeronError(f"`calibrate` changes nothing at {quant}; choose a lower `quant`")
+    calibration = calibration_set(options.calibrate) if options.calibrate else None
     if options.must_fit:
         to_run = options.smallest_quant or quant
         running = running_needs(family, to_run, options.vision)
@@ -149,16 +151,16 @@ def _require_free_name(out: Path, force: bool) -> None:
     if not out.exists():
         return
     if not out.is_dir():
-        raise EdgeHeronError(f"{out} is a file; choose another --out")
+        raise EdgeHeronError(f"{out} is a file; choose another `out`")
     if out.resolve() == Path.cwd():
         raise EdgeHeronError(f"{out.resolve()} is the current folder; give the bundle a folder of its own")
     names = {path.name for path in out.iterdir()}
-    if strangers := sorted(names - _BUNDLE_FILES):
-        raise EdgeHeronError(
-            f"{out} holds {strangers[0]}, which is no part of a bundle; choose another --out"
-        )
+    if unknown := sorted(names - _BUNDLE_FILES):
+        raise EdgeHeronError(f"{out} holds {unknown[0]}, which is no part of a bundle; choose another `out`")
     if names and not force:
-        raise EdgeHeronError(f"{out} already exists; pass --force to replace it, or choose another --out")
+        raise EdgeHeronError(
+            f"{out} already exists; pass `force=True` to replace it, or choose another `out`"
+        )
 
 
 def _warn_of_short_memory(name: str, family: Family, on_event: Listener) -> None:

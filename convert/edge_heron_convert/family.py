@@ -1,7 +1,7 @@
 """What conversion and verification ask of a model family."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,6 +13,7 @@ from edge_heron.events import Listener
 from edge_heron.runtime.arrays import Floats
 from edge_heron_convert.checkpoint import Checkpoint, Shape
 from edge_heron_convert.gguf_file import DecoderPlan
+from edge_heron_convert.source import Source
 from edge_heron_models.families import ModelSpec
 
 
@@ -59,9 +60,6 @@ class Family(Protocol):
     def least_image_tokens(self) -> int: ...
 
     @property
-    def default_quant(self) -> str: ...
-
-    @property
     def unused_tensors(self) -> re.Pattern[str]: ...
 
     def vision_shapes(self) -> dict[str, Shape]: ...
@@ -75,3 +73,7 @@ class Family(Protocol):
         """The GGUF of the decoder's first `layers` layers."""
 
     def reference(self, checkpoint: Checkpoint, layers: int, tiling: bool = True) -> Reference: ...
+
+
+OpenFamily = Callable[[Source, dict[str, Any]], Family]
+"""Each family's `family.py` has one, called `open_family`. It is given the source's config.json."""

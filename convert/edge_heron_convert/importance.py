@@ -12,18 +12,19 @@ from pathlib import Path
 
 import numpy as np
 
-from edge_heron.answers import Decoding
-from edge_heron.benchmarks.benchmark import Benchmark, Question, by_image
+from edge_heron.benchmarks.benchmark import Benchmark
+from edge_heron.device.hardware import Hardware
 from edge_heron.events import Listener, Progress
+from edge_heron.records.answers import Decoding
+from edge_heron.records.questions import Question, by_image
 from edge_heron.runtime.arrays import Floats, Segment
 from edge_heron.runtime.batching import Batch, text_tokens
-from edge_heron.runtime.decoder import Decoder
-from edge_heron.runtime.devices import Hardware
-from edge_heron.runtime.encoder import Encoder
-from edge_heron.runtime.families import open_frontend
+from edge_heron.runtime.context_budget import ContextBudget
+from edge_heron.runtime.families.lookup import open_frontend
 from edge_heron.runtime.generation import generate, split_batches
-from edge_heron.runtime.native import ggml
-from edge_heron.runtime.requests import Room
+from edge_heron.runtime.llama.decoder import Decoder
+from edge_heron.runtime.llama.native import ggml
+from edge_heron.runtime.vision.encoder import Encoder
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.families import ModelSpec
 from edge_heron_models.manifest import ENCODER_FILE, Calibration
@@ -66,12 +67,14 @@ def gather_importance(
     for name, questions in chosen.images.items():
         on_event(Progress(task, len(pictures), 2 * len(chosen.images)))
         tiles = frontend.tiles(chosen.benchmark.open_image(name))
-        room = Room(spec.context_length, tiles.prefix_tokens, frontend.default_answer_limit)
-        batches = split_batches({q.id: room.plan(frontend.prompt_ids(q.text), _DECODING) for q in questions})
+        budget = ContextBudget(spec.context_length, tiles.prefix_tokens, frontend.default_answer_limit)
+        batches = split_batches(
+            {q.id: budget.plan(frontend.prompt_ids(q.text), _DECODING) for q in questions}
+        )
         pictures.append((frontend.prefix(tiles, encoder.encode_all(tiles.pixels)), batches))
     del encoder
     with closing(
-        Decoder(decoder_path, spec.xpos, hardware, frugal=True, observer=squares.on_node)
+        Decoder(decoder_path, spec.xpos, hardware, keep_mapped=True, observer=squares.on_node)
     ) as decoder:
         for done, (prefix, batches) in enumerate(pictures, len(pictures) + 1):
             list(decoder.prefill(prefix, text_tokens(batches)))

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from edge_heron import hub
 from edge_heron.events import Listener, Notice
+from edge_heron.remote import hub
 from edge_heron_convert.checkpoint import entry_point, shard_names
 from edge_heron_models import catalogue
 from edge_heron_models.errors import EdgeHeronError
@@ -77,7 +77,7 @@ def _announce(name: str, licence: str | None, on_event: Listener) -> str:
     published = [entry for entry in catalogue.CATALOGUE if entry.repository.split("/")[1] == name]
     licence = licence or (published[0].licence if published else UNKNOWN_LICENCE)
     caution = " (non-commercial use only; that holds for the bundle too)" if "-nc" in licence.lower() else ""
-    on_event(Notice(f"Licence of {name}: {licence}{caution}"))
+    on_event(Notice(f"Licence of {name}: {licence}{caution}", "licence"))
     return licence
 
 

@@ -4,13 +4,16 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from edge_heron.answers import Decoding
-from edge_heron.benchmarks.benchmark import Benchmark, by_image
-from edge_heron.disk import require_space, size_text
-from edge_heron.events import Listener, Notice, QuestionId, ignore
-from edge_heron.runtime.devices import Hardware, require_device
+from edge_heron.benchmarks.benchmark import Benchmark
+from edge_heron.device.hardware import Hardware
+from edge_heron.events import Listener, Notice, ignore
+from edge_heron.files.disk import require_space
+from edge_heron.records.answers import Decoding
+from edge_heron.records.questions import QuestionId, by_image
+from edge_heron.runtime.llama.devices import require_device
+from edge_heron.text.sizes import size_text
 from edge_heron_convert.check import faults
-from edge_heron_convert.comparison import Candidate, Sample, compare
+from edge_heron_convert.comparison import ConvertedModel, Sample, compare
 from edge_heron_convert.families import open_checkpoint, open_family
 from edge_heron_convert.source import open_source
 from edge_heron_models.bundle import Bundle
@@ -88,7 +91,7 @@ def verify(
         Sample(partial(benchmark.open_image, image), {q.id: q.text for q in questions})
         for image, questions in by_image(benchmark.questions[: options.limit]).items()
     ]
-    candidate = Candidate(
+    candidate = ConvertedModel(
         bundle.folder, bundle.folder / DECODER_FILE, manifest.model, options.hardware, options.tiling
     )
     reference = family.reference(checkpoint, family.layers, options.tiling)

@@ -8,27 +8,14 @@ from functools import cached_property
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING
 
-from edge_heron.events import QuestionId
 from edge_heron.files.images import locate, read_image_file
-from edge_heron.files.row import Row
-from edge_heron_models.hashing import content_key
+from edge_heron.files.row import TableRow
+from edge_heron.records.questions import Question, QuestionId, Rubric, benchmark_key
 
 if TYPE_CHECKING:
     from PIL import Image
 
-MODEL_WRITTEN = "model-written by "
-"""How the `reference_id` of a reference from `sync` begins."""
 COCO_PREFIX = "COCO_val2014_"
-
-
-@dataclass(frozen=True)
-class Rubric:
-    role: str
-    prompt: str
-    closing_line: bool = True
-    """Whether Heron-Bench's fixed last line follows the prompt."""
-    temperature: float | None = None
-    """What the benchmark's authors judged at, where that was not 0."""
 
 
 GENERAL_RUBRIC = Rubric(
@@ -40,21 +27,6 @@ GENERAL_RUBRIC = Rubric(
     "Write the two marks alone on your first line, Assistant 1's first, with one space between them. "
     "Give your reasons on the lines below.",
 )
-
-
-@dataclass(frozen=True)
-class Question:
-    id: QuestionId
-    image: str
-    text: str
-    category: str
-    subcategory: str | None
-    context: str
-    """A description of the image, which is all that the judge sees of it."""
-    reference: str
-    """Empty until a judge's model has written one."""
-    reference_id: str
-    rubric: Rubric
 
 
 @dataclass(frozen=True)
@@ -94,35 +66,12 @@ class Benchmark:
         return read_image_file(self.image_path(image), within=self.root or self.images)
 
     def open_image(self, image: str, within: int | None = None) -> "Image.Image":
-        from edge_heron.runtime.images import decode_image  # judging and reporting load no Pillow
+        from edge_heron.files.image_decoding import decode_image  # judging and reporting load no Pillow
 
         return decode_image(self.read_image(image), self.image_path(image), within)
 
 
-def benchmark_key(questions: Iterable[Question]) -> str:
-    """Equal for two copies of a benchmark, whatever their names, places and line order.
-
-    Released caches hold these values. A field may join only where it differs from its default.
-    """
-    rows = []
-    for q in questions:
-        rubric = {name: getattr(q.rubric, name) for name in ("role", "prompt", "closing_line", "temperature")}
-        rows.append([q.id, q.image, q.text, q.category, q.subcategory, q.context, q.reference, rubric])
-    return content_key(rows)
-
-
-def without_rubric(question: Question) -> Question:
-    return replace(question, rubric=replace(question.rubric, role="", prompt=""))
-
-
-def by_image(questions: Iterable[Question]) -> dict[str, list[Question]]:
-    groups: dict[str, list[Question]] = {}
-    for question in questions:
-        groups.setdefault(question.image, []).append(question)
-    return groups
-
-
-def image_name(row: Row, column: str) -> str:
+def image_name(row: TableRow, column: str) -> str:
     name = unicodedata.normalize("NFC", row.text(column).strip())
     path = PureWindowsPath(name)  # knows both separators, and drives
     if path.anchor or ".." in path.parts or "\0" in name or "://" in name:

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from edge_heron.benchmarks.benchmark import Benchmark, by_image
-from edge_heron.benchmarks.load import load_benchmark
+from edge_heron.benchmarks.benchmark import Benchmark
+from edge_heron.benchmarks.load import read_benchmark
 from edge_heron.events import Listener, Progress, ignore
-from edge_heron.files.row import Problems
+from edge_heron.files.tables import TableReader
+from edge_heron.records.questions import by_image
 
 
 @dataclass(frozen=True)
@@ -16,10 +17,13 @@ class Findings:
     problems: list[str]
 
 
-def check_benchmark(name: str | Path, images: Path | None = None, on_event: Listener = ignore) -> Findings:
-    problems, benchmark = Problems(keep_going=True), None
+def check_benchmark(
+    name: str | Path, images: Path | None = None, encoding: str | None = None, on_event: Listener = ignore
+) -> Findings:
+    reader = TableReader(on_event, encoding, keep_going=True)
+    problems, benchmark = reader.problems, None
     with problems.noting():
-        benchmark = load_benchmark(name, on_event, images or True, problems)
+        benchmark = read_benchmark(name, reader, on_event, images or True)
     if benchmark:
         names = list(by_image(benchmark.questions))
         for done, image in enumerate(names, 1):

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from edge_heron.benchmarks.benchmark import Benchmark, MissingRules, Question, image_name
+from edge_heron.benchmarks.benchmark import Benchmark, MissingRules, image_name
 from edge_heron.benchmarks.layouts import JAPANESE_COLUMNS, LAYOUTS, Layout
 from edge_heron.benchmarks.rules import RULES, blank_rubric, find_rules
-from edge_heron.events import QuestionId
-from edge_heron.files.row import Problems, Row
-from edge_heron.files.tables import id_order, read_by_id, read_rows
+from edge_heron.files.row import TableRow
+from edge_heron.files.tables import TableReader
+from edge_heron.records.questions import Question, QuestionId, id_order
 from edge_heron_models.errors import EdgeHeronError
 
 
@@ -20,10 +20,10 @@ def layout_of(folder: Path) -> Layout | None:
     return next((x for x in LAYOUTS if x.language == "ja" and (folder / x.questions).is_file()), None)
 
 
-def read_folder(folder: Path, name: str, layout: Layout, problems: Problems) -> Benchmark:
+def read_folder(folder: Path, name: str, layout: Layout, reader: TableReader) -> Benchmark:
     """Images are not opened here: importing, judging and reporting need none."""
-    rules, rows = find_rules(folder, layout), read_by_id(folder / layout.questions, problems)
-    references = read_by_id(folder / layout.references, problems)
+    rules, rows = find_rules(folder, layout), reader.by_id(folder / layout.questions)
+    references = reader.by_id(folder / layout.references)
     asked, answered = (
         _column(table.values(), JAPANESE_COLUMNS, "text", layout) for table in (rows, references)
     )
@@ -32,16 +32,14 @@ def read_folder(folder: Path, name: str, layout: Layout, problems: Problems) -> 
             f"{folder / layout.references} has no Japanese beside its English, as the questions do"
         )
     captions = (
-        {}
-        if all(row.columns.get("context") for row in rows.values())
-        else _captions(folder, layout, problems)
+        {} if all(row.columns.get("context") for row in rows.values()) else _captions(folder, layout, reader)
     )
     for key, row in references.items():
-        with problems.noting():
+        with reader.problems.noting():
             if key not in rows:
                 raise row.error(f"question_id {key} is not in {layout.questions}")
 
-    def question(key: QuestionId, row: Row) -> Question:
+    def question(key: QuestionId, row: TableRow) -> Question:
         if key not in references:
             raise EdgeHeronError(
                 f"{folder / layout.references} has no reference answer for question_id {key}"
@@ -64,7 +62,7 @@ def read_folder(folder: Path, name: str, layout: Layout, problems: Problems) -> 
 
     questions = []
     for key in sorted(rows, key=id_order):
-        with problems.noting():
+        with reader.problems.noting():
             questions.append(question(key, rows[key]))
     places = [folder.resolve() / place if ".." in place else folder / place for place in layout.image_folders]
     return Benchmark(
@@ -80,26 +78,26 @@ def read_folder(folder: Path, name: str, layout: Layout, problems: Problems) -> 
     )
 
 
-def _column(rows: Collection[Row], japanese: Sequence[str], plain: str, layout: Layout) -> str:
+def _column(rows: Collection[TableRow], japanese: Sequence[str], plain: str, layout: Layout) -> str:
     """Chosen for the whole file, so that a row which lacks its Japanese is an error and not English."""
     present = (name for name in japanese if any(name in row.columns for row in rows))
     return next(present, plain) if layout.language == "ja" else plain
 
 
-def _captions(folder: Path, layout: Layout, problems: Problems) -> dict[str, str]:
+def _captions(folder: Path, layout: Layout, reader: TableReader) -> dict[str, str]:
     if not (folder / layout.contexts).is_file():
         return {}
-    rows, captions = read_rows(folder / layout.contexts, [["image"]], problems), dict[str, str]()
+    rows, captions = reader.rows(folder / layout.contexts, [["image"]]), dict[str, str]()
     column = _column(rows, ["caption_jp"], "caption", layout)
     for row in rows:
-        with problems.noting():
+        with reader.problems.noting():
             caption = _captions_and_boxes(row) if "captions" in row.columns else row.text(column)
             if captions.setdefault(image := image_name(row, "image"), caption) != caption:
                 raise row.error(f"{image} already has another context")
     return captions
 
 
-def _captions_and_boxes(row: Row) -> str:
+def _captions_and_boxes(row: TableRow) -> str:
     try:
         boxes = [f"{instance['category']}: {instance['bbox']}" for instance in row.columns["instances"]]
         return "\n".join(row.columns["captions"]) + "\n\n" + "\n".join(boxes)

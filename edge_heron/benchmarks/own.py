@@ -5,13 +5,13 @@ import os
 import unicodedata
 from pathlib import Path, PurePosixPath
 
-from edge_heron.benchmarks.benchmark import GENERAL_RUBRIC, Benchmark, Question, image_name
+from edge_heron.benchmarks.benchmark import GENERAL_RUBRIC, Benchmark, image_name
 from edge_heron.benchmarks.layouts import HERON_BENCH, JAPANESE_COLUMNS
 from edge_heron.benchmarks.rules import RULES, Rules
-from edge_heron.events import QuestionId
 from edge_heron.files.images import locate
-from edge_heron.files.row import Problems, Row
-from edge_heron.files.tables import id_order, read_rows, row_id
+from edge_heron.files.row import Problems, TableRow
+from edge_heron.files.tables import TableReader, row_id
+from edge_heron.records.questions import Question, QuestionId, id_order
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
 
@@ -54,8 +54,9 @@ def find_table(folder: Path) -> Path:
     raise EdgeHeronError(f"{folder} is not a benchmark: it has no CSV, TSV or JSON Lines table; {hint}")
 
 
-def read_own(table: Path, name: str, problems: Problems) -> Benchmark:
-    folder, rows = table.parent, read_rows(table, [_NAMES[role] for role in _REQUIRED], problems)
+def read_own(table: Path, name: str, tables: TableReader) -> Benchmark:
+    folder, rows = table.parent, tables.rows(table, [_NAMES[role] for role in _REQUIRED])
+    problems = tables.problems
     reader = _Reader(table, rows, problems)
     questions, lines = [], dict[QuestionId, int]()
     for row in rows:
@@ -72,7 +73,7 @@ def read_own(table: Path, name: str, problems: Problems) -> Benchmark:
 
 
 class _Reader:
-    def __init__(self, table: Path, rows: list[Row], problems: Problems) -> None:
+    def __init__(self, table: Path, rows: list[TableRow], problems: Problems) -> None:
         self._problems = problems
         present = {name for row in rows for name in row.columns}
         self._columns = {
@@ -88,14 +89,12 @@ class _Reader:
                     context.strip()
                 )
         absent = [role for role, column in self._columns.items() if column not in present]
-        for stranger in sorted(present - {name for names in _NAMES.values() for name in names}):
+        for unknown in sorted(present - {name for names in _NAMES.values() for name in names}):
             with problems.noting():  # a misspelt "reference" would have a model write them all anew
-                if meant := difflib.get_close_matches(stranger, absent, 1, 0.85):
-                    raise EdgeHeronError(
-                        f'{table}: the column "{stranger}" is not known; is it "{meant[0]}"?'
-                    )
+                if meant := difflib.get_close_matches(unknown, absent, 1, 0.85):
+                    raise EdgeHeronError(f'{table}: the column "{unknown}" is not known; is it "{meant[0]}"?')
 
-    def question(self, row: Row) -> Question | None:
+    def question(self, row: TableRow) -> Question | None:
         """None where a fault was noted. Each cell is looked at, so that a check lists them all."""
         cells: dict[str, str] = {}
         for role in ("image", "question", "context", "category", "subcategory", "reference"):
@@ -123,7 +122,7 @@ class _Reader:
             )
         return None
 
-    def _cell(self, row: Row, role: str) -> str:
+    def _cell(self, row: TableRow, role: str) -> str:
         column = self._columns[role]
         if role == "image":
             return image_name(row, column)

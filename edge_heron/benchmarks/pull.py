@@ -7,12 +7,13 @@ from pathlib import Path, PurePosixPath
 
 import httpx2
 
-from edge_heron import hub
-from edge_heron.benchmarks.benchmark import COCO_PREFIX, Benchmark, by_image
+from edge_heron.benchmarks.benchmark import COCO_PREFIX, Benchmark
 from edge_heron.benchmarks.catalogue import PublishedBenchmark
-from edge_heron.disk import staged_folder
 from edge_heron.events import Listener, Notice, Progress
-from edge_heron.runtime.images import decode_image
+from edge_heron.files.disk import staged_folder
+from edge_heron.files.image_decoding import decode_image
+from edge_heron.records.questions import by_image
+from edge_heron.remote import hub
 from edge_heron_models.errors import EdgeHeronError, OfflineError, one_line
 
 _GITHUB = "https://raw.githubusercontent.com"

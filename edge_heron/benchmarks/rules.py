@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from edge_heron.benchmarks.benchmark import Rubric
 from edge_heron.benchmarks.layouts import HERON_BENCH, LAYOUTS, Layout
-from edge_heron.paths import data_dir
+from edge_heron.files.paths import data_dir
+from edge_heron.records.questions import Rubric
 from edge_heron_models.jsonfile import parse, read_object
 from edge_heron_models.spec import Record
 

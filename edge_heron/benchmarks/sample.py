@@ -5,8 +5,9 @@ It shows the whole job working, and is far too small to rank models.
 
 from pathlib import Path
 
-from edge_heron.benchmarks.benchmark import GENERAL_RUBRIC, Benchmark, Question
-from edge_heron.disk import staged_folder
+from edge_heron.benchmarks.benchmark import GENERAL_RUBRIC, Benchmark
+from edge_heron.files.disk import staged_folder
+from edge_heron.records.questions import Question
 
 NAME = "sample"
 MAX_NEW_TOKENS = 64

@@ -7,12 +7,12 @@ from typing import Any
 import click
 
 from edge_heron import api
-from edge_heron.answers import Answer
 from edge_heron.cli import options
 from edge_heron.cli.model_options import model_options
 from edge_heron.events import Event, Text
-from edge_heron.model_choice import Model
-from edge_heron.plaintext import inert
+from edge_heron.records.answers import Answer
+from edge_heron.records.model import Model
+from edge_heron.text.inert import inert
 from edge_heron_models.errors import EdgeHeronError
 
 
@@ -45,11 +45,13 @@ def ask(image: Path, question: str, model: Model, yes: bool, **decoding: Any) ->
 
 
 def _speed(answer: Answer) -> str:
-    timing, tokens = answer.timing, answer.answer_tokens
-    if not tokens or tokens < 2 or not timing.decode_ms:
-        return f"Answered in {timing.total_ms / 1000:.1f} s"
-    wait_s, rate = (timing.total_ms - timing.decode_ms) / 1000, (tokens - 1) * 1000 / timing.decode_ms
-    return f"{tokens} tokens, the first after {wait_s:.1f} s, then {rate:.1f} tokens/s"
+    from edge_heron.reports.speed import run_speed
+
+    speed = run_speed([answer])
+    if speed is None or speed.tokens_per_s is None:
+        return f"Answered in {answer.timing.total_ms / 1000:.1f} s"
+    wait_s, rate = speed.first_token_s, speed.tokens_per_s
+    return f"{answer.answer_tokens} tokens, the first after {wait_s:.1f} s, then {rate:.1f} tokens/s"
 
 
 def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, int]:
@@ -62,6 +64,7 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, 
 @click.command()
 @options.bench
 @options.images
+@options.encoding
 @click.option(
     "--name", type=options.TEXT, metavar="RUN", help="What to call the run.  [default: MODEL@BENCH]"
 )

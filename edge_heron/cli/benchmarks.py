@@ -8,7 +8,8 @@ import click
 
 from edge_heron.benchmarks.catalogue import CATALOGUE, DEFAULT_BENCHMARK
 from edge_heron.cli import options
-from edge_heron.plaintext import inert_line
+from edge_heron.text.flags import as_flags
+from edge_heron.text.inert import inert_line
 from edge_heron_models.errors import EdgeHeronError
 
 
@@ -45,15 +46,16 @@ def init(folder: Path) -> None:
 @click.command()
 @click.argument("bench")
 @options.images
-def check(bench: str, images: Path | None) -> None:
+@options.encoding
+def check(bench: str, images: Path | None, encoding: str | None) -> None:
     """List every problem in a benchmark."""
     from edge_heron.benchmarks.checking import check_benchmark
     from edge_heron.cli.display import Display, say
 
     with Display() as display:
-        findings = check_benchmark(bench, images, display)
+        findings = check_benchmark(bench, images, encoding, display)
     for problem in findings.problems:
-        click.echo(inert_line(problem))
+        click.echo(inert_line(as_flags(problem)))
     if findings.problems or findings.benchmark is None:
         raise EdgeHeronError(f"{len(findings.problems)} problems in {bench}")
     questions = findings.benchmark.questions

@@ -9,9 +9,9 @@ import click
 
 from edge_heron import api
 from edge_heron.cli import options
-from edge_heron.extras import require_convert
-from edge_heron.model_choice import Device
-from edge_heron.plaintext import inert_json
+from edge_heron.device.extras import require_convert
+from edge_heron.records.model import Device
+from edge_heron.text.inert import inert_json
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.precisions import QUANTIZATIONS
 
@@ -47,7 +47,7 @@ def convert(
     SOURCE is a folder, a hub name, or a catalogue name such as heron-git-v1.
     """
     from edge_heron.cli.display import Display, say
-    from edge_heron.disk import size_text
+    from edge_heron.text.sizes import size_text
 
     with Display() as display:
         manifest = api.convert(
@@ -71,6 +71,7 @@ def convert(
 @click.option("--source", required=True, metavar="SOURCE", help="The checkpoint that it was converted from.")
 @options.bench
 @options.images
+@options.encoding
 @options.limit
 @options.max_new_tokens
 @options.tiling
@@ -82,6 +83,7 @@ def verify(
     source: str,
     bench: str,
     images: Path | None,
+    encoding: str | None,
     limit: int | None,
     max_new_tokens: int | None,
     tiling: bool,
@@ -93,14 +95,18 @@ def verify(
     require_convert("verify")
     from edge_heron.benchmarks.load import load_benchmark
     from edge_heron.cli.display import Display
-    from edge_heron.runtime.devices import Hardware
+    from edge_heron.device.hardware import Hardware
     from edge_heron_convert.verify import VerifyOptions, verify
     from edge_heron_models.bundle import open_bundle
 
     with Display() as display:
         chosen = VerifyOptions(limit, max_new_tokens, Hardware(device, threads), tiling)
         result = verify(
-            open_bundle(bundle), source, load_benchmark(bench, display, images or True), chosen, display
+            open_bundle(bundle),
+            source,
+            load_benchmark(bench, display, images or True, encoding),
+            chosen,
+            display,
         )
     click.echo(inert_json(asdict(result), indent=2) if as_json else _describe(result))
     if result.faults:

@@ -10,9 +10,10 @@ from rich import progress
 from rich.console import Console, RenderableType
 from rich.table import Column
 
-from edge_heron.events import Event, Failed, Link, Loaded, Notice, Progress, Started
-from edge_heron.plaintext import inert_line
-from edge_heron.progress import progress_text
+from edge_heron.events import Connectivity, Event, Failed, Loaded, Notice, Progress, Started
+from edge_heron.text.flags import as_flags
+from edge_heron.text.inert import inert_line
+from edge_heron.text.progress import progress_text
 
 _LOG_INTERVAL_S = 10
 
@@ -60,14 +61,14 @@ class Display:
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Notice):
-            self.say(event.text)
+            self.say(as_flags(event.text))
         elif isinstance(event, Started):
             self.say(f"Run {event.run}: {len(event.questions)} questions, {len(event.cached)} already cached")
         elif isinstance(event, Loaded):
             self.say(f"Loaded {event.model}: {event.backend}")
         elif isinstance(event, Failed):
-            self.say(f"Question {event.question_id} failed: {event.reason}")
-        elif isinstance(event, Link):
+            self.say(f"Question {event.question_id} failed: {as_flags(event.reason)}")
+        elif isinstance(event, Connectivity):
             self.say("Online" if event.online else f"Offline: {event.reason}")
         elif isinstance(event, Progress):
             self._progress(event)

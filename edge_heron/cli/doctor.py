@@ -5,8 +5,8 @@ from dataclasses import asdict
 import click
 
 from edge_heron.cli import options
-from edge_heron.model_choice import Device
-from edge_heron.plaintext import inert_json, inert_line
+from edge_heron.records.model import Device
+from edge_heron.text.inert import inert_json, inert_line
 
 
 @click.command()
@@ -15,9 +15,9 @@ from edge_heron.plaintext import inert_json, inert_line
 @options.as_json
 def doctor(device: Device, max_memory: int | None, as_json: bool) -> None:
     """Show what this device will use, and what fits."""
-    from edge_heron.disk import size_text
-    from edge_heron.doctor import diagnose
-    from edge_heron.runtime.devices import Hardware
+    from edge_heron.device.hardware import Hardware
+    from edge_heron.jobs.doctor import diagnose
+    from edge_heron.text.sizes import size_text
 
     found = diagnose(Hardware(device, max_memory=max_memory))
     if as_json:

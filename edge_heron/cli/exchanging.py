@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from edge_heron.cli import options
-from edge_heron.plaintext import inert_json
+from edge_heron.text.inert import inert_json
 from edge_heron_models.errors import EdgeHeronError
 
 
@@ -16,22 +16,35 @@ from edge_heron_models.errors import EdgeHeronError
 @click.option("--reviews", type=options.PATH, metavar="FILE", help="A judge's reviews of these answers.")
 @click.option("--judge", type=options.TEXT, metavar="NAME", help="Who wrote those reviews.")
 @click.option("--replace", is_flag=True, help="Replace what a run of this name holds.")
+@options.encoding
 @options.db
 def import_(
-    answers: Path, bench: str, name: str, reviews: Path | None, judge: str | None, replace: bool, db: Path
+    answers: Path,
+    bench: str,
+    name: str,
+    reviews: Path | None,
+    judge: str | None,
+    replace: bool,
+    encoding: str | None,
+    db: Path,
 ) -> None:
     """Take in answers and verdicts in Heron-Bench's format."""
     if (reviews is None) != (judge is None):
         raise click.UsageError("--reviews and --judge go together")
     from edge_heron.benchmarks.load import load_benchmark
     from edge_heron.cli.display import Display, say
-    from edge_heron.importing import Reviews, read_import, store_import
+    from edge_heron.exchange.importing import Reviews, read_import, store_import
     from edge_heron.store.database import open_store
 
     with Display() as display:
-        benchmark = load_benchmark(bench, display, images=False)
+        benchmark = load_benchmark(bench, display, images=False, encoding=encoding)
         new = read_import(
-            answers, benchmark, name, Reviews(reviews, judge) if reviews and judge else None, display
+            answers,
+            benchmark,
+            name,
+            Reviews(reviews, judge) if reviews and judge else None,
+            display,
+            encoding,
         )
     with open_store(db) as store:
         store_import(store, new, replace)
@@ -57,7 +70,7 @@ def export(run: str, reviews: bool, judge: str | None, db: Path) -> None:
     if judge and not reviews:
         raise click.UsageError("--judge goes with --reviews")
     from edge_heron.cli.display import Display
-    from edge_heron.exporting import export_answers, export_reviews
+    from edge_heron.exchange.exporting import export_answers, export_reviews
     from edge_heron.store.database import open_store
 
     with Display() as display, open_store(db, create=False) as store:
@@ -100,7 +113,7 @@ def baselines(bench: str, db: Path) -> None:
     """Import the answers that ship with a benchmark, for your own judge to mark."""
     from edge_heron.benchmarks.load import load_benchmark
     from edge_heron.cli.display import Display, say
-    from edge_heron.importing import read_import, store_import
+    from edge_heron.exchange.importing import read_import, store_import
     from edge_heron.store.database import open_store
 
     with Display() as display:

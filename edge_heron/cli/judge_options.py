@@ -3,7 +3,7 @@
 import click
 
 from edge_heron.cli import options
-from edge_heron.sync.options import DEFAULT_MAX_COST
+from edge_heron.jobs.sync.options import DEFAULT_MAX_COST
 
 
 def _price(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[float, float] | None:

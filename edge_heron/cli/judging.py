@@ -9,8 +9,8 @@ import click
 
 from edge_heron.cli import options
 from edge_heron.cli.judge_options import judge_options
-from edge_heron.plaintext import inert_json
-from edge_heron.sync.options import SyncOptions, SyncSummary
+from edge_heron.jobs.sync.options import SyncOptions, SyncSummary
+from edge_heron.text.inert import inert_json
 from edge_heron_models.errors import EdgeHeronError
 
 
@@ -55,8 +55,8 @@ def sync(watch: bool, dry_run: bool, db: Path, **chosen: Any) -> None:
 
 def _once(chosen: SyncOptions, db: Path) -> None:
     from edge_heron.cli.display import Display, say
+    from edge_heron.jobs.sync.job import sync
     from edge_heron.store.database import open_store
-    from edge_heron.sync.job import sync
 
     with Display() as display, open_store(db, create=False) as store:
         summary = sync(store, chosen, display)
@@ -79,16 +79,16 @@ def _once(chosen: SyncOptions, db: Path) -> None:
 def _watch(chosen: SyncOptions, db: Path) -> None:
     from edge_heron.cli.display import Display, say
     from edge_heron.events import Event, Judged
+    from edge_heron.jobs.sync.watch import watch
     from edge_heron.store.database import open_store
-    from edge_heron.sync.watch import watch
 
-    class StoppedError(Exception):
+    class WatchEndedError(Exception):
         pass
 
     def show(event: Event) -> None:
         display(event)
         if stop.is_set() and isinstance(event, Judged):
-            raise StoppedError
+            raise WatchEndedError
 
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())  # how systemd asks
@@ -96,7 +96,7 @@ def _watch(chosen: SyncOptions, db: Path) -> None:
     with Display() as display, open_store(db) as store:
         try:
             _say_done(watch(store, chosen, stop, show))
-        except StoppedError:
+        except WatchEndedError:
             display.say("Stopped; what has no verdict stays pending")
 
 
@@ -116,9 +116,9 @@ def _say_done(summary: SyncSummary) -> None:
 
 def _preview(chosen: SyncOptions, db: Path) -> None:
     from edge_heron.cli.display import say
+    from edge_heron.jobs.sync.preview import preview
     from edge_heron.judge.money import dollars
     from edge_heron.store.database import open_store
-    from edge_heron.sync.preview import preview
 
     with open_store(db, create=False) as store:
         plan = preview(store, chosen, lambda body: click.echo(inert_json(body)))

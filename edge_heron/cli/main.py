@@ -21,7 +21,8 @@ from edge_heron.cli import (
     tui,
 )
 from edge_heron.cli.options import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_OFFLINE
-from edge_heron.plaintext import inert_line
+from edge_heron.text.flags import as_flags
+from edge_heron.text.inert import inert_line
 from edge_heron_models.errors import EdgeHeronError, OfflineError
 
 
@@ -52,7 +53,7 @@ class _Commands(click.Group):
             raise  # click ends quietly, as `| head` expects
         except OSError as error:
             status, message = EXIT_FAILED, f"Error: {_describe(error)}"
-        click.echo(inert_line(message), err=True)
+        click.echo(inert_line(as_flags(message)), err=True)
         raise click.exceptions.Exit(status)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from edge_heron.cli import options
-from edge_heron.model_choice import Model
+from edge_heron.records.model import Model
 from edge_heron_models.catalogue import DEFAULT_MODEL
 
 _options = options.together(

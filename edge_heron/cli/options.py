@@ -4,13 +4,14 @@ import json
 import re
 import shlex
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
 from edge_heron.benchmarks.catalogue import DEFAULT_BENCHMARK
-from edge_heron.paths import default_cache
+from edge_heron.files.paths import default_cache
 from edge_heron_models.precisions import DEFAULT_VISION, VISION_PRECISIONS
 
 EXIT_FAILED = 1
@@ -58,10 +59,12 @@ def _parameters(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ..
 def _size(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
     if text is None:
         return None
-    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([MGT])(I?)B?", text.strip().upper())
-    if not found or not float(found[1]):
-        raise click.BadParameter("write it with a unit, such as 5.2GB, 5GiB or 800MB")
-    return round(float(found[1]) * float(1024 if found[3] else 1000) ** (2 + "MGT".index(found[2])))
+    from pydantic import ByteSize, TypeAdapter
+
+    with suppress(ValueError):
+        if (size := TypeAdapter(ByteSize).validate_python(re.sub("(?i)i$", "iB", text.strip()))) >= 10**6:
+            return int(size)  # less than that is a number whose unit was forgotten
+    raise click.BadParameter("write it with a unit, such as 5.2GB, 5GiB or 800MB")
 
 
 max_memory = click.option(
@@ -85,6 +88,11 @@ bench = click.option(
     help="A known name, a folder or a table.",
 )
 images = click.option("--images", type=PATH, metavar="DIR", help="Take the benchmark's images from here.")
+encoding = click.option(
+    "--encoding",
+    metavar="NAME",
+    help="Of tables that are not UTF-8, such as cp932.  [default: a guess, which is shown]",
+)
 limit = click.option("--limit", type=POSITIVE, metavar="N", help="Only the first N questions.")
 max_new_tokens = click.option(
     "--max-new-tokens",

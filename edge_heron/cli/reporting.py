@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from edge_heron.cli import options
-from edge_heron.plaintext import inert_json
+from edge_heron.text.inert import inert_json
 from edge_heron_models.errors import EdgeHeronError
 
 
@@ -39,8 +39,8 @@ def report(
     if (answers and not as_csv) or (images and not html):
         raise click.UsageError("--answers goes with --csv, and --images with --html")
     from edge_heron.cli.display import print_sections, say
-    from edge_heron.disk import write_whole
-    from edge_heron.reports import leaderboard, published, rows, shipping, tables
+    from edge_heron.files.disk import write_whole
+    from edge_heron.reports import leaderboard, published, recommendation, rows, tables
     from edge_heron.store.database import open_store
     from edge_heron.store.runs import list_runs, require_run
 
@@ -69,14 +69,14 @@ def report(
             write_whole(html, render_page(store, reports, images))
             say(f"Wrote {html}")
         elif wandb:
-            from edge_heron.reports.wandb_log import log_to_wandb
+            from edge_heron.exchange.wandb_log import log_to_wandb
 
             say(f"Logged {log_to_wandb(store, reports, wandb)} boards to the W&B project {wandb}")
         else:
             print_sections(
                 *map(tables.board_tables, leaderboard.boards(reports)),
                 tables.device_table(reports),
-                *map(tables.sweep_tables, shipping.sweeps(store, reports).values()),
+                *map(tables.sweep_tables, recommendation.sweeps(store, reports).values()),
                 tables.published_table(published.published_beside(reports)),
             )
             if any(entry.judge is None and entry.answered for entry in reports):

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from edge_heron.answers import Decoding
 from edge_heron.cli import options
-from edge_heron.model_choice import Model
-from edge_heron.plaintext import inert_json
+from edge_heron.records.answers import Decoding
+from edge_heron.records.model import Model
+from edge_heron.text.inert import inert_json
 from edge_heron_models.precisions import DEFAULT_MAX_KL, DEFAULT_SWEEP
 
 
@@ -17,6 +17,7 @@ from edge_heron_models.precisions import DEFAULT_MAX_KL, DEFAULT_SWEEP
 @click.argument("source")
 @options.bench
 @options.images
+@options.encoding
 @click.option(
     "--quant", default=",".join(DEFAULT_SWEEP), show_default=True, metavar="LIST", help="What to try."
 )
@@ -47,6 +48,7 @@ def sweep(
     source: str,
     bench: str,
     images: Path | None,
+    encoding: str | None,
     quant: str,
     yes: bool,
     as_json: bool,
@@ -59,17 +61,17 @@ def sweep(
     """
     from edge_heron.benchmarks.load import load_benchmark
     from edge_heron.cli.display import Display, print_sections
+    from edge_heron.jobs.run import RunOptions
+    from edge_heron.jobs.sweep.sweep import SweepOptions, sweep
     from edge_heron.reports.tables import sweep_tables
-    from edge_heron.runner import RunOptions
     from edge_heron.store.database import open_store
-    from edge_heron_convert.sweep.sweep import SweepOptions, sweep
 
     model = Model(**{name: chosen.pop(name) for name in ("tiling", "device", "threads", "max_memory")})
     decoding = Decoding(chosen.pop("max_new_tokens"), chosen.pop("no_repeat_ngram"))
     run = RunOptions(limit=chosen.pop("limit"), decoding=decoding)
     plan = SweepOptions(tuple(quant.lower().replace(",", " ").split()), model=model, run=run, **chosen)
     with Display() as display:
-        benchmark = load_benchmark(bench, display, images or True)
+        benchmark = load_benchmark(bench, display, images or True, encoding)
         with open_store(db) as store:
             result = sweep(source, benchmark, store, plan, display, None if yes else display.confirm)
     if as_json:

@@ -9,8 +9,8 @@ import click
 
 from edge_heron.cli import options
 from edge_heron.cli.judge_options import judge_options
-from edge_heron.model_choice import Model
-from edge_heron.sync.options import SyncOptions
+from edge_heron.jobs.sync.options import SyncOptions
+from edge_heron.records.model import Model
 from edge_heron_models.errors import EdgeHeronError
 
 
@@ -21,6 +21,7 @@ def has_terminal() -> bool:
 @click.command()
 @click.option("--model", type=options.TEXT, metavar="MODEL", help="Offer this model first.")
 @click.option("--bench", type=options.TEXT, metavar="BENCH", help="Offer this benchmark first.")
+@options.encoding
 @options.max_new_tokens
 @options.tiling
 @options.device
@@ -38,6 +39,7 @@ def tui(
             "the UI needs a terminal (over SSH, try ssh -t); edge-heron --help lists the commands"
         )
     settings = Model(**{name: chosen.pop(name) for name in ("tiling", "device", "threads", "max_memory")})
+    encoding = chosen.pop("encoding")
     sync = SyncOptions(**chosen)
     gc.set_threshold(50_000)  # at the default of 700, collecting slows the start and every large table
     from edge_heron_tui.terminal import probe_graphics
@@ -46,6 +48,6 @@ def tui(
     from edge_heron_tui.app import HeronApp
     from edge_heron_tui.launch import Launch
 
-    app = HeronApp(Launch(db, model, bench, settings, max_new_tokens, sync, not no_sync))
+    app = HeronApp(Launch(db, model, bench, settings, max_new_tokens, sync, not no_sync, encoding))
     app.run()
     sys.exit(app.return_code)

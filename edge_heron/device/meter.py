@@ -4,27 +4,15 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from edge_heron.device import sensors
 from edge_heron.device.machine import machine_name
 from edge_heron.device.memory import ROOT, resident_bytes
+from edge_heron.records.measurements import Reading
 
 _INTERVAL_S = 0.1
 _SAMPLES_PER_TEMPERATURE = 10
-
-
-@dataclass(frozen=True)
-class Reading:
-    machine: str
-    seconds: float
-    peak_memory_bytes: int
-    """Resident in this process, so without a discrete GPU's own memory."""
-    joules: float | None
-    energy_sensor: str | None
-    max_temperature_c: float | None
-    power_mode: str | None
 
 
 class Meter:

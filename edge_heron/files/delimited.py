@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from edge_heron.files.row import Problems, Row, column_name
+from edge_heron.files.row import Problems, TableRow, column_name
 from edge_heron_models.errors import EdgeHeronError
 
 Required = Sequence[Collection[str]]
@@ -16,7 +16,9 @@ _DELIMITERS = ",\t;"
 _HEADER_WITHIN = 20
 
 
-def read_delimited(path: Path, lines: list[str], required: Required, problems: Problems) -> Iterator[Row]:
+def read_delimited(
+    path: Path, lines: list[str], required: Required, problems: Problems
+) -> Iterator[TableRow]:
     start, delimiter, header = _find_header(path, lines, required)
     names = [column_name(name) for name in header]
     if twice := next((name for name in names if name and names.count(name) > 1), None):
@@ -31,7 +33,9 @@ def read_delimited(path: Path, lines: list[str], required: Required, problems: P
                 raise EdgeHeronError(f"{path}, line {number}: {error}; check this row's quotes") from None
             if cells is None:
                 return
-            row = Row(path, number, {name: cell for name, cell in zip(header, cells, strict=False) if name})
+            row = TableRow(
+                path, number, {name: cell for name, cell in zip(header, cells, strict=False) if name}
+            )
             if not any(cell.strip() for cell in cells):
                 continue
             if len(cells) != len(header):

@@ -18,7 +18,7 @@ def column_name(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Row:
+class TableRow:
     path: Path
     line: int
     values: dict[str, Any]

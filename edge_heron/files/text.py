@@ -1,28 +1,26 @@
 """Reading a text file in whichever encoding a person's editor or spreadsheet gave it."""
 
-import codecs
 import re
+from contextlib import suppress
 from pathlib import Path
 
-from edge_heron_models.errors import EdgeHeronError
+import charset_normalizer
+
+from edge_heron.events import Listener, Notice
+from edge_heron_models.errors import EdgeHeronError, one_line
 
 MAX_FILE_BYTES = 64_000_000
 MAX_LINE_CHARACTERS = 1_000_000
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-_KANA, _KANJI_PAIR = re.compile("[ぁ-ヶ]"), re.compile("[一-鿿]{2}")
-_MOJIBAKE = re.compile("[\x80-\x9f\ue000-\uf8ff\uff61-\uff9f]")  # what other encodings look like as CP932
 
 
-def read_lines(path: Path) -> list[str]:
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp932", "euc_jp"]
+
+
+def read_lines(path: Path, encoding: str | None, on_event: Listener) -> list[str]:
     """Without line ends. Not as splitlines() would, which also cuts at U+2028 inside a JSON string."""
+    text = _decode(_read(path), path, encoding, on_event)
     # Files joined with cat keep each one's BOM.
-    lines = [line.lstrip("\ufeff") for line in re.split(r"\r\n|\n|\r", _decode(_read(path), path))]
+    lines = [line.lstrip("\ufeff") for line in re.split(r"\r\n|\n|\r", text)]
     for number, line in enumerate(lines, 1):
         if len(line) > MAX_LINE_CHARACTERS:
             raise EdgeHeronError(f"{path}, line {number}: longer than {MAX_LINE_CHARACTERS:,} characters")
@@ -47,29 +45,22 @@ def _read(path: Path) -> bytes:
     return data
 
 
-def _decode(data: bytes, path: Path) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    if encoding is None and re.match(rb"([^\0]\0){3}|(\0[^\0]){3}", data):
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    try:
-        return data.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        if encoding is None and (text := _as_cp932(data)):
-            return text
-        line = data.count(b"\n", 0, error.start) + 1
-        expected = encoding.upper() if encoding else "UTF-8 or Japanese CP932"
-        raise EdgeHeronError(f"{path}, line {line}: not {expected}; save it as UTF-8") from None
-
-
-def _as_cp932(data: bytes) -> str | None:
-    """Latin-1, EUC-JP and damaged UTF-8 often decode as CP932 too, but not into Japanese."""
-    try:
-        text = data.decode("cp932")
-    except UnicodeDecodeError:
-        return None
-    kana = len(_KANA.findall(text))
-    if len(_KANA.findall(data.decode("utf-8", "ignore"))) > kana / 10:
-        return None
-    # Two accented letters never make two kanji, since each takes the plain letter that follows it.
-    japanese = kana or len(_KANJI_PAIR.findall(text)) > len(re.findall("[A-Za-z][一-鿿]", text))
-    return text if japanese and len(_MOJIBAKE.findall(text)) <= kana else None
+def _decode(data: bytes, path: Path, encoding: str | None, on_event: Listener) -> str:
+    # UTF-8 is never put to the guess, which can take a model's garbled answers for another encoding.
+    if b"\0" not in data:
+        with suppress(UnicodeDecodeError):
+            return data.decode()
+    if encoding:
+        try:
+            return data.decode(encoding)
+        except (LookupError, UnicodeError) as error:
+            raise EdgeHeronError(f"{path} cannot be read as {encoding}: {one_line(error)}") from None
+    guess = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    if guess is None:
+        raise EdgeHeronError(
+            f"{path} is not UTF-8, UTF-16, CP932 or EUC-JP; save it as UTF-8, or give `encoding`"
+        )
+    if guess.encoding != "utf_8":
+        name = guess.encoding.upper().replace("_", "-")
+        on_event(Notice(f"{path} is not UTF-8, and was read as {name}; if that is wrong, give `encoding`"))
+    return str(guess)

@@ -3,46 +3,39 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from edge_heron.api_errors import (
+from pydantic import BaseModel
+
+from edge_heron.judge.batch_replies import TOKEN_KEY, BatchPage, RemoteBatch, RemoteFile
+from edge_heron.judge.client import JudgeClient, Outcome
+from edge_heron.judge.direct import JudgeRequest
+from edge_heron.remote.chat import read_reply
+from edge_heron.remote.errors import (
     ApiError,
     OutageError,
-    PassingError,
     RequestError,
+    RetryableError,
     StopError,
     json_object,
     once,
     status_error,
-    with_retries,
 )
-from edge_heron.chat import read_reply
-from edge_heron.judge.client import JudgeClient, Outcome
-from edge_heron.judge.direct import Request
+from edge_heron.remote.replies import parse_reply
+from edge_heron.remote.retry import with_retries
 from edge_heron_models.errors import EdgeHeronError, one_line
 
 T = TypeVar("T")
+M = TypeVar("M", bound=BaseModel)
 FINAL_STATES = ("completed", "failed", "expired", "cancelled")
-_TOKEN_KEY = "edge_heron"
-
-
-@dataclass(frozen=True)
-class RemoteBatch:
-    id: str
-    status: str
-    token: str | None
-    input_file: str | None
-    result_files: tuple[str, ...]
-    errors: tuple[dict[str, Any], ...]
 
 
 class BatchApi:
     def __init__(self, client: JudgeClient) -> None:
         self._sdk, self._endpoint = client.sdk, client.endpoint
 
-    def upload(self, requests: Sequence[Request]) -> str:
+    def upload(self, requests: Sequence[JudgeRequest]) -> str:
         lines = (
             {"custom_id": request.key, "method": "POST", "url": "/v1/chat/completions", "body": request.body}
             for request in requests
@@ -52,10 +45,10 @@ class BatchApi:
             self._sdk.files.with_raw_response.create, file=("requests.jsonl", data), purpose="batch"
         )
         try:
-            return str(self._retried(lambda: self._object(call, "id"))["id"])
+            return self._retried(lambda: self._parsed(RemoteFile, call)).id
         except ApiError as error:
             if error.status in (404, 405, 501):
-                raise StopError(f"{self._endpoint.host} has no Batch API; sync without --batch") from None
+                raise StopError(f"{self._endpoint.host} has no Batch API; sync without `batch`") from None
             raise
 
     def create(self, file_id: str, token: str) -> RemoteBatch:
@@ -65,25 +58,25 @@ class BatchApi:
             input_file_id=file_id,
             endpoint="/v1/chat/completions",
             completion_window="24h",
-            metadata={_TOKEN_KEY: token},
+            metadata={TOKEN_KEY: token},
         )
-        return _batch_from(once(self._endpoint, lambda: self._object(call, "id", "status")))
+        return once(self._endpoint, lambda: self._parsed(RemoteBatch, call))
 
     def retrieve(self, batch_id: str) -> RemoteBatch:
         call = partial(self._sdk.batches.with_raw_response.retrieve, batch_id)
-        return _batch_from(self._retried(lambda: self._object(call, "id", "status")))
+        return self._retried(lambda: self._parsed(RemoteBatch, call))
 
     def find(self, token: str, file_id: str) -> RemoteBatch | None:
         """Through every page: the list has no filter, and this machine's clock cannot bound the search."""
         after: dict[str, Any] = {}
         while True:
             call = partial(self._sdk.batches.with_raw_response.list, limit=100, **after)
-            page = self._retried(partial(self._object, call, "data"))
-            batches = [_batch_from(entry) for entry in page["data"] if isinstance(entry, dict)]
+            page = self._retried(partial(self._parsed, BatchPage, call))
+            batches = page.data
             for batch in batches:
-                if token == batch.token or file_id == batch.input_file:
+                if token == batch.token or file_id == batch.input_file_id:
                     return batch
-            if not page.get("has_more") or not batches or batches[-1].id == after.get("after"):
+            if not page.has_more or not batches or batches[-1].id == after.get("after"):
                 return None
             after = {"after": batches[-1].id}
 
@@ -133,28 +126,11 @@ class BatchApi:
         except (RequestError, StopError) as error:
             return error
 
-    def _object(self, call: Callable[[], Any], *keys: str) -> dict[str, Any]:
-        body = json_object(self._endpoint, call().http_response.text)
-        if not all(isinstance(body.get(key), list if key == "data" else str) for key in keys):
-            raise PassingError(f"{self._endpoint.host} sent a reply that the Batch API does not define")
-        return body
+    def _parsed(self, shape: type[M], call: Callable[[], Any]) -> M:
+        return parse_reply(shape, self._endpoint, call().http_response.text, "the Batch API does not define")
 
     def _retried(self, request: Callable[[], T]) -> T:
         try:
             return with_retries(self._endpoint, request)
-        except PassingError as error:
+        except RetryableError as error:
             raise OutageError(f"{error}; sync again later") from None
-
-
-def _batch_from(body: dict[str, Any]) -> RemoteBatch:
-    def part(key: str) -> dict[str, Any]:
-        return body[key] if isinstance(body.get(key), dict) else {}
-
-    return RemoteBatch(
-        id=str(body.get("id")),
-        status=str(body.get("status")),
-        token=part("metadata").get(_TOKEN_KEY),
-        input_file=body.get("input_file_id"),
-        result_files=tuple(str(body[key]) for key in ("output_file_id", "error_file_id") if body.get(key)),
-        errors=tuple(error for error in part("errors").get("data") or () if isinstance(error, dict)),
-    )

@@ -4,9 +4,10 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from edge_heron.api_errors import RequestError, StopError, json_object, once, with_retries
-from edge_heron.chat import Reply, complete
-from edge_heron.endpoint import Endpoint
+from edge_heron.remote.chat import Reply, complete
+from edge_heron.remote.endpoint import Endpoint
+from edge_heron.remote.errors import RequestError, StopError, json_object, once
+from edge_heron.remote.retry import with_retries
 
 Outcome = Reply | RequestError
 _LOOKUP_TIMEOUT_S = 10.0

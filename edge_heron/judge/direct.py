@@ -8,16 +8,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from edge_heron.api_errors import OutageError, PassingError, RequestError
-from edge_heron.chat import Reply
 from edge_heron.judge.client import JudgeClient, Outcome
+from edge_heron.remote.chat import Reply
+from edge_heron.remote.errors import OutageError, RequestError, RetryableError
 
 _FAULTS_IN_A_ROW = 8
 _GRACE_S = 3.0
 
 
 @dataclass(frozen=True)
-class Request:
+class JudgeRequest:
     key: str
     """What its reply is filed under."""
     label: str
@@ -26,10 +26,10 @@ class Request:
 
 def send_all(
     client: JudgeClient,
-    requests: Iterable[Request],
+    requests: Iterable[JudgeRequest],
     concurrency: int,
-    admit: Callable[[Request], bool],
-    keep: Callable[[Request, Outcome | None], None],
+    admit: Callable[[JudgeRequest], bool],
+    keep: Callable[[JudgeRequest, Outcome | None], None],
 ) -> bool:
     """Returns False if it stopped at a request that `admit` refused with nothing in flight.
 
@@ -37,10 +37,10 @@ def send_all(
     loses at most `concurrency` replies. `keep` gets None for a request that ended the job. The first request
     goes alone, so that a bad key or a retired model costs one.
     """
-    results: queue.SimpleQueue[tuple[Request, Reply | Exception]] = queue.SimpleQueue()
+    results: queue.SimpleQueue[tuple[JudgeRequest, Reply | Exception]] = queue.SimpleQueue()
     stop = threading.Event()
 
-    def work(request: Request) -> None:
+    def work(request: JudgeRequest) -> None:
         try:
             results.put((request, client.ask(request.body, stop)))
         except Exception as error:
@@ -61,7 +61,7 @@ def send_all(
             flying, window = flying - 1, concurrency
             if isinstance(outcome, Reply | RequestError):
                 keep(request, outcome)
-                faults = faults + 1 if isinstance(outcome, PassingError) else 0
+                faults = faults + 1 if isinstance(outcome, RetryableError) else 0
                 if faults == _FAULTS_IN_A_ROW:
                     ending = ending or OutageError(f"{faults} requests in a row failed: {outcome}")
             else:

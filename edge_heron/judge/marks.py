@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from edge_heron.judge.verdict import Marks
+from edge_heron.records.verdicts import Marks
 
 _MARK = r"([0-9]{1,3}(?:\.[0-9]{1,4})?)(?: ?/ ?10)?"
 _HEADING = r"(?:(?:overall |final )?(?:scores?|ratings?|output)|スコア|評価|点数) ?: ?"

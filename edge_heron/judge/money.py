@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from edge_heron.endpoint import Endpoint
-from edge_heron.judge.judges import Judge
-from edge_heron.judge.presets import Price
+from edge_heron.records.judges import Judge, Price
+from edge_heron.remote.endpoint import Endpoint
 from edge_heron_models.errors import EdgeHeronError
 
 ASSUMED_PRICE = Price(10, 30)  # for a hosted model that has no preset: GPT-4 Turbo's

@@ -1,10 +1,10 @@
 """What a reply, or the lack of one, amounts to."""
 
-from edge_heron.api_errors import PassingError, RequestError
-from edge_heron.chat import Reply
 from edge_heron.judge.client import Outcome
 from edge_heron.judge.marks import read_marks
-from edge_heron.judge.verdict import Verdict
+from edge_heron.records.verdicts import Verdict
+from edge_heron.remote.chat import Reply
+from edge_heron.remote.errors import RequestError, RetryableError
 from edge_heron_models.errors import one_line
 
 
@@ -19,7 +19,7 @@ def verdict_of(outcome: Outcome, cost_usd: float | None) -> Verdict:
     if isinstance(outcome, RequestError):
         message = str(outcome).encode(errors="replace").decode()
         return Verdict(
-            "unanswered" if isinstance(outcome, PassingError) else "failed", outcome.raw, error=message
+            "unanswered" if isinstance(outcome, RetryableError) else "failed", outcome.raw, error=message
         )
     content, marks, error = outcome.content or "", None, fault_of(outcome)
     if error is None:

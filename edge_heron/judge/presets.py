@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from edge_heron.records.judges import Judge, Price
+
 PRICES_AS_OF = "2026-12"
 DEFAULT_ORDER = ("gpt-4-0125-preview", "gpt-4o-2024-11-20", "gpt-4.1-2025-04-14", "gpt-6-sol")
 
@@ -12,17 +14,6 @@ HERON_BENCH_PARAMETERS = {"temperature": 0, "max_tokens": 1024}
 _NO_REASONING = {"temperature": 0, "reasoning_effort": "none", "max_completion_tokens": 1024}
 # These cannot turn reasoning off, and its tokens count against the limit.
 _REASONING = {"max_completion_tokens": 4096}
-
-
-@dataclass(frozen=True)
-class Price:
-    """US dollars for a million tokens."""
-
-    input: float
-    output: float
-
-    def of(self, input_tokens: float, output_tokens: float) -> float:
-        return (input_tokens * self.input + output_tokens * self.output) / 1e6
 
 
 @dataclass(frozen=True)
@@ -47,3 +38,9 @@ _FAMILIES = {
 }
 PRESETS = {name: preset for names, preset in _FAMILIES.items() for name in names}
 UNKNOWN = Preset(None)
+
+
+def judge_named(name: str, endpoint: str, preset: str | None = None) -> Judge:
+    """`preset` is the model behind a name that says nothing of it, such as an Azure deployment's."""
+    known = PRESETS.get(preset or name, UNKNOWN)
+    return Judge(name, endpoint, dict(known.parameters), known.price)

@@ -1,20 +1,11 @@
-"""All that leaves the device for a judge.
-
-The section labels and the two fixed lines are Heron-Bench's protocol (Inoue et al., 2024; turingmotors/heron,
-Apache-2.0). Scores are comparable with others' only while they stay the same to the byte.
-"""
+"""The request bodies: all that leaves the device for a judge."""
 
 from typing import Any
 
-from edge_heron.benchmarks.benchmark import Question
-from edge_heron.judge.judges import Judge
-from edge_heron_models.hashing import content_key
+from edge_heron.records.judges import Judge
+from edge_heron.records.prompts import subject_sections, verdict_messages
+from edge_heron.records.questions import Question
 
-SYSTEM_LINE = "You are a helpful and precise assistant for checking the quality of the answer."
-CLOSING_LINE = (
-    "If it is not relevant to the context, does not answer directly, or says the wrong thing, "
-    "give it a low score."
-)
 _REFERENCE_TASK = (
     "The context describes a picture. Answer the question as someone who is looking at that picture would, "
     "in the language of the question, without mentioning the context."
@@ -22,7 +13,7 @@ _REFERENCE_TASK = (
 
 
 def verdict_request(judge: Judge, question: Question, answer: str) -> dict[str, Any]:
-    body = {"model": judge.name, "messages": _verdict_messages(question, answer), **judge.parameters}
+    body = {"model": judge.name, "messages": verdict_messages(question, answer), **judge.parameters}
     if question.rubric.temperature is not None and body.get("temperature") == 0:
         body["temperature"] = question.rubric.temperature
     return body
@@ -31,30 +22,6 @@ def verdict_request(judge: Judge, question: Question, answer: str) -> dict[str, 
 def reference_request(judge: Judge, question: Question) -> dict[str, Any]:
     messages = [
         {"role": "system", "content": _REFERENCE_TASK},
-        {"role": "user", "content": "\n\n".join(_subject(question))},
+        {"role": "user", "content": "\n\n".join(subject_sections(question))},
     ]
     return {"model": judge.name, "messages": messages, **judge.parameters}
-
-
-def prompt_key(question: Question, answer: str) -> str:
-    return content_key(_verdict_messages(question, answer), question.rubric.temperature)
-
-
-def subject_key(question: Question) -> str:
-    """What a model-written reference is filed under, so that editing other questions does not lose it."""
-    return content_key(question.context, question.text)
-
-
-def _subject(question: Question) -> list[str]:
-    return [f"[Context]\n{question.context}", f"[Question]\n{question.text}"]
-
-
-def _verdict_messages(question: Question, answer: str) -> list[dict[str, str]]:
-    rubric, sections = question.rubric, _subject(question)
-    for number, text in enumerate((question.reference, answer), 1):
-        sections += [f"[{rubric.role} {number}]\n{text}", f"[End of {rubric.role} {number}]"]
-    sections += [f"[System]\n{rubric.prompt}", *([CLOSING_LINE] if rubric.closing_line else [])]
-    return [
-        {"role": "system", "content": SYSTEM_LINE},
-        {"role": "user", "content": "".join(section + "\n\n" for section in sections)},
-    ]

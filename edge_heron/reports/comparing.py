@@ -7,16 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge_heron.benchmarks.benchmark import Question
-from edge_heron.events import QuestionId
-from edge_heron.judge.judges import Judge, judge_labels
-from edge_heron.reports.intervals import Intervals, category_intervals
-from edge_heron.reports.leaderboard import marks_of
-from edge_heron.reports.scores import Marking, Scores, category_scores
+from edge_heron.records.judges import Judge, judge_labels
+from edge_heron.records.questions import Question, QuestionId
+from edge_heron.reports.results import run_results
+from edge_heron.scoring.aggregate import AnswerScores, Scores, category_scores
+from edge_heron.scoring.intervals import Intervals, category_intervals
 from edge_heron.store.database import Store
 from edge_heron.store.questions import load_questions
-from edge_heron.store.runs import require_run
-from edge_heron.store.verdicts import run_verdicts
+from edge_heron.store.runs import answer_texts, require_run
 from edge_heron_models.errors import EdgeHeronError
 
 INDISTINGUISHABLE = "indistinguishable"
@@ -32,7 +30,7 @@ class Gap:
 
 @dataclass(frozen=True)
 class Difference:
-    """`a` less `b`, on the questions that both have marks for."""
+    """`a` less `b`, on the questions that both have scores for."""
 
     a: str
     b: str
@@ -76,27 +74,32 @@ def compare(store: Store, names: Sequence[str], judge: str | None = None, top: i
             f"or another version of it ({other.benchmark_name})"
         )
     questions = load_questions(store, found[0].benchmark)
-    marks = {name: {j: marks_of(v) for j, v in run_verdicts(store, name).items()} for name in names}
-    labels = judge_labels({each for by_judge in marks.values() for each in by_judge})
+    scores = {
+        name: {
+            each.judge: each.scores for each in run_results(store, name, questions, answer_texts(store, name))
+        }
+        for name in names
+    }
+    labels = judge_labels({each for by_judge in scores.values() for each in by_judge})
 
     def chosen(each: Judge) -> bool:
         return judge in (None, each.name, labels[each])
 
     pairs = []
     for a, b in itertools.combinations(names, 2):
-        both = [j for j in marks[a] if chosen(j) and marks[a][j].keys() & marks[b].get(j, {}).keys()]
+        both = [j for j in scores[a] if chosen(j) and scores[a][j].keys() & scores[b].get(j, {}).keys()]
         if not both:
             raise EdgeHeronError(
                 f"{f'the judge {judge} has not' if judge else 'no one judge has'} marked a question in both "
                 f"{a!r} and {b!r}; judges are never mixed, so run edge-heron sync first"
             )
         pairs += [
-            RunPair(**vars(difference(questions, a, marks[a][j], b, marks[b][j], top)), judge=labels[j])
+            RunPair(**vars(difference(questions, a, scores[a][j], b, scores[b][j], top)), judge=labels[j])
             for j in both
         ]
     judges = [
         _agreement(questions, name, labels[a], by_judge[a], labels[b], by_judge[b], top)
-        for name, by_judge in marks.items()
+        for name, by_judge in scores.items()
         for a, b in itertools.combinations(by_judge, 2)
         if (chosen(a) or chosen(b)) and by_judge[a].keys() & by_judge[b].keys()
     ]
@@ -108,12 +111,10 @@ def compare(store: Store, names: Sequence[str], judge: str | None = None, top: i
 
 
 def difference(
-    questions: Sequence[Question], a: str, first: Marking, b: str, second: Marking, top: int
+    questions: Sequence[Question], a: str, first: AnswerScores, b: str, second: AnswerScores, top: int
 ) -> Difference:
     common = [question for question in questions if question.id in first and question.id in second]
-    first, second = (
-        {question.id: marking[question.id] for question in common} for marking in (first, second)
-    )
+    first, second = ({question.id: each[question.id] for question in common} for each in (first, second))
     ours, theirs = category_scores(questions, first), category_scores(questions, second)
     gaps = {
         name: None if (mine := ours[name]) is None or (yours := theirs[name]) is None else mine - yours
@@ -122,7 +123,7 @@ def difference(
     intervals = category_intervals(questions, first, minus=second)
     low, high = intervals["average"] or (-math.inf, math.inf)
     higher = a if low > 1e-9 else b if high < -1e-9 else None
-    apart = [Gap(q.id, q.text, first[q.id].answer, second[q.id].answer) for q in common]
+    apart = [Gap(q.id, q.text, first[q.id].points, second[q.id].points) for q in common]
     largest = sorted((gap for gap in apart if gap.a != gap.b), key=lambda gap: -abs(gap.a - gap.b))[:top]
     verdict = f"{higher} is higher" if higher else INDISTINGUISHABLE
     return Difference(
@@ -131,9 +132,15 @@ def difference(
 
 
 def _agreement(
-    questions: Sequence[Question], run: str, a: str, first: Marking, b: str, second: Marking, top: int
+    questions: Sequence[Question],
+    run: str,
+    a: str,
+    first: AnswerScores,
+    b: str,
+    second: AnswerScores,
+    top: int,
 ) -> JudgePair:
-    ours, theirs = np.array([(first[key].answer, second[key].answer) for key in first if key in second]).T
+    ours, theirs = np.array([(first[key].points, second[key].points) for key in first if key in second]).T
     varied = min(np.ptp(ours), np.ptp(theirs)) > 0
     return JudgePair(
         **vars(difference(questions, a, first, b, second, top)),

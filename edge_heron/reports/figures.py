@@ -1,8 +1,8 @@
 """How figures are written, in the terminal, the UI and the page alike."""
 
-from edge_heron.disk import size_text
-from edge_heron.reports.intervals import Interval
 from edge_heron.reports.leaderboard import RunReport
+from edge_heron.scoring.intervals import Interval
+from edge_heron.text.sizes import size_text
 
 NOT_MEASURED = "not measured"
 

@@ -3,22 +3,21 @@
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from edge_heron.benchmarks.benchmark import MODEL_WRITTEN, Question
-from edge_heron.events import QuestionId
-from edge_heron.judge.judges import Judge
-from edge_heron.judge.verdict import Marks, Verdict
-from edge_heron.reports.intervals import Interval, Intervals, category_intervals, subcategory_intervals
+from edge_heron.records.measurements import Drift
+from edge_heron.records.questions import MODEL_WRITTEN, Question
+from edge_heron.records.runs import IMPORTED, ModelInfo, Run
 from edge_heron.reports.reproduce import commands
-from edge_heron.reports.scores import CATEGORIES, Scores, category_scores, subcategory_scores
+from edge_heron.reports.results import Results, run_results
 from edge_heron.reports.speed import DeviceFigures, Speed, device_figures, run_speed
+from edge_heron.scoring.aggregate import CATEGORIES, Scores, category_scores, subcategory_scores
+from edge_heron.scoring.intervals import Interval, Intervals, category_intervals, subcategory_intervals
 from edge_heron.store import runs
 from edge_heron.store.database import Store
-from edge_heron.store.measurements import load_measurements
+from edge_heron.store.measurements import device_measurements, load_drift
 from edge_heron.store.questions import load_questions
-from edge_heron.store.verdicts import run_verdicts
 
 
 @dataclass(frozen=True)
@@ -63,6 +62,15 @@ class RunReport:
         return (self.intervals or {}).get("average")
 
     @property
+    def model_info(self) -> ModelInfo:
+        """`model` and `drift` are dictionaries in the API. These two give them as records."""
+        return ModelInfo.model_validate(self.model)
+
+    @property
+    def drift_record(self) -> Drift | None:
+        return Drift(**self.drift) if self.drift else None
+
+    @property
     def whole(self) -> bool:
         return self.judged == self.questions and self.average is not None
 
@@ -102,10 +110,6 @@ class Board:
         return remarks
 
 
-def marks_of(verdicts: dict[QuestionId, Verdict]) -> dict[QuestionId, Marks]:
-    return {key: verdict.marks for key, verdict in verdicts.items() if verdict.marks}
-
-
 def report(store: Store, names: Sequence[str] = ()) -> list[RunReport]:
     benchmarks: dict[str, list[Question]] = {}
     reports = []
@@ -136,51 +140,60 @@ def _qualified(board: Board, namesakes: list[Board]) -> Board:
     return Board(board.entries, qualifier)
 
 
-def _run_reports(store: Store, run: runs.Run, questions: list[Question]) -> list[RunReport]:
-    details = (
-        []
-        if run.fingerprint == runs.IMPORTED
-        else [a.details for a in runs.run_answers(store, run.name).values()]
+def _run_reports(store: Store, run: Run, questions: list[Question]) -> list[RunReport]:
+    texts = runs.answer_texts(store, run.name)
+    stored = () if run.fingerprint == IMPORTED else runs.run_answers(store, run.name).values()
+    generated = [answer.generated for answer in stored if answer.generated]
+    names, drift = {question.category for question in questions}, load_drift(store, run.name)
+    unjudged = RunReport(
+        name=run.name,
+        judge=None,
+        questions=len(questions),
+        answered=len(texts),
+        judged=0,
+        failed=0,
+        scores=None,
+        intervals=None,
+        subcategories=None,
+        subcategory_intervals=None,
+        benchmark=run.benchmark_name,
+        benchmark_key=run.benchmark,
+        categories=[name for name in CATEGORIES if name in names] + sorted(names - set(CATEGORIES)),
+        images=len({question.image for question in questions}),
+        model_written_references=sum(q.reference_id.startswith(MODEL_WRITTEN) for q in questions),
+        judge_key=None,
+        judge_endpoint=None,
+        judge_parameters=None,
+        judge_models=[],
+        cost_usd=None,
+        model=run.model.as_json(),
+        settings=run.decoding.settings(),
+        backends=sorted(map(asdict, {answer.backend for answer in generated}), key=str),
+        speed=run_speed(generated),
+        device=device_figures(device_measurements(store, run.name)),
+        drift=asdict(drift) if drift else None,
+        reproduce=commands(run, None),
     )
-    backends = {str(entry["backend"]): entry["backend"] for entry in details if "backend" in entry}
-    names = {question.category for question in questions}
-    shared: dict[str, Any] = {
-        "name": run.name,
-        "questions": len(questions),
-        "answered": runs.count_answers(store, run.name),
-        "benchmark": run.benchmark_name,
-        "benchmark_key": run.benchmark,
-        "categories": [name for name in CATEGORIES if name in names] + sorted(names - set(CATEGORIES)),
-        "images": len({question.image for question in questions}),
-        "model_written_references": sum(q.reference_id.startswith(MODEL_WRITTEN) for q in questions),
-        "model": run.model,
-        "settings": run.settings,
-        "backends": [backends[key] for key in sorted(backends)],
-        "speed": run_speed(details),
-        "device": device_figures(load_measurements(store, run.name, "device")),
-        "drift": next(reversed(load_measurements(store, run.name, "drift")), None),
-    }
-    by_judge: list[tuple[Judge | None, dict[QuestionId, Verdict]]] = [*run_verdicts(store, run.name).items()]
-    reports = []
-    for judge, verdicts in by_judge or [(None, {})]:
-        marks = marks_of(verdicts)
-        costs = [verdict.cost_usd for verdict in verdicts.values() if verdict.cost_usd is not None]
-        reports.append(
-            RunReport(
-                judge=judge.name if judge else None,
-                judged=len(marks),
-                failed=len(verdicts) - len(marks),
-                scores=category_scores(questions, marks) if marks else None,
-                intervals=category_intervals(questions, marks) if marks else None,
-                subcategories=subcategory_scores(questions, marks) if marks else None,
-                subcategory_intervals=subcategory_intervals(questions, marks) if marks else None,
-                judge_key=judge.key if judge else None,
-                judge_endpoint=judge.endpoint if judge else None,
-                judge_parameters=judge.parameters if judge else None,
-                judge_models=sorted({verdict.model for verdict in verdicts.values() if verdict.model}),
-                cost_usd=math.fsum(costs) if costs else None,
-                reproduce=commands(run, judge),
-                **shared,
-            )
-        )
-    return reports
+    found = run_results(store, run.name, questions, texts)
+    return [_with_results(unjudged, run, questions, results) for results in found] or [unjudged]
+
+
+def _with_results(unjudged: RunReport, run: Run, questions: list[Question], results: Results) -> RunReport:
+    judge, scored = results.judge, results.scores
+    costs = [verdict.cost_usd for verdict in results.verdicts if verdict.cost_usd is not None]
+    return replace(
+        unjudged,
+        judge=judge.name,
+        judged=len(scored),
+        failed=len(results.unscored),
+        scores=category_scores(questions, scored) if scored else None,
+        intervals=category_intervals(questions, scored) if scored else None,
+        subcategories=subcategory_scores(questions, scored) if scored else None,
+        subcategory_intervals=subcategory_intervals(questions, scored) if scored else None,
+        judge_key=judge.key,
+        judge_endpoint=judge.endpoint,
+        judge_parameters=judge.parameters,
+        judge_models=sorted({verdict.model for verdict in results.verdicts if verdict.model}),
+        cost_usd=math.fsum(costs) if costs else None,
+        reproduce=commands(run, judge),
+    )

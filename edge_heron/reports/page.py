@@ -8,16 +8,17 @@ from pathlib import Path
 
 import jinja2
 
-from edge_heron.benchmarks.benchmark import MODEL_WRITTEN, Benchmark, Question
-from edge_heron.disk import size_text
-from edge_heron.pictures import images_of, thumbnail
-from edge_heron.plaintext import inert
+from edge_heron.benchmarks.benchmark import Benchmark
+from edge_heron.records.questions import MODEL_WRITTEN, Question
 from edge_heron.reports import charts, figures, published
 from edge_heron.reports.leaderboard import RunReport, boards
-from edge_heron.reports.shipping import sweeps
-from edge_heron.reports.transcript import Exchange, transcript
+from edge_heron.reports.pictures import images_of, thumbnail
+from edge_heron.reports.recommendation import sweeps
+from edge_heron.reports.transcript import TranscriptEntry, transcript
 from edge_heron.store.database import Store
 from edge_heron.store.runs import require_run
+from edge_heron.text.inert import inert
+from edge_heron.text.sizes import size_text
 
 _PICTURE_SIDE = 560
 
@@ -26,7 +27,7 @@ _PICTURE_SIDE = 560
 class _Picture:
     name: str
     url: str | None
-    questions: list[tuple[Question, dict[str, Exchange]]]
+    questions: list[tuple[Question, dict[str, TranscriptEntry]]]
     """Each with the runs that answered it."""
 
 

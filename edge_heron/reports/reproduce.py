@@ -5,29 +5,30 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from edge_heron.judge.judges import IMPORTED_ENDPOINT, Judge, judge_named
-from edge_heron.store.runs import IMPORTED, Run
+from edge_heron.judge.presets import judge_named
+from edge_heron.records.judges import IMPORTED_ENDPOINT, Judge
+from edge_heron.records.runs import IMPORTED, Run
 
 
 def commands(run: Run, judge: Judge | None) -> list[str]:
     model, common = run.model, ["--bench", run.benchmark_name, "--name", run.name]
-    source, steps = str(model.get("source")), list[list[str]]()
+    source, steps = model.source, list[list[str]]()
     if run.fingerprint == IMPORTED:
         steps.append(["import", source, *common])
     else:
         choice = ["--model", source]
-        if model.get("family") == "served":
-            choice += ["--base-url", model["endpoint"], *_parameters(model["parameters"])]
-            choice += ["--tag", model["tag"]] if model["tag"] else []
-        elif "quant" in model:
+        if model.family == "served":
+            choice += ["--base-url", str(model.endpoint), *_parameters(model.parameters or {})]
+            choice += ["--tag", model.tag] if model.tag else []
+        elif model.quant and model.vision:
             steps.append(
-                ["convert", source, "--out", "bundle", "--quant", model["quant"], "--vision", model["vision"]]
+                ["convert", source, "--out", "bundle", "--quant", model.quant, "--vision", model.vision]
             )
-            steps[-1] += ["--calibrate", model["calibration"]] if model.get("calibration") else []
-            choice = ["--model", "bundle", *(["--no-tiling"] if model.get("tiling") is False else [])]
+            steps[-1] += ["--calibrate", model.calibration] if model.calibration else []
+            choice = ["--model", "bundle", *(["--no-tiling"] if model.tiling is False else [])]
         decoding = [
             part
-            for name, value in run.settings.items()
+            for name, value in run.decoding.settings().items()
             for part in (f"--{name.replace('_', '-')}", str(value))
         ]
         steps.append(["run", *choice, *common, *decoding])

@@ -4,11 +4,12 @@ import csv
 import io
 from collections.abc import Iterator, Sequence
 
-from edge_heron.plaintext import inert
+from edge_heron.records.runs import Run
+from edge_heron.records.scores import Score
 from edge_heron.reports.leaderboard import RunReport, boards
 from edge_heron.reports.transcript import transcript
 from edge_heron.store.database import Store
-from edge_heron.store.runs import Run
+from edge_heron.text.inert import inert
 
 Record = dict[str, str | float | None]
 
@@ -43,9 +44,9 @@ def answer_rows(store: Store, run: Run) -> Iterator[Record]:
     """One for each answer and judge."""
     for exchange in transcript(store, run):
         question = exchange.question
-        for judge in list(exchange.verdicts) or ([""] if exchange.answer is not None else []):
-            verdict = exchange.verdicts.get(judge)
-            marks = verdict.marks if verdict else None
+        for judge in list(exchange.results) or ([""] if exchange.answer is not None else []):
+            result = exchange.results.get(judge)
+            score = result if isinstance(result, Score) else None
             yield {
                 "name": run.name,
                 "question_id": str(question.id),
@@ -56,9 +57,9 @@ def answer_rows(store: Store, run: Run) -> Iterator[Record]:
                 "answer": exchange.answer,
                 "reference": question.reference,
                 "judge": judge or None,
-                "answer_mark": marks.answer if marks else None,
-                "reference_mark": marks.reference if marks else None,
-                "reasons": (verdict.content or verdict.error) if verdict else None,
+                "answer_mark": score.points if score else None,
+                "reference_mark": score.out_of if score else None,
+                "reasons": result.explanation if result else None,
             }
 
 
@@ -78,11 +79,11 @@ def _inert_cell(cell: object) -> object:
 
 
 def _costs(entry: RunReport) -> Record:
-    speed, device, drift = entry.speed, entry.device, entry.drift or {}
+    speed, device, drift = entry.speed, entry.device, entry.drift_record
     return {
-        "quant": entry.model.get("quant"),
-        "bytes": entry.model.get("bytes"),
-        "mean_kl": drift.get("mean_kl"),
+        "quant": entry.model_info.quant,
+        "bytes": entry.model_info.bytes,
+        "mean_kl": drift.mean_kl if drift else None,
         "first_token_s": speed.first_token_s if speed else None,
         "tokens_per_s": speed.tokens_per_s if speed else None,
         "seconds_per_answer": speed.seconds_per_answer if speed else None,

@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import median
-from typing import Any
+
+from edge_heron.records.answers import Answer
+from edge_heron.records.measurements import DeviceMeasurement
 
 
 @dataclass(frozen=True)
@@ -15,20 +17,19 @@ class Speed:
     seconds_per_answer: float
 
 
-def run_speed(answers: Iterable[dict[str, Any]]) -> Speed | None:
-    """`answers` are stored details. None where none was timed here, as for imported or served ones."""
-    batches: dict[tuple[float, float], list[dict[str, Any]]] = {}
-    for details in answers:
-        timing = details.get("timing") or {}
-        if timing.get("decode_ms") is not None:
+def run_speed(answers: Iterable[Answer]) -> Speed | None:
+    """The one definition of these figures. None where no answer was timed here, as for a served model."""
+    batches: dict[tuple[float, float], list[float]] = {}
+    tokens = 0
+    for answer in answers:
+        timing = answer.timing
+        if timing.encode_ms is not None and timing.prefill_ms is not None and timing.decode_ms is not None:
             # Answers that were decoded together carry the very same two figures.
-            batches.setdefault((timing["encode_ms"], timing["prefill_ms"]), []).append(details)
+            batches.setdefault((timing.encode_ms, timing.prefill_ms), []).append(timing.decode_ms)
+            tokens += (answer.answer_tokens or 1) - 1  # prefill gives the first
     if not batches:
         return None
-    decode_s = sum(max(a["timing"]["decode_ms"] for a in batch) for batch in batches.values()) / 1000
-    tokens = sum(
-        a["answer_tokens"] - 1 for batch in batches.values() for a in batch
-    )  # prefill gives the first
+    decode_s = sum(map(max, batches.values())) / 1000
     waits_s = [sum(key) / 1000 for key in batches]
     count = sum(map(len, batches.values()))
     return Speed(median(waits_s), tokens / decode_s if tokens else None, (sum(waits_s) + decode_s) / count)
@@ -49,25 +50,24 @@ class DeviceFigures:
     versions: dict[str, str]
 
 
-def device_figures(sittings: list[dict[str, Any]]) -> DeviceFigures | None:
-    """Over all the sittings of a run, which was perhaps resumed, or shared between devices."""
-    if not sittings:
+def device_figures(measurements: list[DeviceMeasurement]) -> DeviceFigures | None:
+    """Over all the measurements of a run, which was perhaps resumed, or shared between devices."""
+    if not measurements:
         return None
-
-    def named(key: str) -> str | None:
-        return ", ".join(sorted({sitting[key] for sitting in sittings if sitting[key]})) or None
-
-    metered = [sitting for sitting in sittings if sitting["joules"] is not None]
-    heats = [sitting["max_temperature_c"] for sitting in sittings if sitting["max_temperature_c"] is not None]
+    metered = [each for each in measurements if each.joules is not None]
+    joules = sum(each.joules or 0 for each in metered)
+    heats = [each.max_temperature_c for each in measurements if each.max_temperature_c is not None]
     return DeviceFigures(
-        machine=named("machine") or "unknown",
-        answers=sum(sitting["answers"] for sitting in sittings),
-        peak_memory_bytes=max(sitting["peak_memory_bytes"] for sitting in sittings),
-        joules_per_answer=sum(s["joules"] for s in metered) / sum(s["answers"] for s in metered)
-        if metered
-        else None,
-        energy_sensor=named("energy_sensor"),
+        machine=_listed(each.machine for each in measurements) or "unknown",
+        answers=sum(each.answers for each in measurements),
+        peak_memory_bytes=max(each.peak_memory_bytes for each in measurements),
+        joules_per_answer=joules / sum(each.answers for each in metered) if metered else None,
+        energy_sensor=_listed(each.energy_sensor for each in measurements),
         max_temperature_c=max(heats, default=None),
-        power_mode=named("power_mode"),
-        versions=sittings[-1]["versions"],
+        power_mode=_listed(each.power_mode for each in measurements),
+        versions=measurements[-1].versions,
     )
+
+
+def _listed(names: Iterable[str | None]) -> str | None:
+    return ", ".join(sorted(set(filter(None, names)))) or None

@@ -10,13 +10,13 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from edge_heron.disk import size_text
-from edge_heron.plaintext import inert_line
 from edge_heron.reports.comparing import Difference, JudgePair, RunPair
 from edge_heron.reports.figures import NOT_MEASURED, amount, device_facts, interval_text, score_text
 from edge_heron.reports.leaderboard import Board, RunReport
 from edge_heron.reports.published import NOTE, Published
-from edge_heron.reports.shipping import Sweep
+from edge_heron.reports.recommendation import Sweep
+from edge_heron.text.inert import inert_line
+from edge_heron.text.sizes import size_text
 
 _COLUMNS_PER_TABLE = 4
 

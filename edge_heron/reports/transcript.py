@@ -2,28 +2,32 @@
 
 from dataclasses import dataclass
 
-from edge_heron.benchmarks.benchmark import Question
-from edge_heron.judge.judges import judge_labels
-from edge_heron.judge.verdict import Verdict
+from edge_heron.records.judges import judge_labels
+from edge_heron.records.questions import Question
+from edge_heron.records.runs import Run
+from edge_heron.records.scores import Score, Unscored
+from edge_heron.reports.results import run_results
 from edge_heron.store import runs
 from edge_heron.store.database import Store
 from edge_heron.store.questions import load_questions
-from edge_heron.store.verdicts import run_verdicts
 
 
 @dataclass(frozen=True)
-class Exchange:
+class TranscriptEntry:
     question: Question
     answer: str | None
-    verdicts: dict[str, Verdict]
-    """By judge, the one that has marked most of the run first."""
+    results: dict[str, Score | Unscored]
+    """By judge, the one that has scored most of the run first."""
 
 
-def transcript(store: Store, run: runs.Run) -> list[Exchange]:
-    answers, by_judge = runs.answer_texts(store, run.name), run_verdicts(store, run.name)
-    labels = judge_labels(by_judge)
-    order = sorted(by_judge, key=lambda judge: -sum(v.marks is not None for v in by_judge[judge].values()))
+def transcript(store: Store, run: Run) -> list[TranscriptEntry]:
+    answers, questions = runs.answer_texts(store, run.name), load_questions(store, run.benchmark)
+    found = sorted(run_results(store, run.name, questions, answers), key=lambda each: -len(each.scores))
+    labels = judge_labels([each.judge for each in found])
+    given = {labels[each.judge]: each.scores | each.unscored for each in found}
     return [
-        Exchange(q, answers.get(q.id), {labels[j]: by_judge[j][q.id] for j in order if q.id in by_judge[j]})
-        for q in load_questions(store, run.benchmark)
+        TranscriptEntry(
+            q, answers.get(q.id), {judge: by_id[q.id] for judge, by_id in given.items() if q.id in by_id}
+        )
+        for q in questions
     ]

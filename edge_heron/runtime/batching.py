@@ -3,16 +3,17 @@
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from edge_heron.answers import Answer, Backend, Decoding, Timing
-from edge_heron.events import Answered, Event, Failed, Progress, QuestionId, Text
+from edge_heron.events import Answered, Event, Failed, Progress, Text
+from edge_heron.records.answers import Answer, Backend, Decoding, Timing
+from edge_heron.records.questions import QuestionId
 from edge_heron.runtime.characters import CharacterStream
-from edge_heron.runtime.decoder import Decoder
-from edge_heron.runtime.generation import Request, generate, split_batches
-from edge_heron.runtime.requests import Room
+from edge_heron.runtime.context_budget import ContextBudget
+from edge_heron.runtime.generation import GenerationRequest, generate, split_batches
+from edge_heron.runtime.llama.decoder import Decoder
 from edge_heron.runtime.stopwatch import Stopwatch
 from edge_heron_models.errors import EdgeHeronError
 
-Batch = dict[QuestionId, Request]
+Batch = dict[QuestionId, GenerationRequest]
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,16 @@ class _Draft:
 
 
 def plan_batches(
-    prompts: Mapping[QuestionId, list[int]], wanted: Collection[QuestionId], room: Room, decoding: Decoding
+    prompts: Mapping[QuestionId, list[int]],
+    wanted: Collection[QuestionId],
+    budget: ContextBudget,
+    decoding: Decoding,
 ) -> Generator[Event, None, list[Batch]]:
     """Yield a failure for each wanted question that does not fit; return the batches that hold the others."""
     requests: Batch = {}
     for question_id, ids in prompts.items():
         try:
-            requests[question_id] = room.plan(ids, decoding)
+            requests[question_id] = budget.plan(ids, decoding)
         except EdgeHeronError as error:
             if question_id in wanted:
                 yield Failed(question_id, str(error))

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, replace
 
+from edge_heron.device.hardware import Hardware
 from edge_heron.device.memory import available_bytes, cgroup_room_bytes, resident_bytes
-from edge_heron.disk import size_text
-from edge_heron.runtime.devices import Hardware, processors, require_device
 from edge_heron.runtime.generation import MAX_BATCH_TOKENS
+from edge_heron.runtime.llama.devices import processors, require_device
+from edge_heron.text.sizes import size_text
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.precisions import QUANTIZATIONS
 
@@ -19,6 +20,9 @@ _GPU_CONTEXT_BYTES = 400_000_000  # not measured
 
 class TooLargeError(EdgeHeronError):
     """No settings make this model fit."""
+
+    shortfall = ""
+    """The message without its remedy."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ def allowance(hardware: Hardware) -> Allowance:
         total, used, source = resident + available_bytes(), resident + overhead, "free"
         limit = None if room is None else resident + room
     if hardware.max_memory is not None and (limit is None or hardware.max_memory <= limit):
-        total, source = hardware.max_memory, "allowed by --max-memory"
+        total, source = hardware.max_memory, "allowed by `max_memory`"
     return Allowance(total, used, source)
 
 
@@ -98,13 +102,16 @@ def require_fit(label: str, needs: Needs, quant: str | None, allowed: Allowance)
     for name in QUANTIZATIONS if quant in QUANTIZATIONS else ():
         ratio = QUANTIZATIONS[name].bits_per_weight / QUANTIZATIONS[str(quant)].bits_per_weight
         if fit(replace(needs, decoder_bytes=round(needs.decoder_bytes * ratio)), allowed):
-            remedy = f"convert it with --quant {name}, which would fit"
+            remedy = f"convert it with `quant='{name}'`, which would fit"
             break
-    override = "; or free some, or pass --max-memory to try anyway" if allowed.source == "free" else ""
-    raise TooLargeError(
+    override = "; or free some, or pass `max_memory` to try anyway" if allowed.source == "free" else ""
+    shortfall = (
         f"{label} needs {size_text(least_bytes(needs, allowed))} of memory, and "
-        f"{size_text(allowed.total_bytes)} is {allowed.source}; {remedy}{override}"
+        f"{size_text(allowed.total_bytes)} is {allowed.source}"
     )
+    error = TooLargeError(f"{shortfall}; {remedy}{override}")
+    error.shortfall = shortfall
+    raise error
 
 
 def _encoder_bytes(needs: Needs) -> int:

@@ -23,7 +23,7 @@ def banned_tokens(history: Sequence[int], ngram: int) -> set[int]:
 def greedy(logits: Floats, history: Sequence[int], ngram: int) -> int:
     """`history` includes the prompt, as it does for transformers' no_repeat_ngram_size."""
     if not np.isfinite(logits).all():
-        raise EdgeHeronError("the decoder's output is not finite; try --device cpu or another quantization")
+        raise EdgeHeronError("the decoder's output is not finite; try `device='cpu'` or another quantization")
     if banned := banned_tokens(history, ngram):
         logits = logits.copy()
         logits[list(banned)] = -np.inf

@@ -15,7 +15,7 @@ _BUSY_TIMEOUT_S = 30
 _REMEDIES = {
     "disk is full": "the disk is full; free some space and run the command again",
     "disk I/O error": "the disk is full or failing; what was saved before is intact",
-    "not a database": "this is not an SQLite file; choose another --db",
+    "not a database": "this is not an SQLite file; choose another `db`",
     "malformed": "the file is damaged; restore a copy, or try sqlite3's .recover on one",
     "locked": "another program is holding it; try again when that has finished",
     "readonly": "it cannot be written; check its permissions and those of its folder",
@@ -130,7 +130,7 @@ def _version(store: Store) -> int:
         "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
     ).fetchone()
     if application != APPLICATION_ID and (application or version or objects):
-        raise EdgeHeronError(f"{store.path} is another program's database; choose another --db")
+        raise EdgeHeronError(f"{store.path} is another program's database; choose another `db`")
     if version > SCHEMA_VERSION:
         raise EdgeHeronError(
             f"the cache {store.path} has schema version {version} and this release reads up to "

@@ -4,8 +4,7 @@ import json
 from dataclasses import astuple
 from typing import Any
 
-from edge_heron.judge.judges import Judge
-from edge_heron.judge.presets import Price
+from edge_heron.records.judges import Judge, Price
 from edge_heron.store.database import Store
 
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from edge_heron.records.runs import Run
 from edge_heron.store import runs
 from edge_heron.store.database import Store
 from edge_heron.store.questions import load_questions
 from edge_heron.store.rubrics import borrow_rubrics
-from edge_heron.store.runs import Run
 from edge_heron_models.hashing import content_key
 
 
@@ -86,7 +86,7 @@ def _merge_run(store: Store, other: Store, run: Run, name: str, summary: MergeSu
             name != run.name or cached.text != answer.text
         ):
             # Another device answered the same prompt. Its words and timings are its own.
-            answer = replace(answer, key=content_key(answer.key, answer.text, answer.details))
+            answer = replace(answer, key=content_key(answer.key, answer.text, answer.details()))
         runs.add_answer(store, name, question, answer)
         summary.answers += 1
     if clashes:
@@ -98,7 +98,7 @@ def _merge_run(store: Store, other: Store, run: Run, name: str, summary: MergeSu
 
 
 def _difference(ours: Run, theirs: Run) -> str | None:
-    for attribute, words in (("fingerprint", "model"), ("settings", "decoding"), ("benchmark", "benchmark")):
+    for attribute, words in (("fingerprint", "model"), ("decoding", "decoding"), ("benchmark", "benchmark")):
         if getattr(ours, attribute) != getattr(theirs, attribute):
             return f"another {words}"
     return None

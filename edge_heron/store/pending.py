@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from edge_heron.benchmarks.benchmark import Question
-from edge_heron.judge.judges import Judge
+from edge_heron.records.judges import Judge
+from edge_heron.records.questions import Question
 from edge_heron.store.database import Store
 from edge_heron.store.questions import QUESTION_COLUMNS, QUESTION_JOINS, question_from
 

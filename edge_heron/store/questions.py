@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from edge_heron.benchmarks.benchmark import MODEL_WRITTEN, Benchmark, Question, Rubric
-from edge_heron.events import QuestionId
-from edge_heron.files.tables import id_order, question_id
-from edge_heron.judge.prompt import subject_key
+from edge_heron.benchmarks.benchmark import Benchmark
+from edge_heron.records.prompts import subject_key
+from edge_heron.records.questions import MODEL_WRITTEN, Question, QuestionId, Rubric, id_order, question_id
 from edge_heron.store.database import Store
 from edge_heron_models.errors import EdgeHeronError
 

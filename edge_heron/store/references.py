@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from edge_heron.judge.judges import Judge
+from edge_heron.records.judges import Judge
 from edge_heron.store.database import Store
 from edge_heron.store.judges import save_judge
 from edge_heron.store.runs import refresh_prompts

@@ -8,8 +8,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from edge_heron.benchmarks.benchmark import Benchmark, MissingRules, Question, benchmark_key, without_rubric
-from edge_heron.judge.prompt import prompt_key
+from edge_heron.benchmarks.benchmark import Benchmark, MissingRules
+from edge_heron.records.prompts import prompt_key
+from edge_heron.records.questions import Question, benchmark_key, without_rubric
 from edge_heron.store import runs
 from edge_heron.store.database import Store
 from edge_heron.store.questions import load_questions, path_text, save_benchmark, save_questions

@@ -6,39 +6,20 @@ benchmark, and only points at answers.
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
-from edge_heron.benchmarks.benchmark import Question
-from edge_heron.events import QuestionId
-from edge_heron.files.tables import question_id
-from edge_heron.judge.prompt import prompt_key
+from pydantic import TypeAdapter
+
+from edge_heron.records.answers import Answer, Decoding
+from edge_heron.records.prompts import prompt_key
+from edge_heron.records.questions import Question, QuestionId, question_id
+from edge_heron.records.runs import ModelInfo, Run, StoredAnswer
 from edge_heron.store.database import Store
 from edge_heron.store.questions import QUESTION_COLUMNS, QUESTION_JOINS, question_from, run_question
 from edge_heron_models.errors import EdgeHeronError
 
-IMPORTED = "imported"
-
-
-@dataclass(frozen=True)
-class Run:
-    name: str
-    benchmark: str
-    benchmark_name: str
-    fingerprint: str
-    model: dict[str, Any]
-    settings: dict[str, Any]
-
-    def __post_init__(self) -> None:
-        if not self.name.strip() or not self.name.isprintable():
-            raise EdgeHeronError(f"{self.name!r} cannot name a run; use visible characters on one line")
-
-
-@dataclass(frozen=True)
-class StoredAnswer:
-    key: str
-    text: str
-    details: dict[str, Any]
+_PLAIN_COLUMNS = ("name", "benchmark", "benchmark_name", "fingerprint")
+_ANSWER = TypeAdapter(Answer)
 
 
 def list_runs(store: Store) -> list[Run]:
@@ -58,7 +39,8 @@ def require_run(store: Store, name: str) -> Run:
 
 
 def save_run(store: Store, run: Run) -> None:
-    row = vars(run) | {"model": _json(run.model), "settings": _json(run.settings)}
+    row = {name: getattr(run, name) for name in _PLAIN_COLUMNS}
+    row |= {"model": _json(run.model.as_json()), "settings": _json(run.decoding.settings())}
     with store.transaction():
         store.db.table("runs").upsert(row, pk="name")
 
@@ -71,7 +53,7 @@ def add_answer(store: Store, run: str, question: Question, answer: StoredAnswer)
     """Make `answer` the run's answer to `question`. Where its key is already cached, that answer stands."""
     with store.transaction():
         store.insert_new(
-            "answers", {"key": answer.key, "text": answer.text, "details": _json(answer.details)}
+            "answers", {"key": answer.key, "text": answer.text, "details": _json(answer.details())}
         )
         text = store.query("SELECT text FROM answers WHERE key = ?", [answer.key])[0]["text"]
         question = run_question(store, run, question.id)
@@ -93,7 +75,7 @@ def refresh_prompts(store: Store, subject: str) -> None:
         """,
         [subject],
     ):
-        add_answer(store, row["run"], question_from(row), StoredAnswer(row["answer"], row["answer_text"], {}))
+        add_answer(store, row["run"], question_from(row), StoredAnswer(row["answer"], row["answer_text"]))
 
 
 def drop_answers(store: Store, run: str, ids: Iterable[QuestionId]) -> None:
@@ -115,16 +97,15 @@ def answer_texts(store: Store, run: str) -> dict[QuestionId, str]:
     return {question_id(row["question_id"]): row["text"] for row in rows}
 
 
-def count_answers(store: Store, run: str) -> int:
-    return int(store.query("SELECT count(*) AS n FROM run_answers WHERE run = ?", [run])[0]["n"])
-
-
 def _run_from(row: dict[str, Any]) -> Run:
-    return Run(**row | {"model": json.loads(row["model"]), "settings": json.loads(row["settings"])})
+    model, decoding = ModelInfo.model_validate_json(row["model"]), Decoding(**json.loads(row["settings"]))
+    return Run(**{name: row[name] for name in _PLAIN_COLUMNS}, model=model, decoding=decoding)
 
 
 def _answer_from(row: dict[str, Any]) -> StoredAnswer:
-    return StoredAnswer(row["key"], row["text"], json.loads(row["details"]))
+    details = json.loads(row["details"])
+    generated = _ANSWER.validate_python(details | {"text": row["text"]}) if "timing" in details else None
+    return StoredAnswer(row["key"], row["text"], generated, details.get("row"))
 
 
 def _json(value: object) -> str:

@@ -2,13 +2,15 @@
 
 from typing import Any
 
-from edge_heron.events import QuestionId
-from edge_heron.files.tables import question_id
-from edge_heron.judge.judges import Judge
-from edge_heron.judge.verdict import Marks, Verdict
+from edge_heron.records.judges import Judge
+from edge_heron.records.questions import QuestionId, question_id
+from edge_heron.records.verdicts import Marks, Verdict
 from edge_heron.store.database import Store
 from edge_heron.store.judges import list_judges, save_judge
 from edge_heron_models.hashing import content_key
+
+_PLAIN_COLUMNS = ("status", "raw", "content", "error", "model", "input_tokens", "output_tokens", "cost_usd")
+"""A verdict's id is a hash of these, so the list is fixed."""
 
 
 def add_verdict(store: Store, judge: Judge, prompt: str, verdict: Verdict, run: str = "") -> None:
@@ -19,7 +21,7 @@ def add_verdict(store: Store, judge: Judge, prompt: str, verdict: Verdict, run: 
             "SELECT count(*) AS n FROM verdicts WHERE prompt = ? AND judge = ? AND run = ?",
             [prompt, judge.key, run],
         )
-        row = {name: value for name, value in vars(verdict).items() if name != "marks"} | {
+        row = {name: getattr(verdict, name) for name in _PLAIN_COLUMNS} | {
             "judge": judge.key,
             "prompt": prompt,
             "run": run,
@@ -60,5 +62,4 @@ def reply_models(store: Store, judge: Judge) -> set[str]:
 
 def _verdict_from(row: dict[str, Any]) -> Verdict:
     marks = Marks(row["reference_mark"], row["answer_mark"]) if row["status"] == "marked" else None
-    fields = ("status", "raw", "content", "error", "model", "input_tokens", "output_tokens", "cost_usd")
-    return Verdict(marks=marks, **{name: row[name] for name in fields})
+    return Verdict(marks=marks, **{name: row[name] for name in _PLAIN_COLUMNS})

@@ -33,7 +33,7 @@ def open_bundle(folder: Path) -> Bundle:
     """
     path = folder / MANIFEST_FILE
     if not path.is_file():
-        raise EdgeHeronError(_why_not_a_bundle(folder))
+        raise EdgeHeronError(why_not_a_bundle(folder))
     try:
         raw = read_object(path)
     except EdgeHeronError as error:
@@ -50,7 +50,7 @@ def open_bundle(folder: Path) -> Bundle:
     return Bundle(folder, manifest, content_key(raw["model"], raw["files"]))
 
 
-def _why_not_a_bundle(folder: Path) -> str:
+def why_not_a_bundle(folder: Path) -> str:
     if (folder / "config.json").is_file():
         return f"{folder} is a checkpoint, not a bundle; run: edge-heron convert {folder} --out BUNDLE"
     if not folder.exists():

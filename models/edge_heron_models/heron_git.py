@@ -6,12 +6,10 @@ from pydantic import PositiveFloat, PositiveInt, model_validator
 
 from edge_heron_models.spec import BaseSpec, Record
 
-MODEL_TYPE = "git_japanese_stablelm_alpha"
 TOKENIZER_FILE = "tokenizer.model"
 FALLBACK_TOKENIZER_REPOSITORY = "novelai/nerdstash-tokenizer-v1"
 PROMPT = "##human: {question}\n##gpt: "
 MAX_LENGTH = 256
-DEFAULT_QUANT = "q4_k_m"
 
 
 class HeronGitSpec(BaseSpec):

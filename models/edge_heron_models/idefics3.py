@@ -6,10 +6,8 @@ from pydantic import PositiveFloat, PositiveInt, model_validator
 
 from edge_heron_models.spec import BaseSpec, Record
 
-MODEL_TYPE = "idefics3"
 TOKENIZER_FILE = "tokenizer.json"
 MAX_NEW_TOKENS = 256  # the checkpoint sets none; this is the most that Heron-GIT can write
-DEFAULT_QUANT = "q8_0"  # docs/fidelity.md: fewer bits save little here, and cost much
 
 BOUNDARY = "<fake_token_around_image>"
 OVERVIEW = "<global-img>"

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-_SHARED = ROOT.parent / "shared" / "data"
+SHARED = ROOT.parent / "shared" / "data"
 
 
 def shared(name):
-    path = _SHARED / name
+    path = SHARED / name
     if not path.exists():
         pytest.skip(f"../shared/data/{name} is absent")
     return path

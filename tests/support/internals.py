@@ -1,8 +1,8 @@
 """What tests/released needs from modules that are free to move. Those tests never change; this may."""
 
 from edge_heron.cli.main import cli
-from edge_heron.endpoint import OPENAI_URL
-from edge_heron.judge.judges import judge_named
+from edge_heron.judge.presets import judge_named
+from edge_heron.remote.endpoint import OPENAI_URL
 
 COMMANDS = cli
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from edge_heron.paths import default_cache
+from edge_heron.files.paths import default_cache
 from edge_heron_tui.app import HeronApp
 from edge_heron_tui.launch import Launch
 
@@ -27,7 +27,7 @@ class User:
         await self.press("enter")
 
     async def waits_until(self, condition):
-        deadline = time.monotonic() + 120
+        deadline = time.monotonic() + 60
         while not condition():
             assert time.monotonic() < deadline, f"{self.screen}\n{self.toasts}"
             await self._pilot.pause(0.05)

@@ -4,10 +4,10 @@ from contextlib import suppress
 
 import openai.resources  # noqa: F401
 
+from edge_heron.jobs.sync import batches
+from edge_heron.jobs.sync.job import sync
+from edge_heron.jobs.sync.options import SyncOptions
 from edge_heron.store.database import open_store
-from edge_heron.sync import batches
-from edge_heron.sync.job import sync
-from edge_heron.sync.options import SyncOptions
 from edge_heron_models.errors import OfflineError
 
 

@@ -1,7 +1,7 @@
 """The terminal UI: six panes, a status line and a footer of keys."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import asyncio
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
@@ -9,17 +9,16 @@ from typing import Any, ClassVar
 from textual import on
 from textual.app import App, ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
-from textual.notifications import SeverityLevel
 from textual.screen import Screen
 from textual.widgets import Footer, Input, TabbedContent, TabPane
 
-from edge_heron.plaintext import inert
 from edge_heron.store.database import Store
 from edge_heron.store.pending import Tally
-from edge_heron_models.errors import EdgeHeronError, one_line
+from edge_heron_tui.background_sync import BackgroundSync, SyncUpdate, has_network
 from edge_heron_tui.cache import Cache
 from edge_heron_tui.dialogs import Help, SetJudge
 from edge_heron_tui.launch import Launch
+from edge_heron_tui.messages import CacheChanged, ReadRun, ShowPane, StartRun
 from edge_heron_tui.panes.ask import AskPane
 from edge_heron_tui.panes.pane import Pane
 from edge_heron_tui.panes.read import ReadPane
@@ -27,7 +26,8 @@ from edge_heron_tui.panes.run import RunPane
 from edge_heron_tui.panes.scores import ScoresPane
 from edge_heron_tui.panes.start import StartPane
 from edge_heron_tui.panes.sweeps import SweepsPane
-from edge_heron_tui.syncer import Syncer, has_network
+from edge_heron_tui.session import Session
+from edge_heron_tui.toasts import Toasts
 from edge_heron_tui.widgets.status_line import StatusLine
 
 _PANES = ("start", "run", "read", "scores", "sweep", "ask")
@@ -50,22 +50,24 @@ class HeronApp(App[None]):
 
     def __init__(self, launch: Launch) -> None:
         super().__init__()
-        self.launch, self.cache, self.syncer = launch, Cache(launch.db), Syncer(launch.db, launch.sync)
+        self.session = Session(launch, Cache(launch.db), Toasts(self))
+        self.background_sync = BackgroundSync(self, launch.db, launch.sync)
         self.animation_level = "none"  # every frame is taken from the model, and sent over SSH
         self._cache_version: int | None = None
         self._standing: tuple[str | None, Tally] = (None, Tally(0, 0, 0, 0.0))
-        self._polling, self._complaint = False, ""
-        self.quants: dict[str, str | None] = {}
-        """The precision last chosen for each checkpoint."""
+        self._polling = False
 
     def compose(self) -> ComposeResult:
-        self.start_pane, self.run_pane, self.read_pane, self.ask_pane = (
-            StartPane(),
-            RunPane(),
-            ReadPane(),
-            AskPane(),
+        session = self.session
+        self.run_pane, self.read_pane, self.ask_pane = RunPane(session), ReadPane(session), AskPane(session)
+        panes = (
+            StartPane(session),
+            self.run_pane,
+            self.read_pane,
+            ScoresPane(session),
+            SweepsPane(session),
+            self.ask_pane,
         )
-        panes = (self.start_pane, self.run_pane, self.read_pane, ScoresPane(), SweepsPane(), self.ask_pane)
         self.panes: dict[str, Pane] = dict(zip(_PANES, panes, strict=True))
         self.status = StatusLine()
         with TabbedContent() as self.tabs:
@@ -75,42 +77,37 @@ class HeronApp(App[None]):
         yield Footer(compact=True)
 
     def on_mount(self) -> None:
-        if self.syncer.configured and self.launch.sync_at_start:
-            self.syncer.start()
+        if self.background_sync.configured and self.session.launch.sync_at_start:
+            self.background_sync.start()
         self.set_interval(POLL_S, self._poll_soon)
 
     async def on_unmount(self) -> None:
-        self.syncer.stop()
+        self.background_sync.stop()
         await self.action_stop()
-        self.cache.close()
+        self.session.cache.close()
 
-    @property
-    def busy(self) -> bool:
-        return any(pane.active_job for pane in (self.run_pane, self.ask_pane))
+    @on(StartRun)
+    def _start_run(self, asked: StartRun) -> None:
+        self.run_pane.begin(asked.model, asked.bench)
 
-    def say(self, text: str, severity: SeverityLevel = "information") -> None:
-        self.notify(inert(text), severity=severity, markup=False, timeout=12 if severity == "error" else 5)
+    @on(ShowPane)
+    def _show_pane(self, asked: ShowPane) -> None:
+        self.action_show(asked.name)
 
-    def complain(self, error: Exception) -> str:
-        """Show an error, and return its words."""
-        expected = isinstance(error, EdgeHeronError | OSError)
-        text = (
-            str(error)
-            if expected
-            else f"A bug in edge-heron: {one_line(str(error)[-400:] or repr(error), 400)}"
-        )
-        self.say(text, "error")
-        return text
+    @on(ReadRun)
+    def _read_run(self, asked: ReadRun) -> None:
+        self.read_pane.wanted = asked.name
+        self.action_show("read")
 
-    @contextmanager
-    def complaining(self) -> Iterator[None]:
-        """For what is tried again and again, and so must not repeat itself."""
-        try:
-            yield
-        except (EdgeHeronError, OSError) as error:
-            if str(error) != self._complaint:
-                self._complaint = self.complain(error)
+    @on(SyncUpdate)
+    def _sync_updated(self, update: SyncUpdate) -> None:
+        if update.warning:
+            self.session.toasts.say(update.warning, "warning")
+        if update.error:
+            self.session.toasts.error(update.error)
+        self._show_status()
 
+    @on(CacheChanged)
     def cache_changed(self) -> None:
         self._cache_version = None
         self._poll_soon()
@@ -129,7 +126,7 @@ class HeronApp(App[None]):
             return isinstance(self.focused, Input)
         if action == "pause":
             return self.run_pane.active_job is not None
-        return self.busy if action == "stop" else True
+        return self.session.active_job is not None if action == "stop" else True
 
     def action_show(self, name: str) -> None:
         self.screen.set_focus(None)  # or the pane that holds the focus would come straight back
@@ -148,22 +145,24 @@ class HeronApp(App[None]):
             self.run_pane.redraw()
 
     async def action_stop(self) -> None:
-        for pane in (self.run_pane, self.ask_pane):
-            await pane.stop()
+        if job := self.session.active_job:
+            await asyncio.to_thread(job.stop)
 
     def action_sync(self) -> None:
         def use(judge: tuple[str, str] | None) -> None:
             if judge:
-                self.syncer.options = replace(self.syncer.options, base_url=judge[0], judge=judge[1] or None)
-                self.syncer.start()
+                self.background_sync.options = replace(
+                    self.background_sync.options, base_url=judge[0], judge=judge[1] or None
+                )
+                self.background_sync.start()
                 self.cache_changed()
 
-        if self.syncer.on:
-            self.syncer.stop()
-        elif self.syncer.configured and self.syncer.options is self.launch.sync:
-            self.syncer.start()
+        if self.background_sync.on:
+            self.background_sync.stop()
+        elif self.background_sync.configured and self.background_sync.options is self.session.launch.sync:
+            self.background_sync.start()
         else:  # none, or one that was typed in and may need correcting
-            self.push_screen(SetJudge(self.syncer.options), use)
+            self.push_screen(SetJudge(self.background_sync.options), use)
         self._poll_soon()
 
     def action_help(self) -> None:
@@ -183,11 +182,11 @@ class HeronApp(App[None]):
         """Only the pane in view is reloaded, and only when something has written to the cache."""
         try:
             self._show_status()
-            with self.complaining():
-                while (version := await self.cache.read(Store.data_version)) != self._cache_version:
+            with self.session.toasts.errors_once():
+                while (version := await self.session.cache.read(Store.data_version)) != self._cache_version:
                     self._cache_version = version
                     await self.panes[self.tabs.active].reload()
-                    judge, counts = await self.cache.read(self.syncer.standing)
+                    judge, counts = await self.session.cache.read(self.background_sync.standing)
                     self._standing = (judge.name if judge else None, counts)
                     self._show_status()
                     if self._cache_version is not None:  # a change by others waits for the next poll
@@ -196,7 +195,6 @@ class HeronApp(App[None]):
             self._polling = False
 
     def _show_status(self) -> None:
-        while self.syncer.messages:
-            message = self.syncer.messages.popleft()
-            self.complain(message) if isinstance(message, Exception) else self.say(message, "warning")
-        self.status.report(self.syncer, self.syncer.online is None and has_network(), *self._standing)
+        self.status.report(
+            self.background_sync, self.background_sync.online is None and has_network(), *self._standing
+        )

@@ -1,5 +1,6 @@
 """Questions that interrupt: a download, a conversion, a judge; and the help."""
 
+from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from textual import on
@@ -9,9 +10,10 @@ from textual.containers import Vertical, VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Input, OptionList, Static
 
-from edge_heron.sync.options import SyncOptions
+from edge_heron.engines.resolve import NeedsConversion
+from edge_heron.jobs.sync.options import SyncOptions
+from edge_heron.text.sizes import size_text
 from edge_heron_models.precisions import QUANTIZATIONS
-from edge_heron_tui.choices import Conversion
 from edge_heron_tui.widgets.prose import prose
 
 T = TypeVar("T")
@@ -45,7 +47,7 @@ class Help(_Dialog[None]):
             yield Static(_HELP)
 
 
-class Confirm(_Dialog[bool]):
+class YesOrNo(_Dialog[bool]):
     def __init__(self, question: str) -> None:
         super().__init__()
         self._question = question
@@ -61,23 +63,30 @@ class Confirm(_Dialog[bool]):
 
 
 class ChooseQuant(_Dialog[str]):
-    def __init__(self, conversion: Conversion) -> None:
+    def __init__(self, found: NeedsConversion, default: str) -> None:
         super().__init__()
-        self._conversion = conversion
+        self._found, self._default = found, default
 
     def compose(self) -> ComposeResult:
-        conversion = self._conversion
         with Vertical(classes="dialog") as box:
             box.border_title, box.border_subtitle = "Convert", "Enter converts, Esc cancels"
-            yield Static(prose(f"{conversion.source} is {conversion.about}.\nChoose its precision:"))
+            yield Static(prose(f"{self._found.source} is {self._about()}.\nChoose its precision:"))
             rows = {
                 name: f"{name:<8}{q.bits_per_weight:>5.1f} bits a weight" for name, q in QUANTIZATIONS.items()
             }
-            rows[conversion.default_quant] += "  (default)"
+            rows[self._default] += "  (default)"
             yield OptionList(*rows.values())
 
     def on_mount(self) -> None:
-        self.query_one(OptionList).highlighted = list(QUANTIZATIONS).index(self._conversion.default_quant)
+        self.query_one(OptionList).highlighted = list(QUANTIZATIONS).index(self._default)
+
+    def _about(self) -> str:
+        if published := self._found.published:
+            return f"a download of {size_text(published.bytes)}, licensed {published.licence}"
+        weights = (
+            path for path in Path(self._found.source).iterdir() if path.suffix in (".safetensors", ".bin")
+        )
+        return f"a checkpoint of {size_text(sum(path.stat().st_size for path in weights))}"
 
     @on(OptionList.OptionSelected)
     def _chosen(self, event: OptionList.OptionSelected) -> None:

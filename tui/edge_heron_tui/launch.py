@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from edge_heron.model_choice import Model
-from edge_heron.sync.options import SyncOptions
+from edge_heron.jobs.sync.options import SyncOptions
+from edge_heron.records.model import Model
 
 
 @dataclass(frozen=True)
@@ -17,3 +17,4 @@ class Launch:
     max_new_tokens: int | None = None
     sync: SyncOptions = field(default_factory=SyncOptions)
     sync_at_start: bool = True
+    encoding: str | None = None

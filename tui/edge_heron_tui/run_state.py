@@ -1,14 +1,16 @@
 """A run in progress, as its events have told it."""
 
 import time
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Literal
 
-from edge_heron.answers import Backend
-from edge_heron.benchmarks.benchmark import Benchmark, Question
-from edge_heron.events import Answered, Failed, Loaded, Looking, QuestionId, Started, Text
+from edge_heron.benchmarks.benchmark import Benchmark
+from edge_heron.events import Answered, Failed, ImageStarted, Loaded, Started, Text
+from edge_heron.records.answers import Answer, Backend
+from edge_heron.records.questions import Question, QuestionId
 from edge_heron.reports.speed import run_speed
-from edge_heron_tui.jobs import News, Opened
+from edge_heron.text.flags import as_flags
+from edge_heron_tui.model_job import JobEvent, Opened
 
 State = Literal["waiting", "active", "done", "failed"]
 
@@ -24,33 +26,33 @@ class RunState:
     backend: Backend | None = None
     done: int = 0
     tokens_per_s: float | None = None
-    _recent: list[dict[str, Any]] = field(default_factory=list)
+    _recent: list[Answer] = field(default_factory=list)
     _answered: int = 0
     _worked_s: float = 0.0
     _worked_at_last_image: tuple[float, int] = (0.0, 0)
     _ticked: float = field(default_factory=time.monotonic)
 
-    def take(self, news: News) -> None:
-        if isinstance(news, Opened):
-            self.benchmark = news.benchmark
-        elif isinstance(news, Started) and self.benchmark:
-            self.states = {key: "done" if key in news.cached else "waiting" for key in news.questions}
+    def take(self, event: JobEvent) -> None:
+        if isinstance(event, Opened):
+            self.benchmark = event.benchmark
+        elif isinstance(event, Started) and self.benchmark:
+            self.states = {key: "done" if key in event.cached else "waiting" for key in event.questions}
             self.questions = [question for question in self.benchmark.questions if question.id in self.states]
-            self.name, self.done = news.run, len(news.cached)
-        elif isinstance(news, Loaded):
-            self.backend = news.backend
-        elif isinstance(news, Looking):
-            self.active, self._worked_at_last_image = news.questions, (self._worked_s, self._answered)
-            self.states |= dict.fromkeys(news.questions, "active")
-        elif isinstance(news, Text):
-            self.texts[news.question_id] = self.texts.get(news.question_id, "") + news.text
-        elif isinstance(news, Failed):
-            self.states[news.question_id], self.texts[news.question_id] = "failed", news.reason
+            self.name, self.done = event.run, len(event.cached)
+        elif isinstance(event, Loaded):
+            self.backend = event.backend
+        elif isinstance(event, ImageStarted):
+            self.active, self._worked_at_last_image = event.questions, (self._worked_s, self._answered)
+            self.states |= dict.fromkeys(event.questions, "active")
+        elif isinstance(event, Text):
+            self.texts[event.question_id] = self.texts.get(event.question_id, "") + event.text
+        elif isinstance(event, Failed):
+            self.states[event.question_id], self.texts[event.question_id] = "failed", as_flags(event.reason)
             self.done += 1
-        elif isinstance(news, Answered):
-            self.states[news.question_id], self.backend = "done", news.answer.backend
+        elif isinstance(event, Answered):
+            self.states[event.question_id], self.backend = "done", event.answer.backend
             self.done, self._answered = self.done + 1, self._answered + 1
-            self._recent = [*self._recent[-23:], asdict(news.answer)]
+            self._recent = [*self._recent[-23:], event.answer]
             self.tokens_per_s = speed.tokens_per_s if (speed := run_speed(self._recent)) else None
 
     def tick(self, working: bool) -> None:

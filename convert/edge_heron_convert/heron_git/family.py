@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from sentencepiece import SentencePieceProcessor
 
-from edge_heron import hub
+from edge_heron.remote import hub
 from edge_heron_convert.checkpoint import Checkpoint, Shape
+from edge_heron_convert.family import OpenFamily
 from edge_heron_convert.gguf_file import DecoderPlan
 from edge_heron_convert.heron_git import tensors
 from edge_heron_convert.heron_git.decoder import decoder_plan
@@ -23,7 +24,6 @@ from edge_heron_models.spec import XPos
 
 class HeronGit:
     unused_tensors = tensors.UNUSED
-    default_quant = heron_git.DEFAULT_QUANT
 
     def __init__(self, source: Source, raw_config: dict[str, Any]) -> None:
         self._config = config = parse(Config, raw_config, source.folder / "config.json")
@@ -93,3 +93,6 @@ def _read_tokenizer(path: Path, config: Config) -> Any:
             f"and the model has {config.vocab_size:,} rows"
         )
     return pieces
+
+
+open_family: OpenFamily = HeronGit

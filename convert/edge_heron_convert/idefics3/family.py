@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from edge_heron_convert.checkpoint import Checkpoint, Shape
+from edge_heron_convert.family import OpenFamily
 from edge_heron_convert.gguf_file import DecoderPlan
 from edge_heron_convert.idefics3 import tensors
 from edge_heron_convert.idefics3.decoder import decoder_plan
@@ -26,7 +27,6 @@ class _Generation(Record):
 
 class Idefics3:
     unused_tensors = tensors.UNUSED
-    default_quant = idefics3.DEFAULT_QUANT
 
     def __init__(self, source: Source, raw_config: dict[str, Any]) -> None:
         folder = source.folder
@@ -92,3 +92,6 @@ def _split_template(source: Source) -> tuple[str, str]:
             f"{source.folder}: its chat template does not put the question right after the image"
         )
     return before, after
+
+
+open_family: OpenFamily = Idefics3

@@ -10,12 +10,12 @@ from textual.widgets import Input, Static
 
 from edge_heron import api
 from edge_heron.events import Text
+from edge_heron.files.image_decoding import decode_image
 from edge_heron.files.images import ImageError, read_image_file
-from edge_heron.isolated import StoppedError
-from edge_heron.model_choice import Model
+from edge_heron.jobs.child import JobStoppedError
+from edge_heron.records.model import Model
 from edge_heron.reports.tables import line
-from edge_heron.runtime.images import decode_image
-from edge_heron_tui.jobs import Ended, Job, News
+from edge_heron_tui.model_job import Ended, JobEvent, ModelJob
 from edge_heron_tui.panes.working import WorkingPane
 from edge_heron_tui.widgets.picture import SIDE, Picture
 from edge_heron_tui.widgets.prose import prose
@@ -39,50 +39,50 @@ class AskPane(WorkingPane):
 
     def enter(self) -> None:
         if not self.active_job:
-            self.outcome = f"Model: {Path(self.heron.start_pane.models.value).name} (chosen under Start)"
+            self.outcome = f"Model: {Path(self.session.model).name} (chosen under Start)"
         self.redraw()
         (self._question if self._image.value else self._image).focus()
 
     @on(Input.Submitted)
     def _submitted(self, event: Input.Submitted) -> None:
         path = self._image.value.strip().strip("'\"")  # a file dropped on a terminal arrives in quotes
-        question, limit = self._question.value.strip(), self.heron.launch.max_new_tokens
+        question, limit = self._question.value.strip(), self.session.launch.max_new_tokens
         if path:
             self.picture.load(object(), lambda: self._decode(path))
         if event.input is self._image or not (path and question):
             (self._question if path else self._image).focus()
             return
 
-        def work(job: Job, model: Model) -> object:
-            return job.isolated(api.ask, model, path, question, max_new_tokens=limit)
+        def work(job: ModelJob, model: Model) -> object:
+            return job.in_child(api.ask, model, path, question, max_new_tokens=limit)
 
         def began() -> None:
             self.answer = ""
             self.app.refresh_bindings()
 
-        self.start(self.heron.start_pane.models.value, work, began)
+        self.start(self.session.model, work, began)
 
-    def take(self, news: News) -> None:
-        if isinstance(news, Text):
-            self.answer += news.text
-        elif isinstance(news, Ended):
-            if news.error is None:
-                self.outcome = f"{news.result.timing.total_ms / 1000:.1f} s; {news.result.backend}"
-            elif isinstance(news.error, StoppedError):
+    def take(self, event: JobEvent) -> None:
+        if isinstance(event, Text):
+            self.answer += event.text
+        elif isinstance(event, Ended):
+            if event.error is None:
+                self.outcome = f"{event.result.timing.total_ms / 1000:.1f} s; {event.result.backend}"
+            elif isinstance(event.error, JobStoppedError):
                 self.outcome = "Stopped."
             else:
                 self.answer, self.outcome = "", "It could not answer."
-                self.heron.complain(news.error)
+                self.session.toasts.error(event.error)
             self.app.refresh_bindings()
 
     def redraw(self) -> None:
         working = self.active_job is not None
         self._text.update(prose(self.answer.lstrip() + ("▌" if working else "")))
-        self._state.update(line(self.activity if working else self.outcome))
+        self._state.update(line((self.activity or "Working") if working else self.outcome))
 
     def _decode(self, path: str) -> Image.Image | None:
         try:
             return decode_image(read_image_file(Path(path).expanduser()), path, within=SIDE)
         except (ImageError, RuntimeError, ValueError) as error:
-            self.app.call_from_thread(self.heron.complain, error)
+            self.app.call_from_thread(self.session.toasts.error, error)
             return None

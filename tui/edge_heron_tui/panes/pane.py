@@ -1,17 +1,14 @@
 """What the panes have in common."""
 
-from typing import TYPE_CHECKING, cast
-
 from textual.containers import Vertical
 
-if TYPE_CHECKING:
-    from edge_heron_tui.app import HeronApp
+from edge_heron_tui.session import Session
 
 
 class Pane(Vertical):
-    @property
-    def heron(self) -> "HeronApp":
-        return cast("HeronApp", self.app)
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.session = session
 
     async def reload(self) -> None:
         """The cache has changed since this pane was last in view, or while it is."""

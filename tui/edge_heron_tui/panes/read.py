@@ -12,13 +12,15 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.widgets import Input, Select, Static
 
-from edge_heron.benchmarks.benchmark import MODEL_WRITTEN, Benchmark
-from edge_heron.events import QuestionId
-from edge_heron.pictures import images_of
+from edge_heron.benchmarks.benchmark import Benchmark
+from edge_heron.records.questions import MODEL_WRITTEN, QuestionId
+from edge_heron.records.scores import Score
+from edge_heron.reports.pictures import images_of
 from edge_heron.reports.tables import line
-from edge_heron.reports.transcript import Exchange, transcript
+from edge_heron.reports.transcript import TranscriptEntry, transcript
 from edge_heron.store.runs import list_runs
-from edge_heron_tui.filtering import MARK_RANGES, STATES, Filter, marks_of, state_of
+from edge_heron_tui.filtering import MARK_RANGES, STATES, Filter, score_of, state_of
+from edge_heron_tui.messages import CacheChanged
 from edge_heron_tui.panes.pane import Pane
 from edge_heron_tui.widgets.picture import Picture
 from edge_heron_tui.widgets.prose import prose
@@ -42,7 +44,11 @@ class ReadPane(Pane):
     ]
 
     def compose(self) -> ComposeResult:
-        self.shown, self._all, self._others = list[Exchange](), list[Exchange](), dict[QuestionId, Exchange]()
+        self.shown, self._all, self._others = (
+            list[TranscriptEntry](),
+            list[TranscriptEntry](),
+            dict[QuestionId, TranscriptEntry](),
+        )
         self._images: Benchmark | None = None
         self.wanted: str | None = None
         """The run to open next time."""
@@ -82,8 +88,8 @@ class ReadPane(Pane):
         self._selects["beside"].focus().action_show_overlay()
 
     async def reload(self) -> None:
-        runs = {run.name: run for run in await self.heron.cache.read(list_runs)}
-        wishes = (self.wanted, self._value("run"), self.heron.run_pane.state.name, *runs)
+        runs = {run.name: run for run in await self.session.cache.read(list_runs)}
+        wishes = (self.wanted, self._value("run"), self.session.run, *runs)
         self.wanted, name = None, next((wish for wish in wishes if wish in runs), None)
         self._offer("run", runs, name)
         if name is None:
@@ -94,7 +100,7 @@ class ReadPane(Pane):
             "beside", (other for other in runs if other != name and runs[other].benchmark == run.benchmark)
         )
         other = runs.get(self._value("beside") or "")
-        self._all, beside, self._images = await self.heron.cache.read(
+        self._all, beside, self._images = await self.session.cache.read(
             lambda store: (
                 transcript(store, run),
                 transcript(store, other) if other else [],
@@ -125,7 +131,7 @@ class ReadPane(Pane):
     @on(Select.Changed)
     def _changed(self) -> None:
         if self._loaded != (self._value("run"), self._value("beside")):
-            self.heron.cache_changed()
+            self.post_message(CacheChanged())
         self._filter()
         self.rows.focus()
 
@@ -146,9 +152,9 @@ class ReadPane(Pane):
         self._show_detail()
 
     def _row(self, index: int, width: int) -> Text:
-        exchange = self.shown[index]
-        marks = [_mark(each) for each in (exchange, self._others.get(exchange.question.id)) if each]
-        return Text.assemble(*marks, " ", line(f"#{exchange.question.id} {exchange.question.text}"))
+        entry = self.shown[index]
+        marks = [_mark(each) for each in (entry, self._others.get(entry.question.id)) if each]
+        return Text.assemble(*marks, " ", line(f"#{entry.question.id} {entry.question.text}"))
 
     @on(RowList.Moved)
     def _show_detail(self) -> None:
@@ -158,12 +164,12 @@ class ReadPane(Pane):
                 "No question matches." if self._all else "No answers yet. Press 1 to start a run."
             )
             return
-        exchange = self.shown[self.rows.cursor]
-        question, sides = exchange.question, Table.grid(padding=(0, 2), expand=True)
+        entry = self.shown[self.rows.cursor]
+        question, sides = entry.question, Table.grid(padding=(0, 2), expand=True)
         self.picture.show(self._images, question.image)
         columns = [
             _answer(name, each)
-            for name, each in zip(self._loaded, (exchange, self._others.get(question.id)), strict=True)
+            for name, each in zip(self._loaded, (entry, self._others.get(question.id)), strict=True)
             if name and each
         ]
         for _ in columns:
@@ -184,28 +190,24 @@ class ReadPane(Pane):
         )
 
 
-def _mark(exchange: Exchange) -> tuple[str, str]:
-    if marks := marks_of(exchange):
+def _mark(entry: TranscriptEntry) -> tuple[str, str]:
+    if score := score_of(entry):
         return (
-            f"{marks.answer:3g}",
-            "green" if marks.answer >= 7 else "yellow" if marks.answer >= 4 else "red",
+            f"{score.points:3g}",
+            "green" if score.points >= 7 else "yellow" if score.points >= 4 else "red",
         )
-    return _MARKS[state_of(exchange)]
+    return _MARKS[state_of(entry)]
 
 
-def _answer(run: str, exchange: Exchange) -> RenderableType:
+def _answer(run: str, entry: TranscriptEntry) -> RenderableType:
     parts = [
         prose(run, "bold"),
-        prose("Not answered.", "dim") if exchange.answer is None else prose(exchange.answer.strip()),
+        prose("Not answered.", "dim") if entry.answer is None else prose(entry.answer.strip()),
     ]
-    for judge, verdict in exchange.verdicts.items():
-        marks = (
-            f"{verdict.marks.answer:g}, reference {verdict.marks.reference:g}"
-            if verdict.marks
-            else "no marks"
-        )
+    for judge, result in entry.results.items():
+        marks = f"{result.points:g}, reference {result.out_of:g}" if isinstance(result, Score) else "no marks"
         parts += [
             prose(f"\n{judge}: {marks}", "bold magenta"),
-            prose((verdict.content or verdict.error or "").strip(), "italic"),
+            prose((result.explanation or "").strip(), "italic"),
         ]
     return Group(*parts)

@@ -11,18 +11,20 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
 from edge_heron import api
-from edge_heron.benchmarks import sample
 from edge_heron.benchmarks.load import load_benchmark
-from edge_heron.disk import size_text
-from edge_heron.events import Looking, Progress, QuestionId, Started
-from edge_heron.isolated import StoppedError
-from edge_heron.model_choice import Model
+from edge_heron.events import ImageStarted, Progress, Started
+from edge_heron.jobs.child import JobStoppedError
+from edge_heron.jobs.demo import DEMO_BENCH, DEMO_MAX_NEW_TOKENS
+from edge_heron.records.model import Model
+from edge_heron.records.questions import QuestionId
 from edge_heron.reports.figures import amount, interval_text, score_text
 from edge_heron.reports.leaderboard import report
 from edge_heron.reports.tables import line
 from edge_heron.store.runs import answer_texts
+from edge_heron.text.sizes import size_text
 from edge_heron_tui.choices import DEMO
-from edge_heron_tui.jobs import Ended, Job, News, Opened
+from edge_heron_tui.messages import CacheChanged, ShowPane
+from edge_heron_tui.model_job import Ended, JobEvent, ModelJob, Opened
 from edge_heron_tui.panes.working import WorkingPane
 from edge_heron_tui.run_state import RunState
 from edge_heron_tui.widgets.bars import bar
@@ -52,35 +54,36 @@ class RunPane(WorkingPane):
         yield self._figures
 
     def begin(self, name: str, bench: str) -> None:
-        launch = self.heron.launch
-        bench, limit = (
-            (sample.NAME, sample.MAX_NEW_TOKENS) if name == DEMO else (bench, launch.max_new_tokens)
-        )
+        launch = self.session.launch
+        bench, limit = (DEMO_BENCH, DEMO_MAX_NEW_TOKENS) if name == DEMO else (bench, launch.max_new_tokens)
 
-        def work(job: Job, model: Model) -> object:
-            job.post(Opened(load_benchmark(bench, job.post)))
-            return job.isolated(api.run, model, bench, db=launch.db, max_new_tokens=limit)
+        def work(job: ModelJob, model: Model) -> object:
+            job.post(Opened(load_benchmark(bench, job.post, encoding=launch.encoding)))
+            return job.in_child(
+                api.run, model, bench, db=launch.db, max_new_tokens=limit, encoding=launch.encoding
+            )
 
         def began() -> None:
             self.state, self.outcome, self._score, self._following = RunState(), "", "", True
             self.rows.show(0)
             self._show_answers()
-            self.heron.action_show("run")
+            self.post_message(ShowPane("run"))
 
         self.start(name, work, began)
 
-    def take(self, news: News) -> None:
+    def take(self, event: JobEvent) -> None:
         state = self.state
-        state.take(news)
-        self._stale |= not isinstance(news, Progress)
-        if isinstance(news, Started):
+        state.take(event)
+        self._stale |= not isinstance(event, Progress)
+        if isinstance(event, Started):
+            self.session.run = event.run
             self.rows.show(len(state.questions), 0)
             self.run_worker(self._fetch_cached(state))
-        elif isinstance(news, Looking) and self._following:
-            first = next(i for i, question in enumerate(state.questions) if question.id == news.questions[0])
+        elif isinstance(event, ImageStarted) and self._following:
+            first = next(i for i, question in enumerate(state.questions) if question.id == event.questions[0])
             self.rows.show(len(state.questions), first)
-        elif isinstance(news, Ended):
-            self._end(news)
+        elif isinstance(event, Ended):
+            self._end(event)
 
     def redraw(self) -> None:
         state, job = self.state, self.active_job
@@ -96,7 +99,7 @@ class RunPane(WorkingPane):
         elif job.paused:
             progress += line("Paused; p resumes", "yellow")
         else:
-            progress += line("Answering" if self.activity == "Working" and state.active else self.activity)
+            progress += line(self.activity or ("Answering" if state.active else "Working"))
         self._progress_line.show(progress)
         if not working or time.monotonic() > self._figures_due:
             self._figures_due = time.monotonic() + _FIGURES_S
@@ -111,7 +114,7 @@ class RunPane(WorkingPane):
     async def reload(self) -> None:
         """A finished run's score, as its verdicts arrive."""
         if self.state.name and not self.active_job:
-            entries = await self.heron.cache.read(lambda store: report(store, [self.state.name]))
+            entries = await self.session.cache.read(lambda store: report(store, [self.state.name]))
             if (best := max(entries, key=lambda entry: entry.judged, default=None)) and best.judged:
                 interval = interval_text(best.average_interval)
                 coverage = f"{best.judged}/{best.questions} judged by {best.judge}"
@@ -124,12 +127,12 @@ class RunPane(WorkingPane):
         if ended.error is None:
             failed = f", {len(ended.result.failures)} failed" if ended.result.failures else ""
             self.outcome = f"Finished{failed}. 3 reads the answers, 4 shows scores."
-        elif not isinstance(ended.error, StoppedError):
+        elif not isinstance(ended.error, JobStoppedError):
             self.outcome = "It could not go on. Press 1 to choose again."
-            self._answers.show([(self.heron.complain(ended.error), "red")])
+            self._answers.show([(self.session.toasts.error(ended.error), "red")])
             self._stale = False
             self.rows.refresh()
-        self.heron.cache_changed()
+        self.post_message(CacheChanged())
         self.app.refresh_bindings()
 
     def _speed(self, working: bool) -> str:
@@ -147,8 +150,8 @@ class RunPane(WorkingPane):
         return "  ".join(parts) or " "
 
     async def _fetch_cached(self, state: RunState) -> None:
-        with self.heron.complaining():
-            held = await self.heron.cache.read(lambda store: answer_texts(store, state.name))
+        with self.session.toasts.errors_once():
+            held = await self.session.cache.read(lambda store: answer_texts(store, state.name))
             state.texts |= {key: text for key, text in held.items() if state.states.get(key) == "done"}
             self._show_answers()
 

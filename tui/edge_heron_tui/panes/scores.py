@@ -19,6 +19,7 @@ from edge_heron.reports.figures import device_facts, interval_text, score_text
 from edge_heron.reports.leaderboard import Board, RunReport, boards, report
 from edge_heron.reports.tables import comparison_tables, line
 from edge_heron_models.errors import EdgeHeronError
+from edge_heron_tui.messages import ReadRun
 from edge_heron_tui.panes.pane import Pane
 from edge_heron_tui.widgets.bars import bar
 from edge_heron_tui.widgets.prose import prose
@@ -49,10 +50,8 @@ class ScoresPane(Pane):
         return board, entry or board.entries[0]
 
     async def reload(self) -> None:
-        ranked, before = boards(await self.heron.cache.read(report)), self.chosen
-        name, judge = (
-            (before[1].name, before[1].judge_key) if before else (self.heron.run_pane.state.name, None)
-        )
+        ranked, before = boards(await self.session.cache.read(report)), self.chosen
+        name, judge = (before[1].name, before[1].judge_key) if before else (self.session.run, None)
         self.lines = [(board, entry) for board in ranked for entry in (None, *board.entries)]
         likeness = [
             (e is not None and e.name == name, e is not None and (judge is None or e.judge_key == judge))
@@ -70,8 +69,7 @@ class ScoresPane(Pane):
 
     def action_read(self) -> None:
         if self.chosen:
-            self.heron.read_pane.wanted = self.chosen[1].name
-            self.heron.action_show("read")
+            self.post_message(ReadRun(self.chosen[1].name))
 
     def _row(self, index: int, width: int) -> Text:
         board, entry = self.lines[index]
@@ -122,7 +120,7 @@ class ScoresPane(Pane):
         judges = sum(other is not None and other.name == entry.name for _, other in self.lines)
         if rivals or judges > 1:
             with suppress(EdgeHeronError):  # no question has been marked in both yet
-                return await self.heron.cache.read(lambda store: compare(store, names, entry.judge))
+                return await self.session.cache.read(lambda store: compare(store, names, entry.judge))
         return Comparisons([], [])
 
     def _bars(self, board: Board, entry: RunReport) -> Iterator[RenderableType]:

@@ -8,6 +8,7 @@ from textual.widgets import Input, OptionList, Static
 
 from edge_heron.reports.tables import line
 from edge_heron_tui.choices import DEMO, Choice, bench_choices, model_choices
+from edge_heron_tui.messages import StartRun
 from edge_heron_tui.panes.pane import Pane
 
 
@@ -58,12 +59,18 @@ class StartPane(Pane):
 
     def enter(self) -> None:
         self._offer()
-        launch = self.heron.launch
+        launch = self.session.launch
         (self.benchmarks if launch.model and launch.bench else self.models).options.focus()
 
     def _offer(self) -> None:
-        self.models.offer(model_choices(self.heron.launch.model))
-        self.benchmarks.offer(bench_choices(self.heron.launch.bench))
+        self.models.offer(model_choices(self.session.launch.model))
+        self.benchmarks.offer(bench_choices(self.session.launch.bench))
+        self._note_the_model()
+
+    @on(OptionList.OptionHighlighted)
+    @on(Input.Changed)
+    def _note_the_model(self) -> None:
+        self.session.model = self.models.value
 
     @on(OptionList.OptionSelected)
     @on(Input.Submitted)
@@ -71,4 +78,4 @@ class StartPane(Pane):
         if self.models in event.control.ancestors and self.models.value != DEMO:
             self.benchmarks.options.focus()
         else:
-            self.heron.run_pane.begin(self.models.value, self.benchmarks.value)
+            self.post_message(StartRun(self.models.value, self.benchmarks.value))

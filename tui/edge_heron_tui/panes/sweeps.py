@@ -7,7 +7,7 @@ from textual.containers import VerticalScroll
 from textual.widgets import Static
 
 from edge_heron.reports.leaderboard import report
-from edge_heron.reports.shipping import sweeps
+from edge_heron.reports.recommendation import sweeps
 from edge_heron.reports.tables import sweep_tables
 from edge_heron_tui.panes.pane import Pane
 
@@ -24,6 +24,6 @@ class SweepsPane(Pane):
             yield self.detail
 
     async def reload(self) -> None:
-        found = await self.heron.cache.read(lambda store: sweeps(store, report(store)))
+        found = await self.session.cache.read(lambda store: sweeps(store, report(store)))
         parts = [part for sweep in found.values() for part in (*sweep_tables(sweep), Text())]
         self.detail.update(Group(*parts) if parts else _NONE_YET)

@@ -1,108 +1,124 @@
 """What the panes that run a model share: getting it ready, and following its job."""
 
-import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from textual import on
+
+from edge_heron.engines.resolve import NeedsConversion, resolve
 from edge_heron.events import Notice, Progress
-from edge_heron.first_use import convert_to_run
-from edge_heron.model_choice import Model
-from edge_heron.progress import progress_text
-from edge_heron_models.catalogue import DEMO_MODEL
-from edge_heron_tui.choices import DEMO, bundle_folder, conversion_for
-from edge_heron_tui.dialogs import ChooseQuant, Confirm
-from edge_heron_tui.jobs import DRAIN_S, Confirming, Job, News
+from edge_heron.jobs.demo import demo_model
+from edge_heron.jobs.prepare import convert_to_run
+from edge_heron.records.model import Model
+from edge_heron.text.progress import progress_text
+from edge_heron_models.errors import EdgeHeronError
+from edge_heron_tui.choices import DEMO
+from edge_heron_tui.dialogs import ChooseQuant, YesOrNo
+from edge_heron_tui.model_job import Confirming, Ended, JobEvent, JobUpdate, ModelJob
 from edge_heron_tui.panes.pane import Pane
+from edge_heron_tui.threads import in_thread
+
+Work = Callable[[ModelJob, Model], object]
+_REDRAW_S = 1 / 3  # not at every token, to spare the cores
 
 
 class WorkingPane(Pane):
-    job: Job | None = None
+    job: ModelJob | None = None
     keeps_quant = False
     """Whether a checkpoint's precision, once chosen, is taken without asking."""
-    activity = ""
-    """The step that the job is on."""
 
     @property
-    def active_job(self) -> Job | None:
+    def active_job(self) -> ModelJob | None:
         return self.job if self.job and self.job.active else None
 
-    def on_mount(self) -> None:
-        self._tasks: dict[str, Progress] = {}
-        self._licence = ""
-        self.set_interval(DRAIN_S, self._drain)
+    @property
+    def activity(self) -> str | None:
+        """The step that the job is on, where it has one."""
+        if self.job and self.job.stopping:
+            return "Stopping"
+        latest = next(reversed(self._steps.values()), None)
+        return f"{latest.task} {progress_text(latest)}".rstrip() if latest else None
 
-    def take(self, news: News) -> None:
-        """Each piece of news, in order."""
+    def on_mount(self) -> None:
+        self._steps: dict[str, Progress] = {}
+        self._notices: list[Notice] = []
+        self.set_interval(_REDRAW_S, lambda: self.redraw() if self.active_job else None)
+
+    def take(self, event: JobEvent) -> None:
+        """Each of the job's events, in order."""
 
     def redraw(self) -> None:
-        """After each round of news."""
+        """A few times a second while the job works, and when it ends."""
 
-    def start(self, name: str, work: Callable[[Job, Model], object], began: Callable[[], None]) -> None:
-        """Convert the model if need be, asking first, and then do `work` with it in a thread."""
-        if self.heron.busy:
-            self.heron.say("A model is already at work; x stops it.", "warning")
-            return
-        settings, demo = self.heron.launch.settings, name == DEMO
-        if demo:
-            name, settings = DEMO_MODEL, replace(settings, tiling=False)
+    def start(self, name: str, work: Work, began: Callable[[], None]) -> None:
+        """Convert the model if need be, asking first, and then do `work` with it."""
+        if self.session.active_job:
+            self.session.toasts.say("A model is already at work; x stops it.", "warning")
+        else:
+            self.run_worker(self._start(name, work, began), group="start", exclusive=True)
+
+    async def _start(self, name: str, work: Work, began: Callable[[], None]) -> None:
+        settings = self.session.launch.settings
+        model = demo_model(settings) if name == DEMO else replace(settings, name=name)
         try:
-            conversion = conversion_for(name)
-        except (OSError, ValueError, RuntimeError) as error:
-            self.heron.complain(error)
+            found = await in_thread(partial(resolve, model))
+        except (EdgeHeronError, OSError, ValueError, RuntimeError) as error:
+            self._begin(partial(_fail, error), began)
             return
-
-        def prepared(quant: str | None, job: Job) -> object:
-            folder = bundle_folder(conversion, quant) if conversion and quant else None
-            if conversion and folder and not folder.exists():
-                job.isolated(convert_to_run, replace(settings, name=conversion.source), folder, quant)
-            return work(job, replace(settings, name=folder or name))
-
-        def go(quant: str | None) -> None:
-            if quant or not conversion:
-                self.heron.quants[name] = quant
-                self._tasks, self.activity, self.job = {}, "Starting", Job(partial(prepared, quant))
-                began()
-
-        if conversion and self.keeps_quant and self.heron.quants.get(name):
-            go(self.heron.quants[name])
-        elif conversion and not demo:
-            self.app.push_screen(ChooseQuant(conversion), go)
-        else:
-            go(conversion.default_quant if conversion else None)
-
-    async def stop(self) -> None:
-        if job := self.active_job:
-            self.activity = "Stopping"
-            await asyncio.to_thread(job.stop)
-
-    def _drain(self) -> None:
-        if (job := self.active_job) is None:
+        # With no family, a hub name is converted on first use as the command line would.
+        if not isinstance(found, NeedsConversion) or found.family is None:
+            self._begin(lambda job: work(job, model), began)
             return
-        for news in job.drain():
-            if isinstance(news, Progress):
-                self._progress(news)
-            elif isinstance(news, Confirming):
-                self._ask(news)
-            elif isinstance(news, Notice):
-                self._licence = news.text if news.text.startswith("Licence") else self._licence
-                if not news.text.startswith("Checking"):
-                    self.heron.say(news.text)
-            self.take(news)
-        self.redraw()
+        quant = found.family.default_quant if name == DEMO else self.session.quants.get(name)
+        if name != DEMO and not (quant and self.keeps_quant):
+            quant = await self.app.push_screen_wait(ChooseQuant(found, found.family.default_quant))
+        if quant:
+            self.session.quants[name] = quant
+            self._begin(partial(_convert_first, found, quant, model, work), began)
 
-    def _progress(self, step: Progress) -> None:
-        self._tasks.pop(step.task, None)
-        if step.done < step.total and step.task != "Answering":
-            self._tasks[step.task] = step
-        if latest := next(reversed(self._tasks.values()), None):
-            self.activity = f"{latest.task} {progress_text(latest)}".rstrip()
-        else:
-            self.activity = "Working"
+    def _begin(self, work: Callable[[ModelJob], object], began: Callable[[], None]) -> None:
+        if self.session.active_job:  # the other pane was quicker
+            return
+        self.job = self.session.job = ModelJob(self.post_message)
+        self._steps, self._notices = {}, []
+        began()
+        self.run_worker(in_thread(partial(self.job.run, work)), group="job")
+
+    @on(JobUpdate)
+    def _updated(self, update: JobUpdate) -> None:
+        event = update.event
+        if isinstance(event, Progress):
+            self._steps.pop(event.task, None)
+            if event.done < event.total and not event.overall:
+                self._steps[event.task] = event
+        elif isinstance(event, Confirming):
+            self._ask(event)
+        elif isinstance(event, Notice) and event not in self._notices:
+            self._notices.append(event)
+            if event.topic != "check":
+                self.session.toasts.say(event.text)
+        elif isinstance(event, Ended) and self.job:
+            self.job.active = False
+        self.take(event)
+        if isinstance(event, Ended):
+            self.redraw()
 
     def _ask(self, asked: Confirming) -> None:
         def reply(yes: bool | None) -> None:
             if not asked.answer.done():
                 asked.answer.set_result(bool(yes))
 
-        self.app.push_screen(Confirm(f"{self._licence}\n{asked.question}".strip()), reply)
+        licence = [notice.text for notice in self._notices if notice.topic == "licence"]
+        self.app.push_screen(YesOrNo("\n".join([*licence[-1:], asked.question])), reply)
+
+
+def _convert_first(found: NeedsConversion, quant: str, model: Model, work: Work, job: ModelJob) -> object:
+    folder = found.bundle_folder(quant)
+    if not folder.exists():
+        job.in_child(convert_to_run, model, folder, quant)
+    return work(job, replace(model, name=folder))
+
+
+def _fail(error: Exception, job: ModelJob) -> None:
+    raise error

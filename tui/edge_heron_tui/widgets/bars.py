@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from edge_heron.reports.intervals import Interval
+from edge_heron.scoring.intervals import Interval
 
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 

@@ -10,7 +10,7 @@ from textual.widgets import Static
 from textual_image import renderable, widget
 
 from edge_heron.benchmarks.benchmark import Benchmark
-from edge_heron.pictures import thumbnail
+from edge_heron.reports.pictures import thumbnail
 
 _BLOCKS = renderable.Image in (renderable.UnicodeImage, renderable.HalfcellImage)
 _View = widget.HalfcellImage if _BLOCKS else widget.Image

@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from edge_heron.plaintext import inert
+from edge_heron.text.inert import inert
 
 
 def prose(text: str, style: str = "") -> Text:

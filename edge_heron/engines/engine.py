@@ -1,0 +1,50 @@
+"""What the runner asks of a model under test."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from PIL import Image
+
+from edge_heron.events import Event
+from edge_heron.records.answers import Decoding
+from edge_heron.records.messages import Conversation
+from edge_heron.records.questions import QuestionId
+from edge_heron.records.runs import ModelInfo
+
+
+@dataclass(frozen=True)
+class ModelIdentity:
+    label: str
+    """A short name for people, such as `heron-git-v1-q4_k_m`."""
+    fingerprint: str
+    """Differs between any two models that could answer differently."""
+    info: ModelInfo
+    calibration_images: tuple[str, ...] = ()
+    """The SHA-256 of each image that its quantization was tuned on."""
+
+
+class Engine(Protocol):
+    @property
+    def identity(self) -> ModelIdentity: ...
+
+    def prompt(self, question: str) -> str:
+        """The text that the model is given for a question. It is part of the answer's cache key."""
+
+    def look_ahead(self, images: Iterable[Image.Image]) -> None:
+        """Offer the images that `generate` will be given. They are decoded only if they are asked for."""
+
+    def generate(
+        self,
+        conversations: Mapping[QuestionId, Conversation],
+        wanted: Collection[QuestionId],
+        decoding: Decoding,
+    ) -> Iterator[Event]:
+        """Yield `Answered` or `Failed` once for each wanted conversation, with `Text` and `Progress` between.
+
+        Conversations that are the same up to their last image share the work on that prefix. Rounding in
+        llama.cpp depends on what else is in a batch, so an engine that batches must form its batches from all
+        of them, wanted or not: a resumed run then gives exactly the answers of an unbroken one.
+        """
+
+    def close(self) -> None: ...

@@ -1,0 +1,106 @@
+"""Writing large folders safely: room is checked first, and the result appears whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from edge_heron.text.sizes import size_text
+from edge_heron_models.errors import EdgeHeronError
+
+
+def require_space(needs: Mapping[Path, int]) -> None:
+    """Refuse unless each folder's disk has room. Needs that fall on one disk are added up."""
+    disks: dict[int, tuple[Path, int]] = {}
+    for folder, size in needs.items():
+        existing = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
+        device = existing.stat().st_dev
+        first, total = disks.get(device, (existing, 0))
+        disks[device] = (first, total + size)
+    for folder, size in disks.values():
+        free = shutil.disk_usage(folder).free
+        if free < size:
+            raise EdgeHeronError(
+                f"not enough disk space at {folder}: {size_text(size)} needed, {size_text(free)} free; "
+                "free some or choose another disk"
+            )
+
+
+@contextmanager
+def staged_folder(target: Path) -> Iterator[Path]:
+    """Yield an empty folder that takes `target`'s place if the block succeeds.
+
+    The caller decides whether an existing `target` may be replaced.
+    """
+    target = target.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    staging, previous, lock = (
+        target.with_name(f".{target.name}.{end}") for end in ("partial", "old", "lock")
+    )
+    try:
+        held = FileLock(lock).acquire(timeout=0)
+    except Timeout:
+        raise EdgeHeronError(f"another edge-heron is writing {target}; wait for it to finish") from None
+    with held:
+        # With the lock held, these can only be left over from a process that was killed.
+        if previous.exists() and not target.exists():
+            previous.rename(target)
+        for leftover in (staging, previous):
+            shutil.rmtree(leftover, ignore_errors=True)
+        staging.mkdir()
+        try:
+            yield staging
+            _flush(staging)
+            if target.exists():
+                target.rename(previous)
+            staging.rename(target)
+            _flush_directory(target.parent)
+            shutil.rmtree(previous, ignore_errors=True)
+        except OSError as error:
+            if error.errno is not None and error.filename is None:  # a failed write names no file
+                error.filename = str(target)
+            raise
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+            with suppress(OSError):  # Windows will not remove an open file
+                lock.unlink()
+
+
+def write_whole(path: Path, text: str) -> None:
+    """The old file stands until the new one is complete."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        error.filename = str(path)
+        raise
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def _flush(folder: Path) -> None:
+    """Without this, a power cut could leave the new name on files with no contents."""
+    for path in folder.iterdir():
+        if path.is_dir():
+            _flush(path)
+        else:
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
+    _flush_directory(folder)
+
+
+def _flush_directory(folder: Path) -> None:
+    with suppress(OSError):  # Windows and some file systems cannot sync a directory
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,104 @@
+"""What this device will use, and what fits on it."""
+
+import platform
+from dataclasses import dataclass
+from importlib.metadata import version
+from importlib.util import find_spec
+
+import psutil
+
+from edge_heron.device import machine, memory, sensors
+from edge_heron.device.extras import missing_for_convert
+from edge_heron.device.hardware import Hardware
+from edge_heron.files.paths import data_dir
+from edge_heron.runtime import planning
+from edge_heron.runtime.llama import kernels
+from edge_heron.runtime.llama.devices import processors, require_device, unused_gpu_warning
+from edge_heron.text.flags import as_flags
+from edge_heron_models.precisions import QUANTIZATIONS
+
+# Heron-GIT 7B.
+_DECODER_WEIGHTS, _ENCODER_BYTES, _CELL_BYTES, _IMAGE_CELLS, _ANSWER_CELLS = (
+    7.01e9,
+    1_231_000_000,
+    524_288,
+    577,
+    256,
+)
+
+
+@dataclass(frozen=True)
+class Fit:
+    quant: str
+    least_bytes: int
+    fits: bool
+    takes_turns: bool
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """The field names are the keys of `doctor --json`."""
+
+    machine: str
+    versions: dict[str, str | None]
+    decoder_devices: list[str]
+    encoder_providers: list[str]
+    gpu: bool
+    kernels: str
+    threads: int
+    total_memory_bytes: int
+    usable_memory_bytes: int
+    memory_source: str
+    cgroup_room_bytes: int | None
+    power_mode: str | None
+    energy_sensor: str | None
+    temperature_c: float | None
+    can_convert: bool
+    data_directory: str
+    heron_git_7b: list[Fit]
+    warnings: list[str]
+
+
+def diagnose(hardware: Hardware) -> Diagnosis:
+    on_gpu, providers, runtime_version = require_device(hardware), [], None
+    warnings = [warning] if (warning := unused_gpu_warning(hardware)) else []
+    if find_spec("onnxruntime"):
+        import onnxruntime
+
+        from edge_heron.runtime.vision.encoder import cpu_encoder_warning
+
+        providers = [name.removesuffix("ExecutionProvider") for name in onnxruntime.get_available_providers()]
+        runtime_version = onnxruntime.__version__
+        warnings += [warning] if (warning := cpu_encoder_warning(hardware)) else []
+    else:
+        warnings.append("onnxruntime is not installed, so bundles cannot run; see docs/install.md")
+    allowed, sensor = planning.allowance(hardware), sensors.energy_sensor()
+    obstacle = "the GPU decodes" if on_gpu else kernels.why_unavailable()
+    return Diagnosis(
+        machine=machine.machine_name(),
+        versions={name: version(name) for name in ("edge-heron", "llama-cpp-python")}
+        | {"onnxruntime": runtime_version, "python": platform.python_version()},
+        decoder_devices=[f"{found.name} ({found.description})" for found in processors()],
+        encoder_providers=[name for name in providers if name != "Azure"],  # that one only calls a service
+        gpu=on_gpu,
+        kernels=f"llama.cpp's, not edge-heron's: {obstacle}" if obstacle else f"{kernels.NAME} for K-quants",
+        threads=hardware.thread_count(),
+        total_memory_bytes=psutil.virtual_memory().total,
+        usable_memory_bytes=allowed.total_bytes,
+        memory_source=as_flags(allowed.source),
+        cgroup_room_bytes=memory.cgroup_room_bytes(),
+        power_mode=sensors.power_mode(),
+        energy_sensor=sensor.name if sensor else None,
+        temperature_c=sensors.temperature_c(),
+        can_convert=not missing_for_convert(),
+        data_directory=str(data_dir()),
+        heron_git_7b=[_fit(quant, allowed) for quant in QUANTIZATIONS],
+        warnings=warnings,
+    )
+
+
+def _fit(quant: str, allowed: planning.Allowance) -> Fit:
+    size = round(_DECODER_WEIGHTS * QUANTIZATIONS[quant].bits_per_weight / 8)
+    needs = planning.Needs(size, _ENCODER_BYTES, _CELL_BYTES, _IMAGE_CELLS, _ANSWER_CELLS)
+    plan = planning.fit(needs, allowed)
+    return Fit(quant, planning.least_bytes(needs, allowed), plan is not None, bool(plan and plan.take_turns))

@@ -1,0 +1,117 @@
+"""A sweep's bundles: the source is converted once, to f16, and each quantization is made from that."""
+
+import gc
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from edge_heron.device.extras import require_convert
+from edge_heron.device.hardware import Hardware
+from edge_heron.device.machine import usable_cores
+from edge_heron.events import Confirm, Listener
+from edge_heron.files.disk import require_space, staged_folder
+from edge_heron.runtime.arrays import Floats
+from edge_heron.runtime.planning import allowance
+from edge_heron_convert.importance import UNCALIBRATED, CalibrationSet, gather_importance
+from edge_heron_convert.quantize import quantize, save_importance
+from edge_heron_models.bundle import Bundle, open_bundle
+from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.hashing import content_key, file_sha256
+from edge_heron_models.manifest import DECODER_FILE, FileEntry
+from edge_heron_models.precisions import QUANTIZATIONS
+
+REFERENCE = "f16"
+
+
+def convert_reference(
+    source: str,
+    out: Path,
+    vision: str,
+    smallest: str,
+    hardware: Hardware,
+    on_event: Listener,
+    confirm: Confirm | None,
+) -> None:
+    require_convert("sweep")
+    allowed = allowance(hardware)  # before PyTorch loads: the processes that answer will not hold it
+    from edge_heron_convert.convert import ConvertOptions, convert
+
+    gc.freeze()  # or each of the converter's collections walks all of PyTorch
+    options = ConvertOptions(REFERENCE, vision, must_fit=allowed, smallest_quant=smallest)
+    convert(source, out, options, on_event, confirm)
+
+
+def require_same_source(reference: Bundle, source: str, vision: str) -> None:
+    """A folder's weights may have been retrained since the sweep began."""
+    manifest, folder = reference.manifest, Path(source).expanduser()
+    files = {folder / name: entry.sha256 for name, entry in manifest.source.files.items()}
+    if folder.is_dir():
+        same = all(path.is_file() and file_sha256(path) == checksum for path, checksum in files.items())
+    else:
+        same = source.lower() in (manifest.name.lower(), manifest.source.name.lower())
+    if not same or (manifest.quant, manifest.vision) != (REFERENCE, vision):
+        raise EdgeHeronError(
+            f"{reference.folder} is of other weights, or another `vision`; choose another `out`"
+        )
+
+
+def derive(
+    reference: Bundle, quant: str, folder: Path, calibration: CalibrationSet | None, on_event: Listener
+) -> Path:
+    """The bundle of one quantization in `folder`, made unless it is there."""
+    if quant == REFERENCE:
+        return reference.folder
+    calibration = None if quant in UNCALIBRATED else calibration
+    manifest, record = reference.manifest, calibration.record if calibration else None
+    out = folder / (f"{quant}-calibrated-{content_key(record.images)[:6]}" if record else quant)
+    if out.exists():
+        held = open_bundle(out).manifest
+        if (held.source, held.vision, held.quant) != (manifest.source, manifest.vision, quant):
+            raise EdgeHeronError(f"{out} is another model's bundle; choose another `out`")
+        return out
+    importance = _importance(reference, folder, calibration, on_event) if calibration else None
+    require_space(
+        {out: round(manifest.files[DECODER_FILE].bytes * (QUANTIZATIONS[quant].bits_per_weight + 0.5) / 16)}
+    )
+    with staged_folder(out) as staging:
+        quantize(
+            reference.folder / DECODER_FILE,
+            staging / DECODER_FILE,
+            quant,
+            usable_cores(),
+            on_event,
+            importance,
+        )
+        for name in manifest.files.keys() - {DECODER_FILE}:
+            try:
+                os.link(reference.folder / name, staging / name)  # the encoder is the same in all
+            except OSError:
+                shutil.copyfile(reference.folder / name, staging / name)
+        entry = FileEntry(
+            bytes=(staging / DECODER_FILE).stat().st_size, sha256=file_sha256(staging / DECODER_FILE)
+        )
+        changes = {
+            "quant": quant,
+            "files": manifest.files | {DECODER_FILE: entry},
+            "check": None,
+            "calibration": record,
+        }
+        manifest.model_copy(update=changes).write(staging)
+    return out
+
+
+def _importance(
+    reference: Bundle, folder: Path, chosen: CalibrationSet, on_event: Listener
+) -> dict[str, Floats]:
+    path = folder / f"importance-{content_key(reference.fingerprint, chosen.record.images)[:12]}.npz"
+    if not path.exists():
+        spec, partial = reference.manifest.model, path.with_suffix(".partial.npz")
+        gathered = gather_importance(
+            reference.folder, reference.folder / DECODER_FILE, spec, chosen, on_event
+        )
+        save_importance(partial, gathered)
+        partial.replace(path)
+    with np.load(path) as saved:
+        return dict(saved)

@@ -1,0 +1,208 @@
+"""Judging the answers that have no verdict yet."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+
+from filelock import FileLock, Timeout
+
+from edge_heron.events import Listener, Notice, Progress, ignore
+from edge_heron.jobs.sync import choice
+from edge_heron.jobs.sync.batches import Batcher
+from edge_heron.jobs.sync.ledger import Ledger, verdict_requests
+from edge_heron.jobs.sync.options import SyncOptions, SyncSummary
+from edge_heron.jobs.sync.rubrics import find_rubrics, unused_rules_warning
+from edge_heron.judge import money
+from edge_heron.judge.client import JudgeClient, Outcome
+from edge_heron.judge.direct import JudgeRequest, send_all
+from edge_heron.judge.prompt import reference_request
+from edge_heron.records.judges import Judge
+from edge_heron.records.prompts import subject_key
+from edge_heron.remote.errors import ModelGoneError, OutageError, RequestError
+from edge_heron.store import batches, judges, pending, runs
+from edge_heron.store.database import Store
+from edge_heron_models.errors import EdgeHeronError, OfflineError
+
+
+class BusyError(OutageError):
+    """Another sync holds the cache."""
+
+
+def sync(store: Store, options: SyncOptions, on_event: Listener = ignore) -> SyncSummary:
+    """Raises OfflineError if the endpoint cannot be reached; whatever has no verdict then stays pending."""
+    for name in options.runs:
+        runs.require_run(store, name)
+    job = SyncJob(store, options, on_event)
+    job.run()
+    if job.rubric_request:
+        raise EdgeHeronError(job.rubric_request)
+    return job.ledger.summary
+
+
+class SyncJob:
+    """`run` may be called again and again, under one cost cap."""
+
+    def __init__(self, store: Store, options: SyncOptions, on_event: Listener) -> None:
+        self._store, self._options, self._on_event = store, options, on_event
+        self.endpoint = choice.endpoint_of(options)
+        self.ledger = Ledger(store, self.endpoint, options, on_event)
+        self._judge: Judge | None = None
+        self._held_by_batches: dict[str, float] = {}
+        self._introduced: set[Judge] = set()
+        self.rubric_request: str | None = None
+        """What to tell the user where the last pass left runs out for want of a rubric."""
+        if warning := unused_rules_warning(store, options):
+            on_event(Notice(warning))
+
+    def run(self) -> bool:
+        """One pass over what is pending. Returns whether there was any reason to call the endpoint."""
+        store, summary = self._store, self.ledger.summary
+        self.rubric_request = find_rubrics(store, self._options, self._on_event)
+        self._judge = choice.settled_judge(store, self.endpoint, self._options)
+        busy = self._has_work()
+        if busy:
+            with _sole_sync(store), closing(JudgeClient(self.endpoint, self._options.timeout_s)) as client:
+                self._explaining_faults(client)
+        if self._judge:
+            open_here = batches.open_batches(store, self.endpoint.url)
+            unsettled = pending.pending_prompts(store, self._judge, self._options.runs, retry_failed=False)
+            unmarked = pending.pending_prompts(store, self._judge, self._options.runs, retry_failed=True)
+            summary.judge = self._judge.name
+            summary.in_batches = sum(len(batches.batch_prompts(store, batch.token)) for batch in open_here)
+            summary.waiting = len(unsettled) if self._options.batch else 0
+            summary.failed_before = len(set(unmarked) - set(unsettled) - self.ledger.refused)
+            if busy and not open_here and not unsettled:  # the account's cap may be higher next time
+                batches.set_queue_limit(store, self._judge, None)
+        return busy
+
+    def _has_work(self) -> bool:
+        return bool(
+            self._prompts() or self._subjects() or batches.open_batches(self._store, self.endpoint.url)
+        )
+
+    def _prompts(self) -> list[str]:
+        found = pending.pending_prompts(
+            self._store, self._judge, self._options.runs, self._options.retry_failed
+        )
+        return [prompt for prompt in found if prompt not in self.ledger.refused]
+
+    def _subjects(self) -> list[pending.Unreferenced]:
+        found = pending.without_reference(self._store, self._options.runs)
+        return [entry for entry in found if subject_key(entry.question) not in self.ledger.refused]
+
+    def _explaining_faults(self, client: JudgeClient) -> None:
+        try:
+            # Again, with the lock held: another sync may have chosen one meanwhile.
+            self._judge = choice.settled_judge(self._store, self.endpoint, self._options)
+            Batcher(self.ledger, client, self._held_by_batches).collect()
+            if self._judge:
+                self._judge_with(client, self._judge)
+            else:
+                self._judge_with_first_served(client)
+        except OfflineError as error:
+            left = len(self._prompts()) + sum(len(entry.answers) for entry in self._subjects())
+            opened = len(batches.open_batches(self._store, self.endpoint.url))
+            also = f", and {opened} batches to collect," if opened else ""
+            raise type(error)(f"{error}; {left} requests{also} stay pending for the next sync") from None
+        except ModelGoneError as error:
+            assert self._judge is not None
+            judges.mark_judge_gone(self._store, self._judge)
+            raise EdgeHeronError(choice.gone_message(self._judge, error, self._options)) from None
+
+    def _judge_with_first_served(self, client: JudgeClient) -> None:
+        candidates, none_served = choice.candidates(client, self._options)
+        for self._judge in candidates:
+            try:
+                return self._judge_with(client, self._judge)
+            except ModelGoneError:
+                if judges.default_judge(self._store, self.endpoint.url):
+                    raise  # it had begun to judge
+        raise none_served
+
+    def _judge_with(self, client: JudgeClient, judge: Judge) -> None:
+        ledger, subjects = self.ledger, self._subjects()
+        if not subjects and not self._prompts():
+            return
+        self._introduce(client, judge)
+
+        def keep_verdict(request: JudgeRequest, outcome: Outcome) -> None:
+            ledger.announce(
+                judge, request.label, ledger.file_verdict(judge, request.key, outcome, batch=False)
+            )
+
+        def keep_reference(request: JudgeRequest, outcome: Outcome) -> None:
+            ledger.file_reference(judge, request, outcome)
+
+        wanted = (
+            JudgeRequest(subject_key(q), f"question {q.id}", reference_request(judge, q))
+            for q in (entry.question for entry in subjects)
+        )
+        whole = self._send(
+            client, judge, wanted, Progress("Writing references", 0, len(subjects)), keep_reference
+        )
+        prompts = self._prompts()
+        if whole and self._options.batch:
+            whole = Batcher(ledger, client, self._held_by_batches).submit(judge, prompts)
+        elif whole:
+            requests = verdict_requests(self._store, judge, prompts)
+            whole = self._send(client, judge, requests, Progress("Judging", 0, len(prompts)), keep_verdict)
+        if not whole:
+            left = len(self._prompts()) + len(self._subjects())
+            raise money.CostCapError(
+                f"stopped at the cost cap of {money.dollars(self._options.max_cost)}, with {left} requests "
+                "pending; sync again or raise `max_cost` (edge-heron sync --dry-run gives an estimate)"
+            )
+
+    def _introduce(self, client: JudgeClient, judge: Judge) -> None:
+        if judge in self._introduced:
+            return
+        if warning := choice.shutdown_warning(client, judge, self._options):
+            self.ledger.say_once(Notice(warning))
+        if judge.price is None and not self.endpoint.is_private:
+            assumed = money.ASSUMED_PRICE
+            self.ledger.say_once(
+                Notice(
+                    f"The price of {judge.name} is not known, so the cost cap reckons with "
+                    f"{assumed.input:g}/{assumed.output:g} dollars a million tokens; `price` sets it"
+                )
+            )
+        self._introduced.add(judge)
+
+    def _send(
+        self,
+        client: JudgeClient,
+        judge: Judge,
+        requests: Iterable[JudgeRequest],
+        task: Progress,
+        keep: Callable[[JudgeRequest, Outcome], None],
+    ) -> bool:
+        price, budget, done = money.price_of(judge, self.endpoint, batch=False), self.ledger.budget, 0
+
+        def settle(request: JudgeRequest, outcome: Outcome | None) -> None:
+            nonlocal done
+            cost = self.ledger.cost_of(judge, outcome, batch=False)
+            if cost is None:
+                unbilled = outcome is None or (
+                    isinstance(outcome, RequestError) and outcome.status is not None
+                )
+                cost = 0.0 if unbilled else money.likely_cost(price, request.body)
+            budget.settle(money.worst_cost(price, request.body), cost)
+            if outcome is not None:
+                keep(request, outcome)
+                done += 1
+                self._on_event(Progress(task.task, done, task.total))
+
+        def admit(request: JudgeRequest) -> bool:
+            return budget.hold(money.worst_cost(price, request.body))
+
+        return send_all(client, requests, self._options.concurrency, admit, settle)
+
+
+@contextmanager
+def _sole_sync(store: Store) -> Iterator[None]:
+    """Two syncs on one cache would both pay for the same verdicts."""
+    try:
+        held = FileLock(f"{store.path.resolve()}.sync.lock").acquire(timeout=0)
+    except Timeout:
+        raise BusyError(f"another sync is judging {store.path}; wait for it to finish") from None
+    with held:
+        yield

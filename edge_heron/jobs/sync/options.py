@@ -1,0 +1,64 @@
+"""What a sync is asked to do, and what it did."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from edge_heron.judge.presets import PRESETS
+from edge_heron_models.errors import EdgeHeronError
+
+DEFAULT_MAX_COST = 5.0
+
+
+@dataclass(frozen=True)
+class SyncOptions:
+    judge: str | None = None
+    base_url: str | None = None
+    runs: tuple[str, ...] = ()
+    """Judge only these runs; all, if empty."""
+    concurrency: int = 4
+    retry_failed: bool = False
+    timeout_s: float = 120.0
+    batch: bool = False
+    abandon_batches: bool = False
+    """Give up on batches that the endpoint no longer knows, and make their requests pending again."""
+    max_cost: float = DEFAULT_MAX_COST
+    """US dollars, for this sync or this watch."""
+    price: tuple[float, float] | None = None
+    """US dollars for a million input and a million output tokens."""
+    preset: str | None = None
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    api_key_env: str | None = None
+    azure: bool = False
+    rules: str | Path | None = None
+    """A rule.json, for runs that were answered without one."""
+
+    def __post_init__(self) -> None:
+        if not self.max_cost >= 0:
+            raise EdgeHeronError("`max_cost` must be a number of dollars, 0 or more")
+        if self.price and not all(math.isfinite(part) and part >= 0 for part in self.price):
+            raise EdgeHeronError("`price` must be two numbers of dollars, 0 or more")
+        if self.concurrency < 1:
+            raise EdgeHeronError("`concurrency` must be at least 1")
+        if self.preset is not None and self.preset not in PRESETS:
+            raise EdgeHeronError(f"there is no preset {self.preset!r}; choose one of {', '.join(PRESETS)}")
+
+
+@dataclass
+class SyncSummary:
+    judge: str | None = None
+    marked: int = 0
+    failed: int = 0
+    failed_before: int = 0
+    """Failures of earlier syncs, which only `retry_failed` sends again."""
+    references: int = 0
+    """Reference answers that the judge's model wrote."""
+    in_batches: int = 0
+    """Requests whose results a later sync will collect."""
+    waiting: int = 0
+    """Requests that a later sync will submit, once the endpoint's queue has room."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float = 0.0

@@ -1,0 +1,73 @@
+"""What a sync would send, worked out with no network and no key."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from edge_heron.events import ignore
+from edge_heron.jobs.sync import choice
+from edge_heron.jobs.sync.ledger import verdict_requests
+from edge_heron.jobs.sync.options import SyncOptions
+from edge_heron.jobs.sync.rubrics import find_rubrics
+from edge_heron.judge import money
+from edge_heron.judge.prompt import reference_request, verdict_request
+from edge_heron.records.judges import Judge
+from edge_heron.store import pending, runs
+from edge_heron.store.database import Store, open_copy
+from edge_heron.store.rubrics import awaiting_rubrics
+
+
+@dataclass
+class Preview:
+    judge: Judge
+    guessed: bool
+    """The endpoint has not been asked which default it serves."""
+    priced: bool
+    requests: int = 0
+    later_requests: int = 0
+    """Those that quote a reference which is not written yet, and so cannot be shown."""
+    input_tokens: int = 0
+    likely_usd: float = 0.0
+    worst_usd: float = 0.0
+    rubric_request: str | None = None
+    """Why some runs are left out."""
+
+
+def preview(store: Store, options: SyncOptions, show: Callable[[dict[str, Any]], None]) -> Preview:
+    """`show` gets the body of each request."""
+    for name in options.runs:
+        runs.require_run(store, name)
+    if not awaiting_rubrics(store):
+        return _preview(store, options, show)
+    with open_copy(store.path) as copy:  # a rubric that is only tried out must not stay
+        request = find_rubrics(copy, options, ignore)
+        return replace(_preview(copy, options, show), rubric_request=request)
+
+
+def _preview(store: Store, options: SyncOptions, show: Callable[[dict[str, Any]], None]) -> Preview:
+    endpoint = choice.endpoint_of(options)
+    settled = choice.settled_judge(store, endpoint, options)
+    judge = settled or choice.likely_judge(endpoint, options)
+    result = Preview(judge, settled is None, judge.price is not None or endpoint.is_private)
+
+    def count(body: dict[str, Any], batch: bool) -> None:
+        price = money.price_of(judge, endpoint, batch)
+        result.input_tokens += money.input_tokens(body)
+        result.likely_usd += money.likely_cost(price, body)
+        result.worst_usd += money.worst_cost(price, body)
+
+    for entry in pending.without_reference(store, options.runs):
+        body = reference_request(judge, entry.question)
+        show(body)
+        count(body, batch=False)
+        result.requests += 1
+        stand_in = replace(entry.question, reference=entry.question.context)  # of about the same length
+        for answer in entry.answers:
+            count(verdict_request(judge, stand_in, answer), options.batch)
+            result.later_requests += 1
+    prompts = pending.pending_prompts(store, judge, options.runs, options.retry_failed)
+    for request in verdict_requests(store, judge, prompts):
+        show(request.body)
+        count(request.body, options.batch)
+        result.requests += 1
+    return result

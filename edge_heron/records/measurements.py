@@ -1,0 +1,38 @@
+"""Figures about a run that belong to no one answer. The field names are keys of the stored JSON."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Reading:
+    machine: str
+    seconds: float
+    peak_memory_bytes: int
+    """Resident in this process, so without a discrete GPU's own memory."""
+    joules: float | None
+    energy_sensor: str | None
+    max_temperature_c: float | None
+    power_mode: str | None
+
+
+@dataclass(frozen=True)
+class DeviceMeasurement(Reading):
+    """Of one process's work on a run. A run that was resumed or sharded has several."""
+
+    answers: int
+    versions: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Drift:
+    """How far a quantization's predictions lie from the reference's, and the sweep that measured it."""
+
+    mean_kl: float
+    top1_agreement: float
+    tokens: int
+    reference: str
+    max_kl: float
+    max_memory: int | None
+    sweep: str
+    refusal: str | None
+    """Why it could not be run."""

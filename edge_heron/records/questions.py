@@ -1,0 +1,74 @@
+"""A question, and what a judge needs to mark its answer."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from edge_heron_models.hashing import content_key
+
+QuestionId = int | str
+MODEL_WRITTEN = "model-written by "
+"""How the `reference_id` of a reference from `sync` begins."""
+
+
+@dataclass(frozen=True)
+class Rubric:
+    role: str
+    prompt: str
+    closing_line: bool = True
+    """Whether Heron-Bench's fixed last line follows the prompt."""
+    temperature: float | None = None
+    """What the benchmark's authors judged at, where that was not 0."""
+
+
+@dataclass(frozen=True)
+class Question:
+    id: QuestionId
+    image: str
+    text: str
+    category: str
+    subcategory: str | None
+    context: str
+    """A description of the image, which is all that the judge sees of it."""
+    reference: str
+    """Empty until a judge's model has written one."""
+    reference_id: str
+    rubric: Rubric
+
+
+def question_id(value: object) -> QuestionId:
+    """7, 7.0, "7" and "7.0" name the same question. Raises ValueError for what can name none."""
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if isinstance(value, int) and not isinstance(value, bool):
+        return value
+    if isinstance(value, str) and (text := value.strip()):
+        return int(whole[1]) if (whole := re.fullmatch(r"(0|-?[1-9][0-9]{0,99})(\.0)?", text)) else text
+    raise ValueError(value)
+
+
+def id_order(key: QuestionId) -> tuple[bool, QuestionId]:
+    return isinstance(key, str), key
+
+
+def by_image(questions: Iterable[Question]) -> dict[str, list[Question]]:
+    groups: dict[str, list[Question]] = {}
+    for question in questions:
+        groups.setdefault(question.image, []).append(question)
+    return groups
+
+
+def benchmark_key(questions: Iterable[Question]) -> str:
+    """Equal for two copies of a benchmark, whatever their names, places and line order.
+
+    Released caches hold these values. A field may join only where it differs from its default.
+    """
+    rows = []
+    for q in questions:
+        rubric = {name: getattr(q.rubric, name) for name in ("role", "prompt", "closing_line", "temperature")}
+        rows.append([q.id, q.image, q.text, q.category, q.subcategory, q.context, q.reference, rubric])
+    return content_key(rows)
+
+
+def without_rubric(question: Question) -> Question:
+    return replace(question, rubric=replace(question.rubric, role="", prompt=""))

@@ -1,0 +1,65 @@
+"""A run, the model behind it, and its answers as the cache holds them."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from pydantic import BaseModel
+
+from edge_heron.records.answers import Answer, Decoding
+from edge_heron_models.errors import EdgeHeronError
+
+IMPORTED = "imported"
+"""The fingerprint of a run whose answers were made elsewhere."""
+
+
+class ModelInfo(BaseModel, frozen=True, extra="allow"):
+    """What someone would need to get the same model again. Each kind of model sets its own fields."""
+
+    family: str | None = None
+    """A bundle's family, `gguf` or `served`. None for imported answers."""
+    source: str
+    revision: str | None = None
+    quant: str | None = None
+    vision: str | None = None
+    files: dict[str, str] | None = None
+    """The checksums of a GGUF pair."""
+    bytes: int | None = None
+    calibration: str | None = None
+    tiling: bool | None = None
+    fingerprint: str | None = None
+    endpoint: str | None = None
+    parameters: dict[str, Any] | None = None
+    tag: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        return self.model_dump(exclude_unset=True)
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    benchmark: str
+    benchmark_name: str
+    fingerprint: str
+    model: ModelInfo
+    decoding: Decoding
+
+    def __post_init__(self) -> None:
+        if not self.name.strip() or not self.name.isprintable():
+            raise EdgeHeronError(f"{self.name!r} cannot name a run; use visible characters on one line")
+
+
+@dataclass(frozen=True)
+class StoredAnswer:
+    key: str
+    text: str
+    generated: Answer | None = None
+    """With its tokens, timing and backend, where edge-heron asked the model."""
+    imported_row: dict[str, Any] | None = None
+    """As another program wrote it, with whatever columns that has."""
+
+    def details(self) -> dict[str, Any]:
+        """The JSON that the cache and `export` keep beside the text."""
+        if self.generated:
+            return {name: value for name, value in asdict(self.generated).items() if name != "text"}
+        return {} if self.imported_row is None else {"row": self.imported_row}

@@ -1,0 +1,114 @@
+"""An OpenAI-compatible endpoint: its address, its key, and a client that tells it nothing else."""
+
+import ipaddress
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+import openai
+
+from edge_heron_models.errors import EdgeHeronError
+
+OPENAI_URL = "https://api.openai.com/v1"
+_CONNECT_TIMEOUT_S = 5.0
+# Hosts that always want a key, and where it is kept, so that none is handed another's.
+_KEY_VARIABLES = {
+    "api.openai.com": "OPENAI_API_KEY",
+    "api.anthropic.com": "ANTHROPIC_API_KEY",
+    "generativelanguage.googleapis.com": "GEMINI_API_KEY",
+}
+_AZURE_DOMAINS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
+_AZURE_KEY = "AZURE_OPENAI_API_KEY"
+# The SDK would send the operating system, the processor and the Python version with every request.
+_DEVICE_HEADERS = ("OS", "Arch", "Runtime", "Runtime-Version")
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    """Free of credentials and of any query, so it can be stored and shown."""
+    key: str | None = field(repr=False)
+    key_variable: str = "OPENAI_API_KEY"
+    query: dict[str, str] = field(repr=False, default_factory=dict)
+    azure: bool = False
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).netloc
+
+    @property
+    def is_private(self) -> bool:
+        """On this machine or its own network, where tokens cost nothing."""
+        name = urlsplit(self.url).hostname or ""
+        try:
+            return not ipaddress.ip_address(name).is_global
+        except ValueError:
+            return "." not in name or name.endswith((".local", ".lan", ".internal", ".home.arpa"))
+
+    def client(self, timeout_s: float) -> openai.OpenAI:
+        if self.key is None and (self.azure or self.host in _KEY_VARIABLES):
+            raise EdgeHeronError(
+                f"{self.key_variable} is not set; set it, or give `base_url` for another endpoint"
+            )
+        local = urlsplit(self.url).hostname in ("localhost", "127.0.0.1", "::1")
+        headers: dict[str, Any] = {f"X-Stainless-{name}": openai.omit for name in _DEVICE_HEADERS}
+        if self.azure:
+            headers["api-key"] = self.key
+        return openai.OpenAI(
+            base_url=self.url,
+            api_key=self.key or "none",  # the SDK insists on one; local servers ignore it
+            max_retries=0,
+            timeout=openai.Timeout(timeout_s, connect=_CONNECT_TIMEOUT_S),
+            default_query=self.query,
+            default_headers=headers,
+            # A captive portal redirects, and must not be handed the request.
+            http_client=openai.DefaultHttpxClient(follow_redirects=False, trust_env=not local),
+        )
+
+    def redact(self, text: str) -> str:
+        """Servers quote a key that they reject. Shorter ones are placeholders, and would match real words."""
+        return text.replace(self.key, "[API key]") if self.key and len(self.key) >= 8 else text
+
+
+def with_overrides(defaults: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Request parameters. An override of None takes a default away."""
+    if reserved := {"model", "messages", "stream"} & set(overrides):
+        raise EdgeHeronError(f"the request's {min(reserved)} cannot be set as a parameter")
+    return {name: value for name, value in {**defaults, **overrides}.items() if value is not None}
+
+
+def resolve_azure(base_url: str | None, key_variable: str | None = None) -> Endpoint:
+    if not (given := base_url or os.environ.get("AZURE_OPENAI_ENDPOINT")):
+        raise EdgeHeronError("`azure` needs AZURE_OPENAI_ENDPOINT or `base_url`")
+    return resolve_endpoint(given, key_variable, azure=True)
+
+
+def resolve_endpoint(base_url: str | None, key_variable: str | None = None, azure: bool = False) -> Endpoint:
+    given = (base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).strip()
+    try:
+        parts = urlsplit(given)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    # The URL is not quoted, in case it holds a secret.
+    if not usable or not given.isprintable():
+        raise EdgeHeronError("the base URL must look like http://localhost:8080/v1")
+    if parts.username or parts.password:
+        raise EdgeHeronError("the base URL must not hold credentials; put the key in OPENAI_API_KEY")
+    if key_variable is not None and not os.environ.get(key_variable):
+        # Not quoted, in case it is the key itself.
+        raise EdgeHeronError(
+            "`api_key_env` takes the name of an environment variable, and that one is not set"
+        )
+    azure = azure or (parts.hostname or "").endswith(_AZURE_DOMAINS)
+    variable = key_variable or (
+        _AZURE_KEY if azure else _KEY_VARIABLES.get(parts.netloc.lower(), "OPENAI_API_KEY")
+    )
+    key = os.environ.get(variable, "").strip() or None
+    if key and not (key.isascii() and key.isprintable()):
+        raise EdgeHeronError(f"{variable} holds characters that no key has; copy it again")
+    path = parts.path.rstrip("/") or ("/openai/v1" if azure else "")
+    url = f"{parts.scheme}://{parts.netloc.lower()}{path}"
+    return Endpoint(url, key, variable, dict(parse_qsl(parts.query)), azure)

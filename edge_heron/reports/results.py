@@ -1,0 +1,36 @@
+"""Putting a run's answers to each scorer."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from edge_heron.records.judges import Judge
+from edge_heron.records.questions import Question, QuestionId
+from edge_heron.records.scores import Score, Unscored
+from edge_heron.records.verdicts import Verdict
+from edge_heron.scoring.scorers import scorers_for
+from edge_heron.store.database import Store
+from edge_heron.store.verdicts import run_verdicts
+
+
+@dataclass(frozen=True)
+class Results:
+    """Of one run under one judge."""
+
+    judge: Judge
+    scores: dict[QuestionId, Score]
+    unscored: dict[QuestionId, Unscored]
+    verdicts: Collection[Verdict]
+    """The replies behind them, which say what they cost and which model gave them."""
+
+
+def run_results(
+    store: Store, run: str, questions: Sequence[Question], answers: Mapping[QuestionId, str]
+) -> list[Results]:
+    verdicts, found = run_verdicts(store, run), []
+    for scorer in scorers_for(verdicts):
+        given = {q.id: scorer.score(q, answers[q.id]) for q in questions if q.id in answers}
+        scores = {key: result for key, result in given.items() if isinstance(result, Score)}
+        unscored = {key: result for key, result in given.items() if isinstance(result, Unscored)}
+        if scores or unscored:
+            found.append(Results(scorer.judge, scores, unscored, verdicts.get(scorer.judge, {}).values()))
+    return found

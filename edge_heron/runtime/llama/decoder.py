@@ -1,0 +1,229 @@
+"""The language decoder, on llama.cpp: sequences that share one prefix and advance together."""
+
+import ctypes
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import llama_cpp
+import numpy as np
+
+from edge_heron.device.hardware import Hardware
+from edge_heron.device.memory import available_bytes
+from edge_heron.runtime.arrays import Floats, Segment
+from edge_heron.runtime.llama import kernels
+from edge_heron.runtime.llama.devices import require_device
+from edge_heron.runtime.llama.gguf_header import read_shape
+from edge_heron.runtime.llama.native import native_call
+from edge_heron.runtime.llama.xpos import XPosHook
+from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.spec import XPos
+
+MAX_SEQUENCES = 8
+PREFIX_SEQUENCE = MAX_SEQUENCES  # the id of the extra sequence that holds the shared prefix
+_CPU_CHUNK, _GPU_CHUNK = 128, 512  # tokens in one call; a caller can stop between calls
+
+
+class TokenInput(NamedTuple):
+    token: int
+    position: int
+    sequence: int
+    wants_logits: bool
+
+
+class Decoder:
+    def __init__(
+        self,
+        path: Path,
+        xpos: XPos | None,
+        hardware: Hardware,
+        keep_mapped: bool = False,
+        max_cells: int = 2**30,
+        observer: Callable[[int, bool], bool] | None = None,
+    ) -> None:
+        """`keep_mapped` gives up weight repacking, which is faster on a CPU but needs the weights in RAM.
+
+        `observer` is an evaluation callback, for every node but the rotary ones.
+        """
+        self._threads, self._max_cells = hardware.thread_count(), max_cells
+        self._context: llama_cpp.llama_context_p | None = None
+        self._cells = 0
+        self.position = 0
+        """Where the prefix ends. Some models give an image fewer positions than tokens."""
+        self.text_cells = 0
+        """How many tokens the sequences may hold between them."""
+        use_gpu = require_device(hardware)
+        plain_cpu = not (use_gpu or observer)
+        k_quant = plain_cpu and read_shape([path]).main_type in kernels.TENSOR_TYPES
+        own_kernels = plain_cpu and bool(k_quant or xpos) and kernels.why_unavailable() is None
+        # They read K-quants where they lie in the mapped file, so repacking would only cost memory.
+        self.model, self.backend = _load(path, use_gpu, keep_mapped or (own_kernels and k_quant))
+        self.on_gpu = self.backend != "CPU"
+        self.chunk_tokens = self._usual_chunk = _GPU_CHUNK if self.on_gpu else _CPU_CHUNK
+        self._vocabulary = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(self.model))
+        hidden, heads = llama_cpp.llama_model_n_embd(self.model), llama_cpp.llama_model_n_head(self.model)
+        layers = llama_cpp.llama_model_n_layer(self.model)
+        self._hook: kernels.Kernels | XPosHook | None = None
+        if own_kernels:
+            self._hook = kernels.Kernels(xpos, layers)
+        elif xpos:
+            self._hook = XPosHook(xpos, layers, heads, hidden // heads, observer)
+        self._callback = self._hook.callback if self._hook else None
+        if observer and not self._hook:
+            self._callback = llama_cpp.ggml_backend_sched_eval_callback(
+                lambda node, ask, _: observer(node, ask)
+            )
+        self.kernels = kernels.NAME if own_kernels else "llama.cpp"
+        self._hidden = hidden
+
+    def close(self) -> None:
+        with native_call():
+            self._free_context()
+            llama_cpp.llama_model_free(self.model)
+        if isinstance(self._hook, kernels.Kernels):
+            self._hook.close()
+
+    @property
+    def context(self) -> llama_cpp.llama_context_p:
+        """There is one from the first `reset` on."""
+        assert self._context is not None
+        return self._context
+
+    def reset(self, prefix_cells: int, text_cells: int, at_once: int = 0) -> None:
+        """Forget everything, and make room for a prefix, `at_once` of it in a single call, and for text."""
+        chunk_tokens = max(self._usual_chunk, at_once)
+        cells = min(prefix_cells + text_cells, self._max_cells)
+        self.text_cells = cells - prefix_cells
+        if self.text_cells < 1:
+            raise EdgeHeronError(
+                f"the image's {prefix_cells:,} tokens do not fit the memory; try `tiling=False`"
+            )
+        # The KV cache grows only as far as needed: at the 7B shape, a cell takes 512 KB.
+        if cells > self._cells or chunk_tokens != self.chunk_tokens:
+            self.chunk_tokens = chunk_tokens
+            self._make_context(cells)
+        llama_cpp.llama_memory_clear(self._memory(), False)
+        self.position = 0
+
+    def prefill(self, prefix: Sequence[Segment], text_tokens: int) -> Iterator[int]:
+        """Forget everything and read `prefix`, yielding the count of tokens read after each chunk.
+
+        `text_tokens` is the most that the sequences of one batch could add between them.
+        """
+        self.reset(sum(len(segment) for segment in prefix), text_tokens)
+        for segment in prefix:
+            for start in range(0, len(segment), self.chunk_tokens):
+                chunk = segment[start : start + self.chunk_tokens]
+                tokens = chunk if isinstance(chunk, list) else [0] * len(chunk)
+                rows = [
+                    TokenInput(token, self.position + i, PREFIX_SEQUENCE, False)
+                    for i, token in enumerate(tokens)
+                ]
+                self._decode(rows, None if isinstance(chunk, list) else chunk)
+                self.position += len(rows)
+                yield self.position
+
+    def fork(self, sequence: int) -> None:
+        """Start a sequence from the prefix, which it shares without a copy."""
+        llama_cpp.llama_memory_seq_cp(self._memory(), PREFIX_SEQUENCE, sequence, -1, -1)
+
+    def drop(self, sequence: int) -> None:
+        llama_cpp.llama_memory_seq_rm(self._memory(), sequence, -1, -1)
+
+    def read(self, rows: Sequence[TokenInput]) -> list[Floats]:
+        """Read at most `chunk_tokens` rows, and return the logits that were asked for, in order."""
+        self._decode(rows, None)
+        return [
+            np.ctypeslib.as_array(
+                llama_cpp.llama_get_logits_ith(self.context, index), (self._vocabulary,)
+            ).copy()
+            for index, row in enumerate(rows)
+            if row.wants_logits
+        ]
+
+    def _decode(self, rows: Sequence[TokenInput], embeddings: Floats | None) -> None:
+        assert 0 < len(rows) <= self.chunk_tokens
+        batch = llama_cpp.llama_batch_init(len(rows), 0 if embeddings is None else self._hidden, 1)
+        batch.n_tokens = len(rows)
+        for index, row in enumerate(rows):
+            if embeddings is None:
+                batch.token[index] = row.token
+            batch.pos[index] = row.position
+            batch.n_seq_id[index] = 1
+            batch.seq_id[index][0] = row.sequence
+            batch.logits[index] = row.wants_logits
+        if embeddings is not None:
+            np.ctypeslib.as_array(batch.embd, (len(rows), self._hidden))[:] = embeddings
+        with native_call() as call:
+            if self._hook:
+                self._hook.begin([row.position for row in rows], call)
+            status = llama_cpp.llama_decode(self.context, batch)
+            llama_cpp.llama_batch_free(batch)
+        if status != 0:
+            raise EdgeHeronError(f"llama.cpp failed to decode (status {status}): {call.cause()}")
+        if self._hook:
+            self._hook.finish()
+
+    def _memory(self) -> llama_cpp.llama_memory_t:
+        memory: llama_cpp.llama_memory_t | None = llama_cpp.llama_get_memory(self.context)
+        assert memory is not None
+        return memory
+
+    def _make_context(self, cells: int) -> None:
+        params = llama_cpp.llama_context_default_params()
+        params.n_ctx = max(cells, self.chunk_tokens)  # llama.cpp would shrink the batch to fit
+        # Equal, so that llama.cpp never splits a batch and xPos knows the position of every row.
+        params.n_batch = params.n_ubatch = self.chunk_tokens
+        params.n_seq_max = MAX_SEQUENCES + 1
+        params.kv_unified = True
+        params.n_threads = params.n_threads_batch = self._threads
+        params.offload_kqv = params.op_offload = self.on_gpu
+        if not self.on_gpu:
+            # On a CPU, flash attention slows a step of several sequences.
+            params.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
+        if self._callback:
+            params.cb_eval, params.cb_eval_user_data = self._callback, self._hook and self._hook.state
+        with native_call() as call:
+            self._free_context()
+            self._context = llama_cpp.llama_init_from_model(self.model, params)
+        if self._context is None:
+            raise EdgeHeronError(
+                f"llama.cpp cannot make a context of {cells} tokens: {call.cause()}; "
+                "free some memory or lower `max_new_tokens`"
+            )
+        self._cells = llama_cpp.llama_n_ctx(self._context)
+
+    def _free_context(self) -> None:
+        if self._context is not None:
+            llama_cpp.llama_free(self._context)
+        self._context, self._cells = None, 0
+
+
+def _load(path: Path, use_gpu: bool, keep_mapped: bool) -> tuple[llama_cpp.llama_model_p, str]:
+    params = llama_cpp.llama_model_default_params()
+    params.n_gpu_layers = -1 if use_gpu else 0
+    if not use_gpu:
+        # Repacked weights of a mapped file are resident twice, so either read the file or leave it mapped.
+        fits = path.stat().st_size < 0.8 * available_bytes()
+        params.use_extra_bufts = fits and not keep_mapped
+        params.load_mode = (
+            llama_cpp.LLAMA_LOAD_MODE_NONE if params.use_extra_bufts else llama_cpp.LLAMA_LOAD_MODE_MMAP
+        )
+    with native_call() as call:
+
+        def keep_loading(progress: float, _: ctypes.c_void_p) -> bool:
+            return not call.interrupted
+
+        params.progress_callback = llama_cpp.llama_progress_callback(keep_loading)
+        model = llama_cpp.llama_model_load_from_file(os.fsencode(path), params)
+    if model is None:
+        raise EdgeHeronError(f"llama.cpp cannot load {path}: {call.cause()}")
+    return model, backend_in_log("".join(call.log))
+
+
+def backend_in_log(log: str) -> str:
+    """Where the layers went, such as `CPU` or `CUDA0`. The C API has no call that tells."""
+    devices = dict.fromkeys(re.findall(r"layer +\d+ assigned to device ([^\s,]+)", log))
+    return "+".join(devices) or "unknown"

@@ -1,0 +1,127 @@
+"""An mmproj file, on llama.cpp's multimodal library (mtmd)."""
+
+import ctypes
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import llama_cpp
+from llama_cpp import mtmd_cpp as mtmd
+from PIL import Image
+
+from edge_heron.runtime.llama.decoder import PREFIX_SEQUENCE, Decoder
+from edge_heron.runtime.llama.native import collect_log, native_call
+from edge_heron_models.errors import EdgeHeronError
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """A stretch of the prefix: text, or one view of the image."""
+
+    handle: mtmd.mtmd_input_chunk_p
+    tokens: int
+    is_image: bool
+    indivisible: bool
+    """Its tokens attend to each other both ways, so they must be read in one call."""
+
+
+class Projector:
+    def __init__(self, path: Path, decoder: Decoder, threads: int) -> None:
+        self._path, self._decoder = path, decoder
+        self.marker: str = mtmd.mtmd_default_marker().decode()
+        params = mtmd.mtmd_context_params_default()
+        params.use_gpu, params.n_threads = decoder.on_gpu, threads
+        params.print_timings = params.warmup = False
+        with native_call() as call:
+            mtmd.mtmd_helper_log_set(collect_log, ctypes.c_void_p(0))
+            context = mtmd.mtmd_init_from_file(os.fsencode(path), decoder.model, params)
+        if context is None:
+            raise EdgeHeronError(f"llama.cpp cannot use {path} with this model: {call.cause()}")
+        self._context = context
+        if not mtmd.mtmd_support_vision(context):
+            self.close()
+            raise EdgeHeronError(f"{path} has no vision encoder")
+        named = re.search(r"using (\S+) backend", "".join(call.log))
+        self.backend = named[1] if named else "unknown" if decoder.on_gpu else "CPU"
+
+    def close(self) -> None:
+        with native_call():
+            mtmd.mtmd_free(self._context)
+
+    @contextmanager
+    def chunks(self, prefix: str, images: Sequence[Image.Image]) -> Iterator[list[Chunk]]:
+        """`prefix` holds the marker once for each image."""
+        text, chunks = prefix.encode(), mtmd.mtmd_input_chunks_init()
+        assert chunks is not None
+        bitmaps = list(map(_bitmap, images))
+        try:
+            with native_call() as call:
+                words = mtmd.mtmd_input_text(text, len(text), False, True)
+                array = (mtmd.mtmd_bitmap_p_ctypes * len(bitmaps))(*bitmaps)
+                status = mtmd.mtmd_tokenize(self._context, chunks, ctypes.pointer(words), array, len(bitmaps))
+            if status != 0:
+                raise EdgeHeronError(f"{self._path} cannot take this image: {call.cause()}")
+            yield [self._chunk(chunks, index) for index in range(mtmd.mtmd_input_chunks_size(chunks))]
+        finally:
+            mtmd.mtmd_input_chunks_free(chunks)
+            for bitmap in bitmaps:
+                mtmd.mtmd_bitmap_free(bitmap)
+
+    def _chunk(self, chunks: mtmd.mtmd_input_chunks_p, index: int) -> Chunk:
+        handle = mtmd.mtmd_input_chunks_get(chunks, index)
+        assert handle is not None
+        is_image = mtmd.mtmd_input_chunk_get_type(handle) != mtmd.MTMD_INPUT_CHUNK_TYPE_TEXT
+        count = mtmd.mtmd_input_chunk_get_n_tokens(handle)
+        if not is_image and count:
+            ids = mtmd.mtmd_input_chunk_get_tokens_text(handle, ctypes.pointer(ctypes.c_size_t()))
+            if ids is None or min(ids[:count]) < 0:  # llama.cpp would abort the process
+                raise EdgeHeronError(
+                    f"{self._path} needs tokens that this model lacks; is it another's mmproj?"
+                )
+        indivisible = is_image and mtmd.mtmd_decode_use_non_causal(self._context, handle)
+        return Chunk(handle, count, is_image, indivisible)
+
+    def encode(self, chunk: Chunk) -> None:
+        """The result stays in mtmd, for the `read` that follows."""
+        with native_call() as call:
+            status = mtmd.mtmd_encode_chunk(self._context, chunk.handle)
+        if status != 0:
+            raise EdgeHeronError(f"llama.cpp failed to encode with {self._path}: {call.cause()}")
+
+    def read(self, chunk: Chunk) -> None:
+        """Add a chunk to the decoder's prefix. mtmd knows the positions and masks that each model wants."""
+        decoder, end = self._decoder, llama_cpp.llama_pos(self._decoder.position)
+        place = (decoder.position, PREFIX_SEQUENCE, decoder.chunk_tokens)
+        with native_call() as call:
+            if chunk.is_image:
+                embeddings = mtmd.mtmd_get_output_embd(self._context)
+                no_callback = mtmd.mtmd_helper_post_decode_callback()
+                status = mtmd.mtmd_helper_decode_image_chunk(
+                    self._context,
+                    decoder.context,
+                    chunk.handle,
+                    embeddings,
+                    *place,
+                    ctypes.pointer(end),
+                    no_callback,
+                    None,
+                )
+            else:
+                status = mtmd.mtmd_helper_eval_chunk_single(
+                    self._context, decoder.context, chunk.handle, *place, False, ctypes.pointer(end)
+                )
+        if status != 0:
+            raise EdgeHeronError(f"llama.cpp failed to read the image (status {status}): {call.cause()}")
+        decoder.position = end.value
+
+
+def _bitmap(image: Image.Image) -> mtmd.mtmd_bitmap_p:
+    pixels = image.tobytes()
+    bitmap: mtmd.mtmd_bitmap_p | None = mtmd.mtmd_bitmap_init(
+        image.width, image.height, (ctypes.c_uint8 * len(pixels)).from_buffer_copy(pixels)
+    )
+    assert bitmap is not None
+    return bitmap

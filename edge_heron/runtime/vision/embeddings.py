@@ -1,0 +1,70 @@
+"""Image embeddings for a bundle: made when needed, or made early and kept on disk."""
+
+import hashlib
+import tempfile
+from collections.abc import Generator
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from edge_heron.device.hardware import Hardware
+from edge_heron.device.memory import release_memory
+from edge_heron.events import Event, Progress
+from edge_heron.files.paths import data_dir
+from edge_heron.runtime.arrays import Floats
+from edge_heron.runtime.families.frontend import Tiles
+from edge_heron.runtime.stopwatch import Stopwatch
+from edge_heron.runtime.vision.encoder import Encoder
+
+
+class Embedder:
+    def __init__(self, path: Path, hardware: Hardware) -> None:
+        self._path, self._hardware = path, hardware
+        self._encoder: Encoder | None = None
+        self._file: IO[bytes] | None = None
+        self._kept: dict[bytes, tuple[int, float]] = {}
+        self.backend = "unknown"
+
+    def free_encoder(self) -> None:
+        if self._encoder:
+            self._encoder = None
+            release_memory()
+
+    def close(self) -> None:
+        self.free_encoder()
+        if self._file:
+            self._file.close()
+        self._file, self._kept = None, {}
+
+    def has(self, tiles: Tiles) -> bool:
+        return bool(self._kept) and _key(tiles) in self._kept
+
+    def embed(self, tiles: Tiles) -> Generator[Event, None, tuple[Floats, float]]:
+        """Returns [tiles, tokens, hidden], and the milliseconds that encoding took."""
+        if self._file and self.has(tiles):
+            offset, ms = self._kept[_key(tiles)]
+            self._file.seek(offset)
+            return np.load(self._file), ms
+        task, watch, encoded = "Encoding the image", Stopwatch(), list[Floats]()
+        for tile in tiles.pixels:
+            yield Progress(task, len(encoded), len(tiles.pixels), minor=True)
+            self._encoder = self._encoder or Encoder(self._path, self._hardware)
+            with watch.running():
+                encoded.append(self._encoder.encode(tile))
+            self.backend = self._encoder.backend
+        yield Progress(task, len(encoded), len(encoded), minor=True)
+        return np.stack(encoded), watch.ms
+
+    def keep(self, tiles: Tiles) -> Generator[Event, None, None]:
+        embeddings, ms = yield from self.embed(tiles)
+        if self._file is None:
+            # Nameless, so that a kill leaves nothing behind; not in /tmp, which may itself be memory.
+            data_dir().mkdir(parents=True, exist_ok=True)
+            self._file = tempfile.TemporaryFile(dir=data_dir())  # noqa: SIM115
+        self._kept[_key(tiles)] = (self._file.seek(0, 2), ms)
+        np.save(self._file, embeddings)
+
+
+def _key(tiles: Tiles) -> bytes:
+    return hashlib.sha256(tiles.pixels.tobytes()).digest()

@@ -1,0 +1,21 @@
+"""The library's messages name arguments, as in `max_cost`. The command line and the UI show them as flags."""
+
+import re
+
+_ARGUMENTS = (
+    "abandon_batches api_key_env azure base_url batch calibrate check concurrency db device encoding force "
+    "images judge max_cost max_kl max_memory max_new_tokens mmproj model name no_repeat_ngram out "
+    "parameters preset price quant replace rules tag threads tiling vision"
+)
+_MENTION = re.compile(rf"`({_ARGUMENTS.replace(' ', '|')})(?:=(True|False|'\w+'))?`")
+
+
+def as_flags(message: str) -> str:
+    return _MENTION.sub(_flag, message)
+
+
+def _flag(found: re.Match[str]) -> str:
+    name, value = "param" if found[1] == "parameters" else found[1].replace("_", "-"), found[2]
+    if value == "False":
+        return f"--no-{name}"
+    return f"--{name}" if value in (None, "True") else f"--{name} {value[1:-1]}"

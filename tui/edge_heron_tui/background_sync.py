@@ -1,0 +1,123 @@
+"""Syncing in the background, and what the status line says of it."""
+
+import ipaddress
+import os
+import socket
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import psutil
+from textual.app import App
+from textual.message import Message
+
+from edge_heron.events import Connectivity, Event, Judged, Notice
+from edge_heron.jobs.child import JobStoppedError
+from edge_heron.jobs.sync.options import SyncOptions
+from edge_heron.records.judges import Judge
+from edge_heron.store.database import Store, open_store
+from edge_heron.store.judges import any_default_judge
+from edge_heron.store.pending import Tally, tally
+from edge_heron_models.errors import EdgeHeronError
+from edge_heron_tui.threads import in_thread
+
+if TYPE_CHECKING:
+    from edge_heron.judge.money import Budget
+
+_VIRTUAL_INTERFACES = ("docker", "br-", "veth", "virbr", "l4tbr", "vmnet")
+
+
+@dataclass
+class SyncUpdate(Message):
+    """Something for the status line, and perhaps for the user."""
+
+    warning: str | None = None
+    error: Exception | None = None
+
+
+class BackgroundSync:
+    def __init__(self, app: App[None], db: Path, options: SyncOptions) -> None:
+        self._app, self._db, self.options = app, db, options
+        self._stop: threading.Event | None = None
+        self._budget: Budget | None = None  # outlives each watch, so that off and on does not renew the cap
+        self.online: bool | None = None
+        """Whether the judge answers; None while it is not being asked."""
+
+    @property
+    def configured(self) -> bool:
+        given = (self.options.base_url, self.options.azure, self.options.api_key_env)
+        return any(given) or any(os.environ.get(name) for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"))
+
+    @property
+    def on(self) -> bool:
+        return self._stop is not None and not self._stop.is_set()
+
+    def start(self) -> None:
+        self.stop()
+        self._stop = threading.Event()
+        self._app.run_worker(in_thread(partial(self._watch, self._stop)), group="sync")
+
+    def stop(self) -> None:
+        if self._stop:
+            self._stop.set()
+        self.online = None
+
+    def standing(self, store: Store) -> tuple[Judge | None, Tally]:
+        if self.configured:
+            from edge_heron.jobs.sync.choice import endpoint_of, settled_judge  # loads the SDK
+
+            try:
+                judge = settled_judge(store, endpoint_of(self.options), self.options)
+            except EdgeHeronError:  # the watch reports it
+                judge = None
+        else:
+            judge = any_default_judge(store)
+        return judge, tally(store, judge)
+
+    def _watch(self, stop: threading.Event) -> None:
+        from edge_heron.jobs.sync.watch import watch
+        from edge_heron.judge.money import Budget
+
+        def listen(event: Event) -> None:
+            if stop.is_set():
+                if isinstance(event, Judged):
+                    raise JobStoppedError("stopped")
+            elif isinstance(event, Judged):
+                self.online = True
+            elif isinstance(event, Connectivity):
+                self.online = event.online
+                self._app.post_message(SyncUpdate(event.reason if event.needs_attention else None))
+            elif isinstance(event, Notice) and event.topic not in (
+                "judge",
+                "unmarked",
+            ):  # the status line has those
+                self._app.post_message(SyncUpdate(event.text))
+
+        self._budget = self._budget or Budget(self.options.max_cost)
+        try:
+            with open_store(self._db) as store:
+                watch(store, self.options, stop, listen, probe=True, budget=self._budget)
+        except JobStoppedError:
+            pass
+        except Exception as error:
+            stop.set()
+            self.online = None
+            with suppress(RuntimeError):  # the app has closed its event loop
+                self._app.post_message(SyncUpdate(error=error))
+        finally:
+            stop.set()
+
+
+def has_network() -> bool:
+    """Whether an interface is up with an address. With no judge to ask, nothing is sent to find out more."""
+    states = psutil.net_if_stats()
+    for name, addresses in psutil.net_if_addrs().items():
+        if name in states and states[name].isup and not name.startswith(_VIRTUAL_INTERFACES):
+            for entry in (entry for entry in addresses if entry.family in (socket.AF_INET, socket.AF_INET6)):
+                address = ipaddress.ip_address(entry.address.partition("%")[0])
+                if not (address.is_loopback or address.is_link_local):
+                    return True
+    return False
