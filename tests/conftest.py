@@ -45,8 +45,11 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.name not in _SLOWEST)  # so that the workers end together
 
 
-def pytest_collection_finish():
-    gc.freeze()  # a conversion collects garbage many times, and PyTorch's modules alone take 0.2 s to walk
+@pytest.fixture(autouse=True)
+def settled_heap():
+    """Loading a model collects garbage several times, and would walk all that earlier tests left behind."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -74,7 +74,7 @@ def test_a_small_cache_is_recorded_with_the_answers(toy_bundle, bench, monkeypat
     assert [row["metadata"]["backend"]["max_cells"] for row in export("toy")] == [256] * 3
 
 
-def test_a_sequence_that_steps_out_of_a_full_cache_comes_back_with_the_same_logits(converted, toy_checkpoint):
+def test_a_sequence_evicted_from_a_full_cache_comes_back_with_the_same_logits(converted, toy_checkpoint):
     bundle = converted(toy_checkpoint, "f16")
     requests = [GenerationRequest([2, 5 + n], 100, forced=range(10 + n, 110 + n)) for n in range(5)]
 

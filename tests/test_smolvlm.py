@@ -53,17 +53,20 @@ def test_answers_are_transformers_greedy_answers(smolvlm, exact, processor, tili
     limits = ("--limit", count, "--max-new-tokens", ANSWER_TOKENS)
     invoke("run", "--model", exact, "--bench", bench, "--name", "smol", flag, *limits)
     model = AutoModelForImageTextToText.from_pretrained(smolvlm, torch_dtype=torch.float32)
-    features = {}
+    features, images = {}, {}
     for ours, row in zip(export("smol"), read_rows(bench / "questions_ja.jsonl")[:count], strict=True):
-        image = decode_image((bench / "images" / row["image"]).read_bytes(), row["image"])
-        inputs, tokens = inputs_for(processor, image, row["text"], tiling), ours["metadata"]["token_ids"]
+        name, tokens = row["image"], ours["metadata"]["token_ids"]
         with torch.no_grad():
-            if row["image"] not in features:
-                features[row["image"]] = model.model.get_image_features(inputs.pixel_values)
+            if name not in features:
+                image = decode_image((bench / "images" / name).read_bytes(), name)
+                pixels = inputs_for(processor, image, "", tiling).pixel_values
+                features[name] = model.model.get_image_features(pixels)
+                images[name] = image.reduce(8)  # its shape alone decides the tokens around it
+            inputs = inputs_for(processor, images[name], row["text"], tiling)
             # One pass along our answer shows the greedy choice at each of its tokens.
             logits = model(
                 input_ids=torch.cat([inputs.input_ids, torch.tensor([tokens[:-1]], dtype=torch.long)], 1),
-                image_hidden_states=features[row["image"]],
+                image_hidden_states=features[name],
                 logits_to_keep=len(tokens),
             ).logits[0]
         assert (logits.max(1).values - logits[range(len(tokens)), tokens]).max() <= NEAR_TIE
