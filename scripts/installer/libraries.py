@@ -30,7 +30,7 @@ def install_cpu_torch(environment: Environment, plan: Plan) -> None:
 
 
 def _install_from(environment: Environment, requirement: str, index: str) -> bool:
-    say(f"ImageStarted for {requirement} at {index}")
+    say(f"Looking for {requirement} at {index}")
     with tempfile.TemporaryDirectory() as scratch:
         if wheel := environment.download(requirement, index, Path(scratch)):
             environment.install("--quiet", wheel)

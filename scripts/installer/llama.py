@@ -38,7 +38,7 @@ class Llama:
                 return True
         if not (index := self._plan.llama_index):
             return False
-        say(f"ImageStarted for a prebuilt llama.cpp at {index}")
+        say(f"Looking for a prebuilt llama.cpp at {index}")
         with tempfile.TemporaryDirectory() as scratch:
             wheel = self._environment.download(requirement(), index, Path(scratch))
             if wheel and self._install(wheel):
