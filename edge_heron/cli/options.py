@@ -12,6 +12,7 @@ import click
 
 from edge_heron.benchmarks.catalogue import DEFAULT_BENCHMARK
 from edge_heron.files.paths import default_cache
+from edge_heron.records.questions import SCORERS
 from edge_heron_models.precisions import DEFAULT_VISION, VISION_PRECISIONS
 
 EXIT_FAILED = 1
@@ -56,6 +57,11 @@ def _parameters(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ..
     return parsed
 
 
+def _columns(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    """A bare NAME is the column of the answers."""
+    return {role or "answer": name for role, _, name in (pair.rpartition("=") for pair in pairs)}
+
+
 def _size(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
     if text is None:
         return None
@@ -93,6 +99,16 @@ encoding = click.option(
     metavar="NAME",
     help="Of tables that are not UTF-8, such as cp932.  [default: a guess, which is shown]",
 )
+columns = click.option(
+    "--column",
+    "columns",
+    type=TEXT,
+    multiple=True,
+    callback=_columns,
+    metavar="ROLE=NAME",
+    help="The column that holds something, such as question=prompt. May be repeated.",
+)
+scorer = click.option("--scorer", type=click.Choice(SCORERS), help="For the rows that name none.")
 limit = click.option("--limit", type=POSITIVE, metavar="N", help="Only the first N questions.")
 max_new_tokens = click.option(
     "--max-new-tokens",

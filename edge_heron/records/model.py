@@ -28,3 +28,7 @@ class Model:
     """Added to each request to `base_url`; None takes a default away."""
     tag: str | None = None
     """Joins a served model's cache key. Change it when the weights behind the name change."""
+    max_cost: float | None = None
+    """US dollars that one command may spend on a served model. By default, the same as a sync."""
+    price: tuple[float, float] | None = None
+    """A served model's US dollars for a million input and a million output tokens."""

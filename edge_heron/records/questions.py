@@ -1,4 +1,4 @@
-"""A question, and what a judge needs to mark its answer."""
+"""A question, and what it takes to score its answer."""
 
 import re
 from collections.abc import Iterable
@@ -9,6 +9,8 @@ from edge_heron_models.hashing import content_key
 QuestionId = int | str
 MODEL_WRITTEN = "model-written by "
 """How the `reference_id` of a reference from `sync` begins."""
+JUDGE = "judge"
+SCORERS = ("match", "choice", "cer", "char-f1", "fields", "vqa", JUDGE)
 
 
 @dataclass(frozen=True)
@@ -26,14 +28,23 @@ class Question:
     id: QuestionId
     image: str
     text: str
+    """All that the model is asked, with any options and instruction."""
     category: str
     subcategory: str | None
     context: str
     """A description of the image, which is all that the judge sees of it."""
     reference: str
-    """Empty until a judge's model has written one."""
+    """Empty until a judge's model has written one. `|` separates the answers for `match` and `vqa`."""
     reference_id: str
     rubric: Rubric
+    scorer: str = JUDGE
+    options: tuple[str, ...] = ()
+    """For `choice`: the texts of A, B and so on."""
+    more_images: tuple[str, ...] = ()
+
+    @property
+    def images(self) -> tuple[str, ...]:
+        return (self.image, *self.more_images)
 
 
 def question_id(value: object) -> QuestionId:
@@ -64,9 +75,11 @@ def benchmark_key(questions: Iterable[Question]) -> str:
     Released caches hold these values. A field may join only where it differs from its default.
     """
     rows = []
-    for q in questions:
+    for q in sorted(questions, key=lambda question: id_order(question.id)):
         rubric = {name: getattr(q.rubric, name) for name in ("role", "prompt", "closing_line", "temperature")}
         rows.append([q.id, q.image, q.text, q.category, q.subcategory, q.context, q.reference, rubric])
+        later = {"scorer": q.scorer != JUDGE and q.scorer, "options": q.options, "more_images": q.more_images}
+        rows[-1] += [{name: value} for name, value in later.items() if value]
     return content_key(rows)
 
 

@@ -61,5 +61,6 @@ class StoredAnswer:
     def details(self) -> dict[str, Any]:
         """The JSON that the cache and `export` keep beside the text."""
         if self.generated:
-            return {name: value for name, value in asdict(self.generated).items() if name != "text"}
+            left_out = ("text",) if self.generated.thought else ("text", "thought")
+            return {name: value for name, value in asdict(self.generated).items() if name not in left_out}
         return {} if self.imported_row is None else {"row": self.imported_row}

@@ -12,6 +12,10 @@ class Score:
     most: float
     """The highest that `points` could have been. An answer may beat its reference, and so `out_of`."""
     explanation: str | None = None
+    extracted: str | None = None
+    """What a rule took the answer to be."""
+    unclear: bool = False
+    """A rule could not tell what was meant, which counts as wrong."""
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,23 @@ def m001_answers_and_verdicts(db: Database) -> None:
 
 
 @migrations()
-def m002_missing_rubrics(db: Database) -> None:
-    db.execute(_MISSING_RUBRICS)
+def m002_scorers_sweeps_and_charges(db: Database) -> None:
+    for statement in _SECOND_SCHEMA.split(";"):
+        db.execute(statement)
 
 
-_MISSING_RUBRICS = """
+_SECOND_SCHEMA = """
+ALTER TABLE questions ADD COLUMN scorer TEXT NOT NULL DEFAULT 'judge';
+ALTER TABLE questions ADD COLUMN options TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE questions ADD COLUMN more_images TEXT NOT NULL DEFAULT '[]';
+CREATE TABLE charges (
+    id TEXT NOT NULL PRIMARY KEY,   -- random, for one try that left no verdict or reference
+    judge TEXT NOT NULL REFERENCES judges,
+    subject TEXT NOT NULL,          -- the prompt, or the subject of a reference
+    cost_usd REAL NOT NULL,
+    estimated INTEGER NOT NULL      -- 1 where the endpoint did not state its usage
+);
+CREATE INDEX charges_by_subject ON charges (subject, judge);
 CREATE TABLE missing_rubrics (
     benchmark TEXT NOT NULL PRIMARY KEY,  -- answered with no rule.json; its rubrics are blank
     layout TEXT NOT NULL,           -- which published benchmark's files it has

@@ -12,6 +12,10 @@ _ANSWERED_QUESTIONS = f"""
     run_answers a JOIN runs ON runs.name = a.run
     JOIN questions q ON q.benchmark = runs.benchmark AND q.question_id = a.question_id {QUESTION_JOINS}
 """
+_FOR_A_JUDGE = """EXISTS (
+    SELECT 1 FROM runs JOIN questions q ON q.benchmark = runs.benchmark
+    WHERE runs.name = a.run AND q.question_id = a.question_id AND q.scorer = 'judge'
+)"""
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,8 @@ def pending_prompts(store: Store, judge: Judge | None, runs: Sequence[str], retr
     settled = "'marked'" if retry_failed else "'marked', 'failed'"
     rows = store.query(
         f"""
-        SELECT prompt FROM run_answers a WHERE {_of_runs(runs)} AND prompt IS NOT NULL AND a.run NOT IN (
+        SELECT prompt FROM run_answers a
+        WHERE {_of_runs(runs)} AND {_FOR_A_JUDGE} AND prompt IS NOT NULL AND a.run NOT IN (
             SELECT name FROM runs JOIN missing_rubrics USING (benchmark)
         ) AND NOT EXISTS (
             SELECT 1 FROM verdicts v WHERE v.prompt = a.prompt AND v.judge = ? AND v.status IN ({settled})
@@ -82,11 +87,11 @@ def without_reference(store: Store, runs: Sequence[str]) -> list[Unreferenced]:
 
 def tally(store: Store, judge: Judge | None) -> Tally:
     rows = store.query(
-        """
+        f"""
         SELECT count(*) AS n, (
             SELECT max(CASE status WHEN 'marked' THEN 2 WHEN 'failed' THEN 1 END) FROM verdicts v
             WHERE v.prompt = a.prompt AND v.judge = ?
-        ) AS state FROM run_answers a GROUP BY state
+        ) AS state FROM run_answers a WHERE {_FOR_A_JUDGE} GROUP BY state
         """,
         [judge.key if judge else ""],
     )

@@ -1,5 +1,6 @@
 """A benchmark's text in the cache, which lets another machine judge from that file alone."""
 
+import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.records.prompts import subject_key
-from edge_heron.records.questions import MODEL_WRITTEN, Question, QuestionId, Rubric, id_order, question_id
+from edge_heron.records.questions import MODEL_WRITTEN, Question, QuestionId, Rubric, question_id
 from edge_heron.store.database import Store
 from edge_heron_models.errors import EdgeHeronError
 
@@ -18,6 +19,7 @@ QUESTION_JOINS = """
     JOIN rubrics r ON r.benchmark = q.benchmark AND r.category = q.category
     LEFT JOIN written_references w ON w.subject = q.subject
 """
+_LISTS = ("options", "more_images")
 
 
 def save_benchmark(store: Store, benchmark: Benchmark) -> None:
@@ -36,6 +38,7 @@ def save_questions(store: Store, benchmark_key: str, questions: Sequence[Questio
             store.insert_new("rubrics", {"benchmark": benchmark_key, "category": category, **vars(rubric)})
         for question in questions:
             columns = {name: value for name, value in vars(question).items() if name not in ("id", "rubric")}
+            columns |= {name: json.dumps(columns[name], ensure_ascii=False) for name in _LISTS}
             columns["subject"] = None if question.reference else subject_key(question)
             store.insert_new(
                 "questions", {"benchmark": benchmark_key, "question_id": str(question.id), **columns}
@@ -47,10 +50,9 @@ def path_text(path: Path) -> str:
 
 
 def load_questions(store: Store, benchmark_key: str) -> list[Question]:
-    rows = store.query(
-        f"SELECT {QUESTION_COLUMNS} FROM questions q {QUESTION_JOINS} WHERE q.benchmark = ?", [benchmark_key]
-    )
-    return sorted(map(question_from, rows), key=lambda question: id_order(question.id))
+    """In the order of the table that they were first read from."""
+    sql = f"SELECT {QUESTION_COLUMNS} FROM questions q {QUESTION_JOINS} WHERE q.benchmark = ? ORDER BY q.rowid"
+    return list(map(question_from, store.query(sql, [benchmark_key])))
 
 
 def image_folder(store: Store, benchmark_key: str) -> Path | None:
@@ -86,4 +88,7 @@ def question_from(row: dict[str, Any]) -> Question:
         reference=row["written"] or row["reference"],
         reference_id=MODEL_WRITTEN + row["writer"] if row["written"] else row["reference_id"],
         rubric=Rubric(row["role"], row["rubric"], bool(row["closing_line"]), row["temperature"]),
+        scorer=row["scorer"],
+        options=tuple(json.loads(row["options"])),
+        more_images=tuple(json.loads(row["more_images"])),
     )

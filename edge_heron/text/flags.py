@@ -3,10 +3,12 @@
 import re
 
 _ARGUMENTS = (
-    "abandon_batches api_key_env azure base_url batch calibrate check concurrency db device encoding force "
-    "images judge max_cost max_kl max_memory max_new_tokens mmproj model name no_repeat_ngram out "
-    "parameters preset price quant replace rules tag threads tiling vision"
+    "abandon_batches api_key_env azure base_url batch calibrate check columns concurrency constrained db "
+    "device encoding force format images judge max_cost max_kl max_memory max_new_tokens mmproj model name "
+    "no_repeat_ngram out parameters preset price prompt quant replace reread rules sample scorer seed system "
+    "tag temperature threads tiling vision"
 )
+_SINGULAR = {"parameters": "param", "columns": "column"}
 _MENTION = re.compile(rf"`({_ARGUMENTS.replace(' ', '|')})(?:=(True|False|'\w+'))?`")
 
 
@@ -15,7 +17,7 @@ def as_flags(message: str) -> str:
 
 
 def _flag(found: re.Match[str]) -> str:
-    name, value = "param" if found[1] == "parameters" else found[1].replace("_", "-"), found[2]
+    name, value = _SINGULAR.get(found[1], found[1].replace("_", "-")), found[2]
     if value == "False":
         return f"--no-{name}"
     return f"--{name}" if value in (None, "True") else f"--{name} {value[1:-1]}"
