@@ -76,6 +76,8 @@ class Answered:
 class Failed:
     question_id: QuestionId
     reason: str
+    unsupported: bool = field(default=False, compare=False)
+    """The model cannot take a conversation of this shape, such as one with several images."""
 
 
 @dataclass(frozen=True)

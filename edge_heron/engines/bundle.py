@@ -10,7 +10,7 @@ from edge_heron.device.memory import release_memory
 from edge_heron.engines.engine import ModelIdentity
 from edge_heron.events import Event, Failed, Loaded, Notice, Progress
 from edge_heron.records.answers import Backend, Decoding
-from edge_heron.records.messages import Conversation, Message
+from edge_heron.records.messages import Choices, Conversation, Message
 from edge_heron.records.questions import QuestionId
 from edge_heron.records.runs import ModelInfo
 from edge_heron.runtime.batching import (
@@ -65,6 +65,7 @@ class BundleEngine:
         conversations: Mapping[QuestionId, Conversation],
         wanted: Collection[QuestionId],
         decoding: Decoding,
+        choices: Choices | None = None,
     ) -> Iterator[Event]:
         groups: dict[int, tuple[Image.Image, dict[QuestionId, str]]] = {}
         for key, conversation in conversations.items():

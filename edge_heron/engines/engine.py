@@ -8,7 +8,7 @@ from PIL import Image
 
 from edge_heron.events import Event
 from edge_heron.records.answers import Decoding
-from edge_heron.records.messages import Conversation
+from edge_heron.records.messages import Choices, Conversation
 from edge_heron.records.questions import QuestionId
 from edge_heron.records.runs import ModelInfo
 
@@ -39,12 +39,16 @@ class Engine(Protocol):
         conversations: Mapping[QuestionId, Conversation],
         wanted: Collection[QuestionId],
         decoding: Decoding,
+        choices: Choices | None = None,
     ) -> Iterator[Event]:
         """Yield `Answered` or `Failed` once for each wanted conversation, with `Text` and `Progress` between.
 
         Conversations that are the same up to their last image share the work on that prefix. Rounding in
         llama.cpp depends on what else is in a batch, so an engine that batches must form its batches from all
         of them, wanted or not: a resumed run then gives exactly the answers of an unbroken one.
+
+        With `decoding.constrained`, a local model answers a question that has `choices` with the likeliest of
+        them. `decoding.prompt` and `decoding.system` are the caller's to apply to the conversations.
         """
 
     def close(self) -> None: ...

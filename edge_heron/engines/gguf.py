@@ -12,7 +12,7 @@ from edge_heron.engines.engine import ModelIdentity
 from edge_heron.engines.gguf_files import GgufPair
 from edge_heron.events import Event, Failed, Loaded, Progress
 from edge_heron.records.answers import Backend, Decoding
-from edge_heron.records.messages import Conversation, images_in
+from edge_heron.records.messages import Choices, Conversation, images_in
 from edge_heron.records.questions import QuestionId
 from edge_heron.records.runs import ModelInfo
 from edge_heron.runtime.batching import Prefilled, answer_batch, as_limited, plan_batches, text_tokens
@@ -68,6 +68,7 @@ class GgufEngine:
         conversations: Mapping[QuestionId, Conversation],
         wanted: Collection[QuestionId],
         decoding: Decoding,
+        choices: Choices | None = None,
     ) -> Iterator[Event]:
         if self._loaded is None:
             yield Progress("Loading the model", 0, 1, minor=True)

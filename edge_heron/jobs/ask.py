@@ -1,4 +1,6 @@
-"""One question about one image, outside any benchmark or cache."""
+"""One question, outside any benchmark or cache."""
+
+from collections.abc import Sequence
 
 from PIL import Image
 
@@ -10,10 +12,15 @@ from edge_heron_models.errors import EdgeHeronError
 
 
 def ask_one(
-    engine: Engine, image: Image.Image, question: str, decoding: Decoding, on_event: Listener = ignore
+    engine: Engine,
+    images: Image.Image | Sequence[Image.Image],
+    question: str,
+    decoding: Decoding,
+    on_event: Listener = ignore,
 ) -> Answer:
     answers = []
-    for event in engine.generate({0: question_about(image, question)}, {0}, decoding):
+    conversation = question_about(images, decoding.asked(question), decoding.system)
+    for event in engine.generate({0: conversation}, {0}, decoding):
         if isinstance(event, Failed):
             raise EdgeHeronError(event.reason)
         if isinstance(event, Answered):

@@ -1,9 +1,12 @@
 """What a model is asked to continue."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from PIL.Image import Image
+
+from edge_heron.records.questions import QuestionId
 
 
 @dataclass(frozen=True)
@@ -15,9 +18,13 @@ class Message:
 Conversation = tuple[Message, ...]
 """An optional system message, then turns, of which the last is the user's."""
 
+Choices = Mapping[QuestionId, Sequence[str]]
+"""The letters of each multiple-choice question."""
 
-def question_about(image: Image, question: str) -> Conversation:
-    return (Message("user", (image, question)),)
+
+def question_about(images: Image | Sequence[Image], question: str, system: str | None = None) -> Conversation:
+    turn = Message("user", (images, question) if isinstance(images, Image) else (*images, question))
+    return (Message("system", (system,)), turn) if system else (turn,)
 
 
 def images_in(conversation: Conversation) -> list[Image]:

@@ -35,13 +35,20 @@ class ScriptedEngine:
     def look_ahead(self, images):
         pass
 
-    def generate(self, conversations, wanted, decoding):
+    def generate(self, conversations, wanted, decoding, choices=None):
         events, self.first_events = self.first_events, ()
         yield from events
         for key in wanted:
-            (image,), question = images_in(conversations[key]), conversations[key][-1].parts[-1]
-            digest = hashlib.sha256(image.tobytes() + f"{self.weights}{question}".encode()).hexdigest()
+            conversation = conversations[key]
+            pixels = b"".join(image.tobytes() for image in images_in(conversation))
+            words = "".join(
+                part for message in conversation for part in message.parts if isinstance(part, str)
+            )
+            chance = (decoding.temperature, decoding.seed) if decoding.temperature else ""
+            digest = hashlib.sha256(pixels + f"{self.weights}{words}{chance}".encode()).hexdigest()
             text = digest[: decoding.max_new_tokens]
+            if decoding.constrained and (letters := (choices or {}).get(key)):
+                text = letters[int(digest, 16) % len(letters)]
             time.sleep(self.seconds_per_answer)
             yield Text(key, text)
             timing, backend = Timing(6, 1, 2, 3), Backend("script", "script", 1)
