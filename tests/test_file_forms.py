@@ -65,7 +65,7 @@ def test_each_form_gives_the_clean_result(bench, tmp_path, kind, form):
 
     def read():
         if kind.startswith("questions"):
-            return load_benchmark(path).questions
+            return sorted(load_benchmark(path).questions, key=lambda question: question.id)
         return {
             key: answer.text for key, answer in read_import(path, load_benchmark(bench), "x").answers.items()
         }
@@ -93,10 +93,10 @@ HEADER = "image,question,context\n"
         ("a.png,q,c\n" + HEADER + "b.png,q,c", "line 1: a row stands above the header"),
         (HEADER + "a.png,q,c\n" + HEADER, "line 3: the header is repeated"),
         (HEADER + "a.png,q,c\na.png,q,c", "line 3: this question is already on line 2"),
-        (HEADER + "a.png,q,c\na.png,r,d\na.png,s,", 'line 4: "context" is empty'),
+        (HEADER + "a.png,q,c\na.png,r,d\na.png,s,", 'line 4: it needs an "answer"'),
         ("image,question,context,Context\na,b,c,d", 'two columns are called "context"'),
         ("id," + HEADER + "1,a.png,q,c\n,b.png,q,c", 'line 3: "id" is missing'),
-        ("image,question\na.png,q", "no header with the columns image, question, context"),
+        ("image,prompt\na.png,q", "no header with the columns image, question"),
         (HEADER, "is empty"),
         (b"PK\3\4", "workbook"),
         ('{"image": "a.png", "question": "q", "Question": "r", "context": "c"}', '"Question" is there twice'),

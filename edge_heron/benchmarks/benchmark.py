@@ -1,6 +1,7 @@
-"""A benchmark: questions on images, and what a judge needs to mark their answers."""
+"""A benchmark: questions on images, and what it takes to score their answers."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,7 @@ from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING
 
 from edge_heron.files.images import locate, read_image_file
-from edge_heron.files.row import TableRow
+from edge_heron.files.row import TableRow, excerpt
 from edge_heron.records.questions import Question, QuestionId, Rubric, benchmark_key
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ class Benchmark:
     name: str
     images: Path
     questions: tuple[Question, ...]
-    """In order of id."""
+    """In their table's order. Heron-Bench's layout, which joins several files, is in order of id."""
     root: Path | None = None
     """No image may lie outside this folder, or by default outside `images`."""
     language: str | None = None
@@ -49,6 +50,8 @@ class Benchmark:
     baselines: Mapping[str, Path] = field(default_factory=dict)
     missing_rules: MissingRules | None = None
     """Set where no rule.json was found. The rubrics are then blank, which is enough to answer."""
+    max_new_tokens: int | None = None
+    """The length of an answer in the benchmark's own protocol."""
 
     @cached_property
     def key(self) -> str:
@@ -71,9 +74,13 @@ class Benchmark:
         return decode_image(self.read_image(image), self.image_path(image), within)
 
 
-def image_name(row: TableRow, column: str) -> str:
-    name = unicodedata.normalize("NFC", row.text(column).strip())
+def image_name(row: TableRow, cell: str) -> str:
+    name = unicodedata.normalize("NFC", cell.strip())
+    if max(map(len, re.split(r"[/\\]", name))) > 255 or len(name) > 400:
+        raise row.error(
+            f"{excerpt(name)!r} is too long for a file's name; base64 is read from TSV and Parquet"
+        )
     path = PureWindowsPath(name)  # knows both separators, and drives
     if path.anchor or ".." in path.parts or "\0" in name or "://" in name:
-        raise row.error(f"the image {name!r} lies outside the benchmark's folder")
+        raise row.error(f"the image {excerpt(name, 200)!r} lies outside the benchmark's folder")
     return path.as_posix()

@@ -1,13 +1,15 @@
 """Listing everything that is wrong with a benchmark, at once."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from edge_heron.benchmarks.benchmark import Benchmark
+from edge_heron.benchmarks.columns import named_roles
 from edge_heron.benchmarks.load import read_benchmark
-from edge_heron.events import Listener, Progress, ignore
+from edge_heron.benchmarks.own import Reading
+from edge_heron.events import Confirm, Listener, Progress, ignore
 from edge_heron.files.tables import TableReader
-from edge_heron.records.questions import by_image
 
 
 @dataclass(frozen=True)
@@ -18,14 +20,21 @@ class Findings:
 
 
 def check_benchmark(
-    name: str | Path, images: Path | None = None, encoding: str | None = None, on_event: Listener = ignore
+    name: str | Path,
+    images: Path | None = None,
+    encoding: str | None = None,
+    on_event: Listener = ignore,
+    *,
+    scorer: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    confirm: Confirm | None = None,
 ) -> Findings:
-    reader = TableReader(on_event, encoding, keep_going=True)
+    reader, reading = TableReader(on_event, encoding, keep_going=True), Reading(scorer, named_roles(columns))
     problems, benchmark = reader.problems, None
     with problems.noting():
-        benchmark = read_benchmark(name, reader, on_event, images or True)
+        benchmark = read_benchmark(name, reader, images or True, reading, confirm)
     if benchmark:
-        names = list(by_image(benchmark.questions))
+        names = dict.fromkeys(image for question in benchmark.questions for image in question.images)
         for done, image in enumerate(names, 1):
             with problems.noting():
                 benchmark.open_image(image)

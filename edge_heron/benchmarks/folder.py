@@ -44,7 +44,7 @@ def read_folder(folder: Path, name: str, layout: Layout, reader: TableReader) ->
             raise EdgeHeronError(
                 f"{folder / layout.references} has no reference answer for question_id {key}"
             )
-        image, category = image_name(row, "image"), row.text("category")
+        image, category = image_name(row, row.text("image")), row.text("category")
         rubric = rules.rubric_in(layout, category) if rules else blank_rubric(layout)
         if rubric is None or category == "average":
             raise row.error(f"the category {category!r} has no rubric in {RULES}")
@@ -92,7 +92,7 @@ def _captions(folder: Path, layout: Layout, reader: TableReader) -> dict[str, st
     for row in rows:
         with reader.problems.noting():
             caption = _captions_and_boxes(row) if "captions" in row.columns else row.text(column)
-            if captions.setdefault(image := image_name(row, "image"), caption) != caption:
+            if captions.setdefault(image := image_name(row, row.text("image")), caption) != caption:
                 raise row.error(f"{image} already has another context")
     return captions
 

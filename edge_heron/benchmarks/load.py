@@ -1,20 +1,28 @@
 """Finding a benchmark by name, by folder or by its table."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from edge_heron.benchmarks import sample
-from edge_heron.benchmarks.benchmark import Benchmark
+from edge_heron.benchmarks import sample as built_in
+from edge_heron.benchmarks.benchmark import GENERAL_RUBRIC, Benchmark
 from edge_heron.benchmarks.catalogue import CATALOGUE, PublishedBenchmark
+from edge_heron.benchmarks.columns import named_roles
+from edge_heron.benchmarks.finding import find_table
 from edge_heron.benchmarks.folder import layout_of, read_folder
 from edge_heron.benchmarks.layouts import layout_named
-from edge_heron.benchmarks.own import find_table, read_own
+from edge_heron.benchmarks.own import Reading, read_own
+from edge_heron.benchmarks.references import UnscorableError, read_reference
 from edge_heron.benchmarks.rules import RULES
-from edge_heron.events import Listener, Notice, ignore
+from edge_heron.benchmarks.subset import subset
+from edge_heron.events import Confirm, Listener, Notice, ignore
 from edge_heron.files.paths import data_dir
 from edge_heron.files.tables import TableReader
+from edge_heron.records.questions import JUDGE, SCORERS
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import file_sha256
+
+_BUILT_IN = {built_in.NAME: built_in.load_sample}
 
 
 def load_benchmark(
@@ -22,41 +30,74 @@ def load_benchmark(
     on_event: Listener = ignore,
     images: bool | Path = True,
     encoding: str | None = None,
+    *,
+    scorer: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    sample: int | None = None,
+    confirm: Confirm | None = None,
 ) -> Benchmark:
     """A known name downloads what it lacks, and wins over a folder so called: write `./NAME` for that.
 
-    `images` says whether they are needed, or is the folder to take them from.
+    `images` says whether they are needed, or is the folder to take them from. `scorer` is for the rows that
+    name none, `columns` maps roles to a table's own names, and `sample` draws that many questions.
     """
-    return read_benchmark(name, TableReader(on_event, encoding), on_event, images)
+    if sample is not None and sample < 1:
+        raise EdgeHeronError("`sample` must be at least 1")
+    reading = Reading(scorer, named_roles(columns))
+    benchmark = read_benchmark(name, TableReader(on_event, encoding), images, reading, confirm)
+    return benchmark if sample is None else subset(benchmark, sample)
 
 
 def read_benchmark(
-    name: str | Path, reader: TableReader, on_event: Listener, images: bool | Path
+    name: str | Path, reader: TableReader, images: bool | Path, reading: Reading, confirm: Confirm | None
 ) -> Benchmark:
+    if reading.scorer not in (None, *SCORERS):
+        raise EdgeHeronError(f"`scorer` must be one of {', '.join(SCORERS)}")
     if isinstance(images, Path):
         if not images.is_dir():
             raise EdgeHeronError(f"`images` takes a folder, and {images} is none")
-        return replace(read_benchmark(name, reader, on_event, False), images=images, root=None)
-    if isinstance(name, str) and name in (*CATALOGUE, sample.NAME):
-        _mention_hidden_folder(name, on_event)
-    if name == sample.NAME:
-        return sample.load_sample(data_dir() / "benchmarks" / sample.NAME, images)
-    if isinstance(name, str) and name in CATALOGUE:
-        return _load_published(name, CATALOGUE[name], on_event, images)
+        return replace(read_benchmark(name, reader, False, reading, confirm), images=images, root=None)
+    if isinstance(name, str) and name in (*CATALOGUE, *_BUILT_IN):
+        _mention_hidden_folder(name, reader.on_event)
+        if name in _BUILT_IN:
+            return _rescored(_BUILT_IN[name](data_dir() / "benchmarks" / name, images), reading)
+        return _rescored(_load_published(name, CATALOGUE[name], reader.on_event, images), reading)
     path = Path(name).expanduser()
     if not path.exists():
         raise EdgeHeronError(
-            f"{name} is neither a folder nor a known benchmark ({', '.join([*CATALOGUE, sample.NAME])})"
+            f"{name} is neither a folder nor a known benchmark ({', '.join([*CATALOGUE, *_BUILT_IN])})"
         )
     folder = path if path.is_dir() else path.parent
     label, layout = folder.resolve().name, layout_of(folder)
     if layout and path in (folder, folder / layout.questions):
-        benchmark = read_folder(folder, layout.name if label == layout.language else label, layout, reader)
+        label = layout.name if label == layout.language else label
+        benchmark = _rescored(read_folder(folder, label, layout, reader), reading)
         if benchmark.missing_rules:
-            on_event(Notice(f"{folder} has no {RULES}; only sync needs that rubric, and will ask for it"))
+            reader.on_event(
+                Notice(f"{folder} has no {RULES}; only sync needs that rubric, and will ask for it")
+            )
         return benchmark
     table = find_table(folder) if path.is_dir() else path
-    return read_own(table, label if path.is_dir() or path.stem == "questions" else path.stem, reader)
+    return read_own(
+        [table], label if path.is_dir() or path.stem == "questions" else path.stem, reader, reading
+    )
+
+
+def _rescored(benchmark: Benchmark, reading: Reading) -> Benchmark:
+    """For a benchmark that is not one table, whose judged questions may take another scorer."""
+    if reading.columns:
+        raise EdgeHeronError(f"{benchmark.name} has a fixed layout; `columns` is for a table or a data set")
+    if (scorer := reading.scorer) is None or scorer == JUDGE:
+        return benchmark
+    try:
+        return benchmark.with_questions(
+            replace(q, scorer=scorer, reference=read_reference(q.reference, scorer), rubric=GENERAL_RUBRIC)
+            if q.scorer == JUDGE
+            else q
+            for q in benchmark.questions
+        )
+    except UnscorableError as error:
+        raise EdgeHeronError(f"{benchmark.name}: {error}") from None
 
 
 def _mention_hidden_folder(name: str, on_event: Listener) -> None:

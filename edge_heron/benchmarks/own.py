@@ -1,138 +1,195 @@
-"""Reading a user's own benchmark: a folder of images with one table. See docs/benchmarks.md."""
+"""Reading questions from one table, with a row for each. See docs/benchmarks.md."""
 
-import difflib
 import os
 import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
+from typing import Any
 
+from edge_heron.benchmarks import references
 from edge_heron.benchmarks.benchmark import GENERAL_RUBRIC, Benchmark, image_name
-from edge_heron.benchmarks.layouts import HERON_BENCH, JAPANESE_COLUMNS
+from edge_heron.benchmarks.columns import Columns, find_columns, required_columns
 from edge_heron.benchmarks.rules import RULES, Rules
+from edge_heron.events import Notice
 from edge_heron.files.images import locate
-from edge_heron.files.row import Problems, TableRow
+from edge_heron.files.row import Problems, TableRow, as_list, column_name, excerpt, listed
 from edge_heron.files.tables import TableReader, row_id
-from edge_heron.records.questions import Question, QuestionId, id_order
-from edge_heron_models.errors import EdgeHeronError
+from edge_heron.records.questions import JUDGE, SCORERS, Question, QuestionId
 from edge_heron_models.hashing import content_key
 
 DEFAULT_CATEGORY = "general"
-_NAMES = {  # of those that a table has, the first counts
-    "image": ("image", "images", "画像"),
-    "question": ("question", "質問", *JAPANESE_COLUMNS, "text"),
-    "context": ("context", "文脈", "説明", "caption_jp", "caption"),
-    "id": ("id", "question_id"),
-    "category": ("category", "カテゴリ", "カテゴリー"),
-    "subcategory": ("subcategory", "image_category"),
-    "reference": ("reference", "reference_answer", "正解", "模範解答", "answer"),
-}
-_REQUIRED = ("image", "question", "context")
 
 
-def find_table(folder: Path) -> Path:
-    if (folder / HERON_BENCH.references).is_file() and not any(folder.glob("questions.*")):
-        raise EdgeHeronError(f"{folder} is not a benchmark: {HERON_BENCH.questions} is missing")
-    files = sorted(
-        path for path in folder.iterdir() if path.is_file() and not path.name.startswith((".", "~"))
-    )
-    tables = [path for path in files if path.suffix.lower() in (".csv", ".tsv", ".jsonl")]
-    tables = tables or [
-        path for path in files if path.suffix.lower() == ".txt" and "readme" not in path.name.lower()
-    ]
-    tables = [path for path in tables if path.stem.lower() == "questions"] or tables
-    if len(tables) > 1:
-        raise EdgeHeronError(
-            f"{folder} holds {tables[0].name} and {tables[1].name}; give the table itself as the benchmark"
+@dataclass(frozen=True)
+class Reading:
+    """How to read a table, where it does not say so itself."""
+
+    scorer: str | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """By role."""
+    prompt: str | None = None
+    """With places for {question} and {options}."""
+
+
+def read_own(files: Sequence[Path], name: str, tables: TableReader, reading: Reading) -> Benchmark:
+    """A table whose rows name image files."""
+    table, folder = files[0], files[0].parent
+    rows = [row for file in files for row in tables.rows(file, required_columns(reading.columns))]
+    present = dict.fromkeys(column for row in rows for column in row.columns)
+    if not present:  # a check has noted what is wrong with every row
+        return Benchmark(name, folder, ())
+    columns = find_columns(table, present, reading.columns, data_set=False)
+    mention_ignored(table, columns, tables)
+    questions = read_questions(rows, columns, reading, tables.problems, rules_beside(table))
+    names = {image for question in questions for image in question.images}
+    places = [folder / "images", folder] if (folder / "images").is_dir() else [folder]
+    images = max(places, key=lambda place: sum(os.path.lexists(locate(place, image)) for image in names))
+    return Benchmark(name, images, questions, root=folder)
+
+
+def rules_beside(table: Path) -> Rules | None:
+    return Rules(table.with_name(RULES)) if table.with_name(RULES).is_file() else None
+
+
+def mention_ignored(table: Path, columns: Columns, tables: TableReader) -> None:
+    for name in columns.ignored:
+        with tables.problems.noting():
+            columns.refuse_misspelling(table, name)
+    if columns.ignored:
+        tables.on_event(
+            Notice(f"{table}: ignored the columns {listed(columns.ignored)}; `columns` gives one a role")
         )
-    if tables:
-        return tables[0]
-    if (folder / "ja").is_dir():
-        raise EdgeHeronError(
-            f"{folder} holds a benchmark for each language; choose one, such as {folder / 'ja'}"
-        )
-    workbook = any(path.suffix.lower() in (".xlsx", ".xls", ".numbers", ".ods") for path in files)
-    hint = "save the workbook as CSV UTF-8" if workbook else "edge-heron init makes one"
-    raise EdgeHeronError(f"{folder} is not a benchmark: it has no CSV, TSV or JSON Lines table; {hint}")
 
 
-def read_own(table: Path, name: str, tables: TableReader) -> Benchmark:
-    folder, rows = table.parent, tables.rows(table, [_NAMES[role] for role in _REQUIRED])
-    problems = tables.problems
-    reader = _Reader(table, rows, problems)
-    questions, lines = [], dict[QuestionId, int]()
+def read_questions(
+    rows: Iterable[TableRow],
+    columns: Columns,
+    reading: Reading,
+    problems: Problems,
+    rules: Rules | None = None,
+) -> tuple[Question, ...]:
+    """`rows` is walked more than once."""
+    reader = _Reader(rows, columns, reading, problems, rules)
+    questions, seen = [], dict[QuestionId, tuple[Path, str]]()
     for row in rows:
         if question := reader.question(row):
             with problems.noting():
-                if (first := lines.setdefault(question.id, row.line)) != row.line:
-                    what = f"the id {question.id}" if reader.has_ids else "this question"
-                    raise row.error(f"{what} is already on line {first}")
+                if first := seen.get(question.id):
+                    what = f"the id {excerpt(question.id)}" if reader.has_ids else "this question"
+                    file = "" if first[0] == row.path else f" of {first[0]}"
+                    raise row.error(f"{what} is already on {first[1]}{file}")
+                seen[question.id] = row.path, row.position
                 questions.append(question)
-    names = {question.image for question in questions}
-    places = [folder / "images", folder] if (folder / "images").is_dir() else [folder]
-    images = max(places, key=lambda place: sum(os.path.lexists(locate(place, image)) for image in names))
-    return Benchmark(name, images, tuple(sorted(questions, key=lambda q: id_order(q.id))), root=folder)
+    return tuple(questions)
 
 
 class _Reader:
-    def __init__(self, table: Path, rows: list[TableRow], problems: Problems) -> None:
-        self._problems = problems
-        present = {name for row in rows for name in row.columns}
-        self._columns = {
-            role: next((n for n in names if n in present), role) for role, names in _NAMES.items()
-        }
-        self._rules = Rules(table.with_name(RULES)) if table.with_name(RULES).is_file() else None
-        self.has_ids = any(row.columns.get(self._columns["id"]) not in (None, "") for row in rows)
+    def __init__(
+        self,
+        rows: Iterable[TableRow],
+        columns: Columns,
+        reading: Reading,
+        problems: Problems,
+        rules: Rules | None,
+    ) -> None:
+        self._columns, self._reading, self._problems, self._rules = columns, reading, problems, rules
+        self.has_ids = "id" in columns.by_role and any(
+            self._cell(row, "id") not in (None, "") for row in rows
+        )
         self._contexts: dict[str, set[str]] = {}
-        for row in rows:
-            image, context = (row.columns.get(self._columns[role]) for role in ("image", "context"))
-            if isinstance(context, str) and context.strip():
-                self._contexts.setdefault(unicodedata.normalize("NFC", str(image)).strip(), set()).add(
-                    context.strip()
-                )
-        absent = [role for role, column in self._columns.items() if column not in present]
-        for unknown in sorted(present - {name for names in _NAMES.values() for name in names}):
-            with problems.noting():  # a misspelt "reference" would have a model write them all anew
-                if meant := difflib.get_close_matches(unknown, absent, 1, 0.85):
-                    raise EdgeHeronError(f'{table}: the column "{unknown}" is not known; is it "{meant[0]}"?')
+        for row in rows if "context" in columns.by_role else ():
+            if isinstance(context := self._cell(row, "context"), str) and context.strip():
+                self._contexts.setdefault(self._subject(row), set()).add(context.strip())
 
     def question(self, row: TableRow) -> Question | None:
         """None where a fault was noted. Each cell is looked at, so that a check lists them all."""
-        cells: dict[str, str] = {}
-        for role in ("image", "question", "context", "category", "subcategory", "reference"):
-            with self._problems.noting():
-                cells[role] = self._cell(row, role)
+        before, cells, images = self._problems.count, dict[str, str](), tuple[str, ...]()
         with self._problems.noting():
-            key = row_id(row, self._columns["id"]) if self.has_ids else None
-            if len(cells) < len(_NAMES) - 1:
-                return None
-            if key is None:  # from the content, so that sorting or adding rows changes no id
-                digest = content_key(cells["image"], cells["question"])
-                key = f"{PurePosixPath(cells['image']).stem}-{digest[:6]}"
-            category = cells["category"] or DEFAULT_CATEGORY
-            rubric = self._rules and (self._rules.rubric(category) or self._rules.rubric("default"))
-            return Question(
-                id=key,
-                image=cells["image"],
-                text=cells["question"],
-                category=category,
-                subcategory=cells["subcategory"] or None,
-                context=cells["context"],
-                reference=cells["reference"],
-                reference_id="",
-                rubric=rubric or GENERAL_RUBRIC,
-            )
-        return None
+            images = self._images(row)
+        for role in ("question", "hint", "context", "category", "subcategory"):
+            with self._problems.noting():
+                cells[role] = self._text(row, role)
+        with self._problems.noting():
+            key = row_id(row, self._columns.by_role["id"]) if self.has_ids else None
+        with self._problems.noting():
+            try:
+                scorer, options, reference = self._scoring(row, cells.get("context") != "")
+            except references.UnscorableError as error:
+                raise row.error(str(error)) from None
+        if self._problems.count > before:
+            return None
+        if key is None:  # from the content, so that sorting or adding rows changes no id
+            digest = content_key(images[0], cells["question"], *images[1:], *options)
+            key = f"{PurePosixPath(images[0]).stem}-{digest[:6]}"
+        category = cells["category"] or DEFAULT_CATEGORY
+        rubric = self._rules and (self._rules.rubric(category) or self._rules.rubric("default"))
+        asked = "\n".join(filter(None, (cells["hint"], cells["question"])))
+        return Question(
+            id=key,
+            image=images[0],
+            text=references.whole_question(asked, options, scorer, self._reading.prompt),
+            category=category,
+            subcategory=cells["subcategory"] or None,
+            context=cells["context"],
+            reference=reference,
+            reference_id="",
+            rubric=rubric or GENERAL_RUBRIC,
+            scorer=scorer,
+            options=options if scorer == "choice" else (),
+            more_images=images[1:],
+        )
 
-    def _cell(self, row: TableRow, role: str) -> str:
-        column = self._columns[role]
-        if role == "image":
-            return image_name(row, column)
-        value = row.columns.get(column)
-        is_number = isinstance(value, int) and not isinstance(value, bool)
-        text = str(value) if is_number else (row.optional_text(column) or "").strip()
-        if role == "context" and not text:  # written once for an image, as in a merged cell
-            image = unicodedata.normalize("NFC", str(row.columns.get(self._columns["image"]))).strip()
-            if len(known := self._contexts.get(image, set())) == 1:
-                return min(known)
+    def _cell(self, row: TableRow, role: str) -> Any:
+        return row.columns.get(self._columns.by_role.get(role, ""))
+
+    def _subject(self, row: TableRow) -> str:
+        cells = (str(row.columns.get(column) or "").strip() for column in self._columns.images)
+        return unicodedata.normalize("NFC", "\n".join(cells))
+
+    def _images(self, row: TableRow) -> tuple[str, ...]:
+        names = []
+        for column in self._columns.images:
+            several = as_list(cell := row.columns.get(column))
+            for item in [cell] if several is None else several:
+                name = item.get("path") if isinstance(item, dict) else item
+                if not isinstance(name, str) and not references.is_blank(name):
+                    raise row.error(f'"{column}" must name an image file, not {excerpt(name)}')
+                if not references.is_blank(name):
+                    names.append(image_name(row, str(name)))
+        if not names:
+            raise row.error(f'"{self._columns.images[0]}" is empty')
+        return tuple(names)
+
+    def _text(self, row: TableRow, role: str) -> str:
+        column = self._columns.by_role.get(role)
+        text = row.plain(column)
+        # A context may be written once for an image, as in a merged cell.
+        if role == "context" and not text and len(known := self._contexts.get(self._subject(row), ())) == 1:
+            return min(known)
         if role == "category" and text == "average":
             raise row.error('"average" is the mean of the categories, and cannot name one')
-        return text if text or role not in _REQUIRED else row.text(column)
+        if role == "question" and not text:
+            raise row.error(f'"{column}" is {"empty" if column in row.columns else "missing"}')
+        return text
+
+    def _scoring(self, row: TableRow, has_context: bool) -> tuple[str, tuple[str, ...], str]:
+        """The row's scorer, options and reference."""
+        options = references.read_options([row.columns.get(letter) for letter in self._columns.letters])
+        options = options or references.read_options(self._cell(row, "options"))
+        named = column_name(row.plain(self._columns.by_role.get("scorer"))).replace("_", "-")
+        if named and named not in SCORERS:
+            raise row.error(f"the scorer {excerpt(named)!r} is not one of {', '.join(SCORERS)}")
+        scorer = named or self._reading.scorer or ("choice" if options else JUDGE if has_context else None)
+        cell, index = self._cell(row, "reference"), self._cell(row, "answer_index")
+        if row.path.suffix == ".parquet" and type(cell) is int:  # the hub's class labels
+            index = cell
+        if options and not references.is_blank(index):
+            letter = references.letter_at(index, options)
+            cell = letter if scorer == "choice" else options[references.LETTERS.index(letter)]
+        if scorer is None and references.is_blank(cell):
+            raise row.error('it needs an "answer" to be scored against, or a "context" for a judge')
+        if scorer == JUDGE and not has_context:
+            raise row.error('"context" is empty, and it is all that a judge sees of the image')
+        scorer = scorer or "match"
+        return scorer, options, references.read_reference(cell, scorer, options)

@@ -43,9 +43,9 @@ def scaffold(folder: Path) -> int:
             raise EdgeHeronError(f"{folder / 'images'} holds no image files ({', '.join(_IMAGE_SUFFIXES)})")
         examples = load_sample(folder, images=True).questions[::3]
         rows = [
-            [str(n), f"images/{q.image}", q.text, q.context, q.category, q.reference]
+            [str(n), f"images/{q.image}", q.text, q.reference, q.category, q.context]
             for n, q in enumerate(examples, 1)
         ]
     with (folder / TABLE).open("x", encoding="utf-8-sig", newline="") as file:  # Excel needs the BOM
-        csv.writer(file).writerows([["id", "image", "question", "context", "category", "reference"], *rows])
+        csv.writer(file).writerows([["id", "image", "question", "reference", "category", "context"], *rows])
     return len(found)

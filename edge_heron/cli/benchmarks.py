@@ -2,12 +2,14 @@
 
 import shlex
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
 from edge_heron.benchmarks.catalogue import CATALOGUE, DEFAULT_BENCHMARK
 from edge_heron.cli import options
+from edge_heron.files.row import excerpt
 from edge_heron.text.flags import as_flags
 from edge_heron.text.inert import inert_line
 from edge_heron_models.errors import EdgeHeronError
@@ -16,7 +18,8 @@ from edge_heron_models.errors import EdgeHeronError
 @click.command()
 @click.argument("bench", default=DEFAULT_BENCHMARK)
 @click.option("--no-images", is_flag=True, help="Only the text, which is enough to import, judge and report.")
-def pull(bench: str, no_images: bool) -> None:
+@click.option("--yes", "-y", is_flag=True, help="Download without asking.")
+def pull(bench: str, no_images: bool, yes: bool) -> None:
     """Download a benchmark for offline use, and print its folder."""
     from edge_heron.benchmarks.load import load_benchmark
     from edge_heron.cli.display import Display, say
@@ -24,7 +27,9 @@ def pull(bench: str, no_images: bool) -> None:
     if bench not in CATALOGUE:
         raise EdgeHeronError(f"{bench} is not a known benchmark; pull knows {', '.join(CATALOGUE)}")
     with Display() as display:
-        benchmark = load_benchmark(bench, display, images=not no_images)
+        benchmark = load_benchmark(
+            bench, display, images=not no_images, confirm=None if yes else display.confirm
+        )
     say(f"{bench} is ready for offline use: {len(benchmark.questions)} questions")
     click.echo(inert_line(str(benchmark.images.parent)))
 
@@ -39,7 +44,8 @@ def init(folder: Path) -> None:
     found = scaffold(folder)
     rows = f"a row for each of {found} images" if found else "example rows to replace with your own"
     say(f"Wrote {folder / TABLE}, with {rows}.")
-    say("Each row needs a question, and a context: a description of the image, which is all the judge sees.")
+    say("Each row needs a question and a reference: its right answer, which is scored offline.")
+    say("For an open question, add a context: a description of the image, from which a judge marks it.")
     say(f"Next: edge-heron check {shlex.quote(str(folder))}")
 
 
@@ -47,23 +53,34 @@ def init(folder: Path) -> None:
 @click.argument("bench")
 @options.images
 @options.encoding
-def check(bench: str, images: Path | None, encoding: str | None) -> None:
+@options.scorer
+@options.columns
+def check(
+    bench: str, images: Path | None, encoding: str | None, scorer: str | None, columns: dict[str, str]
+) -> None:
     """List every problem in a benchmark."""
     from edge_heron.benchmarks.checking import check_benchmark
     from edge_heron.cli.display import Display, say
 
     with Display() as display:
-        findings = check_benchmark(bench, images, encoding, display)
+        findings = check_benchmark(
+            bench, images, encoding, display, scorer=scorer, columns=columns, confirm=display.confirm
+        )
     for problem in findings.problems:
         click.echo(inert_line(as_flags(problem)))
     if findings.problems or findings.benchmark is None:
         raise EdgeHeronError(f"{len(findings.problems)} problems in {bench}")
     questions = findings.benchmark.questions
-    categories = ", ".join(
-        f"{name} {n}" for name, n in sorted(Counter(q.category for q in questions).items())
-    )
-    pictures = len({question.image for question in questions})
+    pictures = len({image for question in questions for image in question.images})
+    categories = _tally(question.category for question in questions)
     click.echo(inert_line(f"No problems: {len(questions)} questions on {pictures} images ({categories})"))
+    say(f"Scorers: {_tally(question.scorer for question in questions)}")
     if missing := sum(not question.reference for question in questions):
         say(f"{missing} questions have no reference; sync will have the judge's model write them")
-    say(f"Next: edge-heron run --bench {shlex.quote(bench)} --model MODEL")
+    flags = ["--scorer", scorer] if scorer else []
+    flags += [word for role, name in columns.items() for word in ("--column", f"{role}={name}")]
+    say(f"Next: edge-heron run --bench {shlex.join([bench, *flags])} --model MODEL")
+
+
+def _tally(names: Iterable[str]) -> str:
+    return ", ".join(f"{excerpt(name)} {count}" for name, count in sorted(Counter(names).items()))

@@ -1,11 +1,10 @@
 """Turning an image file into the RGB picture that a person would see."""
 
 import io
-import struct
 import warnings
 
 import numpy as np
-from PIL import Image, ImageFile, ImageOps
+from PIL import ExifTags, Image, ImageFile
 
 from edge_heron.files.images import ImageError
 from edge_heron_models.errors import one_line
@@ -15,6 +14,15 @@ MAX_PIXELS = 64_000_000
 MAX_JPEG_PIXELS = 4 * MAX_PIXELS  # a JPEG can be decoded at half its size, which is how a phone's 200 MP fit
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")  # leaves out EPS, which starts Ghostscript
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1")
+_TURNS = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 def decode_image(data: bytes, origin: object, within: int | None = None) -> Image.Image:
@@ -32,21 +40,23 @@ def decode_image(data: bytes, origin: object, within: int | None = None) -> Imag
             elif image.width * image.height > MAX_PIXELS:
                 image.draft(None, (image.width // 2, image.height // 2))
             image.load()
-            ImageOps.exif_transpose(image, in_place=True)
-            picture = _to_rgb(image)
+            turn = _turn(image)
+            picture = _to_rgb(image if turn is None else image.transpose(turn))
             if within:
                 picture.thumbnail((within, within))
             return picture
-    except (
-        OSError,
-        ValueError,
-        SyntaxError,
-        EOFError,
-        RuntimeError,
-        struct.error,
-        Image.DecompressionBombError,
-    ) as error:
+    except ImageError:
+        raise
+    except Exception as error:  # Pillow's parsers raise whatever the damage happens to cause
         raise ImageError(f"{origin} is a damaged image: {one_line(error)}") from None
+
+
+def _turn(image: Image.Image) -> Image.Transpose | None:
+    """Not ImageOps.exif_transpose, which writes the other tags back and fails on a camera's odd ones."""
+    try:
+        return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # a viewer shows such a photo as it is stored
+        return None
 
 
 def _open(data: bytes, origin: object) -> ImageFile.ImageFile:

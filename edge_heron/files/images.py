@@ -3,6 +3,8 @@
 import os
 import stat
 import unicodedata
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from edge_heron_models.errors import EdgeHeronError
@@ -18,14 +20,24 @@ def locate(folder: Path, name: str) -> Path:
     """A table and its files may differ where macOS decomposes ブ, or where Windows ignores case."""
     place = folder
     for part in Path(name).parts:
-        if not os.path.lexists(place / part) and os.path.isdir(place):  # noqa: PTH112 (which never raises)
-            siblings = [entry.name for entry in place.iterdir()]
-            for fold in (_composed, lambda text: _composed(text).casefold()):
-                if len(alike := [entry for entry in siblings if fold(entry) == fold(part)]) == 1:
-                    part = alike[0]
-                    break
+        if not os.path.lexists(place / part):
+            with suppress(OSError):  # reading the image will say what is wrong
+                alike = _listing(place.absolute(), place.stat().st_mtime_ns).get(
+                    _composed(part).casefold(), []
+                )
+                alike = [entry for entry in alike if _composed(entry) == _composed(part)] or alike
+                part = alike[0] if len(alike) == 1 else part
         place /= part
     return place
+
+
+@lru_cache(256)
+def _listing(folder: Path, changed_ns: int) -> dict[str, list[str]]:
+    """By folded name. A folder is listed again only once it has changed."""
+    entries: dict[str, list[str]] = {}
+    for entry in folder.iterdir():
+        entries.setdefault(_composed(entry.name).casefold(), []).append(entry.name)
+    return entries
 
 
 def read_image_file(path: Path, within: Path | None = None) -> bytes:

@@ -1,20 +1,60 @@
 """One row of a user's file, and the faults found in such rows."""
 
+import ast
 import json
 import unicodedata
-from collections.abc import Iterator
-from contextlib import contextmanager
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from edge_heron_models.errors import EdgeHeronError
 
 
+@lru_cache(1024)
 def column_name(name: str) -> str:
     """`Question ID` and `question_id` are one column."""
     return "_".join(unicodedata.normalize("NFKC", name).lower().replace("-", " ").split())
+
+
+def excerpt(text: object, limit: int = 60) -> str:
+    """Both ends of a cell, which may be megabytes long."""
+    whole = str(text)
+    return whole if len(whole) <= limit else f"{whole[: limit // 2]}…{whole[-limit // 2 :]}"
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    found = [excerpt(name) for name in names]
+    return ", ".join(found[:most]) + (f" and {len(found) - most} more" if found[most:] else "")
+
+
+def as_list(cell: object) -> list[Any] | None:
+    """A list, or one that JSON or Python has written into a text cell."""
+    if isinstance(cell, list):
+        return cell
+    if isinstance(cell, str) and (text := cell.strip()).startswith("[") and text.endswith("]"):
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore")  # LaTeX's backslashes
+                    found = parse(text)
+                return found if isinstance(found, list) and _is_text(found) else None
+    return None
+
+
+def _is_text(items: list[Any]) -> bool:
+    """An escape can spell half of a surrogate pair, which nothing could store."""
+    return not any("\ud800" <= c <= "\udfff" for item in items if isinstance(item, str) for c in item)
+
+
+def as_text(cell: object) -> str | None:
+    """Text or a number, as a spreadsheet would hold it. None for anything else."""
+    if isinstance(cell, bool) or not isinstance(cell, str | int | float):
+        return None
+    return "" if cell != cell else str(cell)  # pandas writes NaN for an empty cell
 
 
 @dataclass(frozen=True)
@@ -23,22 +63,28 @@ class TableRow:
     line: int
     values: dict[str, Any]
     """As written."""
+    unit: str = "line"
+    """What `line` counts."""
+
+    @property
+    def position(self) -> str:
+        return f"{self.unit} {self.line}"
 
     @property
     def place(self) -> str:
-        return f"{self.path}, line {self.line}"
+        return f"{self.path}, {self.position}"
 
     @cached_property
     def columns(self) -> dict[str, Any]:
         return {column_name(name): value for name, value in self.values.items()}
 
     def error(self, problem: str) -> EdgeHeronError:
-        return EdgeHeronError(f"{self.place}: {problem}")
+        return EdgeHeronError(f"{self.place}: {excerpt(problem, 400)}")
 
     def optional_text(self, name: str) -> str | None:
         value = self.columns.get(name)
         if value is not None and not isinstance(value, str):
-            raise self.error(f'"{name}" must be a string, not {json.dumps(value)[:40]}')
+            raise self.error(f'"{name}" must be a string, not {json.dumps(value, default=str)[:40]}')
         return value
 
     def text(self, name: str, may_be_blank: bool = False) -> str:
@@ -49,6 +95,13 @@ class TableRow:
             raise self.error(f'"{name}" is empty')
         return value
 
+    def plain(self, name: str | None) -> str:
+        """Text or a number, trimmed. Empty where the cell or the column is absent."""
+        if name is None:
+            return ""
+        text = as_text(self.columns.get(name))
+        return (text if text is not None else self.optional_text(name) or "").strip()
+
 
 class Problems:
     """A reader stops at its first fault or, for a check, notes each and goes on."""
@@ -56,6 +109,8 @@ class Problems:
     def __init__(self, keep_going: bool = False) -> None:
         self._keep_going = keep_going
         self.found: list[str] = []
+        self.count = 0
+        """With repeats, which `found` leaves out."""
 
     @contextmanager
     def noting(self) -> Iterator[None]:
@@ -64,5 +119,6 @@ class Problems:
         except EdgeHeronError as error:
             if not self._keep_going:
                 raise
+            self.count += 1
             if str(error) not in self.found[-50:]:
                 self.found.append(str(error))

@@ -27,7 +27,7 @@ class TableReader:
         self, on_event: Listener = ignore, encoding: str | None = None, keep_going: bool = False
     ) -> None:
         """`encoding` is for files that are not UTF-8. Without it, a notice names the guess."""
-        self._on_event, self._encoding, self.problems = on_event, encoding, Problems(keep_going)
+        self.on_event, self._encoding, self.problems = on_event, encoding, Problems(keep_going)
 
     def by_id(self, path: Path) -> dict[QuestionId, TableRow]:
         rows: dict[QuestionId, TableRow] = {}
@@ -40,7 +40,7 @@ class TableReader:
 
     def rows(self, path: Path, required: Required) -> list[TableRow]:
         """`required` is how a header is told from a title."""
-        lines, before = read_lines(path, self._encoding, self._on_event), len(self.problems.found)
+        lines, before = read_lines(path, self._encoding, self.on_event), len(self.problems.found)
         is_json = next((line.lstrip() for line in lines if line.strip()), "").startswith('{"')
         if path.suffix.lower() in DELIMITED_SUFFIXES and not is_json:
             rows = list(read_delimited(path, lines, required, self.problems))
