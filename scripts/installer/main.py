@@ -14,7 +14,7 @@ from installer.llama import Llama
 from installer.messages import InstallError, say
 from installer.plan import BACKENDS, make_plan
 
-EXTRAS = ("convert", "heic", "wandb", "dev")
+EXTRAS = ("convert", "heic", "parquet", "serve", "wandb", "dev")
 
 
 def main(arguments: list[str] | None = None) -> int:
