@@ -6,8 +6,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from llama_cpp import mtmd_cpp
 
+from edge_heron import api
 from edge_heron.device.hardware import Hardware
+from edge_heron.events import Failed
+from edge_heron.records.messages import question_about
 from edge_heron.runtime import planning
 from edge_heron.runtime.generation import GenerationRequest, generate
 from edge_heron.runtime.llama.decoder import Decoder
@@ -17,6 +21,9 @@ from edge_heron.runtime.vision.encoder import Encoder
 from edge_heron_models.bundle import open_bundle
 from edge_heron_models.errors import EdgeHeronError
 from tests.support.cli import export, invoke, refusal, texts
+from tests.support.conversations import generate as answer
+from tests.support.toy_gguf import write_pair
+from tests.support.toys import picture
 
 HERON_7B = Needs(4_270_000_000, 1_231_000_000, 524_288, 577, 256)
 
@@ -58,7 +65,7 @@ def test_taking_turns_frees_the_encoder_first_and_changes_no_answer(toy_bundle, 
     run = ("run", "--model", toy_bundle, "--bench", bench, "--max-new-tokens", 8, "--name", "toy")
     invoke(*run, status=1)
     order, load = [], Decoder.__init__
-    monkeypatch.setattr("edge_heron.engines.bundle.plan_memory", lambda *_: Plan(True, 4096, 10**9))
+    monkeypatch.setattr("edge_heron.engines.bundle.require_fit", lambda *_: Plan(True, 4096, 10**9))
     monkeypatch.setattr(Encoder, "__del__", lambda self: order.append("encoder freed"), raising=False)
     monkeypatch.setattr(Decoder, "__init__", lambda *a, **k: order.append("decoder loaded") or load(*a, **k))
     invoke(*run, "--db", tmp_path / "tight.db", status=1)
@@ -67,7 +74,7 @@ def test_taking_turns_frees_the_encoder_first_and_changes_no_answer(toy_bundle, 
 
 
 def test_a_small_cache_is_recorded_with_the_answers(toy_bundle, bench, monkeypatch):
-    monkeypatch.setattr("edge_heron.engines.bundle.plan_memory", lambda *_: Plan(False, 256, 10**9))
+    monkeypatch.setattr("edge_heron.engines.bundle.require_fit", lambda *_: Plan(False, 256, 10**9))
     invoke(
         "run", "--model", toy_bundle, "--bench", bench, "--max-new-tokens", 50, "--limit", 3, "--name", "toy"
     )
@@ -91,3 +98,50 @@ def test_a_sequence_evicted_from_a_full_cache_comes_back_with_the_same_logits(co
     np.testing.assert_allclose(logits(256), logits(1024), atol=0.02)
     with pytest.raises(EdgeHeronError, match="outgrown the memory"):
         logits(150)
+
+
+@pytest.mark.parametrize("first", ["large", "small"])
+@pytest.mark.parametrize("kind", ["bundle", "gguf"])
+def test_images_too_large_for_the_memory_fail_alone(
+    kind, first, converted, toy_smolvlm, tmp_path, monkeypatch
+):
+    if kind == "bundle":
+        model, large = converted(toy_smolvlm, "f16"), [picture(0, (64, 64))] * 6
+    else:
+        model, large = write_pair(tmp_path / "pair", "2-D positions"), picture(0, (480, 480))
+    asked = {"large": question_about(large, "what"), "small": question_about(picture(1), "what")}
+    asked = {first: asked[first]} | asked
+    roomy = answer(api.Model(model), asked)
+    assert 512 < roomy["large"].answer.image_tokens < 1024
+    monkeypatch.setattr(planning, "_cells", lambda *_: 512)
+    tight = answer(api.Model(model), asked)
+    assert "the 512 that fit the memory; raise `max_memory`" in tight["large"].reason
+    assert tight["small"].answer.token_ids == roomy["small"].answer.token_ids
+
+
+def test_a_larger_image_has_the_encoder_give_way(converted, toy_smolvlm, monkeypatch):
+    model = api.Model(converted(toy_smolvlm, "f16"))
+    asked = {n: question_about([picture(n, (64, 64))] * count, "what") for n, count in enumerate((1, 6, 1))}
+    roomy = answer(model, asked)
+    monkeypatch.setattr(planning, "MAX_BATCH_TOKENS", 256)
+    monkeypatch.setattr(planning, "_cells", lambda needs, allowed, take_turns: 1024 if take_turns else 512)
+    assert [e.answer.token_ids for e in answer(model, asked).values()] == [
+        e.answer.token_ids for e in roomy.values()
+    ]
+
+
+def test_an_image_too_large_for_the_context_fails_alone(tmp_path):
+    asked = {0: question_about(picture(0, (800, 800)), "what"), 1: question_about(picture(1), "what")}
+    ended = answer(api.Model(write_pair(tmp_path / "pair", "2-D positions")), asked)
+    assert "context of 2,048; use fewer or smaller images" in ended[0].reason
+    assert ended[1].answer.text
+
+
+@pytest.mark.parametrize("step", ["mtmd_tokenize", "mtmd_encode_chunk", "mtmd_helper_decode_image_chunk"])
+def test_an_image_that_mtmd_refuses_fails_alone(tmp_path, monkeypatch, step):
+    model = api.Model(write_pair(tmp_path / "pair"))
+    asked = {n: question_about(picture(n), "what") for n in range(2)}
+    usual, real, statuses = answer(model, asked), getattr(mtmd_cpp, step), [2]
+    monkeypatch.setattr(mtmd_cpp, step, lambda *given: statuses.pop() if statuses else real(*given))
+    ended = answer(model, asked)
+    assert (type(ended[0]), ended[1].answer.text) == (Failed, usual[1].answer.text)

@@ -2,38 +2,26 @@
 
 import base64
 import io
+import shutil
 from contextlib import closing
 
 import pytest
+import torch
 from llama_cpp import Llama
 from llama_cpp.llama_chat_format import MTMDChatHandler
+from sentencepiece import SentencePieceProcessor
+from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from edge_heron import api
-from edge_heron.events import Answered, Failed, ignore
+from edge_heron.events import Answered, ignore
+from edge_heron.jobs.ask import ask_one
 from edge_heron.jobs.prepare import open_model
 from edge_heron.records.answers import Decoding
 from edge_heron.records.messages import Message, question_about
-from tests.support.toy_gguf import write_pair
-from tests.support.toys import picture
-
-FIRST, SECOND = picture(0), picture(1)
-CONVERSATIONS = {
-    "system": (Message("system", ("be brief",)), Message("user", (FIRST, "what is it"))),
-    "turns": (
-        Message("user", (FIRST, "what")),
-        Message("assistant", ("a sky",)),
-        Message("user", ("why so",)),
-    ),
-    "two images": (Message("user", ("compare", FIRST, "with", SECOND, "please")),),
-    "no image": (Message("user", ("hello there",)),),
-    "plain": question_about(FIRST, "what"),
-}
-
-
-def generate(model, conversations):
-    with closing(open_model(model, ignore, None)) as engine:
-        events = list(engine.generate(conversations, conversations, Decoding(6)))
-    return {event.question_id: event for event in events if isinstance(event, Answered | Failed)}
+from edge_heron.runtime.families.lookup import open_frontend
+from edge_heron_models.bundle import open_bundle
+from tests.support.conversations import CONVERSATIONS, FIRST, generate, processor_inputs
+from tests.support.toy_gguf import TEMPLATE, write_pair
 
 
 def in_openais_form(message):
@@ -74,7 +62,7 @@ def test_text_before_an_image_never_becomes_a_control_token(tmp_path, text):
 
 def test_a_server_gets_every_message_in_order(judge):
     generate(api.Model("gpt-6-sol", base_url=judge.base_url), CONVERSATIONS)
-    system, turns, two, none, _ = (body["messages"] for body in judge.chats)
+    system, turns, two, none, *_ = (body["messages"] for body in judge.chats)
     assert system[0] == {"role": "system", "content": "be brief"}
     assert [message["role"] for message in turns] == ["user", "assistant", "user"]
     assert [part.get("text") for part in two[0]["content"]] == ["compare", None, "with", None, "please"]
@@ -82,8 +70,63 @@ def test_a_server_gets_every_message_in_order(judge):
     assert none == [{"role": "user", "content": "hello there"}]
 
 
-def test_a_bundle_refuses_what_its_prompt_cannot_hold_and_answers_the_rest(toy_bundle):
-    ended = generate(api.Model(toy_bundle), CONVERSATIONS | {"other": question_about(SECOND, "what")})
-    assert {name for name, event in ended.items() if isinstance(event, Answered)} == {"plain", "other"}
-    assert len(ended) == 6
-    assert "one image and then one question" in ended["turns"].reason
+def test_a_template_that_has_no_system_role_makes_that_conversation_unsupported(tmp_path):
+    template = "{{ raise_exception('no system role') if messages[0].role == 'system' }}" + TEMPLATE
+    ended = generate(api.Model(write_pair(tmp_path / "pair", template=template)), CONVERSATIONS)
+    assert ended["system"].unsupported
+    assert ended["plain"].answer.text
+
+
+def test_heron_git_takes_any_conversation_with_one_image(toy_bundle):
+    ended = generate(api.Model(toy_bundle), CONVERSATIONS)
+    assert {name for name, event in ended.items() if isinstance(event, Answered)} == {
+        "plain",
+        "system",
+        "turns",
+    }
+    assert all(ended[name].unsupported for name in ("two images", "no image", "side by side"))
+    assert "exactly one image" in ended["two images"].reason
+
+
+def test_heron_gits_turns_are_written_as_upstream_trains_them(toy_bundle):
+    frontend = open_frontend(open_bundle(toy_bundle).manifest.model, toy_bundle)
+    encode = SentencePieceProcessor(model_file=str(toy_bundle / "tokenizer.model")).encode
+    turns = [2, *encode("##human: what\n##gpt: "), *encode("a sky"), 3, *encode("##human: why so\n##gpt: ")]
+    assert frontend.tokenize(CONVERSATIONS["turns"]).ids == turns
+    assert frontend.question_prompt("what", "be brief").ids == [
+        2,
+        *encode("be brief\n##human: what\n##gpt: "),
+    ]
+
+
+@pytest.mark.parametrize("tiling", [False, True])
+def test_a_smolvlm_bundle_answers_each_as_transformers_does(converted, toy_smolvlm, tiling):
+    ended = generate(api.Model(converted(toy_smolvlm, "f16"), tiling=tiling), CONVERSATIONS)
+    model = AutoModelForImageTextToText.from_pretrained(toy_smolvlm, torch_dtype=torch.float32)
+    processor = AutoProcessor.from_pretrained(toy_smolvlm)
+    for name, conversation in CONVERSATIONS.items():
+        inputs, answer = processor_inputs(processor, conversation, tiling), ended[name].answer
+        assert answer.image_tokens + answer.prompt_tokens == inputs.input_ids.shape[1]
+        tokens = list(answer.token_ids)
+        ids = torch.cat([inputs.input_ids, torch.tensor([tokens[:-1]], dtype=torch.long)], 1)
+        with torch.no_grad():
+            logits = model(input_ids=ids, pixel_values=inputs.get("pixel_values")).logits[0, -len(tokens) :]
+        assert (logits.max(1).values - logits[range(len(tokens)), tokens]).max() <= 0.02
+
+
+def test_a_checkpoint_with_a_template_of_its_own_is_never_given_smolvlms(converted, toy_smolvlm, tmp_path):
+    template = shutil.copytree(toy_smolvlm, tmp_path / "tuned") / "chat_template.jinja"
+    template.write_text(
+        template.read_text().replace("m.role | capitalize", "'User' if m.role == 'user' else 'AI'")
+    )
+    ended = generate(api.Model(converted(template.parent, "f16", "fp32", "--no-check")), CONVERSATIONS)
+    assert ended["turns"].unsupported
+    assert ended["plain"].answer.token_ids
+    assert "single_question" not in (converted(toy_smolvlm, "f16") / "manifest.json").read_text()
+
+
+def test_ask_applies_the_prompt_and_the_system_text(judge):
+    with closing(open_model(api.Model("gpt-6-sol", base_url=judge.base_url), ignore, None)) as engine:
+        ask_one(engine, FIRST, "what", Decoding(system="be brief", prompt="{question}, in {one} word"))
+    system, user = judge.chats[0]["messages"]
+    assert (system["content"], user["content"][1]["text"]) == ("be brief", "what, in {one} word")

@@ -16,7 +16,7 @@ from edge_heron.runtime.families.lookup import open_frontend
 from edge_heron.runtime.generation import MAX_BATCH_TOKENS, GenerationRequest, split_batches
 from edge_heron.runtime.llama.decoder import MAX_SEQUENCES, Decoder, backend_in_log
 from edge_heron.runtime.llama.xpos import XPosHook
-from edge_heron.runtime.sampling import banned_tokens, greedy
+from edge_heron.runtime.sampling import Sampling, banned_tokens, next_token
 from edge_heron_models.bundle import open_bundle
 from edge_heron_models.errors import EdgeHeronError
 from tests.support import toys
@@ -35,7 +35,7 @@ def test_the_ngram_ban_is_transformers(history, size):
 
 def test_logits_that_are_not_finite_are_an_error_not_token_zero():
     with pytest.raises(EdgeHeronError, match="not finite"):
-        greedy(np.array([np.nan, 1], np.float32), [], 0)
+        next_token(np.array([np.nan, 1], np.float32), [], 0, Sampling())
 
 
 @given(tokens=st.lists(st.integers(4, 382), max_size=30))

@@ -12,9 +12,12 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from edge_heron import api
 from edge_heron.files.image_decoding import decode_image
+from edge_heron.records.messages import images_in, question_about
+from edge_heron.runtime.families.frontend import prefix_segments, prefix_size
 from edge_heron.runtime.families.lookup import open_frontend
 from edge_heron_models.bundle import open_bundle
 from tests.support.cli import export, invoke
+from tests.support.conversations import CONVERSATIONS, processor_inputs
 from tests.support.data import read_rows, shared
 from tests.support.toys import picture
 
@@ -41,10 +44,7 @@ def frontends(exact):
 
 
 def inputs_for(processor, image, question, tiling):
-    processor.image_processor.do_image_splitting = tiling
-    messages = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": question}]}]
-    text = processor.apply_chat_template(messages, add_generation_prompt=True)
-    return processor(text=text, images=[image], return_tensors="pt")
+    return processor_inputs(processor, question_about(image, question), tiling)
 
 
 @pytest.mark.parametrize(("tiling", "count"), [(False, 20), (True, 3)])
@@ -82,8 +82,18 @@ def test_pixels_and_tokens_are_the_processors_at_any_size(processor, frontends, 
     ids = []
     for segment in frontend.prefix(tiles, np.zeros((len(tiles.pixels), 64, 1))):
         ids += segment if isinstance(segment, list) else [processor.image_token_id] * len(segment)
-    assert len(ids) == tiles.prefix_tokens
+    assert len(ids) == prefix_size(frontend.question_prompt("").lead, [tiles])
     assert ids + frontend.prompt_ids("何ですか？ ") == expected.input_ids[0].tolist()
+
+
+@pytest.mark.parametrize("name", CONVERSATIONS)
+def test_conversations_are_tokenized_as_the_published_template_and_processor_do(processor, frontends, name):
+    conversation, frontend = CONVERSATIONS[name], frontends[False]
+    prompt, tiles = frontend.tokenize(conversation), list(map(frontend.tiles, images_in(conversation)))
+    ids = []
+    for segment in prefix_segments(prompt.lead, tiles, [np.zeros((1, 64, 1))] * len(tiles)):
+        ids += segment if isinstance(segment, list) else [processor.image_token_id] * len(segment)
+    assert ids + prompt.ids == processor_inputs(processor, conversation, False).input_ids[0].tolist()
 
 
 def test_a_special_token_in_a_question_stays_text(processor, frontends):

@@ -21,7 +21,7 @@ from edge_heron.records.questions import QuestionId
 from edge_heron.runtime.arrays import Floats
 from edge_heron.runtime.batching import text_tokens
 from edge_heron.runtime.context_budget import ContextBudget
-from edge_heron.runtime.families.frontend import Frontend, Tiles
+from edge_heron.runtime.families.frontend import Frontend, Tiles, prefix_size
 from edge_heron.runtime.families.lookup import open_frontend
 from edge_heron.runtime.generation import GenerationRequest, generate, split_batches
 from edge_heron.runtime.llama.decoder import Decoder
@@ -122,7 +122,9 @@ def _encode(
         image = sample.image()
         tiles, requests = frontend.tiles(image), {}
         budget = ContextBudget(
-            candidate.spec.context_length, tiles.prefix_tokens, frontend.default_answer_limit
+            candidate.spec.context_length,
+            prefix_size(frontend.question_prompt("").lead, [tiles]),
+            frontend.default_answer_limit,
         )
         for key, question in sample.questions.items():
             try:
@@ -153,7 +155,7 @@ def _answer(
     ) -> tuple[dict[QuestionId, list[int]], dict[QuestionId, Path]]:
         batches = split_batches(requests)
         for done in decoder.prefill(frontend.prefix(picture.tiles, embeddings), text_tokens(batches)):
-            on_event(Progress("Reading the image", done, picture.tiles.prefix_tokens, minor=True))
+            on_event(Progress("Reading the image", done, decoder.prefix_cells, minor=True))
         folder = Path(tempfile.mkdtemp(dir=scratch))
         answers: dict[QuestionId, list[int]] = {key: [] for key in requests}
         files = {key: folder / str(index) for index, key in enumerate(requests)}

@@ -67,11 +67,12 @@ def gather_importance(
     for name, questions in chosen.images.items():
         on_event(Progress(task, len(pictures), 2 * len(chosen.images)))
         tiles = frontend.tiles(chosen.benchmark.open_image(name))
-        budget = ContextBudget(spec.context_length, tiles.prefix_tokens, frontend.default_answer_limit)
+        prefix = frontend.prefix(tiles, encoder.encode_all(tiles.pixels))
+        budget = ContextBudget(spec.context_length, sum(map(len, prefix)), frontend.default_answer_limit)
         batches = split_batches(
             {q.id: budget.plan(frontend.prompt_ids(q.text), _DECODING) for q in questions}
         )
-        pictures.append((frontend.prefix(tiles, encoder.encode_all(tiles.pixels)), batches))
+        pictures.append((prefix, batches))
     del encoder
     with closing(
         Decoder(decoder_path, spec.xpos, hardware, keep_mapped=True, observer=squares.on_node)

@@ -1,6 +1,9 @@
 """Answering with a bundle: an image is encoded and prefilled once, and its questions decode together."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from PIL import Image
@@ -8,28 +11,32 @@ from PIL import Image
 from edge_heron.device.hardware import Hardware
 from edge_heron.device.memory import release_memory
 from edge_heron.engines.engine import ModelIdentity
-from edge_heron.events import Event, Failed, Loaded, Notice, Progress
+from edge_heron.events import Event, Loaded, Notice, Progress
 from edge_heron.records.answers import Backend, Decoding
-from edge_heron.records.messages import Choices, Conversation, Message
+from edge_heron.records.messages import Choices, Conversation
 from edge_heron.records.questions import QuestionId
 from edge_heron.records.runs import ModelInfo
+from edge_heron.runtime.arrays import Floats
 from edge_heron.runtime.batching import (
+    Batch,
     Prefilled,
-    answer_batch,
-    as_limited,
+    Task,
+    answer_batches,
     longest_request,
     plan_batches,
     text_tokens,
 )
 from edge_heron.runtime.context_budget import ContextBudget
-from edge_heron.runtime.families.frontend import Tiles
+from edge_heron.runtime.families.frontend import BeforeImages, Tiles, prefix_segments, prefix_size
 from edge_heron.runtime.families.lookup import open_frontend
-from edge_heron.runtime.llama.decoder import Decoder
+from edge_heron.runtime.llama.decoder import ContextError, Decoder
 from edge_heron.runtime.llama.gguf_header import read_shape
-from edge_heron.runtime.planning import Needs, Plan, plan_memory
+from edge_heron.runtime.planning import Allowance, Needs, Plan, allowance, most_cells, require_fit
+from edge_heron.runtime.prompts import Group, fail, group_by_prefix
 from edge_heron.runtime.stopwatch import Stopwatch
 from edge_heron.runtime.vision.embeddings import Embedder
 from edge_heron.runtime.vision.encoder import cpu_encoder_warning
+from edge_heron.runtime.vocabulary import Vocabulary
 from edge_heron.text.sizes import size_text
 from edge_heron_models.bundle import Bundle
 from edge_heron_models.families import FAMILIES
@@ -45,6 +52,12 @@ class BundleEngine:
         self._folder, self._spec, self._hardware = bundle.folder, bundle.manifest.model, hardware
         self._frontend = open_frontend(self._spec, bundle.folder, tiling)
         self._manifest, self._embedder = bundle.manifest, Embedder(bundle.folder / ENCODER_FILE, hardware)
+        self._vocabulary = Vocabulary(
+            self._spec.vocabulary,
+            self._frontend.token_bytes,
+            self._spec.stop_ids,
+            self._frontend.sentencepiece,
+        )
         self._decoder: Decoder | None = None
         self._plan: Plan | None = None
         self._upcoming: Iterable[Image.Image] = ()
@@ -67,87 +80,97 @@ class BundleEngine:
         decoding: Decoding,
         choices: Choices | None = None,
     ) -> Iterator[Event]:
-        groups: dict[int, tuple[Image.Image, dict[QuestionId, str]]] = {}
-        for key, conversation in conversations.items():
-            match conversation:
-                case (Message("user", (Image.Image() as image, str(question))),):
-                    groups.setdefault(id(image), (image, {}))[1][key] = question
-                case _ if key in wanted:
-                    yield Failed(
-                        key, "a bundle's prompt holds one image and then one question, and nothing else"
-                    )
-        for image, questions in groups.values():
-            yield from self._answer(image, questions, wanted, decoding)
+        task = Task(wanted, decoding, choices or {}, self._vocabulary)
+        for group in (yield from group_by_prefix(conversations, wanted, self._frontend.tokenize)):
+            yield from self._answer(group, task)
 
-    def _answer(
-        self,
-        image: Image.Image,
-        questions: Mapping[QuestionId, str],
-        wanted: Collection[QuestionId],
-        decoding: Decoding,
-    ) -> Iterator[Event]:
+    def _answer(self, group: Group[BeforeImages], task: Task) -> Iterator[Event]:
         frontend = self._frontend
-        tiles = frontend.tiles(image)
-        budget = ContextBudget(self._spec.context_length, tiles.prefix_tokens, frontend.default_answer_limit)
-        prompts = {key: frontend.prompt_ids(question) for key, question in questions.items()}
-        if not (batches := (yield from plan_batches(prompts, wanted, budget, decoding))):
-            return
         if self._plan is None:
-            self._plan = self._plan_memory(tiles.prefix_tokens, longest_request(batches))
-            if warning := cpu_encoder_warning(self._hardware):
-                yield Notice(warning)
-        if self._plan.take_turns and not self._embedder.has(tiles):
-            yield from self._encode_ahead(tiles, self._plan)
-        embeddings, encode_ms = yield from self._embedder.embed(tiles)
-        fresh = self._decoder is None
+            # A model that has no room for any image ends the run. One image that has none fails alone.
+            self._fit(frontend.least_image_tokens, self._usual_answer_cells(task.decoding))
+        if self._decoder and self._decoder.prefix_key == group.key:
+            tiles, size = None, self._decoder.prefix_cells
+        else:
+            tiles = [frontend.tiles(image) for image in group.images]
+            size = prefix_size(group.lead, tiles)
+        room = most_cells(*self._memory)
+        budget = ContextBudget(self._spec.context_length, size, frontend.default_answer_limit, room)
+        if not (batches := (yield from plan_batches(group, budget, task))):
+            return
+        if self._plan is None and (warning := cpu_encoder_warning(self._hardware)):
+            yield Notice(warning)
+        if self._plan is None or size + longest_request(batches) > self._plan.max_cells:
+            self._free_decoder()
+            self._plan = self._fit(size, longest_request(batches))
+        try:
+            if self._decoder and self._decoder.keep_prefix(group.key, text_tokens(batches)):
+                prefilled = Prefilled(self._decoder, self._backend(self._decoder))
+            else:
+                tiles = tiles or [frontend.tiles(image) for image in group.images]
+                prefilled = yield from self._prefill(group, tiles, batches, self._plan)
+        except ContextError as error:
+            yield from fail([key for batch in batches for key in batch], task.wanted, error)
+            return
+        yield from answer_batches(prefilled, batches, task)
+
+    def _prefill(
+        self, group: Group[BeforeImages], images: list[Tiles], batches: list[Batch], plan: Plan
+    ) -> Generator[Event, None, Prefilled]:
+        if plan.take_turns and not all(map(self._embedder.has, images)):
+            yield from self._encode_ahead(images, plan)
+        encoded: list[tuple[Floats, float]] = []
+        for tiles in images:
+            encoded.append((yield from self._embedder.embed(tiles)))
         if self._decoder is None:
+            if plan.take_turns:
+                self._embedder.free_encoder()
             yield Progress("Loading the model", 0, 1, minor=True)
-            path, cells = self._folder / DECODER_FILE, self._plan.max_cells
-            self._decoder = Decoder(path, self._spec.xpos, self._hardware, max_cells=cells)
+            path, xpos = self._folder / DECODER_FILE, self._spec.xpos
+            self._decoder = Decoder(path, xpos, self._hardware, max_cells=plan.max_cells, few_logits=True)
             yield Progress("Loading the model", 1, 1, minor=True)
-        decoder, size, watch = self._decoder, tiles.prefix_tokens, Stopwatch()
-        backend = Backend(
+            yield Loaded(self.identity.label, self._backend(self._decoder))
+        decoder, size, watch = self._decoder, prefix_size(group.lead, images), Stopwatch()
+        prefix = prefix_segments(group.lead, images, [embeddings for embeddings, _ in encoded])
+        yield Progress("Reading the image", 0, size, minor=True)
+        for done in watch.steps(decoder.prefill(prefix, text_tokens(batches))):
+            yield Progress("Reading the image", done, size, minor=True)
+        decoder.prefix_key = group.key
+        return Prefilled(decoder, self._backend(decoder), sum(ms for _, ms in encoded), watch.ms)
+
+    def _backend(self, decoder: Decoder) -> Backend:
+        return Backend(
             decoder.backend, self._embedder.backend, self._hardware.thread_count(), decoder.kernels
         )
-        if fresh:
-            yield Loaded(self.identity.label, backend)
-        yield Progress("Reading the image", 0, size, minor=True)
-        for done in watch.steps(decoder.prefill(frontend.prefix(tiles, embeddings), text_tokens(batches))):
-            yield Progress("Reading the image", done, size, minor=True)
-        backend = as_limited(backend, decoder, size, batches)
-        prefilled = Prefilled(
-            decoder,
-            self._spec.stop_ids,
-            frontend.token_bytes,
-            backend,
-            size,
-            encode_ms,
-            watch.ms,
-            frontend.sentencepiece,
-        )
-        for batch in batches:
-            yield from answer_batch(prefilled, batch, wanted, decoding)
 
-    def _plan_memory(self, image_cells: int, answer_cells: int) -> Plan:
+    def _usual_answer_cells(self, decoding: Decoding) -> int:
+        limit = decoding.max_new_tokens or self._frontend.default_answer_limit(0)
+        return min(limit, self._spec.context_length - self._frontend.least_image_tokens)
+
+    @cached_property
+    def _memory(self) -> tuple[Needs, Allowance]:
+        """Read once, before any weights have taken their share."""
         shape, encoder_bytes = (
             read_shape([self._folder / DECODER_FILE]),
             self._manifest.files[ENCODER_FILE].bytes,
         )
         if self._manifest.vision == "fp16":
             encoder_bytes *= 2  # a CPU widens the weights
-        needs = Needs(shape.weight_bytes, encoder_bytes, shape.cell_bytes, image_cells, answer_cells)
-        return plan_memory(self.identity.label, needs, self._manifest.quant, self._hardware)
+        return Needs(shape.weight_bytes, encoder_bytes, shape.cell_bytes, 0, 0), allowance(self._hardware)
 
-    def _encode_ahead(self, tiles: Tiles, plan: Plan) -> Iterator[Event]:
+    def _fit(self, image_cells: int, answer_cells: int) -> Plan:
+        needs, allowed = self._memory
+        needs = replace(needs, image_cells=image_cells, answer_cells=answer_cells)
+        return require_fit(self.identity.label, needs, self._manifest.quant, allowed)
+
+    def _encode_ahead(self, images: list[Tiles], plan: Plan) -> Iterator[Event]:
         yield Notice(
             f"To stay within {size_text(plan.peak_bytes)}, images are encoded before the decoder loads"
         )
         self._free_decoder()
-        yield from self._embedder.keep(tiles)
-        for upcoming in map(self._frontend.tiles, self._upcoming):
-            if not self._embedder.has(upcoming):
-                yield from self._embedder.keep(upcoming)
-        self._embedder.free_encoder()
+        for tiles in chain(images, map(self._frontend.tiles, self._upcoming)):
+            if not self._embedder.has(tiles):
+                yield from self._embedder.keep(tiles)
 
     def _free_decoder(self) -> None:
         decoder, self._decoder = self._decoder, None

@@ -1,6 +1,6 @@
 """Answering with any GGUF model that has an mmproj file, with the same shared prefix as a bundle."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -10,24 +10,23 @@ from PIL import Image
 from edge_heron.device.hardware import Hardware
 from edge_heron.engines.engine import ModelIdentity
 from edge_heron.engines.gguf_files import GgufPair
-from edge_heron.events import Event, Failed, Loaded, Progress
+from edge_heron.events import Event, Loaded, Progress
 from edge_heron.records.answers import Backend, Decoding
-from edge_heron.records.messages import Choices, Conversation, images_in
+from edge_heron.records.messages import Choices, Conversation
 from edge_heron.records.questions import QuestionId
 from edge_heron.records.runs import ModelInfo
-from edge_heron.runtime.batching import Prefilled, answer_batch, as_limited, plan_batches, text_tokens
+from edge_heron.runtime.batching import Batch, Prefilled, Task, answer_batches, plan_batches, text_tokens
 from edge_heron.runtime.context_budget import ContextBudget
-from edge_heron.runtime.llama.decoder import Decoder
+from edge_heron.runtime.llama.decoder import ContextError, Decoder
 from edge_heron.runtime.llama.gguf_chat import GgufChat
 from edge_heron.runtime.llama.gguf_header import read_shape
-from edge_heron.runtime.llama.projector import Projector
+from edge_heron.runtime.llama.projector import Chunk, ImageRefusedError, Projector
 from edge_heron.runtime.planning import Needs, plan_memory
+from edge_heron.runtime.prompts import Group, fail, group_by_prefix
 from edge_heron.runtime.stopwatch import Stopwatch
-from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key, file_sha256
 
 _MAX_NEW_TOKENS = 256
-_USUAL_IMAGE_TOKENS = 1024  # the real count is known only once mtmd has loaded
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,7 @@ class _Loaded:
     projector: Projector
     chat: GgufChat
     backend: Backend
+    max_cells: int
 
 
 class GgufEngine:
@@ -75,71 +75,58 @@ class GgufEngine:
             self._loaded = self._load()
             yield Progress("Loading the model", 1, 1, minor=True)
             yield Loaded(self.identity.label, self._loaded.backend)
-        groups: dict[object, tuple[str, list[Image.Image], dict[QuestionId, list[int]]]] = {}
-        for key, conversation in conversations.items():
-            try:
-                prefix, ids = self._loaded.chat.prompt(conversation)
-            except EdgeHeronError as error:
-                yield from [Failed(key, str(error))] if key in wanted else ()
-                continue
-            images = images_in(conversation)
-            groups.setdefault((prefix, *map(id, images)), (prefix, images, {}))[2][key] = ids
-        for prefix, images, prompts in groups.values():
-            yield from self._answer(self._loaded, prefix, images, prompts, wanted, decoding)
-
-    def _answer(
-        self,
-        loaded: _Loaded,
-        prefix: str,
-        images: list[Image.Image],
-        prompts: Mapping[QuestionId, list[int]],
-        wanted: Collection[QuestionId],
-        decoding: Decoding,
-    ) -> Iterator[Event]:
-        decoder, projector, chat = loaded.decoder, loaded.projector, loaded.chat
-        with projector.chunks(prefix, images) as chunks:
-            size = sum(chunk.tokens for chunk in chunks)
-            budget = ContextBudget(
-                llama_cpp.llama_model_n_ctx_train(decoder.model), size, lambda _: _MAX_NEW_TOKENS
-            )
-            if not (batches := (yield from plan_batches(prompts, wanted, budget, decoding))):
-                return
-            at_once = max((chunk.tokens for chunk in chunks if chunk.indivisible), default=0)
-            decoder.reset(size, text_tokens(batches), at_once)
-            done, encoding, reading = 0, Stopwatch(), Stopwatch()
-            for chunk in chunks:
-                yield Progress("Reading the image", done, size, minor=True)
-                if chunk.is_image:
-                    with encoding.running():
-                        projector.encode(chunk)
-                with reading.running():
-                    projector.read(chunk)
-                done += chunk.tokens
-            yield Progress("Reading the image", size, size, minor=True)
-        backend = as_limited(loaded.backend, decoder, size, batches)
-        prefilled = Prefilled(
-            decoder, chat.stop_ids, chat.token_bytes, backend, size, encoding.ms, reading.ms
-        )
-        for batch in batches:
-            yield from answer_batch(prefilled, batch, wanted, decoding)
+        task = Task(wanted, decoding, choices or {}, self._loaded.chat.vocabulary)
+        for group in (yield from group_by_prefix(conversations, wanted, self._loaded.chat.tokenize)):
+            yield from _answer(self._loaded, group, task)
 
     def _load(self) -> _Loaded:
         path, threads = self._pair.parts[0], self._hardware.thread_count()
         shape, mmproj_bytes = read_shape(self._pair.parts), self._pair.mmproj.stat().st_size
-        needs = Needs(
-            shape.weight_bytes,
-            mmproj_bytes,
-            shape.cell_bytes,
-            _USUAL_IMAGE_TOKENS,
-            _MAX_NEW_TOKENS,
-            separable=False,
-        )
+        # Only mtmd can count an image's tokens, so each is held against `max_cells` when its turn comes.
+        needs = Needs(shape.weight_bytes, mmproj_bytes, shape.cell_bytes, 1, _MAX_NEW_TOKENS, separable=False)
         plan = plan_memory(self.identity.label, needs, None, self._hardware)
-        decoder = Decoder(path, None, self._hardware, max_cells=plan.max_cells)
+        decoder = Decoder(path, None, self._hardware, max_cells=plan.max_cells, few_logits=True)
         self._resources.callback(decoder.close)
         projector = Projector(self._pair.mmproj, decoder, threads)
         self._resources.callback(projector.close)
         chat = GgufChat(decoder.model, projector.marker, path)
-        return _Loaded(
-            decoder, projector, chat, Backend(decoder.backend, projector.backend, threads, decoder.kernels)
-        )
+        backend = Backend(decoder.backend, projector.backend, threads, decoder.kernels)
+        return _Loaded(decoder, projector, chat, backend, plan.max_cells)
+
+
+def _answer(loaded: _Loaded, group: Group[str], task: Task) -> Iterator[Event]:
+    context_length = llama_cpp.llama_model_n_ctx_train(loaded.decoder.model)
+    unanswered = list(group.prompts)
+    try:
+        with loaded.projector.chunks(group.lead, group.images) as chunks:
+            size = sum(chunk.tokens for chunk in chunks)
+            budget = ContextBudget(context_length, size, lambda _: _MAX_NEW_TOKENS, loaded.max_cells)
+            if not (batches := (yield from plan_batches(group, budget, task))):
+                return
+            unanswered = [key for batch in batches for key in batch]
+            if loaded.decoder.keep_prefix(group.key, text_tokens(batches)):
+                prefilled = Prefilled(loaded.decoder, loaded.backend)
+            else:
+                prefilled = yield from _prefill(loaded, chunks, batches)
+                loaded.decoder.prefix_key = group.key
+    except (ImageRefusedError, ContextError) as error:
+        yield from fail(unanswered, task.wanted, error)
+        return
+    yield from answer_batches(prefilled, batches, task)
+
+
+def _prefill(loaded: _Loaded, chunks: list[Chunk], batches: list[Batch]) -> Generator[Event, None, Prefilled]:
+    size = sum(chunk.tokens for chunk in chunks)
+    at_once = max((chunk.tokens for chunk in chunks if chunk.indivisible), default=0)
+    loaded.decoder.reset(size, text_tokens(batches), at_once)
+    done, encoding, reading = 0, Stopwatch(), Stopwatch()
+    for chunk in chunks:
+        yield Progress("Reading the image", done, size, minor=True)
+        if chunk.is_image:
+            with encoding.running():
+                loaded.projector.encode(chunk)
+        with reading.running():
+            loaded.projector.read(chunk)
+        done += chunk.tokens
+    yield Progress("Reading the image", size, size, minor=True)
+    return Prefilled(loaded.decoder, loaded.backend, encoding.ms, reading.ms)

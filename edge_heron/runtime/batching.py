@@ -1,57 +1,80 @@
 """Turning the questions on one image into batches, and a batch's tokens into answers."""
 
-from collections.abc import Callable, Collection, Generator, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from edge_heron.events import Answered, Event, Failed, Progress, Text
-from edge_heron.records.answers import Answer, Backend, Decoding, Timing
+from edge_heron.records.answers import Answer, Backend, Decoding, StopReason, Timing
+from edge_heron.records.messages import Choices
 from edge_heron.records.questions import QuestionId
 from edge_heron.runtime.characters import CharacterStream
 from edge_heron.runtime.context_budget import ContextBudget
 from edge_heron.runtime.generation import GenerationRequest, generate, split_batches
 from edge_heron.runtime.llama.decoder import Decoder
+from edge_heron.runtime.prompts import Group, Lead, Prompt, UnsupportedError, fail
+from edge_heron.runtime.replies import ReplyStream
+from edge_heron.runtime.sampling import Sampling
 from edge_heron.runtime.stopwatch import Stopwatch
+from edge_heron.runtime.vocabulary import Vocabulary
 from edge_heron_models.errors import EdgeHeronError
 
 Batch = dict[QuestionId, GenerationRequest]
 
 
 @dataclass(frozen=True)
+class Task:
+    """What one call of an engine asks for."""
+
+    wanted: Collection[QuestionId]
+    decoding: Decoding
+    choices: Choices
+    vocabulary: Vocabulary
+
+
+@dataclass(frozen=True)
 class Prefilled:
-    """A decoder that has read an image, and what it takes to turn its tokens into answers."""
+    """A decoder that holds a prefix, and the time that this call spent on it."""
 
     decoder: Decoder
-    stop_ids: Collection[int]
-    token_bytes: Callable[[int, bool], bytes]
     backend: Backend
-    image_tokens: int
-    encode_ms: float
-    prefill_ms: float
-    sentencepiece: bool = False
+    encode_ms: float = 0.0
+    prefill_ms: float = 0.0
 
 
 @dataclass
 class _Draft:
     characters: CharacterStream
+    reply: ReplyStream
     tokens: list[int] = field(default_factory=list)
-    text: str = ""
 
 
 def plan_batches(
-    prompts: Mapping[QuestionId, list[int]],
-    wanted: Collection[QuestionId],
-    budget: ContextBudget,
-    decoding: Decoding,
+    group: Group[Lead], budget: ContextBudget, task: Task
 ) -> Generator[Event, None, list[Batch]]:
     """Yield a failure for each wanted question that does not fit; return the batches that hold the others."""
     requests: Batch = {}
-    for question_id, ids in prompts.items():
+    decoding = task.decoding
+    for key, prompt in group.prompts.items():
         try:
-            requests[question_id] = budget.plan(ids, decoding)
+            if decoding.constrained and (letters := task.choices.get(key)):
+                requests[key] = _choice_request(prompt, letters, budget, task.vocabulary)
+            else:
+                seed = (decoding.seed, int(group.digests[key], 16))
+                sampling = Sampling(decoding.temperature, seed, task.vocabulary.suppressed)
+                request = budget.plan(prompt.ids, decoding)
+                requests[key] = replace(request, sampling=sampling, open_thought=prompt.open_thought)
         except EdgeHeronError as error:
-            if question_id in wanted:
-                yield Failed(question_id, str(error))
-    return [batch for batch in split_batches(requests) if any(key in wanted for key in batch)]
+            yield from fail([key], task.wanted, error)
+    return [batch for batch in split_batches(requests) if any(key in task.wanted for key in batch)]
+
+
+def _choice_request(
+    prompt: Prompt[Lead], letters: Sequence[str], budget: ContextBudget, vocabulary: Vocabulary
+) -> GenerationRequest:
+    if prompt.open_thought:
+        raise UnsupportedError("this model's template makes it think before it answers; drop `constrained`")
+    sampling = Sampling(choices=tuple(map(vocabulary.spellings, letters)))
+    return replace(budget.plan(prompt.ids, Decoding(1)), limit_reason="stop", sampling=sampling)
 
 
 def text_tokens(batches: list[Batch]) -> int:
@@ -62,50 +85,68 @@ def longest_request(batches: list[Batch]) -> int:
     return max(request.tokens for batch in batches for request in batch.values())
 
 
-def as_limited(backend: Backend, decoder: Decoder, image_tokens: int, batches: list[Batch]) -> Backend:
-    limited = decoder.text_cells < text_tokens(batches)
-    return replace(backend, max_cells=image_tokens + decoder.text_cells) if limited else backend
+def answer_batches(image: Prefilled, batches: list[Batch], task: Task) -> Iterator[Event]:
+    decoder = image.decoder
+    if decoder.text_cells < text_tokens(batches):
+        cells = decoder.prefix_cells + decoder.text_cells
+        image = replace(image, backend=replace(image.backend, max_cells=cells))
+    for batch in batches:
+        yield from _answer_batch(image, batch, task)
 
 
-def answer_batch(
-    image: Prefilled, batch: Batch, wanted: Collection[QuestionId], decoding: Decoding
-) -> Iterator[Event]:
-    ids = list(batch)
+def _answer_batch(image: Prefilled, batch: Batch, task: Task) -> Iterator[Event]:
+    ids, vocabulary = list(batch), task.vocabulary
     drafts = {
-        question_id: _Draft(CharacterStream(image.sentencepiece))
-        for question_id in ids
-        if question_id in wanted
+        key: _Draft(CharacterStream(vocabulary.sentencepiece), ReplyStream(request.open_thought))
+        for key, request in batch.items()
+        if key in task.wanted
     }
     watch, reading, prefill_ms = Stopwatch(), True, image.prefill_ms
-    work = generate(image.decoder, list(batch.values()), image.stop_ids, decoding.no_repeat_ngram)
+    work = generate(image.decoder, list(batch.values()), vocabulary.stop_ids, task.decoding.no_repeat_ngram)
     for steps in watch.steps(work):
         if reading:  # the prompts count as prefill, up to and including the first token
             prefill_ms, watch.ms, reading = prefill_ms + watch.ms, 0.0, not steps
             yield Progress("Reading the questions", int(not reading), 1, minor=True)
         decode_ms = watch.ms
         for step in steps:
-            question_id = ids[step.sequence]
-            if (draft := drafts.get(question_id)) is None:
+            key = ids[step.sequence]
+            if (draft := drafts.get(key)) is None:
                 continue
-            data = image.token_bytes(step.token, not draft.tokens)
-            text = draft.characters.feed(data, final=step.stop_reason is not None)
+            data = vocabulary.token_bytes(step.token, not draft.tokens)
             draft.tokens.append(step.token)
-            draft.text += text
-            if text:
-                yield Text(question_id, text)
-            if step.stop_reason is not None:
-                del drafts[question_id]
-                total_ms = image.encode_ms + prefill_ms + decode_ms
-                answer = Answer(
-                    text=draft.text,
-                    token_ids=tuple(draft.tokens),
-                    image_tokens=image.image_tokens,
-                    prompt_tokens=len(batch[question_id].prompt_ids),
-                    answer_tokens=len(draft.tokens),
-                    stop_reason=step.stop_reason,
-                    timing=Timing(total_ms, image.encode_ms, prefill_ms, decode_ms, len(batch)),
-                    backend=image.backend,
-                )
-                yield Answered(question_id, answer)
+            # An answer that is cut off leaves out the character that it had only begun.
+            characters = draft.characters.feed(
+                data.lstrip() if batch[key].sampling.choices else data, final=step.stop_reason == "stop"
+            )
+            if text := draft.reply.feed(characters, final=step.stop_reason is not None):
+                yield Text(key, text)
+            if step.stop_reason is None:
+                continue
+            del drafts[key]
+            if draft.reply.all_thought:
+                yield Failed(key, _all_thought(len(draft.tokens), step.stop_reason))
+                continue
+            total_ms = image.encode_ms + prefill_ms + decode_ms
+            answer = Answer(
+                text=draft.reply.split.reply,
+                token_ids=tuple(draft.tokens),
+                image_tokens=image.decoder.prefix_cells,
+                prompt_tokens=len(batch[key].prompt_ids),
+                answer_tokens=len(draft.tokens),
+                stop_reason=step.stop_reason,
+                timing=Timing(total_ms, image.encode_ms, prefill_ms, decode_ms, len(batch)),
+                backend=image.backend,
+                thought=draft.reply.split.thought,
+            )
+            yield Answered(key, answer)
         if not drafts:
             return
+
+
+def _all_thought(tokens: int, reason: StopReason) -> str:
+    remedy = {
+        "length": "raise `max_new_tokens`",
+        "context": "its context is full, so a larger `max_new_tokens` will not help",
+        "stop": "it stopped by itself, so a larger `max_new_tokens` will not help",
+    }
+    return f"the model spent all of its {tokens:,} tokens on thought, and gave no answer; {remedy[reason]}"

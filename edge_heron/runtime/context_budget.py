@@ -16,6 +16,8 @@ class ContextBudget:
     image_tokens: int
     default_answer_limit: Callable[[int], int]
     """Given the prompt's length."""
+    max_cells: int | None = None
+    """The most tokens that there is memory for."""
 
     def plan(self, prompt_ids: list[int], decoding: Decoding) -> GenerationRequest:
         """A question is never cut to fit: the model would be marked on something it was not asked."""
@@ -24,7 +26,7 @@ class ContextBudget:
         if free < 1:
             raise EdgeHeronError(
                 f"the prompt's {size:,} tokens and the image's {self.image_tokens:,} overflow the model's "
-                f"context of {self.context_length:,}; shorten the question"
+                f"context of {self.context_length:,}; {self._remedy(size, 'shorten the question')}"
             )
         limit = decoding.max_new_tokens or self.default_answer_limit(size)
         if limit < 1:
@@ -32,8 +34,22 @@ class ContextBudget:
                 f"the prompt's {size:,} tokens use up the model's length limit of {size + limit:,}; "
                 "shorten the question or pass `max_new_tokens`"
             )
+        if (
+            self.max_cells is not None
+            and self.image_tokens + (text := size + min(limit, free)) > self.max_cells
+        ):
+            raise EdgeHeronError(
+                f"the image's {self.image_tokens:,} tokens and {text:,} for the question and its answer "
+                f"overflow the {self.max_cells:,} that fit the memory; raise `max_memory`, or "
+                + self._remedy(text, "lower `max_new_tokens`")
+            )
         return (
             GenerationRequest(prompt_ids, limit)
             if limit <= free
             else GenerationRequest(prompt_ids, free, "context")
         )
+
+    def _remedy(self, text_tokens: int, for_text: str) -> str:
+        if text_tokens >= self.image_tokens:
+            return for_text
+        return "use fewer or smaller images (`tiling=False`, for a bundle that tiles)"

@@ -1,4 +1,4 @@
-"""Greedy decoding of several prompts at once, behind a prefix that the decoder already holds."""
+"""Decoding several prompts at once, behind a prefix that the decoder already holds."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from edge_heron.records.answers import StopReason
 from edge_heron.records.questions import QuestionId
 from edge_heron.runtime.arrays import Floats
 from edge_heron.runtime.llama.decoder import MAX_SEQUENCES, Decoder
-from edge_heron.runtime.sampling import greedy
+from edge_heron.runtime.sampling import Sampling, next_token
 from edge_heron.runtime.scheduler import Scheduler
 
 MAX_BATCH_TOKENS = 2048  # bounds the KV cache: 1 GB at the 7B shape
@@ -20,7 +20,10 @@ class GenerationRequest:
     """The most tokens to generate."""
     limit_reason: StopReason = "length"
     forced: Sequence[int] | None = None
-    """Tokens to take in place of the greedy choice, for comparing logits along a known answer."""
+    """Tokens to take in place of the model's choice, for comparing logits along a known answer."""
+    sampling: Sampling = field(default_factory=Sampling)
+    open_thought: str = ""
+    """The tag with which the prompt has begun a thought, if it has."""
 
     @property
     def tokens(self) -> int:
@@ -73,7 +76,11 @@ def _choose(
 ) -> Step:
     """Adds the token to `history`."""
     written = len(history) - len(request.prompt_ids)
-    token = greedy(logits, history, ngram) if request.forced is None else request.forced[written]
+    token = (
+        next_token(logits, history, ngram, request.sampling)
+        if request.forced is None
+        else request.forced[written]
+    )
     history.append(token)
     if token in stop_ids:
         return Step(sequence, token, "stop", logits)

@@ -73,8 +73,7 @@ def allowance(hardware: Hardware) -> Allowance:
 def fit(needs: Needs, allowed: Allowance) -> Plan | None:
     """The fastest plan that fits, if any does."""
     for take_turns in (False, True) if needs.separable else (False,):
-        fixed = _fixed_bytes(needs, allowed, take_turns)
-        cells = (allowed.total_bytes - fixed) // needs.cell_bytes // _CELL_STEP * _CELL_STEP
+        fixed, cells = _fixed_bytes(needs, allowed, take_turns), _cells(needs, allowed, take_turns)
         roomy = _rounded(needs.image_cells + max(MAX_BATCH_TOKENS, needs.answer_cells))
         # Taking turns costs no speed and a small cache can, so the encoder gives way first.
         enough = (
@@ -84,6 +83,11 @@ def fit(needs: Needs, allowed: Allowance) -> Plan | None:
         if cells >= enough and peak <= allowed.total_bytes:
             return Plan(take_turns, cells, peak)
     return None
+
+
+def most_cells(needs: Needs, allowed: Allowance) -> int:
+    """How many tokens the KV cache can hold under any plan."""
+    return _cells(needs, allowed, needs.separable)
 
 
 def least_bytes(needs: Needs, allowed: Allowance) -> int:
@@ -129,6 +133,11 @@ def _fixed_bytes(needs: Needs, allowed: Allowance, take_turns: bool) -> int:
         + _WORKING_BYTES
         + (0 if take_turns else _encoder_bytes(needs))
     )
+
+
+def _cells(needs: Needs, allowed: Allowance, take_turns: bool) -> int:
+    free = allowed.total_bytes - _fixed_bytes(needs, allowed, take_turns)
+    return free // needs.cell_bytes // _CELL_STEP * _CELL_STEP
 
 
 def _rounded(cells: int) -> int:

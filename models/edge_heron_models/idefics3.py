@@ -1,8 +1,14 @@
 """SmolVLM (Idefics3): a SigLIP encoder over tiles of the image, in front of a Llama decoder."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    PositiveFloat,
+    PositiveInt,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from edge_heron_models.spec import BaseSpec, Record
 
@@ -23,6 +29,13 @@ class Idefics3Spec(BaseSpec):
     after_question: str
     """The chat template, around an image followed by a question."""
     max_new_tokens: PositiveInt
+    single_question: bool = False
+    """Its template writes longer conversations otherwise than SmolVLM's, so the runtime refuses them."""
+
+    @model_serializer(mode="wrap")
+    def _without_defaults(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A bundle's fingerprint covers these fields, so one that was added appears only where it is set."""
+        return {name: value for name, value in dump(self).items() if name != "single_question" or value}
 
 
 class VisionConfig(Record):

@@ -21,15 +21,15 @@ KINDS = {
 }
 
 
-def write_pair(folder, kind="tiles", name="toy-Q8_0", template=TEMPLATE, seed=0):
+def write_pair(folder, kind="tiles", name="toy-Q8_0", template=TEMPLATE, seed=0, suppressed=()):
     folder.mkdir(exist_ok=True)
     architecture, projector = KINDS[kind]
-    _write_model(folder / f"{name}.gguf", architecture, template, seed)
+    _write_model(folder / f"{name}.gguf", architecture, template, seed, suppressed)
     _write_mmproj(folder / "mmproj-toy-f16.gguf", projector)
     return folder / f"{name}.gguf"
 
 
-def _write_model(path, architecture, template, seed):
+def _write_model(path, architecture, template, seed, suppressed):
     writer = gguf.GGUFWriter(path, architecture)
     letters = [chr(code) for code in range(ord("a"), ord("z") + 1)]
     tokens = ["<unk>", *CONTROL, *(f"<0x{byte:02X}>" for byte in range(256)), "▁", *letters]
@@ -43,6 +43,8 @@ def _write_model(path, architecture, template, seed):
     writer.add_add_space_prefix(False)
     if template:
         writer.add_chat_template(template)
+    if suppressed:
+        writer.add_array("tokenizer.ggml.suppress_tokens", list(suppressed))
     writer.add_context_length(2048)
     writer.add_embedding_length(WIDTH)
     writer.add_feed_forward_length(WIDTH)

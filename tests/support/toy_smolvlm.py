@@ -1,9 +1,9 @@
 """A toy Idefics3 checkpoint with random weights, as transformers itself saves one."""
 
 TEMPLATE = (
-    "<|im_start|>{% for m in messages %}User:{% for part in m.content %}"
-    "{{ part.text if part.type == 'text' else '<image>' }}{% endfor %}<end_of_utterance>\n"
-    "{% endfor %}Assistant:"
+    "<|im_start|>{% for m in messages %}{{ m.role | capitalize }}:{{ ' ' if m.content[0].type == 'text' }}"
+    "{% for part in m.content %}{{ part.text if part.type == 'text' else '<image>' }}{% endfor %}"
+    "<end_of_utterance>\n{% endfor %}Assistant:"
 )
 SPECIAL = [
     "<|im_start|>",

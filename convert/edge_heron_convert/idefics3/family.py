@@ -3,7 +3,10 @@
 from typing import Any
 
 import torch
+from PIL import Image
 
+from edge_heron.records.messages import Message, question_about
+from edge_heron.runtime.families.idefics3 import render
 from edge_heron_convert.checkpoint import Checkpoint, Shape
 from edge_heron_convert.family import OpenFamily
 from edge_heron_convert.gguf_file import DecoderPlan
@@ -18,7 +21,12 @@ from edge_heron_models.idefics3 import Config, Idefics3Spec, PreprocessorConfig
 from edge_heron_models.jsonfile import parse, read_object
 from edge_heron_models.spec import Record
 
-_QUESTION = "QUESTION_GOES_HERE"
+_QUESTION, _IMAGE = "QUESTION_GOES_HERE", Image.Image()
+_TURNS = (
+    Message("user", (_IMAGE, _IMAGE, "a")),
+    Message("assistant", ("b",)),
+    Message("user", ("c", _IMAGE, "d")),
+)
 
 
 class _Generation(Record):
@@ -44,8 +52,9 @@ class Idefics3:
             raise EdgeHeronError(f"{path}: max_image_size differs from the encoder's image_size")
         path = folder / "generation_config.json"
         stop = parse(_Generation, read_object(path), path).eos_token_id
-        before_image, after_question = _split_template(source)
-        self.spec = Idefics3Spec(
+        processor = load_processor(folder)
+        before_image, after_question = _split_template(source, processor)
+        spec = Idefics3Spec(
             tokenizer_file=idefics3.TOKENIZER_FILE,
             vocabulary=config.text_config.vocab_size,
             context_length=config.text_config.max_position_embeddings,
@@ -59,6 +68,7 @@ class Idefics3:
             after_question=after_question,
             max_new_tokens=idefics3.MAX_NEW_TOKENS,
         )
+        self.spec = spec.model_copy(update={"single_question": not _has_smolvlms_turns(spec, processor)})
 
     def vision_shapes(self) -> dict[str, Shape]:
         return tensors.vision_shapes(self._config)
@@ -77,11 +87,10 @@ class Idefics3:
         return Idefics3Reference(checkpoint, self._raw_config, layers, tiling)
 
 
-def _split_template(source: Source) -> tuple[str, str]:
+def _split_template(source: Source, processor: Any) -> tuple[str, str]:
     """Rendered here, once, so that a device needs no template engine."""
-    processor = load_processor(source.folder)
     try:
-        text = chat_text(processor, _QUESTION)
+        text = chat_text(processor, question_about(_IMAGE, _QUESTION))
     except Exception as error:  # a template can raise anything
         raise EdgeHeronError(
             f"{source.folder}: its chat template cannot be used: {one_line(error)}"
@@ -92,6 +101,18 @@ def _split_template(source: Source) -> tuple[str, str]:
             f"{source.folder}: its chat template does not put the question right after the image"
         )
     return before, after
+
+
+def _has_smolvlms_turns(spec: Idefics3Spec, processor: Any) -> bool:
+    """Whether the runtime would write a longer conversation as this checkpoint's template does."""
+    try:
+        return all(
+            chat_text(processor, conversation)
+            == "".join(p if isinstance(p, str) else processor.image_token for p in render(spec, conversation))
+            for conversation in (_TURNS, (Message("system", ("e",)), *_TURNS))
+        )
+    except Exception:  # the runtime's refusal, or anything that a template raises
+        return False
 
 
 open_family: OpenFamily = Idefics3

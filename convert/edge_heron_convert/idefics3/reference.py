@@ -10,6 +10,7 @@ from transformers import Idefics3Config, Idefics3ForConditionalGeneration, Idefi
 from transformers.modeling_utils import no_init_weights
 
 from edge_heron.events import Listener, Progress
+from edge_heron.records.messages import Conversation, question_about
 from edge_heron.runtime.arrays import Floats
 from edge_heron_convert.checkpoint import Checkpoint
 from edge_heron_convert.family import Case
@@ -27,11 +28,12 @@ def load_processor(folder: Path) -> Any:
         ) from None
 
 
-def chat_text(processor: Any, question: str) -> str:
-    content = [{"type": "image"}, {"type": "text", "text": question}]
-    return str(
-        processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
-    )
+def chat_text(processor: Any, conversation: Conversation) -> str:
+    def content(part: str | Image.Image) -> dict[str, str]:
+        return {"type": "text", "text": part} if isinstance(part, str) else {"type": "image"}
+
+    messages = [{"role": each.role, "content": list(map(content, each.parts))} for each in conversation]
+    return str(processor.apply_chat_template(messages, add_generation_prompt=True))
 
 
 class Idefics3Reference:
@@ -48,7 +50,9 @@ class Idefics3Reference:
         positions.register_forward_pre_hook(lambda _, given: torch.arange(given[0].shape[1])[None])
 
     def prompt_ids(self, question: str) -> list[int]:
-        after = chat_text(self._processor, question).partition(self._processor.image_token)[2]
+        after = chat_text(self._processor, question_about(Image.Image(), question)).partition(
+            self._processor.image_token
+        )[2]
         return list(self._processor.tokenizer.encode(after, add_special_tokens=False))
 
     def embed(self, image: Image.Image) -> Floats:
@@ -76,5 +80,5 @@ class Idefics3Reference:
                 yield self._model.lm_head(hidden[rows]).numpy()
 
     def _inputs(self, image: Image.Image) -> Any:
-        text = chat_text(self._processor, "")
+        text = chat_text(self._processor, question_about(image, ""))
         return self._processor(text=text, images=[image], return_tensors="pt")

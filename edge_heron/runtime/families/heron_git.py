@@ -5,16 +5,17 @@ from pathlib import Path
 from PIL import Image
 from sentencepiece import SentencePieceProcessor
 
-from edge_heron.runtime.arrays import Floats, Segment
-from edge_heron.runtime.families.frontend import OpenFrontend, Tiles, normalize
+from edge_heron.records.messages import Conversation, images_in
+from edge_heron.runtime.families.frontend import BeforeImages, Frontend, OpenFrontend, Tiles, normalize
+from edge_heron.runtime.prompts import Prompt, UnsupportedError
 from edge_heron_models.heron_git import HeronGitSpec
 
 
-class HeronGitFrontend:
+class HeronGitFrontend(Frontend):
     sentencepiece = True
 
     def __init__(self, spec: HeronGitSpec, folder: Path, tiling: bool) -> None:
-        self._spec = spec
+        self._spec, self.least_image_tokens = spec, spec.image_tokens
         # As bytes, because SentencePiece cannot open a non-ASCII path on Windows.
         self._pieces = SentencePieceProcessor(model_proto=(folder / spec.tokenizer_file).read_bytes())
 
@@ -27,14 +28,22 @@ class HeronGitFrontend:
         square = resized.crop((left, top, left + side, top + side))
         return Tiles(normalize(square, self._spec)[None], self._spec.image_tokens)
 
-    def prefix(self, tiles: Tiles, embeddings: Floats) -> list[Segment]:
-        return [embeddings[0]]
+    def tokenize(self, conversation: Conversation) -> Prompt[BeforeImages]:
+        """The image comes first, wherever it was given. docs/heron-git.md has the format."""
+        if (count := len(images_in(conversation))) != 1:
+            raise UnsupportedError(f"Heron-GIT takes exactly one image, and was given {count}")
+        ids, text = [self._spec.bos_id], ""
+        for message in conversation:
+            words = "".join(part for part in message.parts if isinstance(part, str))
+            if message.role == "assistant":
+                ids += [*self._pieces.encode(text), *self._pieces.encode(words), self._pieces.eos_id()]
+                text = ""
+            else:
+                text += self.prompt(words) if message.role == "user" else words + "\n"
+        return Prompt(((),), ids + self._pieces.encode(text))
 
     def prompt(self, question: str) -> str:
         return self._spec.prompt.replace("{question}", question)
-
-    def prompt_ids(self, question: str) -> list[int]:
-        return [self._spec.bos_id, *self._pieces.encode(self.prompt(question))]
 
     def default_answer_limit(self, prompt_tokens: int) -> int:
         return self._spec.max_length - prompt_tokens

@@ -7,11 +7,37 @@ import numpy as np
 from PIL import Image
 from tokenizers import Tokenizer
 
-from edge_heron.runtime.arrays import Floats, Segment
-from edge_heron.runtime.families.frontend import OpenFrontend, Tiles, normalize
+from edge_heron.records.messages import Conversation, Message
+from edge_heron.runtime.families.frontend import BeforeImages, Frontend, OpenFrontend, Tiles, normalize
+from edge_heron.runtime.prompts import Prompt, UnsupportedError
+from edge_heron.runtime.replies import is_thought_tag, open_thought
 from edge_heron_models.idefics3 import BOUNDARY, OVERVIEW, TILE, Idefics3Spec
 
 _LANCZOS = Image.Resampling.LANCZOS
+_USER, _END_OF_TURN = "User:", "<end_of_utterance>\n"
+
+
+class Markup(str):
+    """The template's own text, in which special tokens count."""
+
+
+def render(spec: Idefics3Spec, conversation: Conversation) -> list[str | Image.Image]:
+    """A bundle keeps its template for an image and a question. Longer ones follow SmolVLM's format."""
+    match conversation:
+        case (Message("user", (Image.Image() as image, str(question))),):
+            return [Markup(spec.before_image), image, question, Markup(spec.after_question)]
+    if spec.single_question or not (
+        spec.before_image.endswith(_USER) and spec.after_question.startswith(_END_OF_TURN)
+    ):
+        raise UnsupportedError(
+            "this bundle's chat template is not SmolVLM's, so it takes one image and then one question, "
+            "and nothing else"
+        )
+    pieces: list[str | Image.Image] = [Markup(spec.before_image.removesuffix(_USER))]
+    for message in conversation:
+        space = "" if message.parts and not isinstance(message.parts[0], str) else " "
+        pieces += [Markup(f"{message.role.capitalize()}:{space}"), *message.parts, Markup(_END_OF_TURN)]
+    return [*pieces[:-1], Markup(spec.after_question)]
 
 
 def _byte_of_letter() -> dict[str, int]:
@@ -21,11 +47,11 @@ def _byte_of_letter() -> dict[str, int]:
     return {chr(byte): byte for byte in visible} | {chr(0x100 + i): byte for i, byte in enumerate(hidden)}
 
 
-class Idefics3Frontend:
+class Idefics3Frontend(Frontend):
     sentencepiece = False
 
     def __init__(self, spec: Idefics3Spec, folder: Path, tiling: bool) -> None:
-        self._spec, self._tiling = spec, tiling
+        self._spec, self._tiling, self.least_image_tokens = spec, tiling, spec.tile_tokens
         text = (folder / spec.tokenizer_file).read_text(encoding="utf-8")
         self._markup, self._plain = Tokenizer.from_str(text), Tokenizer.from_str(text)
         self._plain.encode_special_tokens = True  # "<image>" in a question is seven characters
@@ -49,45 +75,56 @@ class Idefics3Frontend:
                 for column in range(columns)
             ]
         crops.append(image.resize((side, side), _LANCZOS))
-        tokens = sum(map(len, self._between_tiles(rows, columns))) + len(crops) * self._spec.tile_tokens
-        return Tiles(np.stack([normalize(crop, self._spec) for crop in crops]), tokens, (rows, columns))
-
-    def prefix(self, tiles: Tiles, embeddings: Floats) -> list[Segment]:
-        first, *others = self._between_tiles(*tiles.grid)
-        segments: list[Segment] = [first]
-        for tile, ids in zip(embeddings, others, strict=True):
-            segments += [tile, ids]
-        return segments
+        marks = self._between_tiles(rows, columns)
+        tokens = sum(map(len, marks)) + len(crops) * self._spec.tile_tokens
+        return Tiles(np.stack([normalize(crop, self._spec) for crop in crops]), tokens, marks)
 
     def _between_tiles(self, rows: int, columns: int) -> list[list[int]]:
         """The tokens before each tile, the overview last, and those after that."""
-        texts = [self._spec.before_image]
+        texts = [""]
         for row in range(1, rows + 1):
             for column in range(1, columns + 1):
                 texts[-1] += BOUNDARY + TILE.format(row=row, column=column)
                 texts.append("")
             texts[-1] += "\n"
         texts[-1] += ("\n" if rows else "") + BOUNDARY + OVERVIEW
-        return [self._markup.encode(text, add_special_tokens=False).ids for text in (*texts, BOUNDARY)]
+        return [self._encode(Markup(text)) for text in (*texts, BOUNDARY)]
 
     def prompt(self, question: str) -> str:
         return question + self._spec.after_question
 
-    def prompt_ids(self, question: str) -> list[int]:
-        # Special tokens stand on both sides of the question, so it tokenizes alone as it does in place.
-        parts = ((self._plain, question), (self._markup, self._spec.after_question))
-        return [
-            token
-            for tokenizer, text in parts
-            for token in tokenizer.encode(text, add_special_tokens=False).ids
+    def tokenize(self, conversation: Conversation) -> Prompt[BeforeImages]:
+        # An image begins and ends with a special token, so the text beside it tokenizes alone as in place.
+        stretches: list[list[str]] = [[]]
+        for piece in render(self._spec, conversation):
+            if isinstance(piece, str):
+                stretches[-1].append(piece)
+            else:
+                stretches.append([])
+        *lead, ids = map(self._encode_together, stretches)
+        return Prompt(tuple(map(tuple, lead)), ids, open_thought(self._spec.after_question))
+
+    def _encode_together(self, texts: list[str]) -> list[int]:
+        """Apart, only where the user's text would otherwise spell a special token."""
+        apart, together = (
+            [t for text in texts for t in self._encode(text)],
+            self._encode(Markup("".join(texts))),
+        )
+        specials = [
+            [t for t in ids if t in self._added and self._added[t].special] for ids in (apart, together)
         ]
+        return together if specials[0] == specials[1] else apart
+
+    def _encode(self, text: str) -> list[int]:
+        tokenizer = self._markup if isinstance(text, Markup) else self._plain
+        return list(tokenizer.encode(text, add_special_tokens=False).ids)
 
     def default_answer_limit(self, prompt_tokens: int) -> int:
         return self._spec.max_new_tokens
 
     def token_bytes(self, token: int, first: bool) -> bytes:
         if added := self._added.get(token):
-            return b"" if added.special else str(added.content).encode()
+            return b"" if added.special and not is_thought_tag(added.content) else str(added.content).encode()
         data = bytes(self._bytes[letter] for letter in self._markup.id_to_token(token) or "")
         return data.removeprefix(b" ") if first else data  # the space after "Assistant:"
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 
-from edge_heron_models.errors import EdgeHeronError, one_line
+from edge_heron.runtime.prompts import UnsupportedError
+from edge_heron_models.errors import one_line
 
 Outline = tuple[tuple[str, tuple[bool, ...]], ...]
 """Each message's role, and for each of its parts whether that is a text or an image."""
@@ -51,4 +52,4 @@ class ChatTemplate:
                 continue
             if re.findall(f"{_TEXT}|{re.escape(self._marker)}", text) == [s for each in slots for s in each]:
                 return text
-        raise EdgeHeronError(f"the chat template in {self._path} cannot be used: {problem}")
+        raise UnsupportedError(f"the chat template in {self._path} cannot be used: {problem}")

@@ -3,7 +3,7 @@
 import ctypes
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +26,10 @@ PREFIX_SEQUENCE = MAX_SEQUENCES  # the id of the extra sequence that holds the s
 _CPU_CHUNK, _GPU_CHUNK = 128, 512  # tokens in one call; a caller can stop between calls
 
 
+class ContextError(EdgeHeronError):
+    """There was no room for a context of this size. A smaller one may still be made."""
+
+
 class TokenInput(NamedTuple):
     token: int
     position: int
@@ -42,16 +46,21 @@ class Decoder:
         keep_mapped: bool = False,
         max_cells: int = 2**30,
         observer: Callable[[int, bool], bool] | None = None,
+        few_logits: bool = False,
     ) -> None:
         """`keep_mapped` gives up weight repacking, which is faster on a CPU but needs the weights in RAM.
 
-        `observer` is an evaluation callback, for every node but the rotary ones.
+        `observer` is an evaluation callback, for every node but the rotary ones. `few_logits` promises that
+        a read wants one row of logits at most from each sequence, which spares the room for a row a token.
         """
-        self._threads, self._max_cells = hardware.thread_count(), max_cells
+        self._threads, self._max_cells, self._few_logits = hardware.thread_count(), max_cells, few_logits
         self._context: llama_cpp.llama_context_p | None = None
         self._cells = 0
         self.position = 0
         """Where the prefix ends. Some models give an image fewer positions than tokens."""
+        self.prefix_cells = 0
+        self.prefix_key: Hashable = None
+        """The caller's name for the prefix, which it gives once all has been read."""
         self.text_cells = 0
         """How many tokens the sequences may hold between them."""
         use_gpu = require_device(hardware)
@@ -95,7 +104,7 @@ class Decoder:
         """Forget everything, and make room for a prefix, `at_once` of it in a single call, and for text."""
         chunk_tokens = max(self._usual_chunk, at_once)
         cells = min(prefix_cells + text_cells, self._max_cells)
-        self.text_cells = cells - prefix_cells
+        self.prefix_key, self.prefix_cells, self.text_cells = None, prefix_cells, cells - prefix_cells
         if self.text_cells < 1:
             raise EdgeHeronError(
                 f"the image's {prefix_cells:,} tokens do not fit the memory; try `tiling=False`"
@@ -106,6 +115,26 @@ class Decoder:
             self._make_context(cells)
         llama_cpp.llama_memory_clear(self._memory(), False)
         self.position = 0
+
+    def keep_prefix(self, key: Hashable, text_cells: int) -> bool:
+        """Make room for text behind the prefix of this name. False where it must be read again."""
+        if key != self.prefix_key:
+            return False
+        cells = min(self.prefix_cells + text_cells, self._max_cells)
+        if cells > self._cells:
+            if cells + self.prefix_cells > self._max_cells:  # for a moment, the prefix is held twice
+                return False
+            self.prefix_key = None
+            with native_call():
+                size = llama_cpp.llama_state_seq_get_size(self.context, PREFIX_SEQUENCE)
+                state = (ctypes.c_uint8 * size)()
+                llama_cpp.llama_state_seq_get_data(self.context, state, size, PREFIX_SEQUENCE)
+            self._make_context(cells)
+            with native_call():
+                if not llama_cpp.llama_state_seq_set_data(self.context, state, size, PREFIX_SEQUENCE):
+                    return False
+        self.prefix_key, self.text_cells = key, cells - self.prefix_cells
+        return True
 
     def prefill(self, prefix: Sequence[Segment], text_tokens: int) -> Iterator[int]:
         """Forget everything and read `prefix`, yielding the count of tokens read after each chunk.
@@ -177,6 +206,7 @@ class Decoder:
         # Equal, so that llama.cpp never splits a batch and xPos knows the position of every row.
         params.n_batch = params.n_ubatch = self.chunk_tokens
         params.n_seq_max = MAX_SEQUENCES + 1
+        params.n_outputs_max = params.n_seq_max if self._few_logits else 0
         params.kv_unified = True
         params.n_threads = params.n_threads_batch = self._threads
         params.offload_kqv = params.op_offload = self.on_gpu
@@ -189,7 +219,7 @@ class Decoder:
             self._free_context()
             self._context = llama_cpp.llama_init_from_model(self.model, params)
         if self._context is None:
-            raise EdgeHeronError(
+            raise ContextError(
                 f"llama.cpp cannot make a context of {cells} tokens: {call.cause()}; "
                 "free some memory or lower `max_new_tokens`"
             )

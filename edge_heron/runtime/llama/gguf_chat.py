@@ -7,6 +7,9 @@ import llama_cpp
 
 from edge_heron.records.messages import Conversation
 from edge_heron.runtime.llama.chat_template import ChatTemplate
+from edge_heron.runtime.prompts import Prompt
+from edge_heron.runtime.replies import is_thought_tag, open_thought
+from edge_heron.runtime.vocabulary import Vocabulary
 from edge_heron_models.errors import EdgeHeronError
 
 
@@ -24,11 +27,17 @@ class GgufChat:
         self._template = ChatTemplate(template.decode(errors="replace"), bos, eos, marker, path)
         self._template.around_texts((("user", (False, True)),))  # one that is no use at all fails here
         self._bos, self._marker = bos if llama_cpp.llama_vocab_get_add_bos(vocab) else "", marker
-        tokens = range(llama_cpp.llama_vocab_n_tokens(vocab))
-        self.stop_ids = {token for token in tokens if llama_cpp.llama_vocab_is_eog(vocab, token)}
+        size, count = llama_cpp.llama_vocab_n_tokens(vocab), ctypes.c_int32()
+        suppressed = llama_cpp.llama_vocab_get_suppress_tokens(vocab, ctypes.pointer(count))
+        self.vocabulary = Vocabulary(
+            size,
+            self._token_bytes,
+            stop_ids={token for token in range(size) if llama_cpp.llama_vocab_is_eog(vocab, token)},
+            suppressed=tuple(t for t in suppressed[: count.value] if 0 <= t < size) if suppressed else (),
+        )
 
-    def prompt(self, conversation: Conversation) -> tuple[str, list[int]]:
-        """The text up to the last image, for mtmd to read, and the tokens that follow it."""
+    def tokenize(self, conversation: Conversation) -> Prompt[str]:
+        """Its lead is the text up to the last image, for mtmd to read."""
         outline = tuple((m.role, tuple(isinstance(part, str) for part in m.parts)) for m in conversation)
         first, *others = self._template.around_texts(outline)
         markup = [first if first.startswith(self._bos) else self._bos + first, *others]
@@ -42,17 +51,22 @@ class GgufChat:
         )
         rest = list(zip(texts[last:], markup[last + 1 :], strict=True))
         if not any(map(self._spells_a_control, texts[last:])):
-            return prefix, self._tokenize(tail + "".join(text + piece for text, piece in rest), special=True)
-        ids = self._tokenize(tail, special=True)
-        for text, piece in rest:  # apart, so that the user's text stays text
-            ids += self._tokenize(text, special=False) + self._tokenize(piece, special=True)
-        return prefix, ids
+            ids = self._tokenize(tail + "".join(text + piece for text, piece in rest), special=True)
+        else:
+            ids = self._tokenize(tail, special=True)
+            for text, piece in rest:  # apart, so that the user's text stays text
+                ids += self._tokenize(text, special=False) + self._tokenize(piece, special=True)
+        return Prompt(prefix, ids, open_thought(markup[-1]))
 
     def _spells_a_control(self, text: str) -> bool:
         return self._tokenize(text, special=False) != self._tokenize(text, special=True)
 
-    def token_bytes(self, token: int, first: bool) -> bytes:
+    def _token_bytes(self, token: int, first: bool) -> bytes:
         piece = self._piece(token, special=False)
+        if not piece and is_thought_tag(
+            (spelled := self._piece(token, special=True)).decode(errors="replace")
+        ):
+            return spelled
         return piece.removeprefix(b" ") if first else piece
 
     def _tokenize(self, text: str, special: bool) -> list[int]:

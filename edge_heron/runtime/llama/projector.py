@@ -17,6 +17,10 @@ from edge_heron.runtime.llama.native import collect_log, native_call
 from edge_heron_models.errors import EdgeHeronError
 
 
+class ImageRefusedError(EdgeHeronError):
+    """mtmd failed on this image, and may yet take others."""
+
+
 @dataclass(frozen=True)
 class Chunk:
     """A stretch of the prefix: text, or one view of the image."""
@@ -63,7 +67,7 @@ class Projector:
                 array = (mtmd.mtmd_bitmap_p_ctypes * len(bitmaps))(*bitmaps)
                 status = mtmd.mtmd_tokenize(self._context, chunks, ctypes.pointer(words), array, len(bitmaps))
             if status != 0:
-                raise EdgeHeronError(f"{self._path} cannot take this image: {call.cause()}")
+                raise ImageRefusedError(f"{self._path} cannot take this image: {call.cause()}")
             yield [self._chunk(chunks, index) for index in range(mtmd.mtmd_input_chunks_size(chunks))]
         finally:
             mtmd.mtmd_input_chunks_free(chunks)
@@ -89,7 +93,7 @@ class Projector:
         with native_call() as call:
             status = mtmd.mtmd_encode_chunk(self._context, chunk.handle)
         if status != 0:
-            raise EdgeHeronError(f"llama.cpp failed to encode with {self._path}: {call.cause()}")
+            raise ImageRefusedError(f"llama.cpp failed to encode with {self._path}: {call.cause()}")
 
     def read(self, chunk: Chunk) -> None:
         """Add a chunk to the decoder's prefix. mtmd knows the positions and masks that each model wants."""
@@ -114,7 +118,7 @@ class Projector:
                     self._context, decoder.context, chunk.handle, *place, False, ctypes.pointer(end)
                 )
         if status != 0:
-            raise EdgeHeronError(f"llama.cpp failed to read the image (status {status}): {call.cause()}")
+            raise ImageRefusedError(f"llama.cpp failed to read the image (status {status}): {call.cause()}")
         decoder.position = end.value
 
 
