@@ -114,10 +114,11 @@ def _answer_batch(image: Prefilled, batch: Batch, task: Task) -> Iterator[Event]
                 continue
             data = vocabulary.token_bytes(step.token, not draft.tokens)
             draft.tokens.append(step.token)
-            # An answer that is cut off leaves out the character that it had only begun.
             characters = draft.characters.feed(
                 data.lstrip() if batch[key].sampling.choices else data, final=step.stop_reason == "stop"
             )
+            if step.stop_reason in ("length", "context"):
+                characters += draft.characters.cut_off()
             if text := draft.reply.feed(characters, final=step.stop_reason is not None):
                 yield Text(key, text)
             if step.stop_reason is None:
