@@ -3,9 +3,15 @@
 import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from edge_heron.records.questions import JUDGE, SCORERS
+from edge_heron.records.scores import Score
 from tests.support.data import read_rows, shared
 from tests.support.scoring import scored
+
+CITIES = ["Kyoto", "Nara", "Kobe", "Osaka"]
 
 
 def recorded(name):
@@ -49,3 +55,88 @@ def test_every_recorded_reply_to_a_multiple_choice_has_a_sensible_reading():
         score = scored("B", row["prediction"], scorer="choice", options=row["options"])
         assert (score.extracted or "-").replace(", ", "") == reading, row
         assert score.points == (reading == "B")
+
+
+@pytest.mark.parametrize(
+    ("options", "answer", "reading"),
+    [
+        (CITIES, "A cat sits in Nara.", "B"),
+        (CITIES, "I think (c).", "C"),
+        (CITIES, "the answer is d", "D"),
+        (CITIES, "A is wrong. B is right.", "B"),
+        (CITIES, "Not A, but C.", "C"),
+        (CITIES, "A. Kyoto\nB. Nara\nC. Kobe\nD. Osaka\nAnswer: C", "C"),
+        (CITIES, "B\n\nA. Kyoto has no deer.", "B"),
+        (CITIES, "B. Nara, because Kyoto has no deer.", "B"),
+        (CITIES, "Kyotoではなく、Kobeです。", "C"),
+        (CITIES, "The answer is A or B.", "A, B"),
+        (CITIES, "A\nB\nC\nD", "A, B, C, D"),
+        (CITIES, "B. Kyoto", "A, B"),
+        (CITIES, "It is in the U.S.A. and sells a T-shirt.", None),
+        (["Vitamin C", "Vitamin A", "Iron"], "It is vitamin C.", "A"),
+        (["東京", "東京タワー", "京都"], "東京タワーです。", "B"),
+        (["2個", "3個", "12個"], "十二個です。", "C"),
+        (["1,000", "2,000"], "It costs 2000 yen.", "B"),
+        (["up", "down"], "C", None),
+    ],
+)
+def test_a_choice_is_read_by_letter_or_by_text(options, answer, reading):
+    score = scored("A", answer, scorer="choice", options=options)
+    assert (score.extracted, score.unclear) == (reading, len(reading or "") != 1)
+
+
+@pytest.mark.parametrize("reference", ["B", "b", "(B)", "Ｂ", "Nara", "NARA"])
+def test_the_right_choice_is_a_letter_or_an_options_text(reference):
+    assert [scored(reference, a, scorer="choice", options=CITIES).points for a in "ABCD"] == [0, 1, 0, 0]
+
+
+def test_a_score_says_what_was_read_and_why_it_counted():
+    assert scored("1200", "千二百円です。") == Score(
+        1, 1, 1, "The answer gives the reference's number.", "1200"
+    )
+    assert scored("2", "12羽") == Score(0, 1, 1, "The answer gives 12, not 2.", "12")
+    assert scored("2", "2羽か3羽") == Score(
+        0, 1, 1, "The answer gives several numbers.", "2, 3", unclear=True
+    )
+    assert scored("2", "<think>2羽かな").explanation == "The answer ends before its thought does."
+    assert "exact spelling" in scored("yes|yes|yes|yes", "Yes", scorer="vqa").explanation
+
+
+def test_partial_scores_are_those_worked_out_by_hand():
+    assert scored("止まれ STOP", "止まれ ＳＴＯＰ!", scorer="cer").points == 1 - 1 / 8
+    assert scored("abcd", "d c b x y z", scorer="char-f1").points == 2 * 3 / 10
+    assert scored("a b|a b|c|c|c", "C.", scorer="vqa").points == (3 + 3 + 2 + 2 + 2) / 15
+    reference = '{"total": "¥1,000", "items": [{"name": "茶"}, {"name": "餅"}], "tax": null}'
+    answer = 'As {asked}: ```json\n{"total": 1000, "items": [{"name": "餅", "note": "}"}], "tax": 8}\n```'
+    assert scored(reference, answer, scorer="fields").points == 2 * 2 / 6
+
+
+PIECES = st.sampled_from(
+    [
+        *'AB01.,:-|{}[]"*\n 一十万点円時月日か赤ーİ²٣①',
+        "one ",
+        "hundred ",
+        "point ",
+        "not ",
+        "はい",
+        "<think>",
+        "pm",
+    ]
+)
+TEXTS = st.lists(PIECES | st.characters(), max_size=12).map("".join)
+
+
+@settings(max_examples=400, derandomize=True, deadline=None, database=None)
+@given(reference=TEXTS, answer=TEXTS, question=TEXTS, options=st.lists(TEXTS, max_size=3))
+def test_any_text_gets_a_score_from_0_to_1_and_a_reason(reference, answer, question, options):
+    for scorer in set(SCORERS) - {JUDGE}:
+        for wanted in (reference, "A", "1", "はい", "1時"):
+            score = scored(wanted, answer, question, scorer, options)
+            assert 0 <= score.points <= score.out_of == score.most == 1
+            assert score.explanation.endswith(".")
+
+
+@pytest.mark.parametrize("unit", ["9", "2 ", "千", "million ", '{"a":', "A. Nara\n", "赤か", "*_"])
+def test_an_endless_answer_is_scored(unit):
+    for scorer, reference in (("match", "5|青|no|9:30"), ("choice", "D"), ("fields", '{"a": 1}')):
+        assert scored(reference, unit * 3000, scorer=scorer, options=CITIES).points == 0

@@ -10,12 +10,14 @@ from edge_heron.records.scores import Score
 from edge_heron.scoring.rules.numbers import with_digits
 from edge_heron.scoring.rules.outcomes import right, unclear, wrong
 from edge_heron.scoring.rules.plain import plain
-from edge_heron.scoring.rules.stance import concluded, denied, hedged
+from edge_heron.scoring.rules.stance import concluded, denied, follows, hedged
 from edge_heron.scoring.rules.words import find
 
 _LETTER = re.compile(r"(?<![A-Za-z0-9'°])(?<![A-Za-z][-.])[A-Za-z](?![A-Za-z0-9]|['-][A-Za-z]|\.[A-Za-z]\.)")
+_OPENING = re.compile(r'(?:^|[\n.:!?("「]) ?\Z')
 _WORD = re.compile(r"[AI] (?!(?:is|or|and|because|as|since|seems|would)\b)[a-z0-9]")
 _LABEL = re.compile(r"[.):。」]|です|$", re.M)
+_ENDS_LINE = re.compile(r"(?:[.)。」]|です)*$", re.M)
 _AFTER_LABEL = re.compile(r"[ .):、(「]*")
 _JOINED = re.compile(r"[).]? ?(?:[,、/&と]|and) ?\(?[a-z](?![a-z])")
 
@@ -48,16 +50,11 @@ def _by_letter(letters: str, text: str, lower: str, texts: Sequence[_Mention]) -
         start, end = match.span()
         if match[0].upper() not in letters or start in taken:
             continue
-        is_letter: object
-        opens = not text[max(start - 2, 0) : start].strip(' \n.:!?("「') or text[start - 2 : start] == ". "
+        opens = follows(_OPENING, text, start)
         if match[0].islower():
-            is_letter = (opens or text[start - 1] == "(" or concluded(lower, start)) and _LABEL.match(
-                text, end
-            )
+            is_letter = bool(_LABEL.match(text, end)) and (opens or concluded(lower, start))
         else:
-            is_letter = not (
-                _WORD.match(text, start) and (opens or match[0] == "I" or text[start - 1] == "\n")
-            )
+            is_letter = not (_WORD.match(text, start) and (opens or match[0] == "I"))
         if is_letter:
             found.append(_Mention(match[0].upper(), start, end))
     return found
@@ -70,10 +67,8 @@ def _meant(text: str, mentions: list[_Mention]) -> list[_Mention]:
     if stated := [m for m in firm if concluded(text, m.start)]:
         return stated[-1:]
     if firm and (first := firm[0]).start <= 1 and _LABEL.match(text, first.end):
-        alone = (
-            not text[first.end :].partition("\n")[0].strip(".)。」です") and len(text.split("\n", 2)[-1]) > 2
-        )
-        if alone or not any(m.letter != first.letter and _LABEL.match(text, m.end) for m in mentions):
+        rivals = [m for m in mentions if m.letter != first.letter and _LABEL.match(text, m.end)]
+        if not rivals or [m for m in (first, *rivals) if _ENDS_LINE.match(text, m.end)] == [first]:
             return [first]
     return mentions
 

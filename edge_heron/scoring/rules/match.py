@@ -1,7 +1,7 @@
 """`match`: a short answer is right or wrong, as a fair person would mark it."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import lru_cache, partial
 
 from edge_heron.records.questions import Question
 from edge_heron.records.scores import Score
@@ -10,35 +10,39 @@ from edge_heron.scoring.rules.numbers import with_digits
 from edge_heron.scoring.rules.outcomes import right, wrong
 from edge_heron.scoring.rules.plain import as_hiragana, plain, without_echo
 
+_Reader = Callable[[str, str], Score]
+"""Takes the question and the answer, both plain and in lower case."""
+_AROUND = ' \n。.!「」『』"'
 
-def _bare(text: str) -> str:
-    return plain(text).lower().strip(' \n。.!「」『』"')
 
-
-def _readings(question: str, answer: str, references: list[str]) -> Iterator[Score]:
+@lru_cache(maxsize=16384)
+def _accepted(references: str) -> tuple[list[str], list[_Reader]]:
+    """Each reference, and a reader for each kind of them. Every run of a report has the same ones."""
+    texts = [plain(one).lower().strip(_AROUND) or one.strip() for one in references.split("|") if one.strip()]
+    readers: list[_Reader] = []
     phrases = []
-    for reference in references:
-        if (yes := match_yes_no.REFERENCES.get(as_hiragana(reference))) is not None:
-            yield match_yes_no.score(question, answer, yes)
-        elif moment := match_moment.as_moment(with_digits(reference)):
-            yield match_moment.score(with_digits(question), with_digits(answer), moment)
-        elif amount := match_number.as_amount(reference):
-            yield match_number.score(question, answer, amount)
+    for text in texts:
+        if (yes := match_yes_no.REFERENCES.get(as_hiragana(text))) is not None:
+            readers.append(partial(match_yes_no.score, wanted=yes))
+        elif moment := match_moment.as_moment(with_digits(text)):
+            readers.append(partial(match_moment.score, wanted=moment))
+        elif amount := match_number.as_amount(text):
+            readers.append(partial(match_number.score, wanted=amount))
         else:
-            phrases.append(with_digits(reference))
-    if phrases:
-        has_number = any(re.search(r"\d", phrase) for phrase in phrases)
-        yield match_words.score(question, with_digits(answer) if has_number else answer, phrases)
+            phrases.append(with_digits(text))
+    return texts, [*readers, partial(match_words.score, phrases=phrases)] if phrases else readers
 
 
 def score(question: Question, answer: str) -> Score:
-    references = [bare for one in question.reference.split("|") if (bare := _bare(one) or one.strip())]
-    asked, said = plain(question.text).lower(), plain(answer).lower()
-    if (whole := _bare(answer) or answer.strip()) in references:
+    references, readers = _accepted(question.reference)
+    said = plain(answer).lower()
+    if not references:
+        return wrong("The question has no reference.")
+    if (whole := said.strip(_AROUND) or answer.strip()) in references:
         return right("The answer is the reference.", whole)
     if not said:
         return wrong("The answer is empty.")
+    asked = plain(question.text).lower()
     if not (said := without_echo(said, asked)):
         return wrong("The answer only repeats the question.")
-    readings = _readings(asked, said, references)
-    return max(readings, key=lambda s: (s.points, s.unclear), default=wrong("The question has no reference."))
+    return max((read(asked, said) for read in readers), key=lambda score: (score.points, score.unclear))

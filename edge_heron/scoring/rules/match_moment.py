@@ -1,10 +1,11 @@
-"""`match`, where the reference is a date or a time of day. Texts come with their numbers in digits."""
+"""`match`, where the reference is a date or a time of day."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from edge_heron.records.scores import Score
+from edge_heron.scoring.rules.numbers import with_digits
 from edge_heron.scoring.rules.outcomes import right, unclear, wrong
 from edge_heron.scoring.rules.stance import denied
 
@@ -59,6 +60,7 @@ def as_moment(reference: str) -> Moment | None:
 
 
 def score(question: str, answer: str, wanted: Moment) -> Score:
+    question, answer = with_digits(question), with_digits(answer)
     found = [m for m in _moments(answer) if m.kind == wanted.kind and not denied(answer, m.start, m.end)]
     asked = {m.value for m in _moments(question)}
     found = [m for m in found if m.value not in asked] or found

@@ -24,6 +24,10 @@ _TOTAL = re.compile(
     r"(?:=|(?:合計|全部|合わせ[てる]と?)[^\d\n。]{0,4}|\btotal(?: \w+)?(?: is| of|:|s?))[ ¥$]*\Z"
 )
 _IN_TOTAL = re.compile(r"(?: [a-z]+)? (?:in total|altogether)")
+_A_PART = re.compile(rf"[{COUNTERS}]は| (?:of|is|are)\b")
+_DURATION = re.compile(r"(?<![\d.])(\d\d?)(?:時間(?:半|(\d\d?)分)| hours? (?:and )?(\d\d?) minutes?)")
+_ERA_YEAR = re.compile(r"(?:明治|大正|昭和|平成|令和)\d\d?年 ?\((\d{4}年?)\)")
+_NOT_OF_THINGS = "円階年月日時分秒歳才番号位度回倍割週"
 _OFFERS = re.compile(r"\bor\b|どちら|どっち|どれ|それとも|ですか、|which")
 _BOUND_BEFORE = re.compile(r"(?:(?:more|less|fewer) than|at least|\bover|少なくとも)[ ¥$]*\Z")
 _BOUND_AFTER = re.compile(rf"[{COUNTERS}]?(?:以上|未満)")
@@ -95,6 +99,9 @@ def _conclusion(question: str, answer: str, found: list[Number]) -> list[Number]
     stated = [n for n in found if concluded(answer, n.start)]
     if not stated and (_ASKS_TOTAL.search(question) or "=" in answer):
         stated = [n for n in found if follows(_TOTAL, answer, n.start) or _IN_TOTAL.match(answer, n.end)]
+    # "There are three. One is red" counts three, and then describes some of them.
+    if not stated and all(n.value < found[0].value and _A_PART.match(answer, n.end) for n in found[1:]):
+        stated = found[:1]
     return stated[-1:]
 
 
@@ -108,7 +115,17 @@ def _is_vague(answer: str, number: Number, found: list[Number]) -> bool:
     )
 
 
+def _counts_something_else(given: str, asked: str | None) -> bool:
+    """People mix up 個, 匹 and 羽, but no one counts birds in floors or in years."""
+    return bool(asked and given) and given in _NOT_OF_THINGS and str(asked) not in _NOT_OF_THINGS
+
+
+def _in_minutes(duration: re.Match[str]) -> str:
+    return f"{60 * int(duration[1]) + int(duration[2] or duration[3] or 30)}分"
+
+
 def score(question: str, answer: str, wanted: Amount) -> Score:
+    answer = _DURATION.sub(_in_minutes, _ERA_YEAR.sub(r"\1", answer))
     mentioned = [n for n in numbers(answer) if not denied(answer, n.start, n.end)]
     found = _not_from(question, answer, [n for n in mentioned if not n.weak] or mentioned)
     if not found:
@@ -124,6 +141,8 @@ def score(question: str, answer: str, wanted: Amount) -> Score:
     if _is_vague(answer, found[0], mentioned):
         return unclear("The answer gives a range or a guess, not one number.", values[0])
     given = _amount(answer, found[0])
+    if (counted := _COUNTED.search(question)) and _counts_something_else(given.counter, counted[1]):
+        return wrong("The answer's number is not of the kind that was asked for.", values[0])
     if _equal(given, wanted):
         return right("The answer gives the reference's number.", values[0])
     if given.value == wanted.value:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from edge_heron.records.scores import Score
+from edge_heron.scoring.rules.numbers import with_digits
 from edge_heron.scoring.rules.outcomes import right, unclear, wrong
 from edge_heron.scoring.rules.plain import content_words, first_sentence
 from edge_heron.scoring.rules.stance import concluded, denied, hedged
@@ -21,8 +22,9 @@ _FAMILIES = [
 ]
 _CLAUSE_END = re.compile(r"[。.,、;!?\n]| (?:and|but|while|with) ")
 _LIST_END = re.compile(r"[。.;:!?]")
-_SEPARATOR = re.compile(r",? and |[,、/\n] ?")
+_SEPARATOR = re.compile(r",? and |[,、/\n] ?|(?<![ぁ-ゖ])[やと](?![ぁ-ゖ])")
 _JOINED = re.compile(r",? and |[,、/・とや \n] ?")
+_AGREES = re.compile(r"(?:that's|that is|you're|you are|all) right\Z")
 _REACH = 80
 _MOST_MENTIONS = 20
 Span = tuple[int, int]
@@ -36,6 +38,7 @@ def _around(ends: re.Pattern[str], text: str, span: Span) -> tuple[str, str]:
 def _is_in_a_list(text: str, span: Span, own: Sequence[str]) -> bool:
     """Three or more bare candidates, as in "Tokyo, Osaka, Kyoto"."""
     before, after = _around(_LIST_END, text, span)
+    after = after.partition("など")[0]
     items = [item for item in _SEPARATOR.split(before + text[span[0] : span[1]] + after) if item]
     bare = [item for item in items if re.fullmatch(r"(?:an? )?[^\sはがをでに]{1,12}(?:です)?", item)]
     others = {item for item in bare if not any(any(find(phrase, item)) for phrase in own)}
@@ -54,7 +57,7 @@ def _rival(question: str, text: str, span: Span, spans: Sequence[Span]) -> Span 
         if any(s < end and start < e for s, e in spans) or denied(text, start, end):
             continue
         between = text[min(end, span[1]) : max(start, span[0])].removeprefix("色")
-        if _JOINED.fullmatch(between) and not about & asked - set(content_words(text[:start])):
+        if _JOINED.fullmatch(between):
             return start, end
         theirs = set(content_words(" ".join(_around(_CLAUSE_END, text, (start, end)))))
         if other[0] not in question and about - asked and theirs & asked and not about & asked:
@@ -63,6 +66,8 @@ def _rival(question: str, text: str, span: Span, spans: Sequence[Span]) -> Span 
 
 
 def score(question: str, answer: str, phrases: Sequence[str]) -> Score:
+    if any(map(str.isdigit, "".join(phrases))):
+        answer = with_digits(answer)
     spans = sorted({span for phrase in phrases for span in find(phrase, answer)})[:_MOST_MENTIONS]
     if not spans:
         return wrong("The answer does not hold the reference as a word.", first_sentence(answer))
@@ -70,6 +75,8 @@ def score(question: str, answer: str, phrases: Sequence[str]) -> Score:
     if not asserted:
         return wrong("The answer denies the reference.", first_sentence(answer))
     for span in asserted:
+        if _AGREES.search(answer, max(span[0] - 10, 0), span[1]):
+            continue
         if hedged(answer, *span) or _is_in_a_list(answer, span, phrases):
             continue
         if concluded(answer, span[0]) or not _rival(question, answer, span, spans):

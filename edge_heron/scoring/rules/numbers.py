@@ -38,7 +38,7 @@ _TO_DIGITS = str.maketrans(_NUMERALS + "点・", "0123456789..", ",")
 
 COUNTERS = (
     "円個つ人名匹羽頭本枚台冊杯階回歳才年月日時分秒度番号点件軒棟足着組箱袋粒皿切種色位倍割週泊席段"
-    "両隻機基輪体店校曲巻丁行列問面角辺"
+    "尾両隻機基輪体店校曲巻丁行列問面角辺"
 )
 _DIGITS = r"(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?"
 _KANJI_DIGITS = f"[{_NUMERALS}]+(?:[点・][{_NUMERALS}]+(?![点{_NUMERALS}]))?"
@@ -47,13 +47,14 @@ _SCALE = r"(?:dozen|hundred|thousand|million|billion)(?![a-z])"
 _UNITS = "|".join(list(_SMALL)[1:10])
 _BELOW_100 = rf"(?:(?:{'|'.join(_TENS)})(?:[- ](?:{_UNITS})(?![a-z]))?|{'|'.join(_SMALL)})(?![a-z])"
 _NUMBER = re.compile(
-    rf"(?P<japanese>(?:{_GROUP}|[十百千]{_GROUP}?)(?:[十百千万億兆]{_GROUP}?){{0,16}}(?: {_SCALE})?)"
+    rf"(?P<japanese>(?:{_GROUP}|[十百千]{_GROUP}?)(?:[十百千万億兆]{_GROUP}?){{0,16}}"
+    rf"(?:(?<=[十百千万億兆])点[{_NUMERALS}]+(?![点{_NUMERALS}]))?(?: {_SCALE})?)"
     rf"|(?<![{LATIN}])(?P<english>(?:{_BELOW_100}|a {_SCALE})"
     rf"(?:[- ]{_SCALE}(?:,? (?:and )?{_BELOW_100})?){{0,8}}"
     rf"(?P<decimals> point(?: (?:zero|{_UNITS})(?![a-z]))+)?)"
     rf"|(?<![{LATIN}])(?P<weak>{'|'.join(_WEAK)})(?![{LATIN}])|(?P<kana>{'|'.join(_KANA)})"
 )
-_PIECE = re.compile(rf"{_GROUP}|[十百千万億兆]|[a-z]+")
+_PIECE = re.compile(rf"点?{_GROUP}|[十百千万億兆]|[a-z]+")
 _MINUS = re.compile(rf"(?:(?<![{LATIN}0-9%°{COUNTERS}-])-[¥$]?|minus |negative |マイナス|氷点下|零下)\Z")
 _IN_A_NAME = re.compile(rf"(?:[{LATIN}](?<!jpy|usd|yen)(?<!\bx)|[0-9]\.|[数何])\Z")
 _PRONOUN = re.compile(
@@ -61,6 +62,7 @@ _PRONOUN = re.compile(
 )
 _IDIOM = re.compile(
     r"一番(?![線口]|のりば|乗り場|ホーム|出口|です|[。.]|$)|十分[なに]|一[体面切行色]|一時的|一[つ人]一[つ人]|一度も|[三四五六八]角"
+    r"|[23]d\b|(?<=\ba )(?:third|second|fourth|fifth)|third of"
     r"|one (?:of|another|can|could|might)\b",
     re.M,
 )
@@ -70,6 +72,8 @@ _LONGEST = 60
 
 def _value(written: str) -> Decimal:
     """A scale multiplies all the smaller parts before it: 2千300万, two hundred thousand."""
+    if written.isdigit():
+        return Decimal(written)
     parts: list[Decimal] = []
     counted = False
     for piece in _PIECE.findall(written):

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 KANJI = "\u3005\u3400-\u9fff\U00020000-\U0002ffff"
 HIRAGANA = "ぁ-ゖ"
@@ -24,6 +25,7 @@ _FILLERS = re.compile(
 SENTENCE_END = re.compile(r"[。!?\n]|\.(?!\w)")
 
 
+@lru_cache(maxsize=16384)
 def plain(text: str) -> str:
     """Without width, Markdown or runs of spaces. Case stays, since `choice` needs it."""
     text = _MARKUP.sub("", unicodedata.normalize("NFKC", text).translate(_ALIKE))

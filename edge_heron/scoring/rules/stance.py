@@ -8,7 +8,7 @@ _REACH = 48
 """Only this many characters on either side are read, which keeps long answers quick."""
 _OPEN = r"""[ "'(「『¥$]*\Z"""
 _CLOSE = rf"""[{KANJI}{KATAKANA}a-z%/つ]{{0,6}}[ "')」』]*"""
-_NOT = "(?:な[いくか]|ありません|ございません)"
+_NOT = "(?:な[いくかさ]|ありません|ございません)(?!か[なと。?]|(?:でしょう|です|だろう)か)"
 _DENIED_BEFORE = re.compile(
     r"(?:\b(?:not|cannot|never|neither|nor|no|without|instead of|except|unlike|(?<!more )(?<!less )than)|n't)"
     r"(?: (?:a|an|the|any|really|actually|exactly|quite|be|to|in|at|on|see|show|contain|have|look|like|appear"
@@ -16,7 +16,7 @@ _DENIED_BEFORE = re.compile(
     + _OPEN
 )
 _DENIED_AFTER = re.compile(
-    rf"{_CLOSE}(?:(?:など)?(?:で[はも]?|じゃ|く[はも]?){_NOT}|以外|より|とは(?:違|異な|言えな|言えませ)"
+    rf"{_CLOSE}(?:(?:など)?(?:で[はも]?|じゃ|く[はも]?){_NOT}|以外|より|とは(?:違|異な|言えな|言えませ)|て(?:い|は(?:い)?)?(?:ません|ない)"
     r"|[はがも](?:違|誤|間違|不正解|正しくな|正しくあり|あり?ません|ない|(?:[写映]って|見えて)?い(?:ません|ない|なく)"
     r"|見(?:え|当たり|当たら)(?:ません|ない))"
     r"|(?:is|are)(?: not|n't) (?:correct|right|visible|present|shown|there|in|the answer)\b"

@@ -13,6 +13,9 @@ _MEASURES = {
     "percent": {"1": "% パーセント percent", "10": "割"},
     "km/h": {"1": "km/h kmh kph キロ毎時"},
     "mph": {"1": "mph"},
+    "miles": {"1": "マイル mile miles"},
+    "feet": {"12": "フィート ft foot feet", "1": "インチ inch inches"},
+    "pounds": {"16": "ポンド lb lbs pound pounds", "1": "オンス oz ounce ounces"},
     "length": {
         "1000": "km キロメートル kilometer kilometers kilometre kilometres",
         "1": "m メートル meter meters metre metres",
@@ -44,6 +47,7 @@ _UNITS = {
 UNIT_NAMES = "|".join(map(re.escape, sorted(_UNITS, key=len, reverse=True)))
 CURRENCIES = ("yen", "dollars", "euros")
 _AFTER = re.compile(rf" ?({UNIT_NAMES})(?![a-z])")
+_SPEEDS = {"length": "km/h", "miles": "mph"}
 _PER_HOUR = re.compile(r" (?:per|an) hour")
 
 
@@ -52,6 +56,7 @@ def unit_of(text: str, number: Number) -> Unit | None:
     before = text[max(number.start - 2, 0) : number.start].rstrip()
     if after := _AFTER.match(text, number.end):
         unit = _UNITS[after[1]]
-        is_speed = unit.measure == "length" and (before == "時速" or _PER_HOUR.match(text, after.end()))
-        return _UNITS["km/h"] if is_speed else unit
+        if unit.measure in _SPEEDS and (before == "時速" or _PER_HOUR.match(text, after.end())):
+            return _UNITS[_SPEEDS[unit.measure]]
+        return unit
     return _UNITS[before[-1]] if before.endswith(("¥", "$", "€")) else None

@@ -18,15 +18,15 @@ _SAME_WORD = (
     rf"|(?<=[{KATAKANA}])[{KATAKANA}]"
 )
 _NO_START = re.compile(
-    rf"{_SAME_WORD}|(?<=[{KANJI}])(?<![都道府県市区子仔小柴約今])(?<![{KANJI}]{{2}})[{KANJI}]"
+    rf"{_SAME_WORD}|(?<=[{KANJI}])(?<![都道府県市区子仔小黒白正約今])(?<![{KANJI}]{{2}})[{KANJI}]"
     rf"|(?<=[{HIRAGANA}])(?<![はがのをにとでもなやいへるたおかくらてん])[{HIRAGANA}]"
 )
 _NO_START_OF_ONE = re.compile(
-    rf"(?<=[{KANJI}]{{2}})(?<!多分|一番|全部|現在|全体|一面)(?<![子仔小柴黒白])[{KANJI}]"
+    rf"(?<=[{KANJI}]{{2}})(?<!多分|一番|全部|現在|全体|一面)(?<![子仔小黒白])[{KANJI}]"
 )
 _NO_END = re.compile(
     rf"{_SAME_WORD}|(?<=[{KANJI}])(?![都府県市区町村駅色形型側向方系製産達等内中行])[{KANJI}](?![{KANJI}])"
-    rf"|(?<=[{HIRAGANA}])(?![でだがはのをにともやかへねよなじ]|ちゃん|さん|たち|みたい|らしい|っぽ|ください)[{HIRAGANA}]"
+    rf"|(?<=[{HIRAGANA}])(?![でてだがはのをにともやかへねよなじ]|ちゃん|さん|たち|みたい|らしい|っぽ|ください)[{HIRAGANA}]"
 )
 _NO_END_OF_ONE = re.compile(
     rf"(?<![{COLOUR_KANJI}左右])(?![色形型側向方])[{KANJI}]|[{COLOUR_KANJI}]|(?<=赤)ちゃん"
@@ -40,7 +40,7 @@ def _pattern(phrase: str) -> tuple[re.Pattern[str], int]:
     phrase = re.sub(r"^(?:an?|the) (?=\w)|(?<=\w)です$", "", phrase)
     stem = _ENDING.sub("", phrase)
     ending = phrase[len(stem) :]
-    letters = re.sub(rf"(?<!\d){_GAP}|{_GAP}(?!\d)", "", as_hiragana(stem)) or stem
+    letters = re.sub(rf"(?<!\d){_GAP}|{_GAP}(?!\d)|(?<=\d\d)-(?=\d{{3}})", "", as_hiragana(stem)) or stem
     tail = ""
     if re.search(r"[a-z]{3}$", letters):
         letters, tail = re.sub(r"(?<=[a-z]{2}[^su])s$", "", letters), "(?:e?s)?"
