@@ -1,4 +1,4 @@
-"""`match` on hard short answers. The cases are model-labelled, and were written before they were run."""
+"""`match` on hard short answers. The cases are model-labelled."""
 
 import pytest
 
@@ -416,6 +416,22 @@ What time is it? = 3:00
 + 12/1
 - 12月11日
 - 2月1日
+
+何月ですか？ = 1月
++ 一月です。
+- 1日です。
+
+How many cats? = 3
++ 3. The cats are asleep.
+- 1. A cat\n2. A dog\n3. A bird
+
+Which gate? = A
++ Gate A.
+- It is a gate marked B.
+
+What is he holding? = can
++ Two cans.
+- Two canes.
 """
 
 

@@ -28,6 +28,8 @@ ENGLISH = "Which way does the arrow point?\nA. to the left\nB. to the right\nAns
         (JAPANESE, "簡潔に答えてください。", "echo"),
         (JAPANESE, "標識には何が描かれていますか？", "echo"),
         (ENGLISH, ENGLISH, "echo"),
+        (ENGLISH, "A. to the left\nB. to the right\nAnswer wi", "echo"),
+        (JAPANESE, "そして、簡潔に答えてください。", "echo"),
         (JAPANESE, "この標識には何が描かれていますか？" * 4 + "この標", "echo looping"),
     ],
 )

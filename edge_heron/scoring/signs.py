@@ -14,6 +14,7 @@ _HIRAGANA = re.compile(f"[{HIRAGANA}]")
 _ENGLISH_GRAMMAR = re.compile(r"\b(?:is|are|was|were|has|have|shows?|it's|(?:I|It|There|This) [a-z]+)\b")
 _CHINESE_GRAMMAR = re.compile("[这们个图张样吗么]|[是有在的].{0,12}[，。]")
 _OTHER_SCRIPT = re.compile("[\u0400-\u04ff\u0600-\u06ff\u0900-\u097f\u0e00-\u0e7f\uac00-\ud7af]")
+_LEAD_IN = re.compile("^(?:そして|それでは|では|また|質問|question)(?=.{4})")
 _QUOTED = re.compile(r'「[^「」]*」|"[^"]*"|“[^“”]*”')
 _ANY_LANGUAGE = re.compile(
     r"[英国]語|日本語|[英和翻]訳|訳し|[き字]起こ|読み取|抽出|書き出|[何と]書[かい]|"
@@ -70,8 +71,12 @@ def _is_echo(question: str, reply: str) -> bool:
     left = _letters(reply)
     lines = re.sub(r"(?m)^\(?[A-Z][.):] ?.*$", "", unicodedata.normalize("NFKC", question))
     sentences = [said for sentence in SENTENCE_END.split(lines) if len(said := _letters(sentence)) > 3]
-    if left in _letters(question):
-        return any(said in left or (said.endswith(left) and 2 * len(left) > len(said)) for said in sentences)
+    if left and left in _letters(question):
+        several_lines = reply.strip().count("\n") > 1
+        return several_lines or any(
+            said in left or (said.endswith(left) and 2 * len(left) > len(said)) for said in sentences
+        )
+    left = _LEAD_IN.sub("", left)
     repeated = [said for said in sentences if said in left]
     for said in repeated:
         left = left.replace(said, "")

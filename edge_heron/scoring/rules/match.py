@@ -1,6 +1,7 @@
 """`match`: a short answer is right or wrong, as a fair person would mark it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache, partial
 
 from edge_heron.records.questions import Question
@@ -34,6 +35,13 @@ def _accepted(references: str) -> tuple[list[str], list[_Reader]]:
 
 
 def score(question: Question, answer: str) -> Score:
+    result, written = _score(question, answer), plain(answer)
+    if result.extracted and (at := written.lower().find(result.extracted)) >= 0:
+        return replace(result, extracted=written[at : at + len(result.extracted)])  # in its own case
+    return result
+
+
+def _score(question: Question, answer: str) -> Score:
     references, readers = _accepted(question.reference)
     said = plain(answer).lower()
     if not references:

@@ -28,6 +28,7 @@ _A_PART = re.compile(rf"[{COUNTERS}]は| (?:of|is|are)\b")
 _DURATION = re.compile(r"(?<![\d.])(\d\d?)(?:時間(?:半|(\d\d?)分)| hours? (?:and )?(\d\d?) minutes?)")
 _ERA_YEAR = re.compile(r"(?:明治|大正|昭和|平成|令和)\d\d?年 ?\((\d{4}年?)\)")
 _NOT_OF_THINGS = "円階年月日時分秒歳才番号位度回倍割週"
+_SAME_COUNTERS = ({"歳", "才"}, {"番", "号"}, {"番", "位"}, {"回", "度"})
 _OFFERS = re.compile(r"\bor\b|どちら|どっち|どれ|それとも|ですか、|which")
 _BOUND_BEFORE = re.compile(r"(?:(?:more|less|fewer) than|at least|\bover|少なくとも)[ ¥$]*\Z")
 _BOUND_AFTER = re.compile(rf"[{COUNTERS}]?(?:以上|未満)")
@@ -115,9 +116,13 @@ def _is_vague(answer: str, number: Number, found: list[Number]) -> bool:
     )
 
 
-def _counts_something_else(given: str, asked: str | None) -> bool:
-    """People mix up 個, 匹 and 羽, but no one counts birds in floors or in years."""
-    return bool(asked and given) and given in _NOT_OF_THINGS and str(asked) not in _NOT_OF_THINGS
+def _counts_something_else(question: str, given: Amount, wanted: Amount) -> bool:
+    """People mix up 個, 匹 and 羽, but no one counts birds in floors, or months in days."""
+    asked = _COUNTED.search(question)
+    counters = {given.counter, wanted.counter or (asked and asked[1]) or ""}
+    if (given.unit and wanted.unit) or not counters <= set(COUNTERS) or counters in _SAME_COUNTERS:
+        return False
+    return len(counters) > 1 and not counters.isdisjoint(_NOT_OF_THINGS)
 
 
 def _in_minutes(duration: re.Match[str]) -> str:
@@ -141,7 +146,7 @@ def score(question: str, answer: str, wanted: Amount) -> Score:
     if _is_vague(answer, found[0], mentioned):
         return unclear("The answer gives a range or a guess, not one number.", values[0])
     given = _amount(answer, found[0])
-    if (counted := _COUNTED.search(question)) and _counts_something_else(given.counter, counted[1]):
+    if _counts_something_else(question, given, wanted):
         return wrong("The answer's number is not of the kind that was asked for.", values[0])
     if _equal(given, wanted):
         return right("The answer gives the reference's number.", values[0])

@@ -13,7 +13,8 @@ LATIN = "a-zà-öø-ɏ"
 _MARKUP = re.compile(
     r"\\(?:boxed|text(?:bf)?|mathbf|[()\[\]])|</?[a-z]{1,8}>|[*`{}]|(?<!\w)_+|_(?!\w)|^#+ ", re.M
 )
-_LIST_MARKER = re.compile(r"^(?:[-+•>] |・|\d{1,2}[.)] (?=[^\W\d]))", re.M)
+_BULLET = re.compile(r"^(?:[-+•>] |・)", re.M)
+_ITEM_NUMBER = re.compile(r"^\d{1,2}[.)] (?=[^\W\d])", re.M)
 _ALIKE = str.maketrans("’‘“”−–—〜", "''\"\"---~", "\u200b\ufeff\ufe0f")
 _TO_HIRAGANA = {code: code - 0x60 for code in range(ord("ァ"), ord("ヶ") + 1)}
 _TOKEN = re.compile(f"[{LATIN}0-9]+(?:'[a-z]+)?|[{KATAKANA}]+|[{KANJI}]")
@@ -30,7 +31,9 @@ def plain(text: str) -> str:
     """Without width, Markdown or runs of spaces. Case stays, since `choice` needs it."""
     text = _MARKUP.sub("", unicodedata.normalize("NFKC", text).translate(_ALIKE))
     lines = (" ".join(line.split()) for line in text.splitlines())
-    return _LIST_MARKER.sub("", "\n".join(line for line in lines if line))
+    text = _BULLET.sub("", "\n".join(line for line in lines if line))
+    unnumbered, items = _ITEM_NUMBER.subn("", text)
+    return unnumbered if items > 1 else text
 
 
 def as_hiragana(text: str) -> str:

@@ -43,9 +43,12 @@ def _pattern(phrase: str) -> tuple[re.Pattern[str], int]:
     letters = re.sub(rf"(?<!\d){_GAP}|{_GAP}(?!\d)|(?<=\d\d)-(?=\d{{3}})", "", as_hiragana(stem)) or stem
     tail = ""
     if re.search(r"[a-z]{3}$", letters):
-        letters, tail = re.sub(r"(?<=[a-z]{2}[^su])s$", "", letters), "(?:e?s)?"
+        letters = re.sub(r"(?<=[a-z]{2}[^su])s$", "", letters)
+        tail = "(?:e?s)?" if letters.endswith(("s", "x", "z", "h", "o")) else "s?"
         if re.search("[^aeiou]y$", letters):
             letters, tail = letters[:-1], "(?:y|ies)"
+    elif letters == "a":
+        tail = "(?! [a-z])"
     elif ending:  # 奈良 will do for 奈良県, but 奈良市 will not
         tail = f"(?:{ending}|色|(?![都府県市]))"
     elif re.search(f"[{KATAKANA}]{{3}}$", stem):
