@@ -51,7 +51,9 @@ def path_text(path: Path) -> str:
 
 def load_questions(store: Store, benchmark_key: str) -> list[Question]:
     """In the order of the table that they were first read from."""
-    sql = f"SELECT {QUESTION_COLUMNS} FROM questions q {QUESTION_JOINS} WHERE q.benchmark = ? ORDER BY q.rowid"
+    sql = (
+        f"SELECT {QUESTION_COLUMNS} FROM questions q {QUESTION_JOINS} WHERE q.benchmark = ? ORDER BY q.rowid"
+    )
     return list(map(question_from, store.query(sql, [benchmark_key])))
 
 
