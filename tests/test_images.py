@@ -1,13 +1,16 @@
 import io
+import struct
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageOps
 
 from edge_heron.files.image_decoding import decode_image
+from edge_heron.files.images import locate
 from edge_heron_models.errors import EdgeHeronError
 from tests.support import toys
 from tests.support.cli import invoke, refusal
@@ -109,3 +112,42 @@ def test_a_damaged_file_gives_a_picture_or_a_named_error(kind, place, junk):
     except EdgeHeronError as error:
         outcome = str(error).split()[0]
     assert outcome in ("RGB", "photo")
+
+
+def with_exif(image, *entries, kind="JPEG"):
+    """Each entry is a tag, a type, a count and four bytes, which need not suit each other."""
+    table = b"".join(struct.pack("<HHI4s", *entry) for entry in entries)
+    return saved(
+        image, kind, exif=b"Exif\0\0II*\0\x08\0\0\0" + struct.pack("<H", len(entries)) + table + bytes(4)
+    )
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_turned_as_pillow_turns_it(kind, orientation):
+    exif = Image.Exif()
+    exif[274] = orientation
+    data = saved(toys.picture(0, (24, 16)), kind, exif=exif)
+    assert (
+        decode_image(data, "x").tobytes() == ImageOps.exif_transpose(Image.open(io.BytesIO(data))).tobytes()
+    )
+
+
+@given(
+    st.sampled_from([271, 282, 296, 306, 700, 34665, 34853]),
+    st.integers(0, 13),
+    st.integers(0, 5),
+    st.binary(max_size=4),
+)
+def test_an_odd_tag_leaves_the_photo_upright(tag, kind, count, value):
+    data = with_exif(toys.picture(0, (24, 16)), (274, 3, 1, b"\6"), (tag, kind, count, value))
+    assert decode_image(data, "x").size == (16, 24)
+
+
+def test_a_folder_is_listed_once_however_many_names_differ(tmp_path, monkeypatch):
+    for number in range(30):
+        (tmp_path / f"{number}.PNG").touch()
+    listed, iterdir = [], Path.iterdir
+    monkeypatch.setattr(Path, "iterdir", lambda folder: listed.append(folder) or iterdir(folder))
+    assert [locate(tmp_path, f"{number}.png").exists() for number in range(60)] == [True] * 30 + [False] * 30
+    assert listed == [tmp_path]

@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from edge_heron.benchmarks.layouts import HERON_BENCH
+from edge_heron.benchmarks.rules import RULES
+from edge_heron.files.workbook import WORKBOOK_SUFFIXES
 from edge_heron_models.errors import EdgeHeronError
 
 
@@ -13,6 +15,8 @@ def find_table(folder: Path) -> Path:
         path for path in folder.iterdir() if path.is_file() and not path.name.startswith((".", "~"))
     )
     tables = [path for path in files if path.suffix.lower() in (".csv", ".tsv", ".jsonl")]
+    tables = tables or [path for path in files if path.suffix.lower() in WORKBOOK_SUFFIXES]
+    tables = tables or [path for path in files if path.suffix.lower() == ".json" and path.name != RULES]
     tables = tables or [
         path for path in files if path.suffix.lower() == ".txt" and "readme" not in path.name.lower()
     ]
@@ -27,6 +31,6 @@ def find_table(folder: Path) -> Path:
         raise EdgeHeronError(
             f"{folder} holds a benchmark for each language; choose one, such as {folder / 'ja'}"
         )
-    workbook = any(path.suffix.lower() in (".xlsx", ".xls", ".numbers", ".ods") for path in files)
-    hint = "save the workbook as CSV UTF-8" if workbook else "edge-heron init makes one"
-    raise EdgeHeronError(f"{folder} is not a benchmark: it has no CSV, TSV or JSON Lines table; {hint}")
+    workbook = any(path.suffix.lower() in (".xls", ".numbers", ".ods") for path in files)
+    hint = "save the workbook as .xlsx" if workbook else "edge-heron init makes one"
+    raise EdgeHeronError(f"{folder} is not a benchmark: it has no table; {hint}")

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from edge_heron.cli import options
+from edge_heron.exchange.formats import FORMATS
 from edge_heron.text.inert import inert_json
 from edge_heron_models.errors import EdgeHeronError
 
@@ -16,6 +17,11 @@ from edge_heron_models.errors import EdgeHeronError
 @click.option("--reviews", type=options.PATH, metavar="FILE", help="A judge's reviews of these answers.")
 @click.option("--judge", type=options.TEXT, metavar="NAME", help="Who wrote those reviews.")
 @click.option("--replace", is_flag=True, help="Replace what a run of this name holds.")
+@click.option(
+    "--format", "form", type=click.Choice(list(FORMATS)), help="Of ANSWERS.  [default: known by its columns]"
+)
+@options.columns
+@options.scorer
 @options.encoding
 @options.db
 def import_(
@@ -25,10 +31,16 @@ def import_(
     reviews: Path | None,
     judge: str | None,
     replace: bool,
+    form: str | None,
+    columns: dict[str, str],
+    scorer: str | None,
     encoding: str | None,
     db: Path,
 ) -> None:
-    """Take in answers and verdicts in Heron-Bench's format."""
+    """Take in answers and verdicts that were made elsewhere.
+
+    With --column, the roles answer and id are those of ANSWERS, and the others are the benchmark's.
+    """
     if (reviews is None) != (judge is None):
         raise click.UsageError("--reviews and --judge go together")
     from edge_heron.benchmarks.load import load_benchmark
@@ -36,8 +48,11 @@ def import_(
     from edge_heron.exchange.importing import Reviews, read_import, store_import
     from edge_heron.store.database import open_store
 
+    own = {role: columns.pop(role) for role in ("answer", "id") if role in columns}
     with Display() as display:
-        benchmark = load_benchmark(bench, display, images=False, encoding=encoding)
+        benchmark = load_benchmark(
+            bench, display, False, encoding, scorer=scorer, columns=columns, confirm=display.confirm
+        )
         new = read_import(
             answers,
             benchmark,
@@ -45,6 +60,8 @@ def import_(
             Reviews(reviews, judge) if reviews and judge else None,
             display,
             encoding,
+            form=form,
+            columns=own,
         )
     with open_store(db) as store:
         store_import(store, new, replace)

@@ -1,30 +1,30 @@
-"""Taking in answers and verdicts that were made elsewhere, in Heron-Bench's file formats."""
+"""Taking in answers and verdicts that were made elsewhere."""
 
 import dataclasses
 import json
-import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
-from edge_heron.benchmarks.benchmark import COCO_PREFIX, Benchmark
-from edge_heron.benchmarks.layouts import JAPANESE_COLUMNS
-from edge_heron.events import Listener, Notice, ignore
-from edge_heron.exchange.answer_columns import answer_column
-from edge_heron.files.row import TableRow, column_name
+from edge_heron.benchmarks.benchmark import Benchmark
+from edge_heron.events import Listener, ignore
+from edge_heron.exchange.answer_files import read_answers
+from edge_heron.files.row import TableRow, as_text, column_name, excerpt
 from edge_heron.files.tables import TableReader
 from edge_heron.judge.marks import read_marks, valid_marks
 from edge_heron.records.answers import Decoding
 from edge_heron.records.judges import Judge, imported_judge
 from edge_heron.records.prompts import prompt_key
-from edge_heron.records.questions import Question, QuestionId
+from edge_heron.records.questions import JUDGE, Question, QuestionId
 from edge_heron.records.runs import IMPORTED, ModelInfo, Run, StoredAnswer
 from edge_heron.records.verdicts import Verdict
 from edge_heron.store import runs, verdicts
 from edge_heron.store.database import Store
+from edge_heron.store.measurements import drop_measurements
 from edge_heron.store.questions import run_question
 from edge_heron.store.rubrics import register_benchmark
+from edge_heron.store.run_lock import hold_run
 from edge_heron_models.errors import EdgeHeronError
-from edge_heron_models.hashing import content_key
 
 
 @dataclass(frozen=True)
@@ -51,32 +51,20 @@ def read_import(
     reviews: Reviews | None = None,
     on_event: Listener = ignore,
     encoding: str | None = None,
+    *,
+    form: str | None = None,
+    columns: Mapping[str, str] | None = None,
 ) -> Import:
+    """`form` is one of FORMATS, and `columns` may name those of the `id` and the `answer`."""
     reader = TableReader(on_event, encoding)
     run = Run(name, benchmark.key, benchmark.name, IMPORTED, ModelInfo(source=path.name), Decoding())
     questions = {question.id: question for question in benchmark.questions}
-    rows, answers, mismatched = reader.by_id(path), {}, []
-    for key, row in rows.items():
-        if key not in questions:
-            raise row.error(f"question_id {key} is not in the benchmark {benchmark.name}")
-    column = answer_column(rows, benchmark)
-    for key, row in rows.items():
-        answers[key] = _read_answer(row, questions[key], column)
-        prompt = row.columns.get("prompt", row.columns.get("input_text"))
-        wordings = (questions[key].text, benchmark.english.get(key, questions[key].text))
-        if isinstance(prompt, str) and prompt and not any(text.strip() in prompt for text in wordings):
-            mismatched.append(row.place)
-    if mismatched:
-        on_event(
-            Notice(
-                f"Warning: the prompts of {len(mismatched)} answers do not hold their question (first: "
-                f"{mismatched[0]}); are they answers to {benchmark.name}?"
-            )
-        )
+    answers = read_answers(path, benchmark, reader, form, columns or {})
     found = {}
     for key, row in reader.by_id(reviews.path).items() if reviews else ():
         if key not in answers:
             raise row.error(f"question_id {key} has no answer in {path}")
+        _require_same_answer(row, answers[key], key)
         found[key] = _read_review(row, questions[key])
     return Import(run, benchmark, answers, imported_judge(reviews.judge) if reviews else None, found)
 
@@ -84,11 +72,12 @@ def read_import(
 def store_import(store: Store, new: Import, replace: bool = False) -> None:
     """All or nothing. Importing again adds what is new, and changes nothing unless `replace`."""
     name = new.run.name
-    with store.transaction():
+    with hold_run(store, name), store.transaction():
         key = register_benchmark(store, new.benchmark, [name])
         new = dataclasses.replace(new, run=dataclasses.replace(new.run, benchmark=key))
         if replace:
             runs.drop_answers(store, name, runs.run_answers(store, name))
+            drop_measurements(store, name)
             if new.judge:
                 verdicts.drop_imported_verdicts(store, name, new.judge)
         elif conflict := _conflict(store, new):
@@ -127,31 +116,21 @@ def _conflict(store: Store, new: Import) -> str | None:
     return None
 
 
-def _read_answer(row: TableRow, question: Question, column: str) -> StoredAnswer:
-    image = row.columns.get("images", row.columns.get("image"))
-    if isinstance(image, str) and image and _stem(image) != _stem(question.image):
-        raise row.error(f"this answer is about {image}, but question {question.id} is about {question.image}")
-    # What `export` gives back has the answer in "text", and nothing that could be taken for it.
-    rivals = ("text", *JAPANESE_COLUMNS, *(() if column == "text" else ("answer", "prompt")))
-    text = row.text(column, may_be_blank=True)
-    values = {
-        name: value for name, value in row.values.items() if column_name(name) not in (*rivals, "question_id")
-    }
-    values = {
-        "question_id": question.id,
-        **values,
-        **({} if column == "text" else {"prompt": question.text}),
-        "text": text,
-    }
-    return StoredAnswer(content_key(IMPORTED, values), text, imported_row=values)
-
-
-def _stem(image: str) -> str:
-    return unicodedata.normalize("NFC", PureWindowsPath(image).stem).removeprefix(COCO_PREFIX).casefold()
+def _require_same_answer(review: TableRow, answer: StoredAnswer, key: QuestionId) -> None:
+    """Where an answer had no id, the scripts write nothing or the question's."""
+    ids = {column_name(name): value for name, value in (answer.imported_row or {}).items()}
+    reviewed, ours = (as_text(value) for value in (review.columns.get("answer2_id"), ids.get("answer_id")))
+    if reviewed and ours and reviewed not in (ours, str(key)):
+        raise review.error(
+            f"this review is of another answer: its answer2_id is {excerpt(reviewed)}, "
+            f"and the answer's id is {excerpt(ours)}; give the reviews that were made of these answers"
+        )
 
 
 def _read_review(row: TableRow, question: Question) -> Verdict:
     category = row.optional_text("category")
+    if question.scorer != JUDGE:
+        raise row.error(f"question {question.id} is scored by {question.scorer}, and takes no judge's marks")
     if not question.reference:
         raise row.error(
             f"question {question.id} has no reference in the benchmark for these marks to be against"

@@ -1,76 +1,73 @@
 """Reading CSV and TSV as spreadsheets save them."""
 
 import csv
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from edge_heron.files.row import Problems, TableRow, column_name
+from edge_heron.files.grid import HEADER_WITHIN, Header, NoHeaderError, Required, lacking
+from edge_heron.files.row import Problems, TableRow
 from edge_heron_models.errors import EdgeHeronError
 
-Required = Sequence[Collection[str]]
-"""For each column that a table must have, the names that it may go by."""
 _DELIMITERS = ",\t;"
-_HEADER_WITHIN = 20
+_LONGEST_CELL = 131_072
 
 
 def read_delimited(
-    path: Path, lines: list[str], required: Required, problems: Problems
+    path: Path,
+    lines: Iterable[str],
+    required: Required,
+    problems: Problems,
+    longest_cell: int = _LONGEST_CELL,
 ) -> Iterator[TableRow]:
-    start, delimiter, header = _find_header(path, lines, required)
-    names = [column_name(name) for name in header]
-    if twice := next((name for name in names if name and names.count(name) > 1), None):
-        raise EdgeHeronError(f'{path}, line {start + 1}: two columns are called "{twice}"')
-    reader = _reader(lines[start + 1 :], delimiter)
+    """Holds one row at a time."""
+    rest = iter(lines)
+    start, delimiter, header = _find_header(path, rest, required)
+    reader = _reader(rest, delimiter)
     while True:
-        number = start + reader.line_num + 2
+        number = start + reader.line_num + 1
         with problems.noting():
+            before = csv.field_size_limit(longest_cell)  # one setting for the whole process
             try:
                 cells = next(reader, None)
             except csv.Error as error:
                 raise EdgeHeronError(f"{path}, line {number}: {error}; check this row's quotes") from None
+            finally:
+                csv.field_size_limit(before)
             if cells is None:
                 return
-            row = TableRow(
-                path, number, {name: cell for name, cell in zip(header, cells, strict=False) if name}
-            )
             if not any(cell.strip() for cell in cells):
                 continue
-            if len(cells) != len(header):
+            row = header.row(number, cells)
+            if len(cells) != len(header.cells):
                 raise row.error(
-                    f"{len(cells)} cells under {len(header)} columns; "
+                    f"{len(cells)} cells under {len(header.cells)} columns; "
                     f"a cell that holds {delimiter!r} or a line break must be in quotes"
                 )
-            if [column_name(cell) for cell in cells] == names:
-                raise row.error("the header is repeated here")
             yield row
 
 
-def _reader(lines: list[str], delimiter: str) -> Any:
+def _reader(lines: Iterable[str], delimiter: str) -> Any:
     return csv.reader((line + "\n" for line in lines), delimiter=delimiter, strict=True)
 
 
-def _find_header(path: Path, lines: list[str], required: Required) -> tuple[int, str, list[str]]:
-    filled = list(islice((index for index, line in enumerate(lines) if line.strip()), _HEADER_WITHIN))
-    for position, index in enumerate(filled):
+def _find_header(path: Path, lines: Iterator[str], required: Required) -> tuple[int, str, Header]:
+    """Takes the lines up to the header from `lines`."""
+    above: dict[int, str] = {}
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
         for delimiter in _DELIMITERS:
-            header = [name.strip() for name in _cells(lines[index], delimiter)]
-            if not all(set(choices) & set(map(column_name, header)) for choices in required):
-                continue
-            # Lines above the header are titles, unless sorting has moved the header in among the rows.
-            for above in filled[:position]:
-                cells = _cells(lines[above], delimiter)
-                if len(cells) == len(header) and sum(map(bool, cells)) >= len(required):
-                    raise EdgeHeronError(
-                        f"{path}, line {above + 1}: a row stands above the header on line {index + 1}"
-                    )
-            return index, delimiter, header
-    wanted = ", ".join(next(iter(choices)) for choices in required)
-    raise EdgeHeronError(
-        f"{path} is empty" if not filled else f"{path} has no header with the columns {wanted}"
-    )
+            if not lacking(cells := _cells(line, delimiter), required):
+                header = Header(path, number, cells, "line")
+                for earlier, text in above.items():
+                    header.require_title(earlier, _cells(text, delimiter))
+                return number, delimiter, header
+        above[number] = line[:_LONGEST_CELL]
+        if len(above) == HEADER_WITHIN:
+            break
+    raise NoHeaderError(path, [_cells(line, d) for line in above.values() for d in _DELIMITERS], required)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Reading a text file in whichever encoding a person's editor or spreadsheet gave it."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,20 +17,42 @@ MAX_LINE_CHARACTERS = 1_000_000
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp932", "euc_jp"]
 
 
-def read_lines(path: Path, encoding: str | None, on_event: Listener) -> list[str]:
+def read_text(path: Path, encoding: str | None, on_event: Listener) -> str:
+    data = read_bytes(path)
+    if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+        raise EdgeHeronError(
+            f"{path} is a workbook or an archive; unpack it, or save it as .xlsx or CSV UTF-8"
+        )
+    return _decode(data, path, encoding, on_event).lstrip("\ufeff")
+
+
+def split_lines(path: Path, text: str) -> list[str]:
     """Without line ends. Not as splitlines() would, which also cuts at U+2028 inside a JSON string."""
-    text = _decode(_read(path), path, encoding, on_event)
-    # Files joined with cat keep each one's BOM.
-    lines = [line.lstrip("\ufeff") for line in re.split(r"\r\n|\n|\r", text)]
-    for number, line in enumerate(lines, 1):
-        if len(line) > MAX_LINE_CHARACTERS:
-            raise EdgeHeronError(f"{path}, line {number}: longer than {MAX_LINE_CHARACTERS:,} characters")
-        if "\0" in line:
-            raise EdgeHeronError(f"{path}, line {number}: holds a NUL byte; it is damaged, or is not text")
-    return lines
+    lines = re.split(r"\r\n|\n|\r", text)
+    return [_checked(line, path, number, MAX_LINE_CHARACTERS) for number, line in enumerate(lines, 1)]
 
 
-def _read(path: Path) -> bytes:
+def stream_lines(path: Path, encoding: str | None, longest: int) -> Iterator[str]:
+    """For a file of any size, whose encoding is therefore not guessed."""
+    try:
+        with path.open(encoding=encoding or "utf-8") as file:
+            for number, line in enumerate(iter(lambda: file.readline(longest + 2), ""), 1):
+                yield _checked(line.removesuffix("\n"), path, number, longest)
+    except (LookupError, UnicodeError):
+        raise EdgeHeronError(f"{path} cannot be read as {encoding or 'UTF-8'}; give its `encoding`") from None
+    except OSError as error:
+        raise EdgeHeronError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _checked(line: str, path: Path, number: int, longest: int) -> str:
+    if len(line) > longest:
+        raise EdgeHeronError(f"{path}, line {number}: longer than {longest:,} characters")
+    if "\0" in line:
+        raise EdgeHeronError(f"{path}, line {number}: holds a NUL byte; it is damaged, or is not text")
+    return line.lstrip("\ufeff")  # files joined with cat keep each one's BOM
+
+
+def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             too_large = path.stat().st_size > MAX_FILE_BYTES
@@ -40,8 +63,6 @@ def _read(path: Path) -> bytes:
         raise EdgeHeronError(f"cannot read {path}: {error.strerror}") from None
     if too_large or len(data) > MAX_FILE_BYTES:
         raise EdgeHeronError(f"{path} is larger than {MAX_FILE_BYTES // 10**6} MB; split it")
-    if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
-        raise EdgeHeronError(f"{path} is a workbook or an archive; unpack it, or save it as CSV UTF-8")
     return data
 
 

@@ -1,0 +1,150 @@
+"""Reading a file of answers that were made elsewhere."""
+
+import unicodedata
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path, PureWindowsPath
+
+from edge_heron.benchmarks.benchmark import COCO_PREFIX, Benchmark
+from edge_heron.benchmarks.layouts import JAPANESE_COLUMNS
+from edge_heron.events import Notice
+from edge_heron.exchange import lmms_eval, recognising
+from edge_heron.exchange.formats import FORMATS, PREDICTIONS
+from edge_heron.exchange.prompts import holds_question
+from edge_heron.files.row import TableRow, as_text, column_name, excerpt, listed
+from edge_heron.files.tables import TableReader
+from edge_heron.records.questions import Question, QuestionId
+from edge_heron.records.runs import IMPORTED, StoredAnswer
+from edge_heron.text.thoughts import split_thought
+from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.hashing import content_key
+
+_TEXTS = ("text", *JAPANESE_COLUMNS)
+_VLMEVALKIT_FAILURE = "Failed to obtain answer via API"
+
+
+def read_answers(
+    path: Path, benchmark: Benchmark, reader: TableReader, form: str | None, columns: Mapping[str, str]
+) -> dict[QuestionId, StoredAnswer]:
+    """`columns` may name those of the `id` and the `answer`."""
+    form, column, rows = _read_rows(path, benchmark, reader, form, columns)
+    questions = {question.id: question for question in benchmark.questions}
+    answers, failed, mismatched = {}, [], []
+    for key, row in rows.items():
+        if form not in ("vlmevalkit", "lmms-eval"):  # which have their own names for images
+            _require_image(row, questions[key])
+        if answer := _answer(row, questions[key], column):
+            answers[key] = answer
+        else:
+            failed.append(row.place)
+        prompt = next((row.columns[name] for name in FORMATS[form].asked if name in row.columns), None)
+        if isinstance(prompt, str) and prompt:
+            english = benchmark.english.get(key)
+            if not holds_question(prompt, questions[key]) and not (english and english.strip() in prompt):
+                mismatched.append(row.place)
+    if not answers:
+        raise EdgeHeronError(f"{path} holds no answers, only unfinished thoughts or failed requests")
+    if failed:
+        what = "an unfinished thought or a failed request"
+        reader.on_event(Notice(f"Left out {len(failed)} rows that hold only {what} (first: {failed[0]})"))
+    if mismatched:
+        reader.on_event(
+            Notice(
+                f"Warning: the prompts of {len(mismatched)} answers do not hold their question (first: "
+                f"{mismatched[0]}); are they answers to {benchmark.name}?"
+            )
+        )
+    return answers
+
+
+def _read_rows(
+    path: Path, benchmark: Benchmark, reader: TableReader, form: str | None, columns: Mapping[str, str]
+) -> tuple[str, str, dict[QuestionId, TableRow]]:
+    """The format, the answers' column and the rows by question.
+
+    A column is chosen for the whole file, so that a row which lacks its answer is an error, not another text.
+    """
+    if form is not None and form not in FORMATS:
+        raise EdgeHeronError(f"`format` must be one of {', '.join(FORMATS)}")
+    given = {role: (column_name(name),) for role, name in columns.items()}
+    ids = given.get("id") or (FORMATS[form].ids if form else ("question_id", "id", "index", "doc_id"))
+    table = [_with_doc_ids(row) for row in reader.rows(path, [ids])]
+    present = dict.fromkeys(name for row in table for name in row.columns)
+    form = form or recognising.other_tools_format(present)
+    if form and "id" not in given:
+        ids = FORMATS[form].ids
+    if form == "vlmevalkit" and "id" not in given:  # a data set's own ids come before its `index`, as in ours
+        ids = ("id", "question_id", *ids)
+    id_column = _first_of(ids, present, path, "id")
+    rows = reader.keyed(table, id_column)
+    if id_column == "doc_id" and "id" not in given:
+        rows = lmms_eval.by_question(rows, benchmark)
+    known = {question.id for question in benchmark.questions}
+    for key, row in rows.items():
+        if key not in known:
+            raise row.error(f"{id_column} {excerpt(key)} is not in the benchmark {benchmark.name}")
+    if "answer" in given:
+        return form or "heron", _first_of(given["answer"], present, path, "answer"), rows
+    form = form or recognising.question_id_format(rows, present, benchmark)
+    names = (
+        (recognising.heron_column(rows, present, benchmark),) if form == "heron" else FORMATS[form].answers
+    )
+    column = _first_of(names, present, path, "answer")
+    if rivals := [name for name in (*_TEXTS, "answer", *PREDICTIONS) if name in present and name != column]:
+        reader.on_event(
+            Notice(
+                f'{path}: took the answers from "{column}", as the format {form} has them, and ignored '
+                f"{listed(rivals)}; `columns` answer=NAME chooses another"
+            )
+        )
+    return form, column, rows
+
+
+def _with_doc_ids(row: TableRow) -> TableRow:
+    """lmms-eval may log the data set's own row as `doc`; its cells can then be named as `doc.id`."""
+    if "doc_id" not in row.columns or not isinstance(doc := row.columns.get("doc"), dict):
+        return row
+    return replace(
+        row, values=row.values | {f"doc.{name}": doc[name] for name in doc if "id" in name.lower()}
+    )
+
+
+def _first_of(names: Sequence[str], present: Collection[str], path: Path, role: str) -> str:
+    if found := next((name for name in names if name in present), None):
+        return found
+    raise EdgeHeronError(
+        f'{path} has no column "{names[0]}"; it has {listed(present)}. Give `columns` {role}=NAME'
+    )
+
+
+def _answer(row: TableRow, question: Question, column: str) -> StoredAnswer | None:
+    """None where the row records a failure."""
+    cell = row.columns.get(column)
+    while column in FORMATS["lmms-eval"].answers and isinstance(cell, list) and len(cell) == 1:
+        (cell,) = cell
+    whole = as_text(cell)
+    split = split_thought(row.text(column) if whole is None else whole)
+    if split.unfinished or (split.thought and not split.reply) or split.reply.startswith(_VLMEVALKIT_FAILURE):
+        return None
+    # What `export` gives back has the answer in "text", and nothing that could be taken for it.
+    rivals = (*_TEXTS, "question_id", *(() if column == "text" else (column, "answer", "prompt", "resps")))
+    values = {
+        "question_id": question.id,
+        **{name: value for name, value in row.values.items() if column_name(name) not in rivals},
+        **({} if column == "text" else {"prompt": question.text}),
+        **({"thought": split.thought} if split.thought else {}),
+        "text": split.reply,
+    }
+    return StoredAnswer(content_key(IMPORTED, values), split.reply, imported_row=values)
+
+
+def _require_image(row: TableRow, question: Question) -> None:
+    image = row.columns.get("images", row.columns.get("image"))
+    if isinstance(image, str) and image and _stem(image) not in map(_stem, question.images):
+        raise row.error(
+            f"this answer is about {excerpt(image)}, but question {question.id} is about {question.image}"
+        )
+
+
+def _stem(image: str) -> str:
+    return unicodedata.normalize("NFC", PureWindowsPath(image).stem).removeprefix(COCO_PREFIX).casefold()

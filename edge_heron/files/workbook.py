@@ -1,0 +1,111 @@
+"""Reading a sheet of an Excel workbook, with each cell as text."""
+
+import datetime
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from edge_heron.events import Listener, Notice
+from edge_heron.files.grid import HEADER_WITHIN, Header, NoHeaderError, Required, lacking
+from edge_heron.files.row import Problems, TableRow, listed
+from edge_heron.files.text import MAX_FILE_BYTES, read_bytes
+from edge_heron_models.errors import EdgeHeronError, one_line
+
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+_MAX_UNPACKED_BYTES = 4 * MAX_FILE_BYTES
+
+_Sheet = dict[int, list[str]]
+"""The rows that are not blank, by number."""
+
+
+class _NoValue(str):
+    """A formula that was never calculated, or an error such as #REF!."""
+
+
+def read_workbook(
+    path: Path, required: Required, problems: Problems, on_event: Listener
+) -> Iterator[TableRow]:
+    """From the first sheet that has the header."""
+    sheets = _read_sheets(path)
+    tops = [(name, *row) for name, sheet in sheets.items() for row in islice(sheet.items(), HEADER_WITHIN)]
+    headers = [(name, number) for name, number, cells in tops if not lacking(cells, required)]
+    if not headers:
+        raise NoHeaderError(path, [cells for _, _, cells in tops], required)
+    chosen, start = headers[0]
+    if others := [name for name, sheet in sheets.items() if sheet and name != chosen]:
+        on_event(Notice(f"{path}: read the sheet {chosen}, and ignored {listed(others)}"))
+    header = Header(path, start, sheets[chosen][start], "row")
+    for number, cells in sheets[chosen].items():
+        cells = cells + [""] * (len(header.cells) - len(cells))
+        if number < start:
+            header.require_title(number, cells)
+        elif number > start:
+            with problems.noting():
+                row = header.row(number, cells)
+                for name, cell in row.values.items():
+                    if isinstance(cell, _NoValue):
+                        raise row.error(
+                            f'"{name}" has no value, only {cell[:40]}; mend it, or save the file from a spreadsheet'
+                        )
+                yield row
+
+
+def _read_sheets(path: Path) -> dict[str, _Sheet]:
+    from openpyxl import load_workbook
+
+    data = io.BytesIO(read_bytes(path))
+    try:
+        parts = zipfile.ZipFile(data).infolist()
+        if sum(part.file_size for part in parts if "/media/" not in part.filename) > _MAX_UNPACKED_BYTES:
+            raise EdgeHeronError(f"{path} unpacks to more than {_MAX_UNPACKED_BYTES // 10**6} MB; split it")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about styles and extensions, which we do not read
+            values, formulas = (load_workbook(data, read_only=True, data_only=only) for only in (True, False))
+            return {
+                sheet.title: dict(_rows(sheet, formulas[sheet.title]))
+                for sheet in values.worksheets
+                if sheet.sheet_state == "visible"
+            }
+    except EdgeHeronError:
+        raise
+    except Exception as error:  # openpyxl raises whatever the damage happens to cause
+        raise EdgeHeronError(
+            f"{path} is not a readable workbook ({one_line(error, 100)}); save it again, with no password"
+        ) from None
+
+
+def _rows(values: Any, formulas: Any) -> Iterator[tuple[int, list[str]]]:
+    for sheet in (values, formulas):
+        sheet.reset_dimensions()  # some writers record them wrongly
+    for number, pair in enumerate(zip(values.iter_rows(), formulas.iter_rows(), strict=True), 1):
+        cells = [_text(value, formula) for value, formula in zip(*pair, strict=True)]
+        while cells and not cells[-1].strip():
+            cells.pop()
+        if cells:
+            yield number, cells
+
+
+def _text(cell: Any, formula: Any) -> str:
+    """As the user typed it, where Excel has made a number or a date of that."""
+    from openpyxl.utils.escape import unescape
+
+    value = cell.value
+    if cell.data_type == "e" or (formula.data_type == "f" and value is None and cell.data_type == "n"):
+        return _NoValue(value or formula.value)
+    if value is None or isinstance(value, str):
+        return unescape(value or "").encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int | float):
+        if cell.number_format.endswith("%"):
+            return f"{100 * value:.15g}%"
+        padded = re.fullmatch("0+", cell.number_format)
+        return f"{value:.15g}".zfill(len(padded[0]) if padded else 0) if abs(value) < 1e15 else str(value)
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
+    return re.sub(r"(?<=:\d\d):00$", "", str(value))
