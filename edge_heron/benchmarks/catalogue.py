@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from edge_heron.benchmarks.hub_datasets import HUB_DATASETS, HubDataset
 from edge_heron.benchmarks.layouts import COCO_JA, HERON_BENCH, WILD_EN, WILD_JA
 
 
@@ -35,7 +36,7 @@ def _from_heron(
 
 _LLAVA = "LLaVA-Bench is by Liu et al., in Japanese by Turing Inc. (Apache-2.0); images have their own terms"
 _WILD_IMAGES = "liuhaotian/llava-bench-in-the-wild"
-CATALOGUE = {
+CATALOGUE: dict[str, PublishedBenchmark | HubDataset] = {
     HERON_BENCH.name: _from_heron(
         "japanese-heron-bench",
         """
@@ -88,5 +89,6 @@ a80b369a4b629f79f8c0f9a2aa9b565f0cfe34734d3bcdd30cb4e38712c07e21 questions.jsonl
         _LLAVA,
         "90 Japanese questions on COCO",
     ),
+    **HUB_DATASETS,
 }
 DEFAULT_BENCHMARK = HERON_BENCH.name

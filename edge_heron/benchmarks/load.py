@@ -1,15 +1,21 @@
 """Finding a benchmark by name, by folder or by its table."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
+from edge_heron.benchmarks import datasets
 from edge_heron.benchmarks import sample as built_in
 from edge_heron.benchmarks.benchmark import GENERAL_RUBRIC, Benchmark
 from edge_heron.benchmarks.catalogue import CATALOGUE, PublishedBenchmark
 from edge_heron.benchmarks.columns import named_roles
-from edge_heron.benchmarks.finding import find_table
+from edge_heron.benchmarks.drawn import catalogue as drawn
+from edge_heron.benchmarks.drawn.load import load_drawn
+from edge_heron.benchmarks.embedded import holds_images
+from edge_heron.benchmarks.finding import find_table, matching_shards
 from edge_heron.benchmarks.folder import layout_of, read_folder
+from edge_heron.benchmarks.hub_datasets import HubDataset
 from edge_heron.benchmarks.layouts import layout_named
 from edge_heron.benchmarks.own import Reading, read_own
 from edge_heron.benchmarks.references import UnscorableError, read_reference
@@ -22,7 +28,7 @@ from edge_heron.records.questions import JUDGE, SCORERS
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import file_sha256
 
-_BUILT_IN = {built_in.NAME: built_in.load_sample}
+_BUILT_IN = {built_in.NAME: built_in.load_sample, drawn.NAME: load_drawn}
 
 
 def load_benchmark(
@@ -61,12 +67,24 @@ def read_benchmark(
         _mention_hidden_folder(name, reader.on_event)
         if name in _BUILT_IN:
             return _rescored(_BUILT_IN[name](data_dir() / "benchmarks" / name, images), reading)
-        return _rescored(_load_published(name, CATALOGUE[name], reader.on_event, images), reading)
+        if isinstance(entry := CATALOGUE[name], HubDataset):
+            return datasets.read_named(name, entry, reader, reading, confirm)
+        return _rescored(_load_published(name, entry, reader.on_event, images), reading)
+    if isinstance(name, str) and name.startswith(datasets.HUB_PREFIX):
+        return datasets.read_from_hub(name, reader, reading, confirm)
     path = Path(name).expanduser()
-    if not path.exists():
-        raise EdgeHeronError(
-            f"{name} is neither a folder nor a known benchmark ({', '.join([*CATALOGUE, *_BUILT_IN])})"
-        )
+    if path.exists():
+        return _read_path(path, reader, reading)
+    if shards := matching_shards(path):
+        label = "-".join(re.findall(r"[\w.-]*\w", f"{path.resolve().parent.name} {path.stem}"))
+        return _read_table(shards, label or shards[0].stem, reader, reading)
+    raise EdgeHeronError(
+        f"{name} is neither a folder nor a known benchmark ({', '.join([*CATALOGUE, *_BUILT_IN])}); "
+        f"for a data set on the hub, write {datasets.HUB_PREFIX}OWNER/NAME"
+    )
+
+
+def _read_path(path: Path, reader: TableReader, reading: Reading) -> Benchmark:
     folder = path if path.is_dir() else path.parent
     label, layout = folder.resolve().name, layout_of(folder)
     if layout and path in (folder, folder / layout.questions):
@@ -77,10 +95,15 @@ def read_benchmark(
                 Notice(f"{folder} has no {RULES}; only sync needs that rubric, and will ask for it")
             )
         return benchmark
-    table = find_table(folder) if path.is_dir() else path
-    return read_own(
-        [table], label if path.is_dir() or path.stem == "questions" else path.stem, reader, reading
+    files = find_table(folder, reader.on_event) if path.is_dir() else [path]
+    return _read_table(
+        files, label if path.is_dir() or path.stem == "questions" else path.stem, reader, reading
     )
+
+
+def _read_table(files: list[Path], name: str, reader: TableReader, reading: Reading) -> Benchmark:
+    read = datasets.read_local if holds_images(files[0], reading.columns, reader.encoding) else read_own
+    return read(files, name, reader, reading)
 
 
 def _rescored(benchmark: Benchmark, reading: Reading) -> Benchmark:

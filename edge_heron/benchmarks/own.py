@@ -32,16 +32,16 @@ class Reading:
     """With places for {question} and {options}."""
 
 
-def read_own(files: Sequence[Path], name: str, tables: TableReader, reading: Reading) -> Benchmark:
+def read_own(files: Sequence[Path], name: str, reader: TableReader, reading: Reading) -> Benchmark:
     """A table whose rows name image files."""
     table, folder = files[0], files[0].parent
-    rows = [row for file in files for row in tables.rows(file, required_columns(reading.columns))]
+    rows = [row for file in files for row in reader.rows(file, required_columns(reading.columns))]
     present = dict.fromkeys(column for row in rows for column in row.columns)
     if not present:  # a check has noted what is wrong with every row
         return Benchmark(name, folder, ())
     columns = find_columns(table, present, reading.columns, data_set=False)
-    mention_ignored(table, columns, tables)
-    questions = read_questions(rows, columns, reading, tables.problems, rules_beside(table))
+    mention_ignored(table, columns, reader)
+    questions = read_questions(rows, columns, reading, reader.problems, rules_beside(table))
     names = {image for question in questions for image in question.images}
     places = [folder / "images", folder] if (folder / "images").is_dir() else [folder]
     images = max(places, key=lambda place: sum(os.path.lexists(locate(place, image)) for image in names))
@@ -52,12 +52,12 @@ def rules_beside(table: Path) -> Rules | None:
     return Rules(table.with_name(RULES)) if table.with_name(RULES).is_file() else None
 
 
-def mention_ignored(table: Path, columns: Columns, tables: TableReader) -> None:
+def mention_ignored(table: Path, columns: Columns, reader: TableReader) -> None:
     for name in columns.ignored:
-        with tables.problems.noting():
+        with reader.problems.noting():
             columns.refuse_misspelling(table, name)
     if columns.ignored:
-        tables.on_event(
+        reader.on_event(
             Notice(f"{table}: ignored the columns {listed(columns.ignored)}; `columns` gives one a role")
         )
 

@@ -6,14 +6,12 @@ import string
 import unicodedata
 from collections.abc import Sequence
 
+from edge_heron.benchmarks.hub_datasets import CHOICE_PROMPT_JA
 from edge_heron.files.row import as_list, as_text, excerpt
 from edge_heron.records.questions import JUDGE
 
 LETTERS = string.ascii_uppercase
-# The instructions of llm-jp-eval-mm and of LLaVA.
-CHOICE_PROMPT_JA = (
-    "{question}\n{options}\n\n与えられた選択肢の中から最も適切な回答のアルファベットを直接記入してください。"
-)
+# LLaVA's instruction.
 CHOICE_PROMPT_EN = "{question}\n{options}\n\nAnswer with the option's letter from the given choices directly."
 _JAPANESE = re.compile("[ぁ-ヿ一-鿿ｦ-ﾟ]")
 _FEWEST_VOTES = 4  # each person is left out in turn, and full marks take three of the others

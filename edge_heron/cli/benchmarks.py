@@ -18,17 +18,21 @@ from edge_heron_models.errors import EdgeHeronError
 @click.command()
 @click.argument("bench", default=DEFAULT_BENCHMARK)
 @click.option("--no-images", is_flag=True, help="Only the text, which is enough to import, judge and report.")
+@options.columns
 @click.option("--yes", "-y", is_flag=True, help="Download without asking.")
-def pull(bench: str, no_images: bool, yes: bool) -> None:
+def pull(bench: str, no_images: bool, columns: dict[str, str], yes: bool) -> None:
     """Download a benchmark for offline use, and print its folder."""
+    from edge_heron.benchmarks.datasets import HUB_PREFIX
     from edge_heron.benchmarks.load import load_benchmark
     from edge_heron.cli.display import Display, say
 
-    if bench not in CATALOGUE:
-        raise EdgeHeronError(f"{bench} is not a known benchmark; pull knows {', '.join(CATALOGUE)}")
+    if bench not in CATALOGUE and not bench.startswith(HUB_PREFIX):
+        raise EdgeHeronError(
+            f"{bench} is not a known benchmark; pull knows {', '.join(CATALOGUE)}, and {HUB_PREFIX}OWNER/NAME"
+        )
     with Display() as display:
         benchmark = load_benchmark(
-            bench, display, images=not no_images, confirm=None if yes else display.confirm
+            bench, display, images=not no_images, columns=columns, confirm=None if yes else display.confirm
         )
     say(f"{bench} is ready for offline use: {len(benchmark.questions)} questions")
     click.echo(inert_line(str(benchmark.images.parent)))

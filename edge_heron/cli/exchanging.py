@@ -48,7 +48,7 @@ def import_(
     from edge_heron.exchange.importing import Reviews, read_import, store_import
     from edge_heron.store.database import open_store
 
-    own = {role: columns.pop(role) for role in ("answer", "id") if role in columns}
+    own: dict[str, str] = {role: columns.pop(role) for role in ("answer", "id") if role in columns}
     with Display() as display:
         benchmark = load_benchmark(
             bench, display, False, encoding, scorer=scorer, columns=columns, confirm=display.confirm

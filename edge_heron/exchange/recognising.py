@@ -29,7 +29,7 @@ def other_tools_format(present: Collection[str]) -> str | None:
 def question_id_format(
     rows: Mapping[QuestionId, TableRow], present: Collection[str], benchmark: Benchmark
 ) -> str:
-    """The answers are in `text`, unless that is the question. `answer` is the last resort: it is often the key."""
+    """The answers are in `text`, unless that is the question. `answer` is last: it is often the key."""
     if "input_text" in present and "text" in present:
         return "llm-jp-eval-mm"
     questions = {question.id: question for question in benchmark.questions}

@@ -41,7 +41,8 @@ class Header:
         """What stands above the header is a title, unless sorting has moved the header in among the rows."""
         if len(cells) == len(self.cells) and sum(map(bool, cells)) >= min(len(cells), 2):
             raise EdgeHeronError(
-                f"{self._path}, {self._unit} {number}: a row stands above the header on {self._unit} {self._number}"
+                f"{self._path}, {self._unit} {number}: a row stands above the header on {self._unit} "
+                f"{self._number}"
             )
 
     def row(self, number: int, cells: Sequence[str]) -> TableRow:

@@ -17,7 +17,8 @@ def require_pyarrow(what: object) -> None:
         import pyarrow.parquet  # noqa: F401
     except ImportError:
         raise EdgeHeronError(
-            f'{what} is Parquet, which needs an extra; in your clone of edge-heron, run: pip install ".[parquet]"'
+            f"{what} is Parquet, which needs an extra; "
+            'in your clone of edge-heron, run: pip install ".[parquet]"'
         ) from None
 
 

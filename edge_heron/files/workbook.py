@@ -50,7 +50,7 @@ def read_workbook(
                 for name, cell in row.values.items():
                     if isinstance(cell, _NoValue):
                         raise row.error(
-                            f'"{name}" has no value, only {cell[:40]}; mend it, or save the file from a spreadsheet'
+                            f'"{name}" has no value, only {cell[:40]}; mend it and save it from Excel'
                         )
                 yield row
 

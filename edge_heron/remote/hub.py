@@ -25,24 +25,26 @@ def is_hub_name(text: str) -> bool:
 
 @dataclass(frozen=True)
 class Repository:
-    """One revision of a model on the hub or, with no network, what was downloaded of it."""
+    """One revision of a model or a data set on the hub or, with no network, what was downloaded of it."""
 
     name: str
     revision: str
     licence: str | None
     sizes: dict[str, int | None]
     """By file name. Mirrors may leave sizes out."""
+    kind: str = "model"
 
     @property
     def storage(self) -> Path:
-        return _storage(self.name)
+        return _storage(self.name, self.kind)
 
     def missing_bytes(self, files: Sequence[str]) -> int:
         total = 0
         for file in files:
-            if not isinstance(hub.try_to_load_from_cache(self.name, file, revision=self.revision), str):
+            held = hub.try_to_load_from_cache(self.name, file, revision=self.revision, repo_type=self.kind)
+            if not isinstance(held, str):
                 with _explained(f"{file} of {self.name}"):
-                    url = hub.hf_hub_url(self.name, file, revision=self.revision)
+                    url = hub.hf_hub_url(self.name, file, revision=self.revision, repo_type=self.kind)
                     total += self.sizes.get(file) or hub.get_hf_file_metadata(url).size or 0
         return total
 
@@ -55,7 +57,7 @@ class Repository:
         def fetch() -> None:
             try:
                 for file in files:
-                    download_file(self.name, file, self.revision)
+                    download_file(self.name, file, self.revision, self.kind)
             except Exception as error:
                 failures.append(error)
 
@@ -83,9 +85,20 @@ def open_repository(name: str) -> Repository:
         if downloaded := downloaded_repository(name):
             return downloaded
         raise
+    return _described(name, info, "model")
+
+
+def open_dataset(name: str, revision: str | None) -> Repository:
+    with _explained(f"the data set {name}"):
+        info = hub.HfApi().dataset_info(name, revision=revision, files_metadata=True, timeout=_TIMEOUT_S)
+    return _described(name, info, "dataset")
+
+
+def _described(name: str, info: "hub.ModelInfo | hub.DatasetInfo", kind: str) -> Repository:
     licence = info.card_data.license if info.card_data else None
     sizes = {file.rfilename: file.size for file in info.siblings or ()}
-    return Repository(name, info.sha or "main", str(licence) if licence else None, sizes)
+    licence = ", ".join(licence) if isinstance(licence, list) else licence
+    return Repository(name, info.sha or "main", str(licence) if licence else None, sizes, kind)
 
 
 def downloaded_repository(name: str) -> Repository | None:
@@ -115,8 +128,8 @@ def _over_plain_http() -> Iterator[None]:
         constants.HF_HUB_DISABLE_XET = before
 
 
-def _storage(name: str) -> Path:
-    return Path(constants.HF_HUB_CACHE) / f"models--{name.replace('/', '--')}"
+def _storage(name: str, kind: str = "model") -> Path:
+    return Path(constants.HF_HUB_CACHE) / f"{kind}s--{name.replace('/', '--')}"
 
 
 def _stored_bytes(storage: Path, partial: bool) -> int:

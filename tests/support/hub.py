@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from pathlib import Path
 from urllib.parse import unquote
 
 from tests.support.loopback import Loopback, Response
@@ -33,6 +34,12 @@ class Hub(Loopback):
             ]
             card = {"cardData": {"license": self.licence}} if self.licence else {}
             return Response({"id": name, "sha": REVISION, "siblings": files} | card)
+        found = re.fullmatch(r"/api/(datasets/[^/]+/[^/]+)(/revision/\w+)?", path)
+        if found and (folder := self.repositories.get(found[1])):
+            paths = filter(Path.is_file, folder.rglob("*"))
+            files = [{"rfilename": f.relative_to(folder).as_posix(), "size": f.stat().st_size} for f in paths]
+            card = {"cardData": {"license": self.licence}} if self.licence else {}
+            return Response({"id": found[1], "sha": REVISION, "siblings": files} | card)
         found = re.fullmatch(r"/(.+)/resolve/\w+/(.+)", path)
         if not found or found[1] not in self.repositories:
             return Response({"error": "Repository not found"}, 401, {"X-Error-Code": "RepoNotFound"})

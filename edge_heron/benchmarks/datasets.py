@@ -1,0 +1,120 @@
+"""Reading a data set as it is published, from local files or from the hub."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from edge_heron.benchmarks import references
+from edge_heron.benchmarks.benchmark import Benchmark
+from edge_heron.benchmarks.columns import Columns, find_columns
+from edge_heron.benchmarks.embedded import Unpacked, find_unpacked, unpack
+from edge_heron.benchmarks.hub_datasets import HubDataset
+from edge_heron.benchmarks.own import Reading, mention_ignored, read_questions, rules_beside
+from edge_heron.events import Confirm, Notice
+from edge_heron.files.paths import data_dir
+from edge_heron.files.row import Problems, TableRow, as_list
+from edge_heron.files.tables import TableReader
+from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.hashing import content_key
+
+HUB_PREFIX = "hf://datasets/"
+_ADDRESS = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@([\w.-]+))?(?:/(.*))?")
+_POSITION = "row number"  # no column can be so called, since their spaces become underscores
+
+
+def read_local(files: Sequence[Path], name: str, reader: TableReader, reading: Reading) -> Benchmark:
+    folder = _own_folder([str(path.resolve()) for path in files], reading)
+    stamp = content_key([(path.stat().st_size, path.stat().st_mtime_ns) for path in files], reader.encoding)
+    labels = {path: str(path) for path in files}
+    rows = find_unpacked(folder, stamp) or unpack(labels, folder, stamp, reading.columns, reader)
+    rows.files = list(files)  # as they were named this time
+    return _as_it_says(rows, name, reader, reading, local=True)
+
+
+def read_from_hub(address: str, reader: TableReader, reading: Reading, confirm: Confirm | None) -> Benchmark:
+    """`address` is hf://datasets/OWNER/NAME, with an optional @REVISION and folder, file or pattern."""
+    if not (parts := _ADDRESS.fullmatch(address.removeprefix(HUB_PREFIX))):
+        raise EdgeHeronError(f"{address} names no data set; write {HUB_PREFIX}OWNER/NAME")
+    repository, revision, path = parts[1], parts[2], (parts[3] or "").strip("/")
+    folder = _own_folder([repository, revision, path], reading)
+    if not (rows := find_unpacked(folder, "")):
+        from edge_heron.benchmarks.fetching import fetch_table  # loads the HTTP clients
+
+        files = fetch_table(repository, revision, path, folder, reader.on_event, confirm)
+        rows = unpack(files, folder, "", reading.columns, reader)
+    words = re.findall(r"[\w.-]*\w", path.removesuffix(".parquet").removesuffix(".tsv"))
+    return _as_it_says(rows, "-".join([repository.split("/")[1], *words]), reader, reading, local=False)
+
+
+def read_named(
+    name: str, entry: HubDataset, reader: TableReader, reading: Reading, confirm: Confirm | None
+) -> Benchmark:
+    chosen = {**entry.columns, **reading.columns}
+    folder = data_dir() / "benchmarks" / name
+    stamp = content_key(entry.repository, entry.revision, entry.files, chosen["image"])
+    if not (rows := find_unpacked(folder, stamp)):
+        from edge_heron.benchmarks.fetching import fetch_named
+
+        files, image_files = fetch_named(name, entry, folder, reader.on_event, confirm)
+        rows = unpack(files, folder, stamp, chosen, reader, image_files)
+    chosen = {
+        role: column for role, column in entry.optional_columns.items() if column in rows.columns
+    } | chosen
+    found = find_columns(Path(entry.repository), rows.columns, chosen, data_set=True)
+    # Only the protocol's columns count: a hint or a background text would change what is asked.
+    roles = {"id": _POSITION, "category": "category"} | chosen
+    if "category" not in chosen and not entry.category_is_folder:
+        del roles["category"]
+
+    def prepare(row: TableRow) -> TableRow | None:
+        if entry.scorer == "choice" and _has_no_options(row.columns.get(chosen["options"])):
+            return None  # JMMMU's few open questions
+        if column := roles.get("category"):
+            value = row.plain(column) if "category" in chosen else row.path.parent.name
+            row.columns[column] = entry.categories.get(value, value)
+        return row
+
+    # The user cannot mend a published row, so a few that cannot be scored do not stop the rest.
+    problems = Problems(keep_going=True)
+    protocol = Reading(reading.scorer or entry.scorer, chosen, entry.prompt)
+    questions = read_questions(_Rows(rows, prepare), Columns(roles, found.images, (), ()), protocol, problems)
+    if 10 * problems.count > len(questions) or not questions:
+        cause = problems.found[0] if problems.found else "it has no options"
+        raise EdgeHeronError(f"{name} is not as its authors describe it: {cause}")
+    if problems.found:
+        reader.on_event(
+            Notice(f"Warning: left out rows of {name} for {problems.count} faults: {problems.found[0]}")
+        )
+    return Benchmark(name, rows.images, questions, max_new_tokens=entry.max_new_tokens)
+
+
+def _has_no_options(cell: object) -> bool:
+    return references.is_blank(cell) or as_list(cell) == []
+
+
+def _as_it_says(rows: Unpacked, name: str, reader: TableReader, reading: Reading, local: bool) -> Benchmark:
+    table = rows.files[0]
+    columns = find_columns(table, rows.columns, reading.columns, data_set=True)
+    mention_ignored(table, columns, reader)
+    columns = replace(columns, by_role={"id": _POSITION, **columns.by_role})
+    rules = rules_beside(table) if local else None
+    return Benchmark(name, rows.images, read_questions(_Rows(rows), columns, reading, reader.problems, rules))
+
+
+def _own_folder(source: object, reading: Reading) -> Path:
+    return data_dir() / "benchmarks" / "unpacked" / content_key(source, reading.columns.get("image"))[:16]
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """With each one's position from 0, which is its id where it has no other, as in lmms-eval."""
+
+    rows: Unpacked
+    prepare: Callable[[TableRow], TableRow | None] = lambda row: row
+
+    def __iter__(self) -> Iterator[TableRow]:
+        for position, row in enumerate(self.rows):
+            row.columns[_POSITION] = position
+            if prepared := self.prepare(row):
+                yield prepared
