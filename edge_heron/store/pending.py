@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 from edge_heron.records.judges import Judge
 from edge_heron.records.questions import Question
+from edge_heron.store.charges import judge_cost
 from edge_heron.store.database import Store
 from edge_heron.store.questions import QUESTION_COLUMNS, QUESTION_JOINS, question_from
+from edge_heron.store.verdicts import STANDING
 
 _ANSWERED_QUESTIONS = f"""
     run_answers a JOIN runs ON runs.name = a.run
@@ -37,7 +39,10 @@ class Unreferenced:
 
 
 def pending_prompts(store: Store, judge: Judge | None, runs: Sequence[str], retry_failed: bool) -> list[str]:
-    """Each distinct request that `judge` has not settled and that is in no batch, for `runs` or for all."""
+    """Each distinct request that `judge` has not settled and that is in no batch, for `runs` or for all.
+
+    Those that it has left unanswered before come last, so that they cannot keep the others from their turn.
+    """
     settled = "'marked'" if retry_failed else "'marked', 'failed'"
     rows = store.query(
         f"""
@@ -46,13 +51,15 @@ def pending_prompts(store: Store, judge: Judge | None, runs: Sequence[str], retr
             SELECT name FROM runs JOIN missing_rubrics USING (benchmark)
         ) AND NOT EXISTS (
             SELECT 1 FROM verdicts v WHERE v.prompt = a.prompt AND v.judge = ? AND v.status IN ({settled})
+            AND {STANDING}
         ) AND NOT EXISTS (
             SELECT 1 FROM batch_requests r JOIN batches b ON b.token = r.batch
             WHERE r.prompt = a.prompt AND b.judge = ?
         )
-        GROUP BY prompt ORDER BY min(a.run || printf(' %20s', a.question_id))
+        GROUP BY prompt ORDER BY (SELECT count(*) FROM verdicts v WHERE v.prompt = a.prompt AND v.judge = ?),
+            min(a.run || printf(' %20s', a.question_id))
         """,
-        [*runs, *[judge.key if judge else ""] * 2],
+        [*runs, *[judge.key if judge else ""] * 3],
     )
     return [row["prompt"] for row in rows]
 
@@ -74,7 +81,7 @@ def without_reference(store: Store, runs: Sequence[str]) -> list[Unreferenced]:
     for row in store.query(
         f"""
         SELECT answers.text AS answer_text, {QUESTION_COLUMNS} FROM {_ANSWERED_QUESTIONS}
-        JOIN answers ON answers.key = a.answer WHERE a.prompt IS NULL AND {_of_runs(runs)}
+        JOIN answers ON answers.key = a.answer WHERE a.prompt IS NULL AND q.scorer = 'judge' AND {_of_runs(runs)}
         GROUP BY q.subject, answer_text ORDER BY printf('%20s', q.question_id)
         """,
         list(runs),
@@ -90,18 +97,21 @@ def tally(store: Store, judge: Judge | None) -> Tally:
         f"""
         SELECT count(*) AS n, (
             SELECT max(CASE status WHEN 'marked' THEN 2 WHEN 'failed' THEN 1 END) FROM verdicts v
-            WHERE v.prompt = a.prompt AND v.judge = ?
+            WHERE v.prompt = a.prompt AND v.judge = ? AND {STANDING}
         ) AS state FROM run_answers a WHERE {_FOR_A_JUDGE} GROUP BY state
         """,
         [judge.key if judge else ""],
     )
     counts = {row["state"]: row["n"] for row in rows}
-    costs = [
-        store.query(f"SELECT total(cost_usd) AS usd FROM {table} WHERE judge = ?", [judge.key])[0]["usd"]
-        for table in ("verdicts", "written_references")
-        if judge
-    ]
-    return Tally(counts.get(None, 0), counts.get(2, 0), counts.get(1, 0), sum(costs))
+    cost = judge_cost(store, judge) if judge else 0.0
+    return Tally(counts.get(None, 0), counts.get(2, 0), counts.get(1, 0), cost)
+
+
+def only_for_rules(store: Store, runs: Sequence[str]) -> bool:
+    """Whether there are answers, and none of them is for a judge."""
+    answers = f"SELECT 1 FROM run_answers a WHERE {_of_runs(runs)}"
+    sql = f"SELECT EXISTS ({answers}) AND NOT EXISTS ({answers} AND {_FOR_A_JUDGE}) AS found"
+    return bool(store.query(sql, [*runs, *runs])[0]["found"])
 
 
 def _of_runs(runs: Sequence[str]) -> str:

@@ -1,5 +1,7 @@
-"""Verdicts in the cache. They are only ever added: asking again adds a row."""
+"""Verdicts in the cache. They are only ever added: asking again adds a row, and so does reading again."""
 
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from edge_heron.records.judges import Judge
@@ -11,6 +13,31 @@ from edge_heron_models.hashing import content_key
 
 _PLAIN_COLUMNS = ("status", "raw", "content", "error", "model", "input_tokens", "output_tokens", "cost_usd")
 """A verdict's id is a hash of these, so the list is fixed."""
+STANDING = """NOT EXISTS (
+    SELECT 1 FROM verdicts later WHERE later.prompt = v.prompt AND later.judge = v.judge
+    AND later.id != v.id AND later.run = v.run AND later.raw = v.raw || char(10)
+)"""
+"""Whether the verdict `v` is the latest reading of its reply.
+
+A new reading holds the same body with one more newline at its end. A merge therefore takes it for news, in
+either direction, and cannot bring the old one back into force.
+"""
+_PAGE = 500
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A reply that a sync stored, and what was made of it."""
+
+    judge: Judge
+    prompt: str
+    attempt: int
+    verdict: Verdict
+
+
+def verdict_id(row: Mapping[str, Any]) -> str:
+    """The hash of every column but the id itself."""
+    return content_key({name: value for name, value in row.items() if name != "id"})
 
 
 def add_verdict(store: Store, judge: Judge, prompt: str, verdict: Verdict, run: str = "") -> None:
@@ -21,15 +48,40 @@ def add_verdict(store: Store, judge: Judge, prompt: str, verdict: Verdict, run: 
             "SELECT count(*) AS n FROM verdicts WHERE prompt = ? AND judge = ? AND run = ?",
             [prompt, judge.key, run],
         )
-        row = {name: getattr(verdict, name) for name in _PLAIN_COLUMNS} | {
-            "judge": judge.key,
-            "prompt": prompt,
-            "run": run,
-            "attempt": earlier[0]["n"] + 1,
-            "reference_mark": verdict.marks.reference if verdict.marks else None,
-            "answer_mark": verdict.marks.answer if verdict.marks else None,
-        }
-        store.insert_new("verdicts", {"id": content_key(row), **row})
+        _insert(store, Reading(judge, prompt, earlier[0]["n"] + 1, verdict), run)
+
+
+def readings(store: Store, suspect_only: bool = False) -> Iterator[Reading]:
+    """With `suspect_only`, replies that open with a digit and gave marks are passed over, which is quick."""
+    judges, after = list_judges(store), ""
+    suspect = "AND NOT (status = 'marked' AND content GLOB '[0-9]*')" if suspect_only else ""
+    sql = f"""
+        SELECT * FROM verdicts v WHERE id > ? AND run = '' {suspect} AND {STANDING} ORDER BY id LIMIT {_PAGE}
+    """
+    while rows := store.query(sql, [after]):
+        after = rows[-1]["id"]
+        for row in rows:
+            yield Reading(judges[row["judge"]], row["prompt"], row["attempt"], _verdict_from(row))
+
+
+def correct_reading(store: Store, old: Reading, new: Verdict) -> None:
+    """The usage stays with the first reading, so that nothing is counted twice."""
+    unpaid = replace(new, raw=old.verdict.raw + "\n", input_tokens=None, output_tokens=None, cost_usd=None)
+    with store.transaction():
+        _insert(store, replace(old, verdict=unpaid), "")
+
+
+def _insert(store: Store, reading: Reading, run: str) -> None:
+    verdict = reading.verdict
+    row = {name: getattr(verdict, name) for name in _PLAIN_COLUMNS} | {
+        "judge": reading.judge.key,
+        "prompt": reading.prompt,
+        "run": run,
+        "attempt": reading.attempt,
+        "reference_mark": verdict.marks.reference if verdict.marks else None,
+        "answer_mark": verdict.marks.answer if verdict.marks else None,
+    }
+    store.insert_new("verdicts", {"id": verdict_id(row), **row})
 
 
 def drop_imported_verdicts(store: Store, run: str, judge: Judge) -> None:
@@ -42,10 +94,10 @@ def run_verdicts(store: Store, run: str) -> dict[Judge, dict[QuestionId, Verdict
     judges = list_judges(store)
     found: dict[Judge, dict[QuestionId, Verdict]] = {}
     for row in store.query(
-        """
+        f"""
         SELECT a.question_id, v.* FROM run_answers a
         JOIN verdicts v ON v.prompt = a.prompt AND v.run IN ('', a.run)
-        WHERE a.run = ? ORDER BY v.attempt, v.id
+        WHERE a.run = ? AND {STANDING} ORDER BY v.attempt, v.id
         """,
         [run],
     ):
