@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from edge_heron.cli import options
 from edge_heron.cli.judge_options import judge_options
-from edge_heron.jobs.sync.options import SyncOptions, SyncSummary
+from edge_heron.jobs.sync.options import HOSTED_TIMEOUT_S, PRIVATE_TIMEOUT_S, SyncOptions, SyncSummary
 from edge_heron.text.inert import inert_json
 from edge_heron_models.errors import EdgeHeronError
 
@@ -34,12 +35,13 @@ from edge_heron_models.errors import EdgeHeronError
     "--timeout",
     "timeout_s",
     type=options.POSITIVE,
-    default=120,
+    default=int(HOSTED_TIMEOUT_S),
     show_default=True,
     metavar="SECONDS",
-    help="For one reply.",
+    help=f"For one whole reply. Unless given, {PRIVATE_TIMEOUT_S:g} on a private address.",
 )
 @click.option("--retry-failed", is_flag=True, help="Ask again where a reply was refused or unreadable.")
+@click.option("--reread", is_flag=True, help="Send nothing; read the stored replies again, and correct their marks.")
 @click.option("--abandon-batches", is_flag=True, help="Give up on batches that the endpoint does not know.")
 @click.option("--rules", type=options.PATH, metavar="FILE", help="A rule.json, for runs that have no rubric.")
 @options.db
@@ -50,16 +52,43 @@ def sync(watch: bool, dry_run: bool, db: Path, **chosen: Any) -> None:
     """
     if watch and dry_run:
         raise click.UsageError("--watch and --dry-run do not go together")
-    (_preview if dry_run else _watch if watch else _once)(SyncOptions(**chosen), db)
+    if chosen["reread"] and (watch or chosen["batch"] or chosen["retry_failed"] or chosen["runs"]):
+        raise click.UsageError("--reread reads the whole cache and sends nothing; only --dry-run goes with it")
+    if click.get_current_context().get_parameter_source("timeout_s") == ParameterSource.DEFAULT:
+        chosen["timeout_s"] = None
+    if chosen["reread"]:
+        _reread(db, dry_run)
+    else:
+        (_preview if dry_run else _watch if watch else _once)(SyncOptions(**chosen), db)
+
+
+def _reread(db: Path, dry_run: bool) -> None:
+    from edge_heron.cli.display import Display, say
+    from edge_heron.jobs.sync.reread import reread
+    from edge_heron.store.database import open_copy, open_store
+
+    with Display() as display, open_copy(db) if dry_run else open_store(db, create=False) as store:
+        corrected = reread(store, display)
+    if not corrected:
+        say("Every stored reply reads as it did")
+    elif dry_run:
+        say(f"Would make {corrected} corrections")
+    else:
+        say(f"Made {corrected} corrections. Next: {options.command('sync', db)}, for any that are pending again")
 
 
 def _once(chosen: SyncOptions, db: Path) -> None:
     from edge_heron.cli.display import Display, say
     from edge_heron.jobs.sync.job import sync
     from edge_heron.store.database import open_store
+    from edge_heron.store.pending import only_for_rules
 
     with Display() as display, open_store(db, create=False) as store:
+        for_rules = only_for_rules(store, chosen.runs)
         summary = sync(store, chosen, display)
+    if for_rules and not (summary.marked or summary.failed or summary.in_batches):
+        say(f"Nothing to judge: rules score these answers, offline. Next: {options.command('report', db)}")
+        return
     if summary.judge is None:
         say(f"Nothing to judge: {db} holds no answers")
         return
@@ -78,31 +107,28 @@ def _once(chosen: SyncOptions, db: Path) -> None:
 
 def _watch(chosen: SyncOptions, db: Path) -> None:
     from edge_heron.cli.display import Display, say
-    from edge_heron.events import Event, Judged
     from edge_heron.jobs.sync.watch import watch
     from edge_heron.store.database import open_store
 
-    class WatchEndedError(Exception):
-        pass
+    def terminate(*_: object) -> None:
+        terminated.set()
+        raise KeyboardInterrupt
 
-    def show(event: Event) -> None:
-        display(event)
-        if stop.is_set() and isinstance(event, Judged):
-            raise WatchEndedError
-
-    stop = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: stop.set())  # how systemd asks
+    terminated = threading.Event()
+    signal.signal(signal.SIGTERM, terminate)
     say(f"Watching {db}; Ctrl-C stops")
-    with Display() as display, open_store(db) as store:
-        try:
-            _say_done(watch(store, chosen, stop, show))
-        except WatchEndedError:
-            display.say("Stopped; what has no verdict stays pending")
+    try:
+        with Display() as display, open_store(db) as store:
+            watch(store, chosen, threading.Event(), display)
+    except KeyboardInterrupt:
+        if not terminated.is_set():
+            raise
+        say("Stopped; what has no verdict stays pending")  # with status 0, since this is how systemd asks
 
 
 def _say_done(summary: SyncSummary) -> None:
     from edge_heron.cli.display import say
-    from edge_heron.judge.money import dollars
+    from edge_heron.remote.money import dollars
 
     if summary.references:
         say(f"{summary.references} reference answers written by {summary.judge}, and labelled model-written")
@@ -117,7 +143,7 @@ def _say_done(summary: SyncSummary) -> None:
 def _preview(chosen: SyncOptions, db: Path) -> None:
     from edge_heron.cli.display import say
     from edge_heron.jobs.sync.preview import preview
-    from edge_heron.judge.money import dollars
+    from edge_heron.remote.money import dollars
     from edge_heron.store.database import open_store
 
     with open_store(db, create=False) as store:

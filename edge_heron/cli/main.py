@@ -2,6 +2,7 @@
 
 import errno
 import io
+import signal
 import sys
 from pathlib import Path
 from typing import Any
@@ -106,4 +107,5 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C, so that nothing paid for is lost
     cli(prog_name="edge-heron")

@@ -2,9 +2,7 @@
 
 import base64
 import io
-import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import partial
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from PIL import Image
@@ -12,13 +10,17 @@ from PIL import Image
 from edge_heron.engines.engine import ModelIdentity
 from edge_heron.events import Answered, Event, Failed, Notice, Text
 from edge_heron.records.answers import Answer, Backend, Decoding, Timing
+from edge_heron.records.judges import Price
 from edge_heron.records.messages import Conversation, Message, images_in
 from edge_heron.records.questions import QuestionId
 from edge_heron.records.runs import ModelInfo
-from edge_heron.remote.chat import Reply, complete
+from edge_heron.remote import money
+from edge_heron.remote.chat import Reply, cut_prompt
+from edge_heron.remote.client import Client
 from edge_heron.remote.endpoint import OPENAI_URL, Endpoint, with_overrides
-from edge_heron.remote.errors import ModelGoneError, RequestError, RetryableError
-from edge_heron.remote.retry import with_retries
+from edge_heron.remote.faults import ModelGoneError, RefusedError, RetryableError
+from edge_heron.remote.presets import PRESETS, UNKNOWN
+from edge_heron.remote.sending import ChatRequest, Outcome, Sender
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
 
@@ -26,14 +28,29 @@ _MAX_NEW_TOKENS = 1024
 _LONGEST_SIDE = 2048  # hosted models scale larger images down to this, or refuse them
 _TIMEOUT_S = 600.0  # a local server on a CPU takes minutes
 _FAULTS_IN_A_ROW = 3
+_REFUSED_IMAGES = 3  # one image that a server cannot take must fail only its own questions
 
 
 class ServedEngine:
-    def __init__(self, name: str, endpoint: Endpoint, parameters: Mapping[str, Any], tag: str | None) -> None:
+    def __init__(
+        self,
+        name: str,
+        endpoint: Endpoint,
+        parameters: Mapping[str, Any],
+        tag: str | None,
+        max_cost: float | None = None,
+        price: tuple[float, float] | None = None,
+    ) -> None:
         """A server's weights cannot be hashed, so `tag` is how a user says that they have changed."""
+        budget = money.Budget(money.DEFAULT_MAX_COST if max_cost is None else max_cost)
+        money.check_money(budget.cap_usd, price)
         self._name, self._endpoint, self._parameters = name, endpoint, dict(parameters)
-        self._client = endpoint.client(_TIMEOUT_S)
-        self._announced, self._faults = False, 0
+        self._price = Price(*price) if price else PRESETS.get(name, UNKNOWN).price
+        self._client, self._heard = Client(endpoint, _TIMEOUT_S), list[Event]()
+        reckoned = money.price_of(self._price, endpoint.is_private)
+        self._sender = Sender(self._client, reckoned, budget, self._heard.append, grace_s=0)
+        self._announced, self._has_replied, self._slowed = False, False, False
+        self._faults = self._refused_images = 0
         keyed: dict[str, Any] = {
             "family": "served",
             "source": name,
@@ -59,50 +76,91 @@ class ServedEngine:
         conversations: Mapping[QuestionId, Conversation],
         wanted: Collection[QuestionId],
         decoding: Decoding,
+        choices: Mapping[QuestionId, Sequence[str]] | None = None,
     ) -> Iterator[Event]:
         if decoding.no_repeat_ngram:
             raise EdgeHeronError("the chat API has no n-gram ban; drop `no_repeat_ngram`")
+        if decoding.constrained:
+            raise EdgeHeronError("the chat API cannot hold a model to the options' letters; drop `constrained`")
         if not self._announced:
+            yield from self._introduction()
             self._announced = True
-            yield Notice(f"Sending images and questions to {self._name} at {self._endpoint.url}")
         asked = {key: conversation for key, conversation in conversations.items() if key in wanted}
         images = {id(image): image for conversation in asked.values() for image in images_in(conversation)}
         urls = {identity: _data_url(image) for identity, image in images.items()}
-        for key, conversation in asked.items():
+        for number, (key, conversation) in enumerate(asked.items()):
             messages = [{"role": each.role, "content": _content(each, urls)} for each in conversation]
-            request = partial(complete, self._client, self._endpoint, self._body(messages, decoding))
-            start = time.perf_counter()
-            try:
-                reply = with_retries(self._endpoint, request)
-            except ModelGoneError as error:
-                raise EdgeHeronError(f"{error}; check `model`") from None
-            except RequestError as error:
-                self._faults = self._faults + 1 if isinstance(error, RetryableError) else 0
-                if self._faults == _FAULTS_IN_A_ROW:
-                    raise EdgeHeronError(f"{self._faults} requests in a row failed: {error}") from None
-                yield Failed(key, str(error))
-                continue
-            self._faults = 0
-            yield from self._events(key, reply, 1000 * (time.perf_counter() - start))
+            body = self._body(messages, decoding)
+            outcome = self._ask(body)
+            if self._heard and not self._slowed:
+                self._slowed = True
+                yield self._heard[0]
+            self._heard.clear()
+            self._stop_if_hopeless(outcome, new_image=number == 0)
+            if not isinstance(outcome, Reply):
+                yield Failed(key, str(outcome))
+            elif fault := cut_prompt(self._endpoint, body, outcome) or self._lack_of_text(outcome):
+                yield Failed(key, fault)
+            else:
+                yield from self._events(key, outcome)
+
+    def _introduction(self) -> Iterator[Event]:
+        yield Notice(f"Sending images and questions to {self._name} at {self._endpoint.url}")
+        if warning := self._client.unlisted_warning(self._name):
+            yield Notice(warning)
+        if self._price is None and not self._endpoint.is_private:
+            yield Notice(money.assumed_price_warning(self._name))
 
     def _body(self, messages: list[dict[str, Any]], decoding: Decoding) -> dict[str, Any]:
         # OpenAI's newer models refuse max_tokens, and other servers may know nothing else.
-        limit = "max_completion_tokens" if self._endpoint.url == OPENAI_URL else "max_tokens"
-        defaults = {"temperature": 0, limit: decoding.max_new_tokens or _MAX_NEW_TOKENS}
+        is_openai = self._endpoint.url == OPENAI_URL or self._endpoint.azure
+        limit = "max_completion_tokens" if is_openai else "max_tokens"
+        defaults = {"temperature": decoding.temperature or 0, limit: decoding.max_new_tokens or _MAX_NEW_TOKENS}
+        if decoding.temperature or decoding.seed:
+            defaults["seed"] = decoding.seed
         return {"model": self._name, "messages": messages, **with_overrides(defaults, self._parameters)}
 
-    def _events(self, key: QuestionId, reply: Reply, total_ms: float) -> Iterator[Event]:
-        text = reply.content or reply.refusal or ""  # a refusal is the model's answer, and is marked as one
-        if not text and reply.finish_reason != "stop":
-            hint = (
-                "; raise `max_new_tokens` if the model reasons first"
-                if reply.finish_reason == "length"
-                else ""
+    def _ask(self, body: dict[str, Any]) -> Outcome:
+        tries: list[Outcome | None] = []
+        try:
+            self._sender.send([ChatRequest("", "", body)], lambda _, outcome, cost: tries.append(outcome))
+        except ModelGoneError as error:
+            raise EdgeHeronError(f"{error}; check `model`") from None
+        if not tries or tries[-1] is None:
+            raise money.CostCapError(
+                f"stopped at the cost cap of {money.dollars(self._sender.budget.cap_usd)}; finished answers "
+                "are kept, so run again or raise `max_cost`"
             )
-            yield Failed(
-                key, f"{self._endpoint.host} gave no text (finish reason {reply.finish_reason}){hint}"
-            )
-            return
+        return tries[-1]
+
+    def _stop_if_hopeless(self, outcome: Outcome, new_image: bool) -> None:
+        self._has_replied |= isinstance(outcome, Reply)
+        self._faults = self._faults + 1 if isinstance(outcome, RetryableError) else 0
+        if self._faults >= _FAULTS_IN_A_ROW:
+            raise EdgeHeronError(f"{self._faults} requests in a row failed: {outcome}")
+        if isinstance(outcome, RefusedError) and not self._has_replied:
+            self._refused_images += new_image
+            if self._refused_images >= _REFUSED_IMAGES:
+                raise EdgeHeronError(f"every request was refused: {outcome}; check `model` and `parameters`")
+
+    def _lack_of_text(self, reply: Reply) -> str | None:
+        """An answer is empty only where the model plainly said nothing, and stopped."""
+        split = reply.split
+        if split.reply.strip() or reply.refusal:
+            return None
+        if reply.cut_off:
+            return f"{self._name} reached the token limit before it answered, as a long thought can; raise `max_new_tokens`"
+        if split.thought or split.unfinished:
+            return f"{self._name} gave only a thought, and no answer; check the server's reasoning parser"
+        if reply.content is None or reply.finish_reason != "stop":
+            return f"{self._endpoint.host} gave no text (finish reason {reply.finish_reason})"
+        return None
+
+    def _events(self, key: QuestionId, reply: Reply) -> Iterator[Event]:
+        split = reply.split
+        text = split.reply or reply.refusal or ""  # a refusal is the model's answer, and is marked as one
+        if reply.cut_off:  # a server decodes half a character as U+FFFD
+            text = text.rstrip("\ufffd")
         served = f"{self._endpoint.host} ({reply.model or self._name})"
         yield Text(key, text)
         answer = Answer(
@@ -111,9 +169,10 @@ class ServedEngine:
             image_tokens=None,
             prompt_tokens=reply.input_tokens,
             answer_tokens=reply.output_tokens,
-            stop_reason="length" if reply.finish_reason == "length" else "stop",
-            timing=Timing(total_ms),
+            stop_reason="length" if reply.cut_off else "stop",
+            timing=Timing(1000 * reply.seconds),
             backend=Backend(served, served, None),
+            thought=split.thought,
         )
         yield Answered(key, answer)
 

@@ -9,19 +9,11 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from edge_heron.judge.batch_replies import TOKEN_KEY, BatchPage, RemoteBatch, RemoteFile
-from edge_heron.judge.client import JudgeClient, Outcome
-from edge_heron.judge.direct import JudgeRequest
+from edge_heron.remote.client import Client
+from edge_heron.remote.sending import ChatRequest, Outcome
 from edge_heron.remote.chat import read_reply
-from edge_heron.remote.errors import (
-    ApiError,
-    OutageError,
-    RequestError,
-    RetryableError,
-    StopError,
-    json_object,
-    once,
-    status_error,
-)
+from edge_heron.remote.errors import json_object, once, status_error
+from edge_heron.remote.faults import ApiError, LinkError, OutageError, RequestError, RetryableError, StopError
 from edge_heron.remote.replies import parse_reply
 from edge_heron.remote.retry import with_retries
 from edge_heron_models.errors import EdgeHeronError, one_line
@@ -29,20 +21,21 @@ from edge_heron_models.errors import EdgeHeronError, one_line
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 FINAL_STATES = ("completed", "failed", "expired", "cancelled")
+_EXPIRY = {"anchor": "created_at", "seconds": 30 * 24 * 3600}
 
 
 class BatchApi:
-    def __init__(self, client: JudgeClient) -> None:
+    def __init__(self, client: Client) -> None:
         self._sdk, self._endpoint = client.sdk, client.endpoint
 
-    def upload(self, requests: Sequence[JudgeRequest]) -> str:
+    def upload(self, requests: Sequence[ChatRequest]) -> str:
         lines = (
             {"custom_id": request.key, "method": "POST", "url": "/v1/chat/completions", "body": request.body}
             for request in requests
         )
         data = "".join(json.dumps(line) + "\n" for line in lines).encode()
         call = partial(
-            self._sdk.files.with_raw_response.create, file=("requests.jsonl", data), purpose="batch"
+            self._sdk.files.with_raw_response.create, file=("requests.jsonl", data), purpose="batch", **self._expiry("expires_after")
         )
         try:
             return self._retried(lambda: self._parsed(RemoteFile, call)).id
@@ -59,6 +52,7 @@ class BatchApi:
             endpoint="/v1/chat/completions",
             completion_window="24h",
             metadata={TOKEN_KEY: token},
+            **self._expiry("output_expires_after"),
         )
         return once(self._endpoint, lambda: self._parsed(RemoteBatch, call))
 
@@ -116,6 +110,10 @@ class BatchApi:
         with suppress(EdgeHeronError):  # it expires by itself in 30 days
             once(self._endpoint, partial(self._sdk.files.with_raw_response.delete, file_id))
 
+    def _expiry(self, name: str) -> dict[str, Any]:
+        """Azure keeps files for good unless it is asked, and allows an account only so many."""
+        return {name: _EXPIRY} if self._endpoint.azure else {}
+
     def _outcome(self, status: object, body: str) -> Outcome | StopError:
         try:
             if status == 200:
@@ -125,6 +123,8 @@ class BatchApi:
             )
         except (RequestError, StopError) as error:
             return error
+        except LinkError as error:  # a row's status says nothing of this device's link
+            return RetryableError(str(error))
 
     def _parsed(self, shape: type[M], call: Callable[[], Any]) -> M:
         return parse_reply(shape, self._endpoint, call().http_response.text, "the Batch API does not define")

@@ -1,41 +1,52 @@
 """What a reply, or the lack of one, amounts to."""
 
-from edge_heron.judge.client import Outcome
+from collections.abc import Sequence
+
 from edge_heron.judge.marks import read_marks
 from edge_heron.records.verdicts import Verdict
 from edge_heron.remote.chat import Reply
-from edge_heron.remote.errors import RequestError, RetryableError
+from edge_heron.remote.faults import RequestError, RetryableError
+from edge_heron.remote.sending import Outcome
 from edge_heron_models.errors import one_line
 
-
-def fault_of(reply: Reply) -> str | None:
-    """Why there is no text to use."""
-    if reply.refusal or reply.finish_reason == "content_filter":
-        return f"the judge refused: {one_line(reply.refusal or 'content filter', 100)}"
-    return None if (reply.content or "").strip() else "the judge's reply is empty"
+_RAISE_LIMIT = "raise max_tokens or max_completion_tokens with `parameters`"
 
 
-def verdict_of(outcome: Outcome, cost_usd: float | None) -> Verdict:
+def verdict_of(outcome: Outcome, shown: Sequence[str], fault: str | None) -> Verdict:
+    """`shown` is the texts that were judged, and `fault` what is already known to be wrong with a reply."""
     if isinstance(outcome, RequestError):
         message = str(outcome).encode(errors="replace").decode()
         return Verdict(
             "unanswered" if isinstance(outcome, RetryableError) else "failed", outcome.raw, error=message
         )
-    content, marks, error = outcome.content or "", None, fault_of(outcome)
-    if error is None:
-        # Where the reply was cut off, its last line may be: "8 1" could have been "8 10".
-        marks = read_marks(content.rpartition("\n")[0] if outcome.finish_reason == "length" else content)
-        if marks is None:
-            opening = one_line(content.strip().replace("\n", " ⏎ "), 60)
-            error = f"no two marks from 0 to 10 can be read in the reply: {opening}"
+    text, marks, error = outcome.split.reply, None, fault or _fault_of(outcome)
+    if error is None and (marks := read_marks(outcome.content or "", shown, outcome.cut_off)) is None:
+        opening = one_line(text[:1000].strip().replace("\n", " ⏎ "), 60)
+        error = f"no two marks from 0 to 10 can be read in the reply: {opening}"
+        error += f"; it reached the token limit, so {_RAISE_LIMIT}" if outcome.cut_off else ""
     return Verdict(
         "marked" if marks else "failed",
         outcome.raw,
         marks,
-        outcome.content,
+        text or None,
         error,
         outcome.model,
         outcome.input_tokens,
         outcome.output_tokens,
-        cost_usd,
     )
+
+
+def reference_fault(reply: Reply) -> str | None:
+    """Why the text after its thought cannot serve as a reference."""
+    return _fault_of(reply) or (f"the reply reached the token limit; {_RAISE_LIMIT}" if reply.cut_off else None)
+
+
+def _fault_of(reply: Reply) -> str | None:
+    """Why there is no text to use."""
+    if reply.refusal or reply.finish_reason == "content_filter":
+        return f"the judge refused: {one_line(reply.refusal or 'content filter', 100)}"
+    if (split := reply.split).reply.strip():
+        return None
+    if reply.cut_off:
+        return f"the judge reached the token limit before it replied, as a long thought can; {_RAISE_LIMIT}"
+    return "the judge's reply holds only its thought" if split.thought else "the judge's reply is empty"

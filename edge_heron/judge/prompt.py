@@ -5,6 +5,7 @@ from typing import Any
 from edge_heron.records.judges import Judge
 from edge_heron.records.prompts import subject_sections, verdict_messages
 from edge_heron.records.questions import Question
+from edge_heron.text.thoughts import split_thought
 
 _REFERENCE_TASK = (
     "The context describes a picture. Answer the question as someone who is looking at that picture would, "
@@ -13,7 +14,8 @@ _REFERENCE_TASK = (
 
 
 def verdict_request(judge: Judge, question: Question, answer: str) -> dict[str, Any]:
-    body = {"model": judge.name, "messages": verdict_messages(question, answer), **judge.parameters}
+    reply = split_thought(answer).reply  # an imported answer, or an old one, may still hold its thought
+    body = {"model": judge.name, "messages": verdict_messages(question, reply), **judge.parameters}
     if question.rubric.temperature is not None and body.get("temperature") == 0:
         body["temperature"] = question.rubric.temperature
     return body

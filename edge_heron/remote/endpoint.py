@@ -6,13 +6,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
+import httpx2
 import openai
 
+from edge_heron.remote.transport import BoundedClient
 from edge_heron_models.errors import EdgeHeronError
 
 OPENAI_URL = "https://api.openai.com/v1"
-_CONNECT_TIMEOUT_S = 5.0
+CONNECT_TIMEOUT_S = 5.0
 # Hosts that always want a key, and where it is kept, so that none is handed another's.
 _KEY_VARIABLES = {
     "api.openai.com": "OPENAI_API_KEY",
@@ -47,12 +50,31 @@ class Endpoint:
         except ValueError:
             return "." not in name or name.endswith((".local", ".lan", ".internal", ".home.arpa"))
 
+    @property
+    def proxy_variable(self) -> str | None:
+        """The variable that names the proxy through which it is reached, if there is one."""
+        if self._is_loopback or proxy_bypass(self.host):
+            return None
+        schemes = (urlsplit(self.url).scheme, "all")
+        return next((f"{scheme.upper()}_PROXY" for scheme in schemes if getproxies().get(scheme)), None)
+
+    @property
+    def _is_loopback(self) -> bool:
+        return urlsplit(self.url).hostname in ("localhost", "127.0.0.1", "::1")
+
     def client(self, timeout_s: float) -> openai.OpenAI:
         if self.key is None and (self.azure or self.host in _KEY_VARIABLES):
             raise EdgeHeronError(
                 f"{self.key_variable} is not set; set it, or give `base_url` for another endpoint"
             )
-        local = urlsplit(self.url).hostname in ("localhost", "127.0.0.1", "::1")
+        try:
+            # A captive portal redirects, and must not be handed the request.
+            http = BoundedClient(follow_redirects=False, trust_env=not self._is_loopback)
+        except (ValueError, httpx2.InvalidURL):  # not quoted, since a proxy's URL may hold a password
+            raise EdgeHeronError(
+                "ALL_PROXY, HTTPS_PROXY, HTTP_PROXY or NO_PROXY holds an address that cannot be used; write a "
+                "proxy as http://HOST:PORT or socks5://HOST:PORT, or unset the variable"
+            ) from None
         headers: dict[str, Any] = {f"X-Stainless-{name}": openai.omit for name in _DEVICE_HEADERS}
         if self.azure:
             headers["api-key"] = self.key
@@ -60,11 +82,10 @@ class Endpoint:
             base_url=self.url,
             api_key=self.key or "none",  # the SDK insists on one; local servers ignore it
             max_retries=0,
-            timeout=openai.Timeout(timeout_s, connect=_CONNECT_TIMEOUT_S),
+            timeout=openai.Timeout(timeout_s, connect=CONNECT_TIMEOUT_S),
             default_query=self.query,
             default_headers=headers,
-            # A captive portal redirects, and must not be handed the request.
-            http_client=openai.DefaultHttpxClient(follow_redirects=False, trust_env=not local),
+            http_client=http,
         )
 
     def redact(self, text: str) -> str:

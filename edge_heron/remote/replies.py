@@ -5,7 +5,8 @@ from typing import Annotated, TypeVar
 from pydantic import BaseModel, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
 from edge_heron.remote.endpoint import Endpoint
-from edge_heron.remote.errors import RetryableError, json_object
+from edge_heron.remote.errors import json_object
+from edge_heron.remote.faults import RetryableError
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
@@ -26,4 +27,4 @@ def parse_reply(shape: type[M], endpoint: Endpoint, text: str, what: str) -> M:
     try:
         return shape.model_validate(json_object(endpoint, text))
     except ValidationError:
-        raise RetryableError(f"{endpoint.host} sent a reply that {what}", endpoint.redact(text)) from None
+        raise RetryableError(f"{endpoint.host} sent a reply that {what}", endpoint.redact(text), "likely") from None

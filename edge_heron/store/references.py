@@ -1,10 +1,11 @@
 """Reference answers that a judge's model wrote, for questions that came without one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from edge_heron.records.judges import Judge
+from edge_heron.store.charges import Charge, add_charge
 from edge_heron.store.database import Store
-from edge_heron.store.judges import save_judge
+from edge_heron.store.judges import list_judges, save_judge
 from edge_heron.store.runs import refresh_prompts
 
 
@@ -25,3 +26,23 @@ def add_reference(store: Store, judge: Judge, reference: WrittenReference) -> No
         save_judge(store, judge)
         store.insert_new("written_references", vars(reference) | {"judge": judge.key})
         refresh_prompts(store, reference.subject)
+
+
+def written_references(store: Store) -> list[tuple[Judge, WrittenReference]]:
+    judges, names = list_judges(store), [each.name for each in fields(WrittenReference)]
+    return [
+        (judges[row["judge"]], WrittenReference(**{name: row[name] for name in names}))
+        for row in store.query("SELECT * FROM written_references ORDER BY subject")
+    ]
+
+
+def correct_reference(store: Store, judge: Judge, old: WrittenReference, text: str | None) -> None:
+    """None takes it away, to be written again. Either way, marks against the old text no longer count."""
+    with store.transaction():
+        if text:
+            store.db.execute("UPDATE written_references SET text = ? WHERE subject = ?", [text, old.subject])
+        else:
+            store.db.execute("DELETE FROM written_references WHERE subject = ?", [old.subject])
+            if old.cost_usd:
+                add_charge(store, judge, Charge(old.subject, old.cost_usd, False, id=old.subject))
+        refresh_prompts(store, old.subject)

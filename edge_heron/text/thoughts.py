@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-_TAG = "think|thinking|thought|reasoning"
+_TAG = "think|thinking|thought|reasoning|seed:think"
 _OPENING = re.compile(rf"\s*(?:<(?:{_TAG})>|\[THINK\]|◁think▷|<\|channel\|>analysis<\|message\|>)", re.I)
 _CLOSING = re.compile(rf"</(?:{_TAG})>|\[/THINK\]|◁/think▷|<\|channel\|>final<\|message\|>", re.I)
 
@@ -14,6 +14,15 @@ class Split:
     reply: str
     unfinished: bool = False
     """The thought never ended, so there is no reply."""
+
+
+def starts_a_thought(text: str) -> bool:
+    return _OPENING.match(text) is not None
+
+
+def ends_a_thought(text: str) -> bool:
+    """Whether it holds a closing tag anywhere."""
+    return _CLOSING.search(text) is not None
 
 
 def split_thought(text: str) -> Split:

@@ -5,29 +5,32 @@ import time
 from collections import deque
 
 from edge_heron.events import Notice
-from edge_heron.jobs.sync.ledger import Ledger, verdict_requests
+from edge_heron.jobs.sync.ledger import JudgeRequest, Ledger, request_for, verdict_requests
 from edge_heron.judge.batch_api import FINAL_STATES, BatchApi
 from edge_heron.judge.batch_replies import RemoteBatch
-from edge_heron.judge.client import JudgeClient
-from edge_heron.judge.direct import JudgeRequest
-from edge_heron.judge.money import input_tokens, price_of, worst_cost
+from edge_heron.jobs.sync.direct import refused_all
+from edge_heron.records.verdicts import Verdict
+from edge_heron.remote.billing import cost_of
+from edge_heron.remote.chat import Reply
+from edge_heron.remote.client import Client
+from edge_heron.remote.money import input_tokens, worst_cost
+from edge_heron.remote.sending import Outcome
 from edge_heron.records.judges import Judge
-from edge_heron.remote.errors import ApiError, OutageError, RetryableError, StopError
+from edge_heron.remote.errors import QUEUE_FULL
+from edge_heron.remote.faults import ApiError, OutageError, QueueFullError, RefusedError, RetryableError, StopError
 from edge_heron.remote.retry import ATTEMPTS
 from edge_heron.store import batches
 from edge_heron.store.batches import OpenBatch
-from edge_heron.store.pending import prompt_subject
 
 MAX_REQUESTS = 2000  # far below the API's 50,000 and 200 MB, which a small device could not hold at once
 MAX_TOKENS = 20_000_000
 SETTLE_S = 2.0
 """For a creation that was under way when its sender died to show in the list."""
 VALIDATION_PAUSES_S = (0.5, 1.5, 3.0)
-_QUEUE_FULL = "token_limit_exceeded"
 
 
 class Batcher:
-    def __init__(self, ledger: Ledger, client: JudgeClient, held: dict[str, float]) -> None:
+    def __init__(self, ledger: Ledger, client: Client, held: dict[str, float]) -> None:
         """`held` is the budget that each batch of this sync or watch holds, by token."""
         self._ledger, self._store, self._api, self._held = ledger, ledger.store, BatchApi(client), held
 
@@ -54,7 +57,15 @@ class Batcher:
             batch = OpenBatch(secrets.token_hex(16), judge, self._upload(requests, held), None, size)
             self._held[batch.token] = held
             batches.add_batch(self._store, batch, (request.key for request in requests))
-            remote = self._create(batch)
+            try:
+                remote = self._create(batch)
+            except QueueFullError:  # some of Azure's regions say so at once, and make no batch
+                fault = self._shrink_queue(batch, len(requests))
+                self._close(batch, "refused")
+                if fault:
+                    raise fault from None
+                waiting.extendleft(request.key for request in reversed(requests))
+                continue
             if remote is None:
                 if (faults := faults + 1) == ATTEMPTS:
                     raise OutageError(
@@ -74,12 +85,13 @@ class Batcher:
     def _next_requests(self, judge: Judge, waiting: deque[str]) -> tuple[list[JudgeRequest], float, bool]:
         """As many as fit the queue and the budget; what they hold of it; and whether it ran out."""
         queued, limit = self._queued(judge), batches.queue_limit(self._store, judge)
-        room, price = min(MAX_TOKENS, (limit or 2**62) - queued), price_of(judge, self._ledger.endpoint, True)
+        room, price = min(MAX_TOKENS, (limit or 2**62) - queued), self._ledger.price(judge, batch=True)
         requests: list[JudgeRequest] = []
         held = 0.0
         while waiting and len(requests) < MAX_REQUESTS:
             for request in verdict_requests(self._store, judge, [waiting[0]]):
-                room, cost = room - input_tokens(request.body), worst_cost(price, request.body)
+                room -= input_tokens(request.body)
+                cost = self._ledger.budget.overrun * worst_cost(price, request.body)
                 if room < 0 and (requests or queued):
                     return requests, held, False
                 if not self._ledger.budget.hold(cost):
@@ -107,8 +119,11 @@ class Batcher:
         except RetryableError as error:
             time.sleep(min(error.retry_after_s, 60))
             return self._look_up(batch)
-        except ApiError:  # refused outright
-            self._close(batch, "refused")
+        except ApiError as error:
+            if error.status is None:  # an odd reply is no proof of a refusal
+                return self._look_up(batch)
+            if not isinstance(error, QueueFullError):
+                self._close(batch, "refused")
             raise
         batches.confirm_batch(self._store, batch.token, remote.id)
         return remote
@@ -143,35 +158,35 @@ class Batcher:
                 f"{self._ledger.endpoint.host} does not know the batch {batch.batch_id}; use a key of the "
                 "project that submitted it, or pass `abandon_batches=True` to send its requests again"
             )
+        self._held.pop(batch.token, None)  # it may be billed all the same, so it keeps its share of the cap
         self._close(batch, "abandoned")
         return None
 
     def _take_in(self, batch: OpenBatch, remote: RemoteBatch) -> None:
         """Downloads first, then one transaction: a crash leaves the batch wholly open or wholly taken in."""
         ledger, files = self._ledger, [self._api.results(file) for file in remote.result_files]
-        missing, filed, spent = batches.batch_prompts(self._store, batch.token), [], 0.0
-        size, fault = len(missing), self._api.refusal(remote) if remote.status == "failed" else None
+        missing = batches.batch_prompts(self._store, batch.token)
+        fault = self._api.refusal(remote) if remote.status == "failed" else None
         if _queue_was_full(remote):
-            fault = self._shrink_queue(batch, size)
+            fault = self._shrink_queue(batch, len(missing))
+        found = dict(self._api.outcomes([row for rows in files for row in rows or ()]))
+        fault = fault or next((each for each in found.values() if isinstance(each, StopError)), None)
+        outcomes = {key: each for key, each in found.items() if key in missing and not isinstance(each, StopError)}
+        refused = [each for each in outcomes.values() if isinstance(each, RefusedError)]
+        if refused and not any(isinstance(each, Reply) for each in outcomes.values()):
+            fault = fault or refused_all(refused[0])
+            outcomes = {key: each for key, each in outcomes.items() if not isinstance(each, RefusedError)}
+        missing -= outcomes.keys()
+        # Rows that neither file accounts for were run all the same, unless the batch ended early.
+        lost = missing - found.keys() if None in files or remote.status == "completed" else set()
         with self._store.transaction():
-            for key, outcome in self._api.outcomes([row for rows in files for row in rows or ()]):
-                if isinstance(outcome, StopError):
-                    fault = fault or outcome
-                elif key in missing:
-                    missing.remove(key)
-                    filed.append((key, ledger.file_verdict(batch.judge, key, outcome, batch=True)))
-                    spent += ledger.cost_of(batch.judge, outcome, batch=True) or 0
+            filed, spent = self._file(batch, {**dict.fromkeys(lost), **outcomes})
             batches.close_batch(self._store, batch.token, remote.status)
         if batch.token in self._held:
-            held = self._held.pop(batch.token)
-            known = None not in files and (spent or not filed)
-            ledger.budget.settle(held, spent if known else held)
+            ledger.budget.settle(self._held.pop(batch.token), spent)
         self._api.delete(batch.file_id)
-        for key, verdict in filed:
-            subject = prompt_subject(self._store, key)
-            ledger.announce(
-                batch.judge, f"{subject[0]}, question {subject[1].id}" if subject else key, verdict
-            )
+        for label, verdict in filed:
+            ledger.announce(batch.judge, label, verdict)
         if missing and not fault:
             state = "found the queue full" if _queue_was_full(remote) else f"is {remote.status}"
             gone = ", and its results were deleted" if None in files else ""
@@ -180,6 +195,21 @@ class Batcher:
             )
         if fault:
             raise fault
+
+    def _file(
+        self, batch: OpenBatch, outcomes: dict[str, Outcome | None]
+    ) -> tuple[list[tuple[str, Verdict]], float]:
+        """Each verdict with its label, and the most that all may have cost. None is a result that was lost."""
+        ledger, filed, spent = self._ledger, [], 0.0
+        for key, outcome in outcomes.items():
+            request = request_for(self._store, batch.judge, key)
+            cost = cost_of(ledger.price(batch.judge, batch=True), request.body, outcome)
+            spent += cost.most_usd
+            if outcome is None:
+                ledger.charge(batch.judge, key, cost, batch.token)
+            else:
+                filed.append((request.label, ledger.file_verdict(batch.judge, request, outcome, cost, batch.token)))
+        return filed, spent
 
     def _shrink_queue(self, batch: OpenBatch, requests: int) -> StopError | None:
         """The API does not say what its cap is, so halve until batches pass."""
@@ -198,5 +228,5 @@ class Batcher:
 
 def _queue_was_full(remote: RemoteBatch) -> bool:
     return remote.status == "failed" and any(
-        error.get("code") == _QUEUE_FULL for error in remote.errors or ()
+        error.get("code") == QUEUE_FULL for error in remote.errors or ()
     )

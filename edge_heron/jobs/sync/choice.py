@@ -4,12 +4,13 @@ import datetime
 import shlex
 from dataclasses import replace
 
-from edge_heron.jobs.sync.options import SyncOptions
-from edge_heron.judge.client import JudgeClient
-from edge_heron.judge.presets import DEFAULT_ORDER, PRESETS, UNKNOWN, judge_named
+from edge_heron.jobs.sync.options import HOSTED_TIMEOUT_S, PRIVATE_TIMEOUT_S, SyncOptions
+from edge_heron.remote.client import Client
+from edge_heron.remote.presets import PRESETS, UNKNOWN
+from edge_heron.judge.presets import DEFAULT_ORDER, judge_named
 from edge_heron.records.judges import Judge, Price
 from edge_heron.remote.endpoint import OPENAI_URL, Endpoint, resolve_azure, resolve_endpoint, with_overrides
-from edge_heron.remote.errors import ModelGoneError
+from edge_heron.remote.faults import ModelGoneError
 from edge_heron.store.batches import open_batches
 from edge_heron.store.database import Store
 from edge_heron.store.judges import default_judge, list_judges
@@ -18,6 +19,10 @@ from edge_heron_models.errors import EdgeHeronError
 
 def endpoint_of(options: SyncOptions) -> Endpoint:
     return (resolve_azure if options.azure else resolve_endpoint)(options.base_url, options.api_key_env)
+
+
+def client_for(endpoint: Endpoint, options: SyncOptions) -> Client:
+    return Client(endpoint, options.timeout_s or (PRIVATE_TIMEOUT_S if endpoint.is_private else HOSTED_TIMEOUT_S))
 
 
 def settled_judge(store: Store, endpoint: Endpoint, options: SyncOptions) -> Judge | None:
@@ -34,7 +39,7 @@ def settled_judge(store: Store, endpoint: Endpoint, options: SyncOptions) -> Jud
     return None
 
 
-def candidates(client: JudgeClient, options: SyncOptions) -> tuple[list[Judge], EdgeHeronError]:
+def candidates(client: Client, options: SyncOptions) -> tuple[list[Judge], EdgeHeronError]:
     """The default judges worth trying, in order, and the error for when none of them answers."""
     # The list comes first because many local servers answer to any model name, GPT-4's included.
     served, endpoint = client.served_models(), client.endpoint
@@ -52,7 +57,7 @@ def likely_judge(endpoint: Endpoint, options: SyncOptions) -> Judge:
     return _adjusted(judge_named(name, endpoint.url), options)
 
 
-def shutdown_warning(client: JudgeClient, judge: Judge, options: SyncOptions) -> str | None:
+def shutdown_warning(client: Client, judge: Judge, options: SyncOptions) -> str | None:
     preset, endpoint = PRESETS.get(options.preset or judge.name, UNKNOWN), client.endpoint
     # A local server's model of the same name is not retired with OpenAI's, but a proxy's is.
     date = client.shutdown_date(judge.name) or (preset.azure_shutdown if endpoint.azure else preset.shutdown)

@@ -1,23 +1,24 @@
 """Judging the answers that have no verdict yet."""
 
-from collections.abc import Callable, Iterable, Iterator
+import threading
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from filelock import FileLock, Timeout
 
-from edge_heron.events import Listener, Notice, Progress, ignore
+from edge_heron.events import Listener, Notice, ignore
 from edge_heron.jobs.sync import choice
 from edge_heron.jobs.sync.batches import Batcher
-from edge_heron.jobs.sync.ledger import Ledger, verdict_requests
+from edge_heron.jobs.sync.ledger import Ledger
+from edge_heron.jobs.sync.direct import DirectRequests
+from edge_heron.jobs.sync.reread import reread, reread_hint
 from edge_heron.jobs.sync.options import SyncOptions, SyncSummary
 from edge_heron.jobs.sync.rubrics import find_rubrics, unused_rules_warning
-from edge_heron.judge import money
-from edge_heron.judge.client import JudgeClient, Outcome
-from edge_heron.judge.direct import JudgeRequest, send_all
-from edge_heron.judge.prompt import reference_request
+from edge_heron.remote import money
+from edge_heron.remote.client import Client
 from edge_heron.records.judges import Judge
 from edge_heron.records.prompts import subject_key
-from edge_heron.remote.errors import ModelGoneError, OutageError, RequestError
+from edge_heron.remote.faults import ModelGoneError, OutageError
 from edge_heron.store import batches, judges, pending, runs
 from edge_heron.store.database import Store
 from edge_heron_models.errors import EdgeHeronError, OfflineError
@@ -31,6 +32,8 @@ def sync(store: Store, options: SyncOptions, on_event: Listener = ignore) -> Syn
     """Raises OfflineError if the endpoint cannot be reached; whatever has no verdict then stays pending."""
     for name in options.runs:
         runs.require_run(store, name)
+    if options.reread:
+        return SyncSummary(corrected=reread(store, on_event))
     job = SyncJob(store, options, on_event)
     job.run()
     if job.rubric_request:
@@ -41,10 +44,12 @@ def sync(store: Store, options: SyncOptions, on_event: Listener = ignore) -> Syn
 class SyncJob:
     """`run` may be called again and again, under one cost cap."""
 
-    def __init__(self, store: Store, options: SyncOptions, on_event: Listener) -> None:
+    def __init__(self, store: Store, options: SyncOptions, on_event: Listener, stop: threading.Event | None = None) -> None:
+        """Setting `stop` ends a pass with StoppedError."""
         self._store, self._options, self._on_event = store, options, on_event
         self.endpoint = choice.endpoint_of(options)
         self.ledger = Ledger(store, self.endpoint, options, on_event)
+        self._direct = DirectRequests(self.ledger, stop or threading.Event())
         self._judge: Judge | None = None
         self._held_by_batches: dict[str, float] = {}
         self._introduced: set[Judge] = set()
@@ -52,6 +57,8 @@ class SyncJob:
         """What to tell the user where the last pass left runs out for want of a rubric."""
         if warning := unused_rules_warning(store, options):
             on_event(Notice(warning))
+        if hint := reread_hint(store):
+            on_event(Notice(hint))
 
     def run(self) -> bool:
         """One pass over what is pending. Returns whether there was any reason to call the endpoint."""
@@ -60,7 +67,7 @@ class SyncJob:
         self._judge = choice.settled_judge(store, self.endpoint, self._options)
         busy = self._has_work()
         if busy:
-            with _sole_sync(store), closing(JudgeClient(self.endpoint, self._options.timeout_s)) as client:
+            with _sole_sync(store), closing(choice.client_for(self.endpoint, self._options)) as client:
                 self._explaining_faults(client)
         if self._judge:
             open_here = batches.open_batches(store, self.endpoint.url)
@@ -89,7 +96,7 @@ class SyncJob:
         found = pending.without_reference(self._store, self._options.runs)
         return [entry for entry in found if subject_key(entry.question) not in self.ledger.refused]
 
-    def _explaining_faults(self, client: JudgeClient) -> None:
+    def _explaining_faults(self, client: Client) -> None:
         try:
             # Again, with the lock held: another sync may have chosen one meanwhile.
             self._judge = choice.settled_judge(self._store, self.endpoint, self._options)
@@ -108,7 +115,7 @@ class SyncJob:
             judges.mark_judge_gone(self._store, self._judge)
             raise EdgeHeronError(choice.gone_message(self._judge, error, self._options)) from None
 
-    def _judge_with_first_served(self, client: JudgeClient) -> None:
+    def _judge_with_first_served(self, client: Client) -> None:
         candidates, none_served = choice.candidates(client, self._options)
         for self._judge in candidates:
             try:
@@ -118,33 +125,17 @@ class SyncJob:
                     raise  # it had begun to judge
         raise none_served
 
-    def _judge_with(self, client: JudgeClient, judge: Judge) -> None:
-        ledger, subjects = self.ledger, self._subjects()
+    def _judge_with(self, client: Client, judge: Judge) -> None:
+        subjects = self._subjects()
         if not subjects and not self._prompts():
             return
         self._introduce(client, judge)
-
-        def keep_verdict(request: JudgeRequest, outcome: Outcome) -> None:
-            ledger.announce(
-                judge, request.label, ledger.file_verdict(judge, request.key, outcome, batch=False)
-            )
-
-        def keep_reference(request: JudgeRequest, outcome: Outcome) -> None:
-            ledger.file_reference(judge, request, outcome)
-
-        wanted = (
-            JudgeRequest(subject_key(q), f"question {q.id}", reference_request(judge, q))
-            for q in (entry.question for entry in subjects)
-        )
-        whole = self._send(
-            client, judge, wanted, Progress("Writing references", 0, len(subjects)), keep_reference
-        )
+        whole = self._direct.write_references(client, judge, [entry.question for entry in subjects])
         prompts = self._prompts()
         if whole and self._options.batch:
-            whole = Batcher(ledger, client, self._held_by_batches).submit(judge, prompts)
+            whole = Batcher(self.ledger, client, self._held_by_batches).submit(judge, prompts)
         elif whole:
-            requests = verdict_requests(self._store, judge, prompts)
-            whole = self._send(client, judge, requests, Progress("Judging", 0, len(prompts)), keep_verdict)
+            whole = self._direct.judge(client, judge, prompts)
         if not whole:
             left = len(self._prompts()) + len(self._subjects())
             raise money.CostCapError(
@@ -152,49 +143,16 @@ class SyncJob:
                 "pending; sync again or raise `max_cost` (edge-heron sync --dry-run gives an estimate)"
             )
 
-    def _introduce(self, client: JudgeClient, judge: Judge) -> None:
+    def _introduce(self, client: Client, judge: Judge) -> None:
         if judge in self._introduced:
             return
         if warning := choice.shutdown_warning(client, judge, self._options):
             self.ledger.say_once(Notice(warning))
+        if warning := client.unlisted_warning(judge.name):
+            self.ledger.say_once(Notice(warning))
         if judge.price is None and not self.endpoint.is_private:
-            assumed = money.ASSUMED_PRICE
-            self.ledger.say_once(
-                Notice(
-                    f"The price of {judge.name} is not known, so the cost cap reckons with "
-                    f"{assumed.input:g}/{assumed.output:g} dollars a million tokens; `price` sets it"
-                )
-            )
+            self.ledger.say_once(Notice(money.assumed_price_warning(judge.name)))
         self._introduced.add(judge)
-
-    def _send(
-        self,
-        client: JudgeClient,
-        judge: Judge,
-        requests: Iterable[JudgeRequest],
-        task: Progress,
-        keep: Callable[[JudgeRequest, Outcome], None],
-    ) -> bool:
-        price, budget, done = money.price_of(judge, self.endpoint, batch=False), self.ledger.budget, 0
-
-        def settle(request: JudgeRequest, outcome: Outcome | None) -> None:
-            nonlocal done
-            cost = self.ledger.cost_of(judge, outcome, batch=False)
-            if cost is None:
-                unbilled = outcome is None or (
-                    isinstance(outcome, RequestError) and outcome.status is not None
-                )
-                cost = 0.0 if unbilled else money.likely_cost(price, request.body)
-            budget.settle(money.worst_cost(price, request.body), cost)
-            if outcome is not None:
-                keep(request, outcome)
-                done += 1
-                self._on_event(Progress(task.task, done, task.total))
-
-        def admit(request: JudgeRequest) -> bool:
-            return budget.hold(money.worst_cost(price, request.body))
-
-        return send_all(client, requests, self._options.concurrency, admit, settle)
 
 
 @contextmanager

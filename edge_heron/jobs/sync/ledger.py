@@ -1,24 +1,33 @@
 """Filing what a judge returns, and keeping the account of one sync."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 from edge_heron.events import Judged, Listener, Notice
 from edge_heron.jobs.sync.options import SyncOptions, SyncSummary
-from edge_heron.judge.client import Outcome
-from edge_heron.judge.direct import JudgeRequest
-from edge_heron.judge.money import Budget, price_of
-from edge_heron.judge.outcomes import fault_of, verdict_of
+from edge_heron.judge.outcomes import reference_fault, verdict_of
 from edge_heron.judge.prompt import verdict_request
-from edge_heron.records.judges import Judge
+from edge_heron.records.judges import Judge, Price
 from edge_heron.records.verdicts import Verdict
-from edge_heron.remote.chat import Reply
+from edge_heron.remote.billing import Cost
+from edge_heron.remote.chat import Reply, cut_prompt
 from edge_heron.remote.endpoint import Endpoint
-from edge_heron.remote.errors import RequestError
+from edge_heron.remote.faults import RetryableError
+from edge_heron.remote.money import Budget, price_of
+from edge_heron.remote.sending import ChatRequest, Outcome
 from edge_heron.store import verdicts
+from edge_heron.store.charges import Charge, add_charge
 from edge_heron.store.database import Store
 from edge_heron.store.judges import offer_default_judge
 from edge_heron.store.pending import prompt_subject
 from edge_heron.store.references import WrittenReference, add_reference
+from edge_heron_models.hashing import content_key
+
+
+@dataclass(frozen=True)
+class JudgeRequest(ChatRequest):
+    shown: tuple[str, ...] = ()
+    """The reference and the answer, which the judge may quote."""
 
 
 def verdict_requests(store: Store, judge: Judge, prompts: Iterable[str]) -> Iterator[JudgeRequest]:
@@ -27,8 +36,18 @@ def verdict_requests(store: Store, judge: Judge, prompts: Iterable[str]) -> Iter
         if subject := prompt_subject(store, prompt):
             run, question, answer = subject
             yield JudgeRequest(
-                prompt, f"{run}, question {question.id}", verdict_request(judge, question, answer)
+                prompt, f"{run}, question {question.id}", verdict_request(judge, question, answer), (question.reference, answer)
             )
+
+
+def request_for(store: Store, judge: Judge, prompt: str) -> JudgeRequest:
+    """The request that a reply answers. It is blank where no run holds that answer any more."""
+    return next(verdict_requests(store, judge, [prompt]), JudgeRequest(prompt, prompt, {"messages": []}))
+
+
+def read_verdict(endpoint: Endpoint, request: JudgeRequest, outcome: Outcome) -> Verdict:
+    fault = cut_prompt(endpoint, request.body, outcome) if isinstance(outcome, Reply) else None
+    return verdict_of(outcome, request.shown, fault)
 
 
 class Ledger:
@@ -47,25 +66,35 @@ class Ledger:
             self._said.add(notice)
             self.on_event(notice)
 
-    def cost_of(self, judge: Judge, outcome: Outcome | None, batch: bool) -> float | None:
-        """None where the reply does not state its usage."""
-        if not isinstance(outcome, Reply) or outcome.input_tokens is None or outcome.output_tokens is None:
-            return None
-        return price_of(judge, self.endpoint, batch).of(outcome.input_tokens, outcome.output_tokens)
+    def price(self, judge: Judge, batch: bool) -> Price:
+        return price_of(judge.price, self.endpoint.is_private, batch)
 
-    def file_verdict(self, judge: Judge, prompt: str, outcome: Outcome, batch: bool) -> Verdict:
+    def charge(self, judge: Judge, subject: str, cost: Cost, batch: str | None = None) -> None:
+        """For a try whose cost no verdict or reference holds. `batch` is the token of the one it was in."""
+        if usd := self._paid(judge, cost):
+            charge = Charge(subject, usd, not cost.stated)
+            add_charge(self.store, judge, replace(charge, id=content_key(batch, subject)) if batch else charge)
+
+    def file_verdict(
+        self, judge: Judge, request: JudgeRequest, outcome: Outcome, cost: Cost, batch: str | None = None
+    ) -> Verdict:
         """Silent, so that it can run inside a transaction; `announce` follows the commit."""
         if judge not in self._models:
             self._models[judge] = verdicts.reply_models(self.store, judge)
-        verdict = verdict_of(outcome, self._billed(judge, outcome, batch))
+        verdict = read_verdict(self.endpoint, request, outcome)
+        self._count_tokens(outcome)
         with self.store.transaction():
-            verdicts.add_verdict(self.store, judge, prompt, verdict)
+            if isinstance(outcome, Reply) and cost.stated:
+                verdict = replace(verdict, cost_usd=self._paid(judge, cost))
+            else:
+                self.charge(judge, request.key, cost, batch)
+            verdicts.add_verdict(self.store, judge, request.key, verdict)
             if verdict.status != "unanswered":
                 offer_default_judge(self.store, judge)
         self.summary.marked += verdict.marks is not None
         self.summary.failed += verdict.marks is None
         if verdict.status == "failed":
-            self.refused.add(prompt)
+            self.refused.add(request.key)
         return verdict
 
     def announce(self, judge: Judge, label: str, verdict: Verdict) -> None:
@@ -84,29 +113,35 @@ class Ledger:
             self.on_event(Notice(f"No marks for {label}: {verdict.error}", "unmarked"))
         self.on_event(Judged(label, verdict.marks is not None))
 
-    def file_reference(self, judge: Judge, request: JudgeRequest, outcome: Outcome) -> None:
-        cost = self._billed(judge, outcome, batch=False)
-        fault = str(outcome) if isinstance(outcome, RequestError) else fault_of(outcome)
-        if isinstance(outcome, Reply) and outcome.finish_reason == "length":
-            fault = fault or "the reply was cut off; raise its limit with `parameters`"
+    def file_reference(self, judge: Judge, request: JudgeRequest, outcome: Outcome, cost: Cost) -> None:
+        self._count_tokens(outcome)
+        fault = str(outcome) if not isinstance(outcome, Reply) else (
+            cut_prompt(self.endpoint, request.body, outcome) or reference_fault(outcome)
+        )
         if fault or not isinstance(outcome, Reply):
+            self.charge(judge, request.key, cost)
             self.summary.failed += 1
-            self.refused.add(request.key)
+            if not isinstance(outcome, RetryableError):
+                self.refused.add(request.key)
             self.on_event(Notice(f"No reference for {request.label}: {fault}"))
             return
-        text, usage = (outcome.content or "").strip(), (outcome.input_tokens, outcome.output_tokens, cost)
         with self.store.transaction():
-            add_reference(
-                self.store, judge, WrittenReference(request.key, text, judge.name, outcome.raw, *usage)
-            )
+            if not cost.stated:
+                self.charge(judge, request.key, cost)
+            usage = outcome.input_tokens, outcome.output_tokens, self._paid(judge, cost) if cost.stated else None
+            text = outcome.split.reply.strip()
+            add_reference(self.store, judge, WrittenReference(request.key, text, judge.name, outcome.raw, *usage))
             offer_default_judge(self.store, judge)
         self.summary.references += 1
 
-    def _billed(self, judge: Judge, outcome: Outcome, batch: bool) -> float | None:
-        """What to record. An assumed price serves the cap, but is no record of what was paid."""
+    def _count_tokens(self, outcome: Outcome) -> None:
         if isinstance(outcome, Reply):
             self.summary.input_tokens += outcome.input_tokens or 0
             self.summary.output_tokens += outcome.output_tokens or 0
-        cost = self.cost_of(judge, outcome, batch) if judge.price or self.endpoint.is_private else None
-        self.summary.cost_usd += cost or 0
-        return cost
+
+    def _paid(self, judge: Judge, cost: Cost) -> float | None:
+        """Adds it to the summary. An assumed price serves the cap, but is no record of what was paid."""
+        if judge.price is None and not self.endpoint.is_private:
+            return None
+        self.summary.cost_usd += cost.likely_usd
+        return cost.likely_usd

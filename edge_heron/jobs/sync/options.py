@@ -1,15 +1,17 @@
 """What a sync is asked to do, and what it did."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from edge_heron.judge.presets import PRESETS
+from edge_heron.remote.money import DEFAULT_MAX_COST as DEFAULT_MAX_COST
+from edge_heron.remote.money import check_money
+from edge_heron.remote.presets import PRESETS
 from edge_heron_models.errors import EdgeHeronError
 
-DEFAULT_MAX_COST = 5.0
+HOSTED_TIMEOUT_S = 120.0
+PRIVATE_TIMEOUT_S = 600.0  # Ollama takes one request at a time, and may be on a CPU
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,8 @@ class SyncOptions:
     """Judge only these runs; all, if empty."""
     concurrency: int = 4
     retry_failed: bool = False
-    timeout_s: float = 120.0
+    timeout_s: float | None = None
+    """For one whole reply. By default it depends on whether the endpoint is private."""
     batch: bool = False
     abandon_batches: bool = False
     """Give up on batches that the endpoint no longer knows, and make their requests pending again."""
@@ -34,12 +37,13 @@ class SyncOptions:
     azure: bool = False
     rules: str | Path | None = None
     """A rule.json, for runs that were answered without one."""
+    reread: bool = False
+    """Send nothing, and read the stored replies again."""
 
     def __post_init__(self) -> None:
-        if not self.max_cost >= 0:
-            raise EdgeHeronError("`max_cost` must be a number of dollars, 0 or more")
-        if self.price and not all(math.isfinite(part) and part >= 0 for part in self.price):
-            raise EdgeHeronError("`price` must be two numbers of dollars, 0 or more")
+        check_money(self.max_cost, self.price)
+        if self.timeout_s is not None and not 0 < self.timeout_s <= 1e6:
+            raise EdgeHeronError("the timeout must be a number of seconds, above 0 and at most a million")
         if self.concurrency < 1:
             raise EdgeHeronError("`concurrency` must be at least 1")
         if self.preset is not None and self.preset not in PRESETS:
@@ -62,3 +66,6 @@ class SyncSummary:
     input_tokens: int = 0
     output_tokens: int = 0
     cost_usd: float = 0.0
+    """Of every try. Where the endpoint stated no usage, it is estimated."""
+    corrected: int = 0
+    """Verdicts, references and answers that `reread` changed."""

@@ -9,7 +9,7 @@ from edge_heron.jobs.sync import choice
 from edge_heron.jobs.sync.ledger import verdict_requests
 from edge_heron.jobs.sync.options import SyncOptions
 from edge_heron.jobs.sync.rubrics import find_rubrics
-from edge_heron.judge import money
+from edge_heron.remote import money
 from edge_heron.judge.prompt import reference_request, verdict_request
 from edge_heron.records.judges import Judge
 from edge_heron.store import pending, runs
@@ -51,7 +51,7 @@ def _preview(store: Store, options: SyncOptions, show: Callable[[dict[str, Any]]
     result = Preview(judge, settled is None, judge.price is not None or endpoint.is_private)
 
     def count(body: dict[str, Any], batch: bool) -> None:
-        price = money.price_of(judge, endpoint, batch)
+        price = money.price_of(judge.price, endpoint.is_private, batch)
         result.input_tokens += money.input_tokens(body)
         result.likely_usd += money.likely_cost(price, body)
         result.worst_usd += money.worst_cost(price, body)

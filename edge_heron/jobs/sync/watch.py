@@ -2,15 +2,18 @@
 
 import threading
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 
 from edge_heron.events import Connectivity, Listener, Notice, ignore
+from edge_heron.jobs.sync.choice import client_for
 from edge_heron.jobs.sync.job import BusyError, SyncJob
 from edge_heron.jobs.sync.options import SyncOptions, SyncSummary
-from edge_heron.judge.client import JudgeClient
-from edge_heron.judge.money import Budget
-from edge_heron.remote.errors import CertificateError, OutageError
-from edge_heron.store.database import Store
+from edge_heron.remote.client import Client
+from edge_heron.remote.faults import CertificateError, OutageError
+from edge_heron.remote.money import Budget
+from edge_heron.remote.sending import StoppedError
+from edge_heron.store.database import Store, open_store
 from edge_heron_models.errors import OfflineError
 
 POLL_S = 1.0
@@ -34,46 +37,87 @@ def watch(
 
     With `probe`, it also asks the endpoint for its models while idle, to keep `Connectivity` events true.
     """
-    job, connectivity = SyncJob(store, options, on_event), None
-    job.ledger.budget = budget or job.ledger.budget
-    offline_pause, outage_pause = POLL_S, OUTAGE_PAUSE_S
-    with closing(JudgeClient(job.endpoint, options.timeout_s)) as client:  # a missing key shows at once
-        while not stop.is_set():
-            version, failed = store.data_version(), job.ledger.summary.failed
-            # The pause before the next pass, and whether new answers may cut it short.
-            pause, wakeable, now = _PROBE_S, True, connectivity
+    summary, budget = SyncSummary(), budget or Budget(options.max_cost)
+    with ExitStack() as reopened, suppress(StoppedError):
+        while True:
+            job, file = SyncJob(store, options, on_event, stop), _identity(store.path)
+            job.ledger.summary, job.ledger.budget = summary, budget
             try:
-                if job.run():
-                    now = Connectivity(True)
-                elif probe:
-                    client.served_models()
-                    now = Connectivity(True)
-                offline_pause = POLL_S
-                if job.ledger.summary.in_batches:
-                    pause = BATCH_POLL_S
-                if job.ledger.summary.failed == failed:
-                    outage_pause = OUTAGE_PAUSE_S
-                else:  # what the endpoint left unanswered is pending again
-                    pause, outage_pause = outage_pause, min(2 * outage_pause, _LONGEST_OUTAGE_PAUSE_S)
-            except OfflineError as error:
-                now, pause, wakeable = (
-                    Connectivity(False, str(error), isinstance(error, CertificateError)),
-                    offline_pause,
-                    False,
-                )
-                offline_pause = min(2 * offline_pause, LONGEST_OFFLINE_PAUSE_S)
-            except BusyError:
-                pause, wakeable = POLL_S, False
-            except OutageError as error:
-                now, pause, wakeable = Connectivity(True), outage_pause, False
-                outage_pause = min(2 * outage_pause, _LONGEST_OUTAGE_PAUSE_S)
-                on_event(Notice(f"{error}; trying again in {pause:.0f} s"))
-            if job.rubric_request:
-                job.ledger.say_once(Notice(f"Warning: {job.rubric_request}"))
-            if now and (connectivity is None or now.online != connectivity.online):
-                on_event(now)
-            connectivity, end = now, time.monotonic() + pause
-            while not stop.wait(POLL_S) and time.monotonic() < end:
-                if wakeable and store.data_version() != version:
-                    break
-    return job.ledger.summary
+                with closing(client_for(job.endpoint, options)) as client:  # a missing key shows at once
+                    _Watch(job, client, stop, probe).run(file)
+            except Exception:
+                if _identity(store.path) == file:  # SQLite refuses to write to a file that has been replaced
+                    raise
+            while _identity(store.path) is None and not stop.wait(POLL_S):
+                pass
+            if stop.is_set():
+                break
+            on_event(Notice(f"{store.path} was replaced; watching the new file"))
+            reopened.close()
+            store = reopened.enter_context(open_store(store.path))
+    return summary
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        found = path.stat()
+    except FileNotFoundError:
+        return None
+    return found.st_dev, found.st_ino
+
+
+class _Watch:
+    def __init__(self, job: SyncJob, client: Client, stop: threading.Event, probe: bool) -> None:
+        self._job, self._client, self._stop, self._probe = job, client, stop, probe
+        self._online: bool | None = None
+        self._offline_pause, self._outage_pause = POLL_S, OUTAGE_PAUSE_S
+
+    def run(self, file: tuple[int, int] | None) -> None:
+        """Until it is stopped, or the cache's path leads to another file."""
+        store, next_pass, version = self._job.ledger.store, 0.0, None
+        while not self._stop.is_set() and _identity(store.path) == file:
+            if time.monotonic() >= next_pass or version not in (None, store.data_version()):
+                before = store.data_version()
+                pause, wakeable = self._pass()
+                next_pass, version = time.monotonic() + pause, before if wakeable else None
+                if self._job.rubric_request:
+                    self._job.ledger.say_once(Notice(f"Warning: {self._job.rubric_request}"))
+            self._stop.wait(POLL_S)
+
+    def _pass(self) -> tuple[float, bool]:
+        """The pause before the next pass, and whether new answers may cut it short."""
+        summary = self._job.ledger.summary
+        failed = summary.failed
+        try:
+            if self._online is False:  # a request that is lost on the way may be billed, and this one is free
+                self._client.served_models()
+            if self._job.run() or self._online is False:
+                self._tell(Connectivity(True))
+            elif self._probe:
+                self._client.served_models()
+                self._tell(Connectivity(True))
+        except OfflineError as error:
+            self._tell(Connectivity(False, str(error), isinstance(error, CertificateError)))
+            pause, self._offline_pause = self._offline_pause, min(2 * self._offline_pause, LONGEST_OFFLINE_PAUSE_S)
+            return pause, False
+        except BusyError:
+            return POLL_S, False
+        except OutageError as error:
+            pause = max(self._longer_pause(), error.retry_after_s)
+            self._job.ledger.on_event(Notice(f"{error}; trying again in {pause:.0f} s"))
+            self._tell(Connectivity(True))
+            return pause, False
+        self._offline_pause = POLL_S
+        if summary.failed != failed:  # what the endpoint left unanswered is pending again
+            return self._longer_pause(), True
+        self._outage_pause = OUTAGE_PAUSE_S
+        return BATCH_POLL_S if summary.in_batches else _PROBE_S, True
+
+    def _longer_pause(self) -> float:
+        pause, self._outage_pause = self._outage_pause, min(2 * self._outage_pause, _LONGEST_OUTAGE_PAUSE_S)
+        return pause
+
+    def _tell(self, now: Connectivity) -> None:
+        if now.online != self._online:
+            self._online = now.online
+            self._job.ledger.on_event(now)
