@@ -41,7 +41,9 @@ from edge_heron_models.errors import EdgeHeronError
     help=f"For one whole reply. Unless given, {PRIVATE_TIMEOUT_S:g} on a private address.",
 )
 @click.option("--retry-failed", is_flag=True, help="Ask again where a reply was refused or unreadable.")
-@click.option("--reread", is_flag=True, help="Send nothing; read the stored replies again, and correct their marks.")
+@click.option(
+    "--reread", is_flag=True, help="Send nothing; read the stored replies again, and correct their marks."
+)
 @click.option("--abandon-batches", is_flag=True, help="Give up on batches that the endpoint does not know.")
 @click.option("--rules", type=options.PATH, metavar="FILE", help="A rule.json, for runs that have no rubric.")
 @options.db
@@ -53,7 +55,9 @@ def sync(watch: bool, dry_run: bool, db: Path, **chosen: Any) -> None:
     if watch and dry_run:
         raise click.UsageError("--watch and --dry-run do not go together")
     if chosen["reread"] and (watch or chosen["batch"] or chosen["retry_failed"] or chosen["runs"]):
-        raise click.UsageError("--reread reads the whole cache and sends nothing; only --dry-run goes with it")
+        raise click.UsageError(
+            "--reread reads the whole cache and sends nothing; only --dry-run goes with it"
+        )
     if click.get_current_context().get_parameter_source("timeout_s") == ParameterSource.DEFAULT:
         chosen["timeout_s"] = None
     if chosen["reread"]:
@@ -74,7 +78,9 @@ def _reread(db: Path, dry_run: bool) -> None:
     elif dry_run:
         say(f"Would make {corrected} corrections")
     else:
-        say(f"Made {corrected} corrections. Next: {options.command('sync', db)}, for any that are pending again")
+        say(
+            f"Made {corrected} corrections. Next: {options.command('sync', db)}"
+        )
 
 
 def _once(chosen: SyncOptions, db: Path) -> None:

@@ -11,7 +11,7 @@ from edge_heron.engines.engine import ModelIdentity
 from edge_heron.events import Answered, Event, Failed, Notice, Text
 from edge_heron.records.answers import Answer, Backend, Decoding, Timing
 from edge_heron.records.judges import Price
-from edge_heron.records.messages import Conversation, Message, images_in
+from edge_heron.records.messages import Choices, Conversation, Message, images_in
 from edge_heron.records.questions import QuestionId
 from edge_heron.records.runs import ModelInfo
 from edge_heron.remote import money
@@ -76,12 +76,14 @@ class ServedEngine:
         conversations: Mapping[QuestionId, Conversation],
         wanted: Collection[QuestionId],
         decoding: Decoding,
-        choices: Mapping[QuestionId, Sequence[str]] | None = None,
+        choices: Choices | None = None,
     ) -> Iterator[Event]:
         if decoding.no_repeat_ngram:
             raise EdgeHeronError("the chat API has no n-gram ban; drop `no_repeat_ngram`")
         if decoding.constrained:
-            raise EdgeHeronError("the chat API cannot hold a model to the options' letters; drop `constrained`")
+            raise EdgeHeronError(
+                "the chat API cannot hold a model to the options' letters; drop `constrained`"
+            )
         if not self._announced:
             yield from self._introduction()
             self._announced = True
@@ -115,7 +117,10 @@ class ServedEngine:
         # OpenAI's newer models refuse max_tokens, and other servers may know nothing else.
         is_openai = self._endpoint.url == OPENAI_URL or self._endpoint.azure
         limit = "max_completion_tokens" if is_openai else "max_tokens"
-        defaults = {"temperature": decoding.temperature or 0, limit: decoding.max_new_tokens or _MAX_NEW_TOKENS}
+        defaults = {
+            "temperature": decoding.temperature or 0,
+            limit: decoding.max_new_tokens or _MAX_NEW_TOKENS,
+        }
         if decoding.temperature or decoding.seed:
             defaults["seed"] = decoding.seed
         return {"model": self._name, "messages": messages, **with_overrides(defaults, self._parameters)}
@@ -149,7 +154,7 @@ class ServedEngine:
         if split.reply.strip() or reply.refusal:
             return None
         if reply.cut_off:
-            return f"{self._name} reached the token limit before it answered, as a long thought can; raise `max_new_tokens`"
+            return f"{self._name} reached the token limit before it answered; raise `max_new_tokens`"
         if split.thought or split.unfinished:
             return f"{self._name} gave only a thought, and no answer; check the server's reasoning parser"
         if reply.content is None or reply.finish_reason != "stop":

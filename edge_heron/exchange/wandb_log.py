@@ -43,7 +43,16 @@ def log_to_wandb(store: Store, reports: Sequence[RunReport], project: str) -> in
         try:
             # Or it would upload this machine's name, its packages and, on some accounts, the code.
             quiet = wandb.Settings(
-                silent=True, console="off", host="edge-heron", save_code=False, disable_code=True, disable_git=True, x_save_requirements=False, x_disable_stats=True, x_disable_meta=True, x_disable_machine_info=True
+                silent=True,
+                console="off",
+                host="edge-heron",
+                save_code=False,
+                disable_code=True,
+                disable_git=True,
+                x_save_requirements=False,
+                x_disable_stats=True,
+                x_disable_meta=True,
+                x_disable_machine_info=True,
             )
             with wandb.init(
                 project=project, name=f"{first.benchmark} {first.judge}", config=setting, settings=quiet

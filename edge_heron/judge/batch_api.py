@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from edge_heron.judge.batch_replies import TOKEN_KEY, BatchPage, RemoteBatch, RemoteFile
-from edge_heron.remote.client import Client
-from edge_heron.remote.sending import ChatRequest, Outcome
 from edge_heron.remote.chat import read_reply
+from edge_heron.remote.client import Client
 from edge_heron.remote.errors import json_object, once, status_error
 from edge_heron.remote.faults import ApiError, LinkError, OutageError, RequestError, RetryableError, StopError
 from edge_heron.remote.replies import parse_reply
 from edge_heron.remote.retry import with_retries
+from edge_heron.remote.sending import ChatRequest, Outcome
 from edge_heron_models.errors import EdgeHeronError, one_line
 
 T = TypeVar("T")
@@ -35,7 +35,10 @@ class BatchApi:
         )
         data = "".join(json.dumps(line) + "\n" for line in lines).encode()
         call = partial(
-            self._sdk.files.with_raw_response.create, file=("requests.jsonl", data), purpose="batch", **self._expiry("expires_after")
+            self._sdk.files.with_raw_response.create,
+            file=("requests.jsonl", data),
+            purpose="batch",
+            **self._expiry("expires_after"),
         )
         try:
             return self._retried(lambda: self._parsed(RemoteFile, call)).id

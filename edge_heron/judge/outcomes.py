@@ -38,7 +38,9 @@ def verdict_of(outcome: Outcome, shown: Sequence[str], fault: str | None) -> Ver
 
 def reference_fault(reply: Reply) -> str | None:
     """Why the text after its thought cannot serve as a reference."""
-    return _fault_of(reply) or (f"the reply reached the token limit; {_RAISE_LIMIT}" if reply.cut_off else None)
+    return _fault_of(reply) or (
+        f"the reply reached the token limit; {_RAISE_LIMIT}" if reply.cut_off else None
+    )
 
 
 def _fault_of(reply: Reply) -> str | None:

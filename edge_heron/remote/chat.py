@@ -138,7 +138,7 @@ def usage_in(raw: str) -> tuple[int | None, int | None]:
 
 
 def cut_prompt(endpoint: Endpoint, body: dict[str, Any], reply: Reply) -> str | None:
-    """Why the reply is worthless, where the server read only a part of the prompt. Ollama does so silently."""
+    """Why the reply is worthless, where the server read only part of the prompt, as Ollama may."""
     read, sent = reply.input_tokens, input_tokens(body)
     if read is None or not endpoint.is_private:
         return None
@@ -147,6 +147,6 @@ def cut_prompt(endpoint: Endpoint, body: dict[str, Any], reply: Reply) -> str | 
     if not filled and not (sent > 4096 and read < sent / 2):
         return None
     return (
-        f"{endpoint.host} read only {read:,} of the prompt's roughly {sent:,} tokens; give the server a longer "
-        "context (for Ollama, set OLLAMA_CONTEXT_LENGTH)"
+        f"{endpoint.host} read only {read:,} of the prompt's roughly {sent:,} tokens; give the server a "
+        "longer context (for Ollama, set OLLAMA_CONTEXT_LENGTH)"
     )

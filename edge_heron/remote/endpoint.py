@@ -72,8 +72,8 @@ class Endpoint:
             http = BoundedClient(follow_redirects=False, trust_env=not self._is_loopback)
         except (ValueError, httpx2.InvalidURL):  # not quoted, since a proxy's URL may hold a password
             raise EdgeHeronError(
-                "ALL_PROXY, HTTPS_PROXY, HTTP_PROXY or NO_PROXY holds an address that cannot be used; write a "
-                "proxy as http://HOST:PORT or socks5://HOST:PORT, or unset the variable"
+                "ALL_PROXY, HTTPS_PROXY, HTTP_PROXY or NO_PROXY holds an address that cannot be used; write "
+                "a proxy as http://HOST:PORT or socks5://HOST:PORT, or unset the variable"
             ) from None
         headers: dict[str, Any] = {f"X-Stainless-{name}": openai.omit for name in _DEVICE_HEADERS}
         if self.azure:

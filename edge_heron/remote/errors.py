@@ -16,7 +16,17 @@ import openai
 
 from edge_heron.remote.endpoint import Endpoint
 from edge_heron.remote.faults import (
-    CertificateError, LinkError, ModelGoneError, QueueFullError, RateLimitError, RefusedError, RemoteError, RequestError, RetryableError, StopError, TimedOutError,
+    CertificateError,
+    LinkError,
+    ModelGoneError,
+    QueueFullError,
+    RateLimitError,
+    RefusedError,
+    RemoteError,
+    RequestError,
+    RetryableError,
+    StopError,
+    TimedOutError,
 )
 from edge_heron.remote.transport import OversizeError
 from edge_heron_models.errors import one_line
@@ -62,14 +72,18 @@ def json_object(endpoint: Endpoint, text: str) -> dict[str, Any]:
     """The body of a reply with status 200."""
     if text.lstrip("\ufeff \t\r\n").startswith("<"):
         raise LinkError(
-            f"{endpoint.host} answered with a web page; is this network behind a login portal?", "", "unlikely"
+            f"{endpoint.host} answered with a web page; is this network behind a login portal?",
+            "",
+            "unlikely",
         )
     try:
         body = json.loads(text)
     except (ValueError, RecursionError):
         body = None
     if not isinstance(body, dict):
-        raise RetryableError(f"{endpoint.host} sent a reply that is not a JSON object", endpoint.redact(text), "likely")
+        raise RetryableError(
+            f"{endpoint.host} sent a reply that is not a JSON object", endpoint.redact(text), "likely"
+        )
     return body
 
 

@@ -27,4 +27,6 @@ def parse_reply(shape: type[M], endpoint: Endpoint, text: str, what: str) -> M:
     try:
         return shape.model_validate(json_object(endpoint, text))
     except ValidationError:
-        raise RetryableError(f"{endpoint.host} sent a reply that {what}", endpoint.redact(text), "likely") from None
+        raise RetryableError(
+            f"{endpoint.host} sent a reply that {what}", endpoint.redact(text), "likely"
+        ) from None

@@ -15,7 +15,15 @@ from edge_heron.remote import retry
 from edge_heron.remote.billing import Cost, cost_of
 from edge_heron.remote.chat import Reply
 from edge_heron.remote.client import Client
-from edge_heron.remote.faults import OutageError, RateLimitError, RefusedError, RequestError, RetryableError, StopError, TimedOutError
+from edge_heron.remote.faults import (
+    OutageError,
+    RateLimitError,
+    RefusedError,
+    RequestError,
+    RetryableError,
+    StopError,
+    TimedOutError,
+)
 from edge_heron.remote.money import Budget, worst_cost
 
 Outcome = Reply | RequestError
@@ -56,8 +64,8 @@ class Sender:
     def send(self, requests: Iterable[R], keep: Keep[R]) -> bool:
         """Returns False if it stopped at a try that the budget has no room for.
 
-        `keep` runs on the caller's thread, and a new try starts only after it returns, so a crash loses at most
-        `concurrency` replies. The first request goes alone, so that a bad key or a retired model costs one.
+        `keep` runs on the caller's thread, and a new try starts only after it returns, so a crash loses at
+        most `concurrency` replies. The first goes alone, so that a bad key or a retired model costs one.
         """
         return _Sending(self, requests, keep).run()
 
@@ -209,4 +217,6 @@ class _Sending(Generic[R]):
 
     def _keep_quietly(self, entry: _Entry[R], result: Reply | Exception | None) -> None:
         with suppress(Exception):  # the first cause is the one to report
-            self._keep(entry.request, result if isinstance(result, Reply) else None, self._settle(entry, result))
+            self._keep(
+                entry.request, result if isinstance(result, Reply) else None, self._settle(entry, result)
+            )

@@ -26,6 +26,7 @@ class BoundedClient(openai.DefaultHttpxClient):
         is_file = "files" in request.url.path.split("/")[-3:]
         seconds = request.extensions["timeout"]["read"] * (_FILE_TIME_FACTOR if is_file else 1)
         deadline = time.monotonic() + seconds
+        options["stream"] = True
         results: queue.SimpleQueue[httpx2.Response | Exception] = queue.SimpleQueue()
 
         def work() -> None:
@@ -51,7 +52,7 @@ class BoundedClient(openai.DefaultHttpxClient):
         self, request: httpx2.Request, options: dict[str, Any], deadline: float, limit: int
     ) -> httpx2.Response:
         body = bytearray()
-        with closing(super().send(request, **options | {"stream": True})) as response:
+        with closing(super().send(request, **options)) as response:
             for chunk in response.iter_bytes():
                 body += chunk
                 if len(body) > limit:

@@ -81,7 +81,8 @@ def without_reference(store: Store, runs: Sequence[str]) -> list[Unreferenced]:
     for row in store.query(
         f"""
         SELECT answers.text AS answer_text, {QUESTION_COLUMNS} FROM {_ANSWERED_QUESTIONS}
-        JOIN answers ON answers.key = a.answer WHERE a.prompt IS NULL AND q.scorer = 'judge' AND {_of_runs(runs)}
+        JOIN answers ON answers.key = a.answer WHERE a.prompt IS NULL AND q.scorer = 'judge'
+        AND {_of_runs(runs)}
         GROUP BY q.subject, answer_text ORDER BY printf('%20s', q.question_id)
         """,
         list(runs),

@@ -5,20 +5,27 @@ import time
 from collections import deque
 
 from edge_heron.events import Notice
+from edge_heron.jobs.sync.direct import refused_all
 from edge_heron.jobs.sync.ledger import JudgeRequest, Ledger, request_for, verdict_requests
 from edge_heron.judge.batch_api import FINAL_STATES, BatchApi
 from edge_heron.judge.batch_replies import RemoteBatch
-from edge_heron.jobs.sync.direct import refused_all
+from edge_heron.records.judges import Judge
 from edge_heron.records.verdicts import Verdict
 from edge_heron.remote.billing import cost_of
 from edge_heron.remote.chat import Reply
 from edge_heron.remote.client import Client
-from edge_heron.remote.money import input_tokens, worst_cost
-from edge_heron.remote.sending import Outcome
-from edge_heron.records.judges import Judge
 from edge_heron.remote.errors import QUEUE_FULL
-from edge_heron.remote.faults import ApiError, OutageError, QueueFullError, RefusedError, RetryableError, StopError
+from edge_heron.remote.faults import (
+    ApiError,
+    OutageError,
+    QueueFullError,
+    RefusedError,
+    RetryableError,
+    StopError,
+)
+from edge_heron.remote.money import input_tokens, worst_cost
 from edge_heron.remote.retry import ATTEMPTS
+from edge_heron.remote.sending import Outcome
 from edge_heron.store import batches
 from edge_heron.store.batches import OpenBatch
 
@@ -171,7 +178,9 @@ class Batcher:
             fault = self._shrink_queue(batch, len(missing))
         found = dict(self._api.outcomes([row for rows in files for row in rows or ()]))
         fault = fault or next((each for each in found.values() if isinstance(each, StopError)), None)
-        outcomes = {key: each for key, each in found.items() if key in missing and not isinstance(each, StopError)}
+        outcomes = {
+            key: each for key, each in found.items() if key in missing and not isinstance(each, StopError)
+        }
         refused = [each for each in outcomes.values() if isinstance(each, RefusedError)]
         if refused and not any(isinstance(each, Reply) for each in outcomes.values()):
             fault = fault or refused_all(refused[0])
@@ -199,7 +208,7 @@ class Batcher:
     def _file(
         self, batch: OpenBatch, outcomes: dict[str, Outcome | None]
     ) -> tuple[list[tuple[str, Verdict]], float]:
-        """Each verdict with its label, and the most that all may have cost. None is a result that was lost."""
+        """Each verdict with its label, and the most that all may have cost. None is a lost result."""
         ledger, filed, spent = self._ledger, [], 0.0
         for key, outcome in outcomes.items():
             request = request_for(self._store, batch.judge, key)
@@ -208,7 +217,9 @@ class Batcher:
             if outcome is None:
                 ledger.charge(batch.judge, key, cost, batch.token)
             else:
-                filed.append((request.label, ledger.file_verdict(batch.judge, request, outcome, cost, batch.token)))
+                filed.append(
+                    (request.label, ledger.file_verdict(batch.judge, request, outcome, cost, batch.token))
+                )
         return filed, spent
 
     def _shrink_queue(self, batch: OpenBatch, requests: int) -> StopError | None:
@@ -227,6 +238,4 @@ class Batcher:
 
 
 def _queue_was_full(remote: RemoteBatch) -> bool:
-    return remote.status == "failed" and any(
-        error.get("code") == QUEUE_FULL for error in remote.errors or ()
-    )
+    return remote.status == "failed" and any(error.get("code") == QUEUE_FULL for error in remote.errors or ())

@@ -5,12 +5,12 @@ import shlex
 from dataclasses import replace
 
 from edge_heron.jobs.sync.options import HOSTED_TIMEOUT_S, PRIVATE_TIMEOUT_S, SyncOptions
-from edge_heron.remote.client import Client
-from edge_heron.remote.presets import PRESETS, UNKNOWN
 from edge_heron.judge.presets import DEFAULT_ORDER, judge_named
 from edge_heron.records.judges import Judge, Price
+from edge_heron.remote.client import Client
 from edge_heron.remote.endpoint import OPENAI_URL, Endpoint, resolve_azure, resolve_endpoint, with_overrides
 from edge_heron.remote.faults import ModelGoneError
+from edge_heron.remote.presets import PRESETS, UNKNOWN
 from edge_heron.store.batches import open_batches
 from edge_heron.store.database import Store
 from edge_heron.store.judges import default_judge, list_judges
@@ -22,7 +22,9 @@ def endpoint_of(options: SyncOptions) -> Endpoint:
 
 
 def client_for(endpoint: Endpoint, options: SyncOptions) -> Client:
-    return Client(endpoint, options.timeout_s or (PRIVATE_TIMEOUT_S if endpoint.is_private else HOSTED_TIMEOUT_S))
+    return Client(
+        endpoint, options.timeout_s or (PRIVATE_TIMEOUT_S if endpoint.is_private else HOSTED_TIMEOUT_S)
+    )
 
 
 def settled_judge(store: Store, endpoint: Endpoint, options: SyncOptions) -> Judge | None:

@@ -9,15 +9,15 @@ from filelock import FileLock, Timeout
 from edge_heron.events import Listener, Notice, ignore
 from edge_heron.jobs.sync import choice
 from edge_heron.jobs.sync.batches import Batcher
-from edge_heron.jobs.sync.ledger import Ledger
 from edge_heron.jobs.sync.direct import DirectRequests
-from edge_heron.jobs.sync.reread import reread, reread_hint
+from edge_heron.jobs.sync.ledger import Ledger
 from edge_heron.jobs.sync.options import SyncOptions, SyncSummary
+from edge_heron.jobs.sync.reread import reread, reread_hint
 from edge_heron.jobs.sync.rubrics import find_rubrics, unused_rules_warning
-from edge_heron.remote import money
-from edge_heron.remote.client import Client
 from edge_heron.records.judges import Judge
 from edge_heron.records.prompts import subject_key
+from edge_heron.remote import money
+from edge_heron.remote.client import Client
 from edge_heron.remote.faults import ModelGoneError, OutageError
 from edge_heron.store import batches, judges, pending, runs
 from edge_heron.store.database import Store
@@ -44,7 +44,9 @@ def sync(store: Store, options: SyncOptions, on_event: Listener = ignore) -> Syn
 class SyncJob:
     """`run` may be called again and again, under one cost cap."""
 
-    def __init__(self, store: Store, options: SyncOptions, on_event: Listener, stop: threading.Event | None = None) -> None:
+    def __init__(
+        self, store: Store, options: SyncOptions, on_event: Listener, stop: threading.Event | None = None
+    ) -> None:
         """Setting `stop` ends a pass with StoppedError."""
         self._store, self._options, self._on_event = store, options, on_event
         self.endpoint = choice.endpoint_of(options)

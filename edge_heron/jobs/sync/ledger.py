@@ -36,7 +36,10 @@ def verdict_requests(store: Store, judge: Judge, prompts: Iterable[str]) -> Iter
         if subject := prompt_subject(store, prompt):
             run, question, answer = subject
             yield JudgeRequest(
-                prompt, f"{run}, question {question.id}", verdict_request(judge, question, answer), (question.reference, answer)
+                prompt,
+                f"{run}, question {question.id}",
+                verdict_request(judge, question, answer),
+                (question.reference, answer),
             )
 
 
@@ -73,7 +76,9 @@ class Ledger:
         """For a try whose cost no verdict or reference holds. `batch` is the token of the one it was in."""
         if usd := self._paid(judge, cost):
             charge = Charge(subject, usd, not cost.stated)
-            add_charge(self.store, judge, replace(charge, id=content_key(batch, subject)) if batch else charge)
+            add_charge(
+                self.store, judge, replace(charge, id=content_key(batch, subject)) if batch else charge
+            )
 
     def file_verdict(
         self, judge: Judge, request: JudgeRequest, outcome: Outcome, cost: Cost, batch: str | None = None
@@ -115,8 +120,10 @@ class Ledger:
 
     def file_reference(self, judge: Judge, request: JudgeRequest, outcome: Outcome, cost: Cost) -> None:
         self._count_tokens(outcome)
-        fault = str(outcome) if not isinstance(outcome, Reply) else (
-            cut_prompt(self.endpoint, request.body, outcome) or reference_fault(outcome)
+        fault = (
+            str(outcome)
+            if not isinstance(outcome, Reply)
+            else (cut_prompt(self.endpoint, request.body, outcome) or reference_fault(outcome))
         )
         if fault or not isinstance(outcome, Reply):
             self.charge(judge, request.key, cost)
@@ -128,9 +135,15 @@ class Ledger:
         with self.store.transaction():
             if not cost.stated:
                 self.charge(judge, request.key, cost)
-            usage = outcome.input_tokens, outcome.output_tokens, self._paid(judge, cost) if cost.stated else None
+            usage = (
+                outcome.input_tokens,
+                outcome.output_tokens,
+                self._paid(judge, cost) if cost.stated else None,
+            )
             text = outcome.split.reply.strip()
-            add_reference(self.store, judge, WrittenReference(request.key, text, judge.name, outcome.raw, *usage))
+            add_reference(
+                self.store, judge, WrittenReference(request.key, text, judge.name, outcome.raw, *usage)
+            )
             offer_default_judge(self.store, judge)
         self.summary.references += 1
 

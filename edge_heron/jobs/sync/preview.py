@@ -9,9 +9,9 @@ from edge_heron.jobs.sync import choice
 from edge_heron.jobs.sync.ledger import verdict_requests
 from edge_heron.jobs.sync.options import SyncOptions
 from edge_heron.jobs.sync.rubrics import find_rubrics
-from edge_heron.remote import money
 from edge_heron.judge.prompt import reference_request, verdict_request
 from edge_heron.records.judges import Judge
+from edge_heron.remote import money
 from edge_heron.store import pending, runs
 from edge_heron.store.database import Store, open_copy
 from edge_heron.store.rubrics import awaiting_rubrics

@@ -30,7 +30,10 @@ def reread(store: Store, on_event: Listener = ignore) -> int:
         for key, split in thoughts.items():
             answer_thoughts.move_thought(store, key, split)
     corrected = len(said) + len(misread) + len(thoughts)
-    emptied, mute = sum(text is None for *_, text in misread), sum(not s.reply.strip() for s in thoughts.values())
+    emptied, mute = (
+        sum(text is None for *_, text in misread),
+        sum(not s.reply.strip() for s in thoughts.values()),
+    )
     for count, what in (
         (len(misread) - emptied, "references had a thought taken out; the answers to them are pending again"),
         (emptied, "references held only a thought; the next sync writes them again"),
@@ -50,7 +53,7 @@ def reread_hint(store: Store) -> str | None:
         or any(_misread_references(store))
         or answer_thoughts.answers_with_thoughts(store)
     ):
-        return "Warning: an earlier release misread some stored replies; a sync with `reread` corrects them for free"
+        return "Warning: some stored replies were misread; a sync with `reread` corrects them for free"
     return None
 
 
