@@ -24,13 +24,14 @@ from edge_heron.remote.faults import (
     StopError,
     TimedOutError,
 )
+from edge_heron.remote.interrupts import deferred_interrupts
 from edge_heron.remote.money import Budget, worst_cost
 
 Outcome = Reply | RequestError
 GRACE_S = 3.0
 _TIMEOUT_ATTEMPTS = 2  # each may be billed in full
 _LIMITS_IN_A_ROW = 8  # the pauses between them outlast a limit that counts by the minute
-_STOP_POLL_S = 0.2
+_STOP_POLL_S = 0.1
 
 
 class StoppedError(Exception):
@@ -67,7 +68,8 @@ class Sender:
         `keep` runs on the caller's thread, and a new try starts only after it returns, so a crash loses at
         most `concurrency` replies. The first goes alone, so that a bad key or a retired model costs one.
         """
-        return _Sending(self, requests, keep).run()
+        with deferred_interrupts() as interrupt:
+            return _Sending(self, requests, keep).run(interrupt)
 
 
 @dataclass(eq=False)
@@ -92,9 +94,10 @@ class _Sending(Generic[R]):
         self._pauses = self._limits_in_a_row = 0
         self._ending: Exception | None = None
 
-    def run(self) -> bool:
+    def run(self, interrupt: Callable[[], None]) -> bool:
         try:
             while True:
+                interrupt()
                 if self._sender.stop.is_set():
                     raise StoppedError
                 affordable = self._launch()
