@@ -176,7 +176,9 @@ class _Handler(BaseHTTPRequestHandler):
         body = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
         if kind == "oversize":
             body += b" " * 5_000_000
-        body = {"portal": b"<html>Log in</html>", "504": b"Timed out", "broken json": body[:40]}.get(kind, body)
+        body = {"portal": b"<html>Log in</html>", "504": b"Timed out", "broken json": body[:40]}.get(
+            kind, body
+        )
         self.send_response(504 if kind == "504" else status)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()

@@ -70,11 +70,15 @@ class Trials:
         retry.FIRST_PAUSE_S, batches.SETTLE_S = 0.001, 0.02
         watch.POLL_S = watch.OUTAGE_PAUSE_S = watch.LONGEST_OFFLINE_PAUSE_S = 0.005
         rows = [f"{n},{n}.png,質問{n},文脈{n},{'正解' * (n < QUESTIONS - 1)}\n" for n in range(QUESTIONS)]
-        (folder / "questions.csv").write_text("id,image,question,context,reference\n" + "".join(rows), "utf-8")
+        (folder / "questions.csv").write_text(
+            "id,image,question,context,reference\n" + "".join(rows), "utf-8"
+        )
         (folder / "answers").mkdir()
         for name, first in (("a", 0), ("b", QUESTIONS)):
             answers = [{"question_id": n, "text": f"答え{first + n}\n10 10"} for n in range(QUESTIONS)]
-            (folder / "answers" / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in answers))
+            (folder / "answers" / f"{name}.jsonl").write_text(
+                "".join(json.dumps(row) + "\n" for row in answers)
+            )
         self._here(self._import("a"))
         shutil.copy(self._db, folder / "clean.db")
         for arguments in ([*self._sync, "--batch"], self._import("b"), self._sync, ["report", "--json"]):
@@ -181,7 +185,9 @@ class Trials:
         server.start()
         with reader, writer, redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
             try:
-                return int(cli.main([*map(str, arguments), "--db", str(self._db)], standalone_mode=False) or 0)
+                return int(
+                    cli.main([*map(str, arguments), "--db", str(self._db)], standalone_mode=False) or 0
+                )
             finally:
                 writer.send(None)
                 server.join()
@@ -202,7 +208,9 @@ class Trials:
             if (count := lost.pop(command.key, 0)) > command.concurrency * command.may_lose:
                 yield f"{count} paid replies were lost, or paid for twice"
             self.met["replies in flight at a kill"] += count
-        yield from (f"{count} replies of a {key} sync were lost, or paid for twice" for key, count in lost.items())
+        yield from (
+            f"{count} replies of a {key} sync were lost, or paid for twice" for key, count in lost.items()
+        )
         with open_store(self._db) as store:
             (judge,) = judges.list_judges(store).values()
             imported = any(command.arguments[0] == "import" for command in commands)

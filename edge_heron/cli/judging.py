@@ -78,9 +78,7 @@ def _reread(db: Path, dry_run: bool) -> None:
     elif dry_run:
         say(f"Would make {corrected} corrections")
     else:
-        say(
-            f"Made {corrected} corrections. Next: {options.command('sync', db)}"
-        )
+        say(f"Made {corrected} corrections. Next: {options.command('sync', db)}")
 
 
 def _once(chosen: SyncOptions, db: Path) -> None:
