@@ -3,53 +3,21 @@
 import pickle
 import re
 import zipfile
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import torch
 from safetensors import SafetensorError, safe_open
 
+from edge_heron_convert.weight_files import HOW_TO_MERGE
 from edge_heron_models.errors import EdgeHeronError, one_line
-from edge_heron_models.jsonfile import parse, read_object
-from edge_heron_models.spec import Record
 
 Shape = tuple[int, ...]
 
-# In order of preference, for sources that hold both forms.
-ENTRY_POINTS = (
-    "model.safetensors.index.json",
-    "model.safetensors",
-    "pytorch_model.bin.index.json",
-    "pytorch_model.bin",
-)
-
-
-class _Index(Record):
-    weight_map: dict[str, str]
-
-
-def entry_point(available: Collection[str], origin: object) -> str:
-    for name in ENTRY_POINTS:
-        if name in available:
-            return name
-    raise EdgeHeronError(f"{origin} has no weights: none of {', '.join(ENTRY_POINTS)} is there")
-
-
-def shard_names(entry: Path) -> list[str]:
-    if entry.suffix != ".json":
-        return [entry.name]
-    names = sorted(set(parse(_Index, read_object(entry), entry).weight_map.values()))
-    for name in names:
-        if not re.fullmatch(r"\w[\w.-]*", name):
-            raise EdgeHeronError(f"{entry} names a shard outside its folder: {name}")
-    return names
-
 
 class Checkpoint:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        entry = folder / entry_point([path.name for path in folder.iterdir()], folder)
-        self.shards = [folder / name for name in shard_names(entry)]
+    def __init__(self, folder: Path, shards: Sequence[str]) -> None:
+        self.folder, self.shards = folder, [folder / name for name in shards]
         self.shapes: dict[str, Shape] = {}
         self._homes: dict[str, Path] = {}
         for shard in self.shards:
@@ -76,6 +44,11 @@ class Checkpoint:
 
     def require(self, expected: Mapping[str, Shape], unused: re.Pattern[str]) -> None:
         """Every expected tensor is there in its shape, and every other one is known to carry nothing."""
+        for name, shard in self._homes.items():
+            if "lora" in name.lower():
+                raise EdgeHeronError(
+                    f"{shard}: {name} has no place here, and is a LoRA adapter's; {HOW_TO_MERGE}"
+                )
         for name, shape in expected.items():
             if name not in self.shapes:
                 raise EdgeHeronError(f"{self.folder}: the tensor {name} is missing")
@@ -86,8 +59,7 @@ class Checkpoint:
                 )
         for name, shard in self._homes.items():
             if name not in expected and not unused.search(name):
-                hint = "; merge LoRA adapters into the weights first" if "lora" in name else ""
-                raise EdgeHeronError(f"{shard}: the tensor {name} has no place in this architecture{hint}")
+                raise EdgeHeronError(f"{shard}: the tensor {name} has no place in this architecture")
 
 
 def _read_shapes(shard: Path) -> dict[str, Shape]:

@@ -18,6 +18,6 @@ def open_family(source: Source) -> Family:
 
 def open_checkpoint(source: Source, family: Family, on_event: Listener) -> Checkpoint:
     source.fetch_weights(on_event)
-    checkpoint = Checkpoint(source.folder)
+    checkpoint = Checkpoint(source.folder, source.shards)
     checkpoint.require(family.vision_shapes() | family.decoder_shapes(family.layers), family.unused_tensors)
     return checkpoint

@@ -45,7 +45,7 @@ def export_encoder(
 ) -> None:
     task = f"Exporting the encoder ({precision})"
     on_event(Progress(task, 0, 1))
-    with _quiet():
+    with quiet():
         module, config = build()
         export(
             module.eval(),
@@ -84,8 +84,8 @@ def _to_int8(path: Path) -> None:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
-    """The tracer and the quantizer warn about things that the check after conversion measures."""
+def quiet() -> Iterator[None]:
+    """The tracer, the quantizer and transformers warn of things that the check at the end measures."""
     previous = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from edge_heron.events import Listener, Notice
+from edge_heron.events import Listener, Notice, ignore
 from edge_heron.remote import hub
-from edge_heron_convert.checkpoint import entry_point, shard_names
+from edge_heron_convert.weight_files import find_shards, refuse_adapters
 from edge_heron_models import catalogue
 from edge_heron_models.errors import EdgeHeronError
 
@@ -33,8 +33,8 @@ class Source:
     licence: str
     folder: Path
     """Holds the small files. A hub source's weights arrive with `fetch_weights`."""
+    shards: list[str]
     repository: hub.Repository | None = None
-    shards: tuple[str, ...] = ()
 
     def download_bytes(self) -> int:
         return self.repository.missing_bytes(self.shards) if self.repository else 0
@@ -47,10 +47,13 @@ class Source:
 def open_source(source: str | Path, on_event: Listener) -> Source:
     folder = Path(source).expanduser()
     if folder.is_dir():
+        files = [path.relative_to(folder).as_posix() for path in (*folder.glob("*"), *folder.glob("*/*"))]
+        refuse_adapters(files, folder, on_event)
         if not (folder / "config.json").is_file():
             raise EdgeHeronError(f"{folder} is not a checkpoint: config.json is missing")
         name = folder.resolve().name
-        return Source(name, name, _announce(name, _licence_in_card(folder), on_event), folder)
+        licence = _announce(name, _licence_in_card(folder), on_event)
+        return Source(name, name, licence, folder, find_shards(files, folder.joinpath, folder, on_event))
     if folder.exists():
         raise EdgeHeronError(f"{folder} is a file; give the folder that holds config.json and the weights")
     published = catalogue.look_up(str(source))
@@ -60,17 +63,15 @@ def open_source(source: str | Path, on_event: Listener) -> Source:
     name = published.repository if published else str(source)
     repository = hub.open_repository(name)
     licence = _announce(name, published.licence if published else repository.licence, on_event)
-    entry = entry_point(repository.sizes, name)
-    small = [file for file in (*_DESCRIPTIONS, entry) if file in repository.sizes and not _is_weights(file)]
-    folder = repository.download(small, lambda event: None)
+    refuse_adapters(repository.sizes, name, on_event)
+    shards = find_shards(
+        repository.sizes, lambda file: repository.download([file], ignore) / file, name, on_event
+    )
+    folder = repository.download([file for file in _DESCRIPTIONS if file in repository.sizes], ignore)
     if licence == UNKNOWN_LICENCE:  # offline, only the downloaded card can tell
         licence = _licence_in_card(folder) or licence
     short_name = published.name if published else name.split("/")[1]
-    return Source(name, short_name, licence, folder, repository, tuple(shard_names(folder / entry)))
-
-
-def _is_weights(file: str) -> bool:
-    return file.endswith((".safetensors", ".bin"))
+    return Source(name, short_name, licence, folder, shards, repository)
 
 
 def _announce(name: str, licence: str | None, on_event: Listener) -> str:

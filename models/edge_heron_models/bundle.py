@@ -51,7 +51,7 @@ def open_bundle(folder: Path) -> Bundle:
 
 
 def why_not_a_bundle(folder: Path) -> str:
-    if (folder / "config.json").is_file():
+    if (folder / "config.json").is_file() or (folder / "adapter_config.json").is_file():
         return f"{folder} is a checkpoint, not a bundle; run: edge-heron convert {folder} --out BUNDLE"
     if not folder.exists():
         return f"{folder} does not exist; a bundle is a folder made by edge-heron convert"

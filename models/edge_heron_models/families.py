@@ -17,8 +17,8 @@ ModelSpec = Annotated[heron_git.HeronGitSpec | idefics3.Idefics3Spec, Field(disc
 class FamilyInfo:
     name: str
     """As a manifest gives it."""
-    model_type: str
-    """As a checkpoint's config.json gives it."""
+    model_types: tuple[str, ...]
+    """As a checkpoint's config.json gives it. SmolVLM2 has a name of its own, and SmolVLM's network."""
     module: str
     """The name of its code in edge_heron.runtime.families and in edge_heron_convert."""
     default_quant: str
@@ -28,15 +28,16 @@ class FamilyInfo:
 FAMILIES = {
     family.name: family
     for family in (
-        FamilyInfo("heron-git", "git_japanese_stablelm_alpha", "heron_git", "q4_k_m"),
+        FamilyInfo("heron-git", ("git_japanese_stablelm_alpha",), "heron_git", "q4_k_m"),
         # docs/fidelity.md: at this size, fewer bits save little and cost much.
-        FamilyInfo("idefics3", "idefics3", "idefics3", "q8_0", has_tiling=True),
+        FamilyInfo("idefics3", ("idefics3", "smolvlm"), "idefics3", "q8_0", has_tiling=True),
     )
 }
 
 
 def family_of_checkpoint(folder: Path) -> FamilyInfo:
-    path, by_type = folder / "config.json", {family.model_type: family for family in FAMILIES.values()}
+    path = folder / "config.json"
+    by_type = {name: family for family in FAMILIES.values() for name in family.model_types}
     if (model_type := str(read_object(path).get("model_type"))) not in by_type:
         raise EdgeHeronError(
             f"{path}: unknown architecture {model_type!r}; edge-heron converts {', '.join(by_type)}, "

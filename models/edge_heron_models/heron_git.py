@@ -4,12 +4,14 @@ from typing import Literal
 
 from pydantic import PositiveFloat, PositiveInt, model_validator
 
+from edge_heron_models.settings import RescaleFactor, RopeParameters, Settings, agreed
 from edge_heron_models.spec import BaseSpec, Record
 
 TOKENIZER_FILE = "tokenizer.model"
 FALLBACK_TOKENIZER_REPOSITORY = "novelai/nerdstash-tokenizer-v1"
 PROMPT = "##human: {question}\n##gpt: "
 MAX_LENGTH = 256
+_NONE = RopeParameters()
 
 
 class HeronGitSpec(BaseSpec):
@@ -21,7 +23,7 @@ class HeronGitSpec(BaseSpec):
     """Upstream's limit on prompt and answer together. The image does not count."""
 
 
-class VisionConfig(Record):
+class VisionConfig(Settings):
     hidden_size: PositiveInt
     intermediate_size: PositiveInt
     num_attention_heads: PositiveInt
@@ -31,14 +33,15 @@ class VisionConfig(Record):
     # The published configs leave these two to CLIP's defaults.
     hidden_act: Literal["quick_gelu"] = "quick_gelu"
     layer_norm_eps: PositiveFloat = 1e-5
+    num_channels: Literal[3] = 3
 
     @property
     def tokens(self) -> int:
         return (self.image_size // self.patch_size) ** 2 + 1  # the class token stays in
 
 
-class Config(Record):
-    """config.json. A Literal marks a variant that the mapping onto llama.cpp cannot express."""
+class Config(Settings):
+    """config.json."""
 
     hidden_size: PositiveInt
     num_attention_heads: PositiveInt
@@ -46,8 +49,9 @@ class Config(Record):
     vocab_size: PositiveInt
     max_position_embeddings: PositiveInt
     layer_norm_eps: PositiveFloat
-    rotary_emb_base: PositiveFloat
-    rotary_pct: PositiveFloat
+    rotary_emb_base: PositiveFloat | None = None
+    rotary_pct: PositiveFloat | None = None
+    rope_parameters: RopeParameters | None = None
     rotary_scale_base: PositiveFloat
     vision_config: VisionConfig
     hidden_act: Literal["silu"] = "silu"
@@ -61,6 +65,8 @@ class Config(Record):
         for part in (self, self.vision_config):
             if part.hidden_size % part.num_attention_heads:
                 raise ValueError("hidden_size is not a multiple of num_attention_heads")
+        if not self.rope_base:
+            raise ValueError("rotary_emb_base is missing")
         if self.rotary_dims % 2 or not 0 < self.rotary_dims <= self.head_size:
             raise ValueError("rotary_pct must give an even number of dimensions within a head")
         return self
@@ -71,7 +77,15 @@ class Config(Record):
 
     @property
     def rotary_dims(self) -> int:
-        return int(self.head_size * self.rotary_pct)
+        nested = {
+            "rope_parameters.partial_rotary_factor": (self.rope_parameters or _NONE).partial_rotary_factor
+        }
+        return int(self.head_size * (agreed(rotary_pct=self.rotary_pct, **nested) or 0))
+
+    @property
+    def rope_base(self) -> float:
+        nested = {"rope_parameters.rope_theta": (self.rope_parameters or _NONE).rope_theta}
+        return agreed(rotary_emb_base=self.rotary_emb_base, **nested) or 0.0
 
     @property
     def mlp_size(self) -> int:
@@ -87,7 +101,7 @@ class _Crop(Record):
     width: PositiveInt
 
 
-class PreprocessorConfig(Record):
+class PreprocessorConfig(Settings):
     """preprocessor_config.json, as far as the runtime can follow it."""
 
     size: _ShortestEdge
@@ -95,6 +109,7 @@ class PreprocessorConfig(Record):
     image_mean: tuple[float, float, float]
     image_std: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
     resample: Literal[3] = 3  # bicubic
+    rescale_factor: RescaleFactor = 1 / 255
     do_resize: Literal[True] = True
     do_center_crop: Literal[True] = True
     do_rescale: Literal[True] = True

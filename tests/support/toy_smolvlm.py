@@ -17,7 +17,8 @@ SPECIAL = [
 SIDE, PATCH = 64, 8
 
 
-def write_checkpoint(folder):
+def write_checkpoint(folder, classes="Idefics3", tied=False):
+    """`classes` may also be SmolVLM, which SmolVLM2 has. Its processor needs torchvision, so is left out."""
     import tokenizers
     import torch
     import transformers
@@ -28,27 +29,34 @@ def write_checkpoint(folder):
     bytewise.decoder = tokenizers.decoders.ByteLevel()
     bytewise.add_special_tokens(SPECIAL)
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=bytewise, pad_token="<|im_end|>")
-    pixels = transformers.Idefics3ImageProcessor(
+    pixels = getattr(transformers, f"{classes}ImageProcessor")(
         size={"longest_edge": 2 * SIDE}, max_image_size={"longest_edge": SIDE}
     )
     transformers.Idefics3Processor(
-        pixels, tokenizer, image_seq_len=(SIDE // PATCH // 2) ** 2, chat_template=TEMPLATE
+        transformers.Idefics3ImageProcessor(),
+        tokenizer,
+        image_seq_len=(SIDE // PATCH // 2) ** 2,
+        chat_template=TEMPLATE,
     ).save_pretrained(folder)
+    pixels._set_processor_class(f"{classes}Processor")
+    pixels.save_pretrained(folder)
     layers = {"num_hidden_layers": 2, "initializer_range": 0.2}
-    config = transformers.Idefics3Config(
+    config = getattr(transformers, f"{classes}Config")(
         vision_config=layers
         | {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
         | {"image_size": SIDE, "patch_size": PATCH},
         text_config=layers
         | {"hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 2, "num_key_value_heads": 1}
-        | {"model_type": "llama", "vocab_size": len(tokenizer), "pad_token_id": None},
+        | {"model_type": "llama", "vocab_size": len(tokenizer), "pad_token_id": None}
+        | {"rope_theta": 100_000, "tie_word_embeddings": tied},
+        tie_word_embeddings=tied,
         image_token_id=bytewise.token_to_id("<image>"),
         pad_token_id=tokenizer.pad_token_id,
         initializer_range=0.2,
     )
     with torch.random.fork_rng():
         torch.manual_seed(0)
-        model = transformers.Idefics3ForConditionalGeneration(config)
+        model = getattr(transformers, f"{classes}ForConditionalGeneration")(config)
     model.generation_config.eos_token_id = bytewise.token_to_id("<end_of_utterance>")
     model.half().save_pretrained(folder)
     return folder

@@ -53,7 +53,7 @@ def decoder_plan(checkpoint: Checkpoint, config: Config, layers: int) -> Decoder
         "stablelm.attention.head_count_kv": config.num_attention_heads,
         "stablelm.attention.layer_norm_epsilon": config.layer_norm_eps,
         "stablelm.rope.dimension_count": config.rotary_dims,
-        "stablelm.rope.freq_base": config.rotary_emb_base,
+        "stablelm.rope.freq_base": config.rope_base,
     }
     return DecoderPlan("stablelm", metadata, tensors)
 

@@ -18,7 +18,7 @@ from edge_heron_convert.source import Source
 from edge_heron_models import heron_git
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.heron_git import Config, HeronGitSpec, PreprocessorConfig
-from edge_heron_models.jsonfile import parse, read_object
+from edge_heron_models.settings import image_settings, parse_settings
 from edge_heron_models.spec import XPos
 
 
@@ -26,14 +26,13 @@ class HeronGit:
     unused_tensors = tensors.UNUSED
 
     def __init__(self, source: Source, raw_config: dict[str, Any]) -> None:
-        self._config = config = parse(Config, raw_config, source.folder / "config.json")
+        self._config = config = parse_settings(Config, raw_config, source.folder / "config.json")
         self.layers = config.num_hidden_layers
         self.cell_bytes = 4 * config.hidden_size * self.layers
         self.least_image_tokens = config.vision_config.tokens
         self.tokenizer = _find_tokenizer(source)
         pieces = _read_tokenizer(self.tokenizer, config)
-        path = source.folder / "preprocessor_config.json"
-        pixels = parse(PreprocessorConfig, read_object(path), path)
+        pixels, path = image_settings(PreprocessorConfig, source.folder)
         side = config.vision_config.image_size
         if {pixels.size.shortest_edge, pixels.crop_size.height, pixels.crop_size.width} != {side}:
             raise EdgeHeronError(f"{path}: its sizes differ from the encoder's image_size of {side}")
@@ -67,7 +66,7 @@ class HeronGit:
         return decoder_plan(checkpoint, self._config, layers)
 
     def reference(self, checkpoint: Checkpoint, layers: int, tiling: bool = True) -> HeronGitReference:
-        return HeronGitReference(checkpoint, self._config, self.tokenizer, layers)
+        return HeronGitReference(checkpoint, self.tokenizer, layers)
 
 
 def _find_tokenizer(source: Source) -> Path:

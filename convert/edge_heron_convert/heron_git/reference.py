@@ -2,36 +2,45 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 
 import torch
 import torch.nn.functional as F
 from PIL import Image
 from sentencepiece import SentencePieceProcessor
-from transformers import CLIPImageProcessor
+from transformers import CLIPImageProcessor, CLIPVisionConfig
+from transformers.activations import ACT2FN
 
 from edge_heron.events import Listener, Progress
 from edge_heron.runtime.arrays import Floats
+from edge_heron_convert.as_published import published_config, published_processor
 from edge_heron_convert.checkpoint import Checkpoint
 from edge_heron_convert.family import Case
 from edge_heron_convert.heron_git.tensors import CLIP, PROJECTION
 from edge_heron_convert.packing import Packed, pack
-from edge_heron_models.heron_git import PROMPT, Config
-from edge_heron_models.jsonfile import read_object
+from edge_heron_models.heron_git import PROMPT
 
 
 class HeronGitReference:
-    def __init__(self, checkpoint: Checkpoint, config: Config, tokenizer: Path, layers: int) -> None:
+    def __init__(self, checkpoint: Checkpoint, tokenizer: Path, layers: int) -> None:
         self._read = checkpoint.read
-        self._config = config
+        config = published_config(checkpoint.folder)
+        renamed = {
+            "rotary_emb_base": config.get("rope_theta"),
+            "rotary_pct": config.get("partial_rotary_factor"),
+        }
+        self._config = SimpleNamespace(**config | {name: value for name, value in renamed.items() if value})
+        self._head_size = self._config.hidden_size // self._config.num_attention_heads
+        self._vision = CLIPVisionConfig(**config["vision_config"])
         self._layers = layers
         self._pieces = SentencePieceProcessor(model_proto=tokenizer.read_bytes())
-        self._processor = CLIPImageProcessor(**read_object(checkpoint.folder / "preprocessor_config.json"))
+        self._processor = CLIPImageProcessor(**published_processor(checkpoint.folder)["image_processor"])
 
     def prompt_ids(self, question: str) -> list[int]:
         return list(self._pieces.encode(PROMPT.format(question=question), add_bos=True))
 
     def embed(self, image: Image.Image) -> Floats:
-        vision = self._config.vision_config
+        vision = self._vision
         pixels = self._processor(image, return_tensors="pt", input_data_format="channels_last").pixel_values
         kernel = self._read(CLIP + "embeddings.patch_embedding.weight")
         # [1, 3, size, size] -> [patches, vision_dim]
@@ -50,7 +59,7 @@ class HeronGitReference:
             attended = F.scaled_dot_product_attention(q, k, v).transpose(0, 1).flatten(1)
             x = x + self._linear(attended, layer + "self_attn.out_proj")
             wide = self._linear(self._norm(x, layer + "layer_norm2"), layer + "mlp.fc1")
-            x = x + self._linear(wide * torch.sigmoid(1.702 * wide), layer + "mlp.fc2")  # quick_gelu
+            x = x + self._linear(ACT2FN[vision.hidden_act](wide), layer + "mlp.fc2")
         embeddings: Floats = self._norm(self._linear(x, PROJECTION + "0"), PROJECTION + "1")[None].numpy()
         return embeddings
 
@@ -87,15 +96,19 @@ class HeronGitReference:
             x = packed.hidden
             n = F.layer_norm(x, (config.hidden_size,), eps=config.layer_norm_eps)
             # [tokens, hidden] -> 3 x [heads, tokens, head_size]
-            q, k, v = F.linear(n, qkv).view(len(x), -1, 3, config.head_size).permute(2, 1, 0, 3)
+            q, k, v = F.linear(n, qkv).view(len(x), -1, 3, self._head_size).permute(2, 1, 0, 3)
             q, k = self._rotate(q, packed.positions, +1), self._rotate(k, packed.positions, -1)
             attended = F.scaled_dot_product_attention(q, k, v, packed.mask).transpose(0, 1).flatten(1)
             up, gate = F.linear(gamma * n + beta, mlp_in).chunk(2, dim=1)
-            packed.hidden = x + F.linear(attended, dense) + F.linear(up * F.silu(gate), mlp_out)
+            packed.hidden = (
+                x
+                + F.linear(attended, dense)
+                + F.linear(up * ACT2FN[getattr(config, "hidden_act", "silu")](gate), mlp_out)
+            )
 
     def _rotate(self, x: torch.Tensor, positions: torch.Tensor, sign: int) -> torch.Tensor:
         """Rotary embedding with xPos, which scales queries (+1) and keys (-1) inversely."""
-        config, dims = self._config, self._config.rotary_dims
+        config, dims = self._config, int(self._head_size * self._config.rotary_pct)
         even = torch.arange(0, dims, 2, dtype=torch.float64)
         p = positions[:, None].double()
         angle = p / config.rotary_emb_base ** (even / dims)
@@ -109,5 +122,5 @@ class HeronGitReference:
         return F.linear(x, self._read(name + ".weight"), self._read(name + ".bias"))
 
     def _norm(self, x: torch.Tensor, name: str, eps: float | None = None) -> torch.Tensor:
-        eps = eps or self._config.vision_config.layer_norm_eps
+        eps = eps or self._vision.layer_norm_eps
         return F.layer_norm(x, x.shape[-1:], self._read(name + ".weight"), self._read(name + ".bias"), eps)

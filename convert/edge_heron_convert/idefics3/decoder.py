@@ -7,6 +7,7 @@ import torch
 from edge_heron_convert.checkpoint import Checkpoint
 from edge_heron_convert.gguf_file import DecoderPlan, PlannedTensor, renamed
 from edge_heron_convert.idefics3.tensors import TEXT
+from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.idefics3 import TextConfig
 
 _RENAMED = {"token_embd": TEXT + "embed_tokens", "output_norm": TEXT + "norm", "output": "lm_head"}
@@ -31,7 +32,17 @@ def decoder_plan(checkpoint: Checkpoint, config: TextConfig, layers: int) -> Dec
     def rotated(name: str) -> torch.Tensor:
         return interleave_halves(checkpoint.read(name), config.head_size)
 
-    tensors = [renamed(checkpoint, f"{new}.weight", f"{old}.weight") for new, old in _RENAMED.items()]
+    outer = _RENAMED
+    if config.tie_word_embeddings:
+        outer = _RENAMED | {"output": _RENAMED["token_embd"]}
+        if "lm_head.weight" in checkpoint.shapes and not torch.equal(
+            checkpoint.read("lm_head.weight"), checkpoint.read(TEXT + "embed_tokens.weight")
+        ):
+            raise EdgeHeronError(
+                f"{checkpoint.folder}: tie_word_embeddings is set, but lm_head.weight differs from the "
+                "embeddings; set it to false in config.json if that head is the trained one"
+            )
+    tensors = [renamed(checkpoint, f"{new}.weight", f"{old}.weight") for new, old in outer.items()]
     for index in range(layers):
         for new, old in (_RENAMED_IN_LAYER | _ROTATED_IN_LAYER).items():
             name, source = f"blk.{index}.{new}.weight", f"{TEXT}layers.{index}.{old}.weight"
@@ -50,6 +61,6 @@ def decoder_plan(checkpoint: Checkpoint, config: TextConfig, layers: int) -> Dec
         "llama.attention.value_length": config.head_size,
         "llama.attention.layer_norm_rms_epsilon": config.rms_norm_eps,
         "llama.rope.dimension_count": config.head_size,
-        "llama.rope.freq_base": config.rope_theta,
+        "llama.rope.freq_base": config.rope_base,
     }
     return DecoderPlan("llama", metadata, tensors)

@@ -19,6 +19,7 @@ from edge_heron_models import idefics3
 from edge_heron_models.errors import EdgeHeronError, one_line
 from edge_heron_models.idefics3 import Config, Idefics3Spec, PreprocessorConfig
 from edge_heron_models.jsonfile import parse, read_object
+from edge_heron_models.settings import image_settings, parse_settings
 from edge_heron_models.spec import Record
 
 _QUESTION, _IMAGE = "QUESTION_GOES_HERE", Image.Image()
@@ -34,25 +35,28 @@ class _Generation(Record):
 
 
 class Idefics3:
-    unused_tensors = tensors.UNUSED
-
     def __init__(self, source: Source, raw_config: dict[str, Any]) -> None:
         folder = source.folder
         self._raw_config = raw_config
-        self._config = config = parse(Config, raw_config, folder / "config.json")
+        self._config = config = parse_settings(Config, raw_config, folder / "config.json")
+        self.unused_tensors = tensors.UNUSED_IF_TIED if config.tie_word_embeddings else tensors.UNUSED
         self.layers = config.text_config.num_hidden_layers
         self.cell_bytes = 4 * config.text_config.kv_heads * config.text_config.head_size * self.layers
         self.least_image_tokens = config.tile_tokens
         self.tokenizer = folder / idefics3.TOKENIZER_FILE
         if (read_object(self.tokenizer).get("decoder") or {}).get("type") != "ByteLevel":
             raise EdgeHeronError(f"{self.tokenizer} is not a byte-level tokenizer, which SmolVLM's is")
-        path = folder / "preprocessor_config.json"
-        pixels = parse(PreprocessorConfig, read_object(path), path)
+        pixels, path = image_settings(PreprocessorConfig, folder)
         if pixels.max_image_size.longest_edge != config.vision_config.image_size:
             raise EdgeHeronError(f"{path}: max_image_size differs from the encoder's image_size")
         path = folder / "generation_config.json"
         stop = parse(_Generation, read_object(path), path).eos_token_id
         processor = load_processor(folder)
+        if processor.image_seq_len != config.tile_tokens:
+            raise EdgeHeronError(
+                f"{folder / 'processor_config.json'}: image_seq_len is {processor.image_seq_len}, and "
+                f"the encoder gives {config.tile_tokens} tokens a tile; copy the file from the base model"
+            )
         before_image, after_question = _split_template(source, processor)
         spec = Idefics3Spec(
             tokenizer_file=idefics3.TOKENIZER_FILE,
@@ -67,6 +71,7 @@ class Idefics3:
             before_image=before_image,
             after_question=after_question,
             max_new_tokens=idefics3.MAX_NEW_TOKENS,
+            never_tiled=not pixels.do_image_splitting,
         )
         self.spec = spec.model_copy(update={"single_question": not _has_smolvlms_turns(spec, processor)})
 
@@ -84,7 +89,7 @@ class Idefics3:
         return decoder_plan(checkpoint, self._config.text_config, layers)
 
     def reference(self, checkpoint: Checkpoint, layers: int, tiling: bool = True) -> Idefics3Reference:
-        return Idefics3Reference(checkpoint, self._raw_config, layers, tiling)
+        return Idefics3Reference(checkpoint, layers, tiling)
 
 
 def _split_template(source: Source, processor: Any) -> tuple[str, str]:

@@ -6,22 +6,45 @@ from typing import Any
 
 import torch
 from PIL import Image
-from transformers import Idefics3Config, Idefics3ForConditionalGeneration, Idefics3Processor
+from transformers import (
+    AutoConfig,
+    AutoModelForImageTextToText,
+    Idefics3ImageProcessor,
+    Idefics3Processor,
+    PreTrainedTokenizerFast,
+)
 from transformers.modeling_utils import no_init_weights
 
 from edge_heron.events import Listener, Progress
 from edge_heron.records.messages import Conversation, question_about
 from edge_heron.runtime.arrays import Floats
+from edge_heron_convert.as_published import published_config, published_processor
 from edge_heron_convert.checkpoint import Checkpoint
 from edge_heron_convert.family import Case
-from edge_heron_convert.onnx_file import load_weights
+from edge_heron_convert.onnx_file import load_weights, quiet
 from edge_heron_convert.packing import pack
 from edge_heron_models.errors import EdgeHeronError, one_line
 
 
 def load_processor(folder: Path) -> Any:
+    """From its parts, since version 5's files do not load whole.
+
+    SmolVLM2's own processor differs only for video, for which it needs torchvision and num2words.
+    """
     try:
-        return Idefics3Processor.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
+        settings = published_processor(folder)
+        with quiet():
+            found, _ = Idefics3Processor.get_processor_dict(folder, local_files_only=True)
+            # Version 5 writes a list where 4 wants names. tokenizer.json holds those tokens too.
+            tokenizer = PreTrainedTokenizerFast.from_pretrained(
+                folder, local_files_only=True, extra_special_tokens={}
+            )
+            return Idefics3Processor(
+                Idefics3ImageProcessor.from_dict(settings["image_processor"]),
+                tokenizer,
+                chat_template=found.get("chat_template"),
+                **{name: value for name, value in settings.items() if name == "image_seq_len"},
+            )
     except Exception as error:  # tokenizers raises bare Exception
         raise EdgeHeronError(
             f"{folder}: its tokenizer or processor files cannot be read: {one_line(error)}"
@@ -37,14 +60,18 @@ def chat_text(processor: Any, conversation: Conversation) -> str:
 
 
 class Idefics3Reference:
-    def __init__(self, checkpoint: Checkpoint, raw_config: dict[str, Any], layers: int, tiling: bool) -> None:
-        config = Idefics3Config(**raw_config)
+    def __init__(self, checkpoint: Checkpoint, layers: int, tiling: bool) -> None:
+        config = AutoConfig.for_model(**published_config(checkpoint.folder))
         config.text_config.num_hidden_layers = layers
         with no_init_weights():
-            self._model = Idefics3ForConditionalGeneration(config).float().eval().requires_grad_(False)
+            model = AutoModelForImageTextToText.from_config(
+                config, torch_dtype=torch.float32, trust_remote_code=False
+            )
+        model.tie_weights()
+        self._model = model.float().eval().requires_grad_(False)
         load_weights(self._model, checkpoint, "")
         self._processor = load_processor(checkpoint.folder)
-        self._processor.image_processor.do_image_splitting = tiling
+        self._processor.image_processor.do_image_splitting &= tiling
         # Patch i of a whole tile has position i. The pinned transformers agrees; 4.55.1 to 4.57 do not.
         positions = self._model.model.vision_model.embeddings.position_embedding
         positions.register_forward_pre_hook(lambda _, given: torch.arange(given[0].shape[1])[None])

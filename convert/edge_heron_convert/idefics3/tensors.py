@@ -10,6 +10,7 @@ VISION = "model.vision_model."
 CONNECTOR = "model.connector."
 TEXT = "model.text_model."
 UNUSED = re.compile(r"\.(rotary_emb\.inv_freq|position_ids)$")
+UNUSED_IF_TIED = re.compile(rf"{UNUSED.pattern}|^lm_head\.weight$")
 
 
 def decoder_shapes(config: Config, layers: int) -> dict[str, Shape]:
@@ -19,8 +20,9 @@ def decoder_shapes(config: Config, layers: int) -> dict[str, Shape]:
     shapes: dict[str, Shape] = {
         TEXT + "embed_tokens.weight": (text.vocab_size, hidden),
         TEXT + "norm.weight": (hidden,),
-        "lm_head.weight": (text.vocab_size, hidden),
     }
+    if not config.tie_word_embeddings:
+        shapes["lm_head.weight"] = (text.vocab_size, hidden)
     layer: dict[str, Shape] = {
         "input_layernorm": (hidden,),
         "post_attention_layernorm": (hidden,),

@@ -63,7 +63,7 @@ class Idefics3Frontend(Frontend):
         # Each resize is one that transformers makes; fewer would give other pixels.
         image = image.resize(_fit(image.size, self._spec.longest_edge, even=True), _LANCZOS)
         crops, rows, columns = [], 0, 0
-        if self._tiling:
+        if self._tiling and not self._spec.never_tiled:
             whole_tiles = _fit(image.size, math.ceil(max(image.size) / side) * side, even=False)
             columns, rows = (math.ceil(length / side) for length in whole_tiles)
             image = image.resize((columns * side, rows * side), _LANCZOS)
