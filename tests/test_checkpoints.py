@@ -26,9 +26,13 @@ from tests.support.toy_smolvlm import write_checkpoint
 INDEX = "model.safetensors.index.json"
 
 
-@pytest.fixture
-def originals(toy_checkpoint, toy_smolvlm):
-    return {"heron": toy_checkpoint, "smol": toy_smolvlm}
+@pytest.fixture(scope="module")
+def originals(toy_checkpoint, tmp_path_factory):
+    """SmolVLM's rope base is not the default, which is what a reader that misses it would get."""
+    return {
+        "heron": toy_checkpoint,
+        "smol": write_checkpoint(tmp_path_factory.mktemp("smol"), rope_theta=100_000),
+    }
 
 
 @pytest.fixture

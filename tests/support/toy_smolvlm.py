@@ -17,7 +17,7 @@ SPECIAL = [
 SIDE, PATCH = 64, 8
 
 
-def write_checkpoint(folder, classes="Idefics3", tied=False):
+def write_checkpoint(folder, classes="Idefics3", tied=False, rope_theta=10_000):
     """`classes` may also be SmolVLM, which SmolVLM2 has. Its processor needs torchvision, so is left out."""
     import tokenizers
     import torch
@@ -48,7 +48,7 @@ def write_checkpoint(folder, classes="Idefics3", tied=False):
         text_config=layers
         | {"hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 2, "num_key_value_heads": 1}
         | {"model_type": "llama", "vocab_size": len(tokenizer), "pad_token_id": None}
-        | {"rope_theta": 100_000, "tie_word_embeddings": tied},
+        | {"rope_theta": rope_theta, "tie_word_embeddings": tied},
         tie_word_embeddings=tied,
         image_token_id=bytewise.token_to_id("<image>"),
         pad_token_id=tokenizer.pad_token_id,
