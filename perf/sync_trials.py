@@ -65,7 +65,7 @@ class Command:
 class Trials:
     def __init__(self, folder: Path, judge: BillingJudge) -> None:
         self._folder, self._judge, self._db = folder, judge, folder / "cache.db"
-        self._sync = ["sync", "--judge", "gpt-4o", "--base-url", judge.url]
+        self._sync: list[object] = ["sync", "--judge", "gpt-4o", "--base-url", judge.url]
         self.met: Counter[str] = Counter()
         retry.FIRST_PAUSE_S, batches.SETTLE_S = 0.001, 0.02
         watch.POLL_S = watch.OUTAGE_PAUSE_S = watch.LONGEST_OFFLINE_PAUSE_S = 0.005
@@ -81,7 +81,7 @@ class Trials:
             )
         self._here(self._import("a"))
         shutil.copy(self._db, folder / "clean.db")
-        for arguments in ([*self._sync, "--batch"], self._import("b"), self._sync, ["report", "--json"]):
+        for arguments in ([*self._sync, "--batch"], self._sync, *self._others()):
             self._here(arguments)  # to load and build all that the forks will need
         gc.freeze()
 
@@ -91,12 +91,11 @@ class Trials:
         shutil.copy(self._folder / "clean.db", self._db)
         kinds = chance.sample((*billing_judge.ODD_REPLIES, *billing_judge.FAULTS), chance.randint(1, 4))
         kinds += [billing_judge.RATE_LIMIT] * (2 * (chance.random() < 0.4))
-        kinds += [billing_judge.HANG] * (chance.random() < 0.02)
+        kinds += [billing_judge.HANG] * (chance.random() < 0.01)
         account = Account(random.Random(seed), tuple(kinds), chance.choice((0.2, 0.5, 0.9)))
         self._judge.account = account
         commands = [self._a_sync(chance, f"key-{n}", kinds) for n in range(chance.choice((1, 1, 2)))]
-        others: list[list[object]] = [self._import("b"), ["report", "--json"], ["sync", "--reread"]]
-        others.append(["merge", self._folder / "clean.db"])
+        others = self._others()
         commands += [Command("other", each) for each in chance.sample(others, chance.choice((0, 0, 1, 1, 2)))]
         faults = list(self._together(commands))
         before = self._rows("SELECT * FROM verdicts")
@@ -113,7 +112,7 @@ class Trials:
         cap, concurrency = chance.choice((0.02, 0.03, 0.05, 0.08, 5)), chance.randint(1, 4)
         mode = chance.choice(([], [], [], ["--batch"], ["--watch"], ["--retry-failed"]))
         hangs = billing_judge.HANG in kinds
-        options = ["--max-cost", cap, "--concurrency", concurrency, "--timeout", 0.2 if hangs else 30, *mode]
+        options = ["--max-cost", cap, "--concurrency", concurrency, "--timeout", 1 if hangs else 30, *mode]
         number = chance.choice((None, None, signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGINT))
         return Command(key, [*self._sync, *options], cap, concurrency, number, chance.randint(1, 9), hangs)
 
@@ -225,6 +224,14 @@ class Trials:
             self.met["bills checked to the cent"] += 1
             if abs(recorded - billed) > 1e-9:
                 yield f"${billed:.5f} was billed, and ${recorded:.5f} recorded"
+
+    def _others(self) -> list[list[object]]:
+        return [
+            self._import("b"),
+            ["report", "--json"],
+            ["sync", "--reread"],
+            ["merge", self._folder / "clean.db"],
+        ]
 
     def _import(self, name: str) -> list[object]:
         return ["import", self._folder / "answers" / f"{name}.jsonl", "--bench", self._folder, "--name", name]

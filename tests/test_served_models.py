@@ -2,12 +2,19 @@
 
 import base64
 import io
+from contextlib import closing
 
 import pytest
 from PIL import Image
 
+from edge_heron.engines.served import ServedEngine
+from edge_heron.events import Answered, Failed
+from edge_heron.records.answers import Decoding
+from edge_heron.records.messages import question_about
+from edge_heron.remote.endpoint import resolve_endpoint
+from edge_heron_models.errors import EdgeHeronError
 from tests.support.cli import export, invoke, refusal, report
-from tests.support.judge import api_error, completion
+from tests.support.judge import api_error, completion, with_usage
 
 
 @pytest.fixture
@@ -63,3 +70,102 @@ def test_a_server_that_is_down_or_lacks_the_model_stops_the_run(served, judge, u
     judge.models = []
     assert "check --model" in refusal(*served)
     assert "cannot reach" in refusal(*served[:-2], "--base-url", unreachable, status=75)
+
+
+@pytest.fixture
+def ask(judge):
+    """The Answered or Failed event of each of so many questions."""
+
+    def events(count=1, decoding=None, name="gpt-6-sol", azure=False, **money):
+        question = question_about(Image.new("RGB", (8, 8)), "何色？")
+        endpoint = resolve_endpoint(judge.base_url, azure=azure)
+        with closing(ServedEngine(name, endpoint, {}, None, **money)) as engine:
+            found = engine.generate(
+                dict.fromkeys(range(count), question), range(count), decoding or Decoding()
+            )
+            return [event for event in found if isinstance(event, Answered | Failed)]
+
+    return events
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        completion("<think>\n迷う\n</think>\n\n赤"),
+        completion("迷う</think>赤"),
+        completion("赤", reasoning_content="迷う"),
+        completion("赤", reasoning="迷う"),
+        completion([{"type": "thinking", "thinking": "迷う"}, {"type": "text", "text": "赤"}]),
+        completion("<think>迷う</think>赤\ufffd", "length"),
+    ],
+)
+def test_a_thought_is_kept_apart_from_the_answer(ask, judge, reply):
+    judge.reply = lambda body: reply
+    assert [(event.answer.text, event.answer.thought) for event in ask()] == [("赤", "迷う")]
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        (completion(None, reasoning_content="赤"), "only a thought"),
+        (completion("<think>赤</think>\n"), "only a thought"),
+        (completion("<think>迷", "length"), "max_new_tokens"),
+        (completion("", "length", reasoning="迷"), "max_new_tokens"),
+        (completion(None), "no text"),
+        (completion({"unknown": "赤"}), "no text"),
+        (completion([{"type": "audio"}]), "no text"),
+    ],
+)
+def test_no_reply_becomes_an_empty_answer_by_accident(ask, judge, reply, cause):
+    judge.reply = lambda body: reply
+    assert cause in ask()[0].reason
+
+
+def test_a_model_that_says_nothing_has_answered(ask, judge):
+    judge.reply = lambda body: completion("")
+    assert ask()[0].answer.text == ""
+
+
+def test_sampling_settings_are_sent_and_constraints_are_refused(ask, judge):
+    ask()
+    ask(decoding=Decoding(temperature=0.7))
+    ask(decoding=Decoding(temperature=0.7, seed=5))
+    assert [(body["temperature"], body.get("seed")) for body in judge.chats] == [
+        (0, None),
+        (0.7, 0),
+        (0.7, 5),
+    ]
+    with pytest.raises(EdgeHeronError, match="drop `constrained`"):
+        ask(decoding=Decoding(constrained=True))
+
+
+@pytest.mark.parametrize("usage", [(6000, 1024), (0, 0)])
+def test_a_run_stops_at_its_cap(ask, judge, usage):
+    judge.reply = lambda body: with_usage(completion("赤"), *usage)
+    with pytest.raises(EdgeHeronError, match=r"cost cap of \$0\.10"):
+        ask(9, max_cost=0.1)
+    assert len(judge.chats) == 4  # at the preset's price, each costs $0.022
+
+
+def test_a_private_model_is_free_until_it_is_given_a_price(ask, judge):
+    judge.models = ["llava"]
+    assert len(ask(2, name="llava", max_cost=0)) == 2
+    with pytest.raises(EdgeHeronError, match="cost cap"):
+        ask(name="llava", max_cost=0, price=(1, 1))
+
+
+def test_a_rate_limit_fails_no_question(ask, judge):
+    judge.reply = lambda body: api_error(429) if len(judge.chats) % 6 else completion("赤")
+    assert [event.answer.text for event in ask(2)] == ["赤", "赤"]
+
+
+def test_azure_is_sent_the_limit_that_its_reasoning_models_take(ask, judge, monkeypatch):
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", "azure-key-0123")
+    ask(azure=True)
+    assert ("max_tokens" in judge.chats[0], judge.chats[0]["max_completion_tokens"]) == (False, 1024)
+
+
+def test_a_server_that_refuses_everything_stops_the_run(served, judge):
+    judge.reply, judge.listed = lambda body: api_error(400), ["another"]
+    said = invoke(*served, status=1).stderr
+    assert ("every request was refused" in said, "does not list llava" in said) == (True, True)

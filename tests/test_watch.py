@@ -1,5 +1,6 @@
 """`sync --watch`."""
 
+import shutil
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -73,6 +74,34 @@ def test_it_collects_batches(watching, judge):
         judge.finish()
         until(lambda: judged() == 9)
     assert len(judge.billed) == 9
+
+
+@pytest.mark.usefixtures("imported")
+def test_it_follows_a_cache_that_is_replaced_even_while_a_reply_is_on_its_way(
+    watching, judge, home, tmp_path
+):
+    def reply(body):
+        if len(judge.chats) == 2:
+            copy.replace(home / "cache.db")
+        return completion("8 6")
+
+    judge.reply, copy = reply, shutil.copy(home / "cache.db", tmp_path / "copy.db")
+    with watching(concurrency=1) as events:
+        until(lambda: len(judge.chats) == 11 and judged() == 9)
+        shutil.copy(home / "cache.db", copy).replace(home / "cache.db")
+        until(lambda: sum("was replaced" in str(event) for event in events) == 2)
+    assert len(judge.chats) == 11
+
+
+@pytest.mark.usefixtures("imported")
+def test_stopping_it_does_not_wait_for_a_judge_that_hangs(watching, judge, monkeypatch):
+    monkeypatch.setattr("edge_heron.remote.sending.GRACE_S", 0.01)
+    ended = threading.Event()
+    judge.reply = lambda body: ended.wait(60) and DROP
+    with watching():
+        until(lambda: judge.chats)
+    ended.set()
+    assert len(judge.chats) == 1
 
 
 @pytest.mark.usefixtures("imported")

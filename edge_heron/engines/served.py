@@ -48,7 +48,7 @@ class ServedEngine:
         self._price = Price(*price) if price else PRESETS.get(name, UNKNOWN).price
         self._client, self._heard = Client(endpoint, _TIMEOUT_S), list[Event]()
         reckoned = money.price_of(self._price, endpoint.is_private)
-        self._sender = Sender(self._client, reckoned, budget, self._heard.append, grace_s=0)
+        self._sender = Sender(self._client, reckoned, budget, self._heard.append, salvage=False)
         self._announced, self._has_replied, self._slowed = False, False, False
         self._faults = self._refused_images = 0
         keyed: dict[str, Any] = {

@@ -21,6 +21,7 @@ _HEADING = r"(?:(?:overall |final )?(?:scores?|ratings?|output)|スコア|評価
 # A comma must have a space beside it: "7,5" may be one decimal.
 _TWO = rf"{_MARK}(?: ?, | ,| ?、 ?| |(?<=点) ?[,/]? ?(?=[0-9.]+ ?点)){_MARK}"
 _PAIR = re.compile(rf"(?:{_HEADING})?[(\[]? ?{_TWO} ?[)\]]?[.。]?", re.I)
+_HEADING_LINE = re.compile(_HEADING, re.I)
 _ASSISTANT = r"(?:assistant|アシスタント) ?([12])"
 _LABEL = rf"{_ASSISTANT}(?:'s)?(?: score|の(?:スコア|評価|点数))? ?(?::|は(?= ?[0-9.]+点)) ?(?:score ?: ?)?"
 _LABELLED = re.compile(rf"(?:- )?{_LABEL}{_MARK}(?: ?\([^0-9].*\))?(?:です)?[.。]?", re.I)
@@ -37,7 +38,7 @@ _IN_PROSE = [
 ]
 # Two numbers side by side that are not part of a longer list.
 _QUOTED_PAIR = re.compile(
-    rf"(?<![0-9.])(?<![0-9][ ,、])(?<![0-9], ){_MARK}(?: ?[,、] ?| |(?<=点)){_MARK}(?![0-9]|[ ,、]+[0-9])"
+    rf"(?<![0-9.])(?<![0-9][ ,、])(?<![0-9], ){_MARK}(?: ?[,、] ?| |(?<=点) ?/? ?){_MARK}(?![0-9]|[ ,、]+[0-9])"
 )
 _JSON_START = re.compile(r"(?:^|(?<=```json)|(?<=:))[ \t]*(?=\{|\[\s*\{)", re.M)
 _JSON_MARK = re.compile(
@@ -78,7 +79,9 @@ def read_marks(content: str, shown: Sequence[str] = (), cut_off: bool = False) -
     if lines and (first := _PAIR.fullmatch(lines[0])) and not quotable.has_pair(first):
         return valid_marks(float(first[1]), float(first[2]))
     if opening_only:
-        lines = list(takewhile(lambda line: line.endswith(":") or any(_labelled(line, quotable)), lines))
+        lines = list(
+            takewhile(lambda line: _HEADING_LINE.fullmatch(line) or any(_labelled(line, quotable)), lines)
+        )
     claims = set() if opening_only else set(_in_json(text, quotable))
     for number, line in enumerate(lines, 1):
         # Amid prose, a bare pair could be anything, such as a point in the image.

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -67,9 +68,12 @@ class Endpoint:
             raise EdgeHeronError(
                 f"{self.key_variable} is not set; set it, or give `base_url` for another endpoint"
             )
+        # Plain HTTP to this machine needs no certificates, and loading them is most of making a client.
+        plain = self._is_loopback and self.url.startswith("http:")
+        trusted = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else True
         try:
             # A captive portal redirects, and must not be handed the request.
-            http = BoundedClient(follow_redirects=False, trust_env=not self._is_loopback)
+            http = BoundedClient(follow_redirects=False, trust_env=not self._is_loopback, verify=trusted)
         except (ValueError, httpx2.InvalidURL):  # not quoted, since a proxy's URL may hold a password
             raise EdgeHeronError(
                 "ALL_PROXY, HTTPS_PROXY, HTTP_PROXY or NO_PROXY holds an address that cannot be used; write "

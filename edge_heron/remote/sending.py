@@ -59,8 +59,8 @@ class Sender:
     on_event: Listener
     concurrency: int = 1
     stop: threading.Event = field(default_factory=threading.Event)
-    grace_s: float = GRACE_S
-    """How long an interrupted job waits for the replies on their way, which are already paid for."""
+    salvage: bool = True
+    """Whether an interrupted job waits for the replies on their way, which are already paid for."""
 
     def send(self, requests: Iterable[R], keep: Keep[R]) -> bool:
         """Returns False if it stopped at a try that the budget has no room for.
@@ -211,7 +211,7 @@ class _Sending(Generic[R]):
         (self._again if entry.limits == 1 else self._last).append(entry)
 
     def _salvage(self) -> None:
-        deadline = time.monotonic() + self._sender.grace_s
+        deadline = time.monotonic() + (GRACE_S if self._sender.salvage else 0)
         with suppress(queue.Empty):
             while self._flying:
                 self._keep_quietly(*self._results.get(timeout=max(0.0, deadline - time.monotonic())))

@@ -78,8 +78,8 @@ def _insert(store: Store, reading: Reading, run: str) -> None:
         "prompt": reading.prompt,
         "run": run,
         "attempt": reading.attempt,
-        "reference_mark": verdict.marks.reference if verdict.marks else None,
-        "answer_mark": verdict.marks.answer if verdict.marks else None,
+        "reference_mark": float(verdict.marks.reference) if verdict.marks else None,
+        "answer_mark": float(verdict.marks.answer) if verdict.marks else None,
     }
     store.insert_new("verdicts", {"id": verdict_id(row), **row})
 

@@ -15,6 +15,10 @@ def completion(content, finish_reason="stop", model="served-model", **message):
     )
 
 
+def with_usage(response, tokens_in, tokens_out):
+    return Response(response.body | {"usage": {"prompt_tokens": tokens_in, "completion_tokens": tokens_out}})
+
+
 def api_error(status, code=None, message="It went wrong.", headers=None, **fields):
     return Response(
         {"error": {"message": message, "type": "error", "code": code} | fields}, status, headers or {}
