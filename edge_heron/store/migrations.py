@@ -17,7 +17,7 @@ def m001_answers_and_verdicts(db: Database) -> None:
 
 @migrations()
 def m002_scorers_sweeps_and_charges(db: Database) -> None:
-    for statement in _SECOND_SCHEMA.split(";"):
+    for statement in _SECOND_SCHEMA.split(";\n"):
         db.execute(statement)
 
 
