@@ -137,7 +137,7 @@ def _say_done(summary: SyncSummary) -> None:
     if summary.references:
         say(f"{summary.references} reference answers written by {summary.judge}, and labelled model-written")
     if summary.marked or summary.failed:
-        cost = f", {dollars(summary.cost_usd)}" if summary.cost_usd else ""
+        cost = f", {'about ' * bool(summary.unstated)}{dollars(summary.cost_usd)}" if summary.cost_usd else ""
         usage = f"{summary.input_tokens:,} tokens in, {summary.output_tokens:,} out{cost}"
         say(f"{summary.marked} new verdicts from {summary.judge} ({usage})")
     elif not summary.in_batches and not summary.waiting:

@@ -38,7 +38,8 @@ _IN_PROSE = [
 ]
 # Two numbers side by side that are not part of a longer list.
 _QUOTED_PAIR = re.compile(
-    rf"(?<![0-9.])(?<![0-9][ ,、])(?<![0-9], ){_MARK}(?: ?[,、] ?| |(?<=点) ?/? ?){_MARK}(?![0-9]|[ ,、]+[0-9])"
+    rf"(?<![0-9.])(?<![0-9][ ,、])(?<![0-9], ){_MARK}(?: ?[,、] ?| |(?<=点) ?/? ?){_MARK}"
+    r"(?![0-9]|[ ,、]+[0-9])"
 )
 _JSON_START = re.compile(r"(?:^|(?<=```json)|(?<=:))[ \t]*(?=\{|\[\s*\{)", re.M)
 _JSON_MARK = re.compile(

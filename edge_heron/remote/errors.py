@@ -194,6 +194,10 @@ def _connection_error(endpoint: Endpoint, error: BaseException) -> RemoteError:
         return TimedOutError(f"{endpoint.host} did not answer in time", "", "likely")
     if oversize := next((cause for cause in causes if isinstance(cause, OversizeError)), None):
         return RequestError(f"{endpoint.host} sent {oversize}", "", "likely")
-    way = f" through the proxy in {variable}" if (variable := endpoint.proxy_variable) else ""
+    way = (
+        f"; check the proxy in {variable}, or add the host to NO_PROXY"
+        if (variable := endpoint.proxy_variable)
+        else ""
+    )
     sent = not any(isinstance(cause, _NEVER_SENT) for cause in causes)
-    return LinkError(f"cannot reach {endpoint.host}{way} ({reason})", "", "likely" if sent else "no")
+    return LinkError(f"cannot reach {endpoint.host} ({reason}){way}", "", "likely" if sent else "no")

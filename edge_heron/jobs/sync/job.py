@@ -140,9 +140,11 @@ class SyncJob:
             whole = self._direct.judge(client, judge, prompts)
         if not whole:
             left = len(self._prompts()) + len(self._subjects())
+            unstated = self.ledger.summary.unstated
+            why = f"; {unstated} tries stated no usage, and count at their most" if unstated else ""
             raise money.CostCapError(
                 f"stopped at the cost cap of {money.dollars(self._options.max_cost)}, with {left} requests "
-                "pending; sync again or raise `max_cost` (edge-heron sync --dry-run gives an estimate)"
+                f"pending{why}; sync again or raise `max_cost` (edge-heron sync --dry-run gives an estimate)"
             )
 
     def _introduce(self, client: Client, judge: Judge) -> None:

@@ -21,6 +21,7 @@ from edge_heron.store.database import Store
 from edge_heron.store.judges import offer_default_judge
 from edge_heron.store.pending import prompt_subject
 from edge_heron.store.references import WrittenReference, add_reference
+from edge_heron.text.thoughts import split_thought
 from edge_heron_models.hashing import content_key
 
 
@@ -39,7 +40,7 @@ def verdict_requests(store: Store, judge: Judge, prompts: Iterable[str]) -> Iter
                 prompt,
                 f"{run}, question {question.id}",
                 verdict_request(judge, question, answer),
-                (question.reference, answer),
+                (question.reference, split_thought(answer).reply),
             )
 
 
@@ -74,6 +75,7 @@ class Ledger:
 
     def charge(self, judge: Judge, subject: str, cost: Cost, batch: str | None = None) -> None:
         """For a try whose cost no verdict or reference holds. `batch` is the token of the one it was in."""
+        self.summary.unstated += bool(cost.most_usd) and not cost.stated
         if usd := self._paid(judge, cost):
             charge = Charge(subject, usd, not cost.stated)
             add_charge(

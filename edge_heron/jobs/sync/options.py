@@ -66,6 +66,8 @@ class SyncSummary:
     input_tokens: int = 0
     output_tokens: int = 0
     cost_usd: float = 0.0
-    """Of every try. Where the endpoint stated no usage, it is estimated."""
+    """Of every try."""
+    unstated: int = 0
+    """Tries that may be billed and stated no usage. The cost has an estimate, and the cap their most."""
     corrected: int = 0
     """Verdicts, references and answers that `reread` changed."""

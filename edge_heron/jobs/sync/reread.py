@@ -1,6 +1,7 @@
 """Reading the stored replies again, which needs no key, no network and no money."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from edge_heron.events import Listener, Notice, ignore
 from edge_heron.jobs.sync.ledger import read_verdict, request_for
@@ -15,12 +16,14 @@ from edge_heron.store.database import Store
 from edge_heron.store.references import WrittenReference
 from edge_heron.store.verdicts import Reading
 
+_SAMPLE = 200
+
 
 def reread(store: Store, on_event: Listener = ignore) -> int:
     """Corrects what today's reading differs on, says what changed, and returns how many things did."""
     said = []
     with store.transaction():
-        for old, new, label in list(_misread_verdicts(store, suspect_only=False)):
+        for old, new, label in list(_misread_verdicts(store, verdicts.readings(store))):
             verdicts.correct_reading(store, old, new)
             said.append(f"{label}, by {old.judge.name}: was {_marks(old.verdict)}, now {_marks(new)}")
         misread = list(_misread_references(store))
@@ -49,7 +52,7 @@ def reread(store: Store, on_event: Listener = ignore) -> int:
 def reread_hint(store: Store) -> str | None:
     """From a quick look, which may miss some."""
     if (
-        any(_misread_verdicts(store, suspect_only=True))
+        any(_misread_verdicts(store, islice(verdicts.readings(store, suspect_only=True), _SAMPLE)))
         or any(_misread_references(store))
         or answer_thoughts.answers_with_thoughts(store)
     ):
@@ -57,8 +60,8 @@ def reread_hint(store: Store) -> str | None:
     return None
 
 
-def _misread_verdicts(store: Store, suspect_only: bool) -> Iterator[tuple[Reading, Verdict, str]]:
-    for old in verdicts.readings(store, suspect_only):
+def _misread_verdicts(store: Store, readings: Iterable[Reading]) -> Iterator[tuple[Reading, Verdict, str]]:
+    for old in readings:
         if reply := _reply(old.judge, old.verdict.raw):
             request = request_for(store, old.judge, old.prompt)
             new = read_verdict(Endpoint(old.judge.endpoint, None), request, reply)
