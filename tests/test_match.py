@@ -432,6 +432,12 @@ Which gate? = A
 What is he holding? = can
 + Two cans.
 - Two canes.
++ What is he holding there? A can.
+- What is in the can?
+
+傘は何色ですか？ = 紫
++ 何色かというと、紫です。
+- 紫色の傘は何色ですか？
 """
 
 

@@ -52,5 +52,5 @@ def _score(question: Question, answer: str) -> Score:
         return wrong("The answer is empty.")
     asked = plain(question.text).lower()
     if not (said := without_echo(said, asked)):
-        return wrong("The answer only repeats the question.")
+        return wrong("The answer only repeats the question, or asks another.")
     return max((read(asked, said) for read in readers), key=lambda score: (score.points, score.unclear))

@@ -23,6 +23,11 @@ _FILLERS = re.compile(
     r"|in|on|of|at|to|any|some|what|which|not|no|yes|see|colou?r(?:ed)?|image|picture|photo|[色何画像写真])"
     r"(?:n?'[a-z]+)?"
 )
+_ASKS_BACK = re.compile(
+    r"(?:^|(?<=[。.!?]))(?:[^。.!?\n]*(?:何\w?|いくつ|いくら|どこ|どれ)(?:です|ありますか)か?(?:[。?]|$)"
+    r"| ?(?:what|which|how|where)\b[^.!?\n]*\?)",
+    re.M,
+)
 SENTENCE_END = re.compile(r"[。!?\n]|\.(?!\w)")
 
 
@@ -51,8 +56,8 @@ def first_sentence(text: str) -> str:
 
 
 def without_echo(answer: str, question: str) -> str:
-    """Takes out each sentence of the question that the answer repeats whole."""
+    """Takes out each sentence of the question that the answer repeats whole, and any like it that it asks."""
     for sentence in map(str.strip, SENTENCE_END.split(question)):
         if len(sentence) > 4 and sentence in answer:
             answer = re.sub(rf"(?<!\w){re.escape(sentence)} ?(?:[。?]|[.!]?$)", "", answer, flags=re.M)
-    return answer.strip()
+    return _ASKS_BACK.sub("", answer).strip()
