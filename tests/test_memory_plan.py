@@ -1,6 +1,7 @@
 """Fitting a run into the memory that there is."""
 
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,8 +12,10 @@ from llama_cpp import mtmd_cpp
 from edge_heron import api
 from edge_heron.device.hardware import Hardware
 from edge_heron.events import Failed
+from edge_heron.records.answers import Decoding
 from edge_heron.records.messages import question_about
 from edge_heron.runtime import planning
+from edge_heron.runtime.context_budget import ContextBudget
 from edge_heron.runtime.generation import GenerationRequest, generate
 from edge_heron.runtime.llama.decoder import Decoder
 from edge_heron.runtime.llama.gguf_header import read_shape
@@ -117,6 +120,22 @@ def test_images_too_large_for_the_memory_fail_alone(
     tight = answer(api.Model(model), asked)
     assert "the 512 that fit the memory; raise `max_memory`" in tight["large"].reason
     assert tight["small"].answer.token_ids == roomy["small"].answer.token_ids
+
+
+def test_a_limit_beyond_the_memory_fails_only_an_answer_that_gets_there(tmp_path, monkeypatch):
+    plan, end_of_text = ContextBudget.plan, 2
+
+    def scripted(budget, ids, decoding):
+        return replace(
+            plan(budget, ids, decoding), forced=[280] * (2000 if len(ids) > 6 else 3) + [end_of_text]
+        )
+
+    monkeypatch.setattr(ContextBudget, "plan", scripted)
+    monkeypatch.setattr(planning, "_cells", lambda *_: 512)
+    asked = {text: question_about(picture(0), text) for text in ("endless", "a")}
+    ended = answer(api.Model(write_pair(tmp_path / "pair")), asked, Decoding(100_000))
+    assert "that fit the memory" in ended["endless"].reason
+    assert (ended["a"].answer.answer_tokens, ended["a"].answer.stop_reason) == (4, "stop")
 
 
 def test_a_larger_image_has_the_encoder_give_way(converted, toy_smolvlm, monkeypatch):

@@ -124,6 +124,9 @@ def _answer_batch(image: Prefilled, batch: Batch, task: Task) -> Iterator[Event]
             if step.stop_reason is None:
                 continue
             del drafts[key]
+            if batch[key].overflow and step.stop_reason != "stop":
+                yield Failed(key, batch[key].overflow)
+                continue
             if draft.reply.all_thought:
                 yield Failed(key, _all_thought(len(draft.tokens), step.stop_reason))
                 continue

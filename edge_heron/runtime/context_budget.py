@@ -1,7 +1,7 @@
 """Deciding whether a question fits, and how long its answer may be."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from edge_heron.records.answers import Decoding
 from edge_heron.runtime.generation import GenerationRequest
@@ -34,20 +34,17 @@ class ContextBudget:
                 f"the prompt's {size:,} tokens use up the model's length limit of {size + limit:,}; "
                 "shorten the question or pass `max_new_tokens`"
             )
-        if (
-            self.max_cells is not None
-            and self.image_tokens + (text := size + min(limit, free)) > self.max_cells
-        ):
-            raise EdgeHeronError(
-                f"the image's {self.image_tokens:,} tokens and {text:,} for the question and its answer "
-                f"overflow the {self.max_cells:,} that fit the memory; raise `max_memory`, or "
-                + self._remedy(text, "lower `max_new_tokens`")
-            )
-        return (
-            GenerationRequest(prompt_ids, limit)
-            if limit <= free
-            else GenerationRequest(prompt_ids, free, "context")
+        request = GenerationRequest(prompt_ids, min(limit, free), "length" if limit <= free else "context")
+        if self.max_cells is None or (room := self.max_cells - self.image_tokens - size) >= request.limit:
+            return request
+        overflow = (
+            f"the image's {self.image_tokens:,} tokens, the prompt's {size:,} and the answer overflow the "
+            f"{self.max_cells:,} that fit the memory; raise `max_memory`, or "
         )
+        if room < 1:
+            raise EdgeHeronError(overflow + self._remedy(size, "shorten the question"))
+        # Few answers reach their limit, so this one is tried.
+        return replace(request, limit=room, overflow=overflow + self._remedy(room, "lower `max_new_tokens`"))
 
     def _remedy(self, text_tokens: int, for_text: str) -> str:
         if text_tokens >= self.image_tokens:

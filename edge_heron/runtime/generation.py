@@ -24,6 +24,8 @@ class GenerationRequest:
     sampling: Sampling = field(default_factory=Sampling)
     open_thought: str = ""
     """The tag with which the prompt has begun a thought, if it has."""
+    overflow: str = ""
+    """Where only memory set the limit: why an answer that reaches it fails, and is not cached as cut off."""
 
     @property
     def tokens(self) -> int:
