@@ -28,6 +28,7 @@ FORMS = {
     "UTF-16 with no BOM": {"encoding": "utf-16-le"},
     "semicolons": {"delimiter": ";"},
     "title": {"title": "店内の質問, 第2版"},
+    "title of two cells": {"title": "店内の質問,第2版,,,,"},
     "header case": {
         "change": lambda row: {name.replace("_", " ").title(): value for name, value in row.items()}
     },
@@ -73,7 +74,7 @@ def test_each_form_gives_the_clean_result(bench, tmp_path, kind, form):
     save(path, rows)
     clean = read()
     save(path, rows, **FORMS[form])
-    if form == "title" and path.suffix == ".jsonl":
+    if form.startswith("title") and path.suffix == ".jsonl":
         with pytest.raises(EdgeHeronError, match=f"{kind}, line 1: not valid JSON"):
             read()
     else:

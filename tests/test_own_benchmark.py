@@ -133,7 +133,13 @@ def test_check_lists_every_problem_at_once(own):
 
 def test_init_writes_a_benchmark_that_passes_and_never_overwrites(tmp_path):
     invoke("init", tmp_path / "new")
-    assert "No problems: 4 questions" in invoke("check", tmp_path / "new").stdout
+    checked = invoke("check", tmp_path / "new")
+    assert ("No problems: 4 questions" in checked.stdout, "judge 3, match 1" in checked.stderr) == (
+        True,
+        True,
+    )
+    last = load_benchmark(tmp_path / "new").questions[-1]
+    assert (last.text, last.reference) == ("信号は何色に光っていますか？", "赤|red")
     assert "already exists" in refusal("init", tmp_path / "new")
 
 

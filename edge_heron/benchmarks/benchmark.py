@@ -77,9 +77,7 @@ class Benchmark:
 def image_name(row: TableRow, cell: str) -> str:
     name = unicodedata.normalize("NFC", cell.strip())
     if max(map(len, re.split(r"[/\\]", name))) > 255 or len(name) > 400:
-        raise row.error(
-            f"{excerpt(name)!r} is too long for a file's name; base64 is read from TSV and Parquet"
-        )
+        raise row.error(f"{excerpt(name)!r} is too long for a file's name; base64 needs a UTF-8 TSV")
     path = PureWindowsPath(name)  # knows both separators, and drives
     if path.anchor or ".." in path.parts or "\0" in name or "://" in name:
         raise row.error(f"the image {excerpt(name, 200)!r} lies outside the benchmark's folder")

@@ -8,7 +8,7 @@ from pathlib import Path
 from edge_heron.benchmarks import references
 from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.benchmarks.columns import Columns, find_columns
-from edge_heron.benchmarks.embedded import Unpacked, find_unpacked, unpack
+from edge_heron.benchmarks.embedded import Unpacked, find_unpacked, holds_images, unpack
 from edge_heron.benchmarks.hub_datasets import HubDataset
 from edge_heron.benchmarks.own import Reading, mention_ignored, read_questions, rules_beside
 from edge_heron.events import Confirm, Notice
@@ -23,11 +23,14 @@ _ADDRESS = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@([\w.-]+))?(?:/(.*))?")
 _POSITION = "row number"  # no column can be so called, since their spaces become underscores
 
 
-def read_local(files: Sequence[Path], name: str, reader: TableReader, reading: Reading) -> Benchmark:
+def read_local(files: Sequence[Path], name: str, reader: TableReader, reading: Reading) -> Benchmark | None:
+    """None for a table that only names its images."""
     folder = _own_folder([str(path.resolve()) for path in files], reading)
-    stamp = content_key([(path.stat().st_size, path.stat().st_mtime_ns) for path in files], reader.encoding)
-    labels = {path: str(path) for path in files}
-    rows = find_unpacked(folder, stamp) or unpack(labels, folder, stamp, reading.columns, reader)
+    stamp = content_key([(path.stat().st_size, path.stat().st_mtime_ns) for path in files])
+    if not (rows := find_unpacked(folder, stamp)):
+        if not holds_images(files[0], reading.columns):
+            return None
+        rows = unpack({path: str(path) for path in files}, folder, stamp, reading.columns, reader)
     rows.files = list(files)  # as they were named this time
     return _as_it_says(rows, name, reader, reading, local=True)
 

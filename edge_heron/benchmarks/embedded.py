@@ -31,13 +31,13 @@ _SUFFIXES = {b"\x89PN": ".png", b"\xff\xd8\xff": ".jpg", b"GIF": ".gif", b"RIF":
 _LONGEST_INDEX = 64  # in VLMEvalKit's TSV, a shorter cell is the index of the row that has the image
 
 
-def holds_images(table: Path, columns: Mapping[str, str], encoding: str | None) -> bool:
+def holds_images(table: Path, columns: Mapping[str, str]) -> bool:
     """From its first rows. A fault is left for the reading itself to report."""
     if table.suffix.lower() not in (PARQUET, ".tsv", ".csv"):
         return False
     wanted = required_columns(columns)[0]
     with suppress(EdgeHeronError):
-        rows = islice(TableReader(encoding=encoding, keep_going=True).stream(table, [wanted]), 20)
+        rows = islice(TableReader(keep_going=True).stream(table, [wanted]), 20)
         if table.suffix.lower() == PARQUET:  # in any column, or a misnamed one would be loaded whole
             return any(_is_image(cell) for row in rows for cell in row.values.values())
         return any(_is_image(row.columns.get(name)) for row in rows for name in wanted)

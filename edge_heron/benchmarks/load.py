@@ -12,7 +12,6 @@ from edge_heron.benchmarks.catalogue import CATALOGUE, PublishedBenchmark
 from edge_heron.benchmarks.columns import named_roles
 from edge_heron.benchmarks.drawn import catalogue as drawn
 from edge_heron.benchmarks.drawn.load import load_drawn
-from edge_heron.benchmarks.embedded import holds_images
 from edge_heron.benchmarks.finding import find_table, matching_shards
 from edge_heron.benchmarks.folder import layout_of, read_folder
 from edge_heron.benchmarks.hub_datasets import HubDataset
@@ -102,8 +101,7 @@ def _read_path(path: Path, reader: TableReader, reading: Reading) -> Benchmark:
 
 
 def _read_table(files: list[Path], name: str, reader: TableReader, reading: Reading) -> Benchmark:
-    read = datasets.read_local if holds_images(files[0], reading.columns, reader.encoding) else read_own
-    return read(files, name, reader, reading)
+    return datasets.read_local(files, name, reader, reading) or read_own(files, name, reader, reading)
 
 
 def _rescored(benchmark: Benchmark, reading: Reading) -> Benchmark:

@@ -46,6 +46,7 @@ def scaffold(folder: Path) -> int:
             [str(n), f"images/{q.image}", q.text, q.reference, q.category, q.context]
             for n, q in enumerate(examples, 1)
         ]
+        rows[-1][3:] = ["赤|red", "short", ""]  # the traffic light's colour, which needs no judge
     with (folder / TABLE).open("x", encoding="utf-8-sig", newline="") as file:  # Excel needs the BOM
         csv.writer(file).writerows([["id", "image", "question", "reference", "category", "context"], *rows])
     return len(found)

@@ -62,7 +62,7 @@ def _find_header(path: Path, lines: Iterator[str], required: Required) -> tuple[
             if not lacking(cells := _cells(line, delimiter), required):
                 header = Header(path, number, cells, "line")
                 for earlier, text in above.items():
-                    header.require_title(earlier, _cells(text, delimiter))
+                    header.require_title(earlier, _cells(text, delimiter), required)
                 return number, delimiter, header
         above[number] = line[:_LONGEST_CELL]
         if len(above) == HEADER_WITHIN:

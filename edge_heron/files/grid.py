@@ -37,9 +37,9 @@ class Header:
         if twice := next((name for name in self._names if name and self._names.count(name) > 1), None):
             raise EdgeHeronError(f'{path}, {unit} {number}: two columns are called "{excerpt(twice)}"')
 
-    def require_title(self, number: int, cells: Sequence[str]) -> None:
+    def require_title(self, number: int, cells: Sequence[str], required: Required) -> None:
         """What stands above the header is a title, unless sorting has moved the header in among the rows."""
-        if len(cells) == len(self.cells) and sum(map(bool, cells)) >= min(len(cells), 2):
+        if len(cells) == len(self.cells) and sum(map(bool, cells)) >= min(len(cells), len(required) + 1):
             raise EdgeHeronError(
                 f"{self._path}, {self._unit} {number}: a row stands above the header on {self._unit} "
                 f"{self._number}"

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from edge_heron.files.row import TableRow
 from edge_heron_models.errors import EdgeHeronError, one_line
@@ -25,24 +26,31 @@ def require_pyarrow(what: object) -> None:
 def stream_parquet(path: Path) -> Iterator[TableRow]:
     require_pyarrow(path)
     import pyarrow
-    import pyarrow.parquet
 
     try:
-        # With no buffer size, pyarrow reads a row group's whole column at once.
-        with (
-            path.open("rb") as source,
-            pyarrow.parquet.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False) as file,
-        ):
-            row_bytes = path.stat().st_size // max(1, file.metadata.num_rows) + 1
-            batches = file.iter_batches(
-                max(1, min(_BATCH_ROWS, _BATCH_BYTES // row_bytes)), use_threads=False
-            )
-            for number, values in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
-                yield TableRow(path, number, values, "row")
+        for number, values in enumerate(_records(path), 1):
+            yield TableRow(path, number, values, "row")
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
         raise EdgeHeronError(
             f"{path} is not a readable Parquet file ({one_line(error, 150)}); download or copy it again"
         ) from None
+    finally:
+        pyarrow.default_memory_pool().release_unused()  # a model is loaded next
+
+
+def _records(path: Path) -> Iterator[dict[str, Any]]:
+    from pyarrow import default_memory_pool, parquet
+
+    # With no buffer size, pyarrow reads a row group's whole column at once. With one, it reads a page.
+    with (
+        path.open("rb") as source,
+        parquet.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False) as file,
+    ):
+        row_bytes = path.stat().st_size // max(1, file.metadata.num_rows) + 1
+        size = max(1, min(_BATCH_ROWS, _BATCH_BYTES // row_bytes))
+        for batch in file.iter_batches(size, use_threads=False):
+            yield from batch.to_pylist()
+            default_memory_pool().release_unused()
 
 
 def as_json(values: object) -> str:

@@ -35,7 +35,7 @@ class TableReader:
         self, on_event: Listener = ignore, encoding: str | None = None, keep_going: bool = False
     ) -> None:
         """`encoding` is for files that are not UTF-8. Without it, a notice names the guess."""
-        self.on_event, self.encoding, self.problems = on_event, encoding, Problems(keep_going)
+        self.on_event, self._encoding, self.problems = on_event, encoding, Problems(keep_going)
 
     def by_id(self, path: Path) -> dict[QuestionId, TableRow]:
         return self.keyed(self.rows(path, [["question_id"]]), "question_id")
@@ -60,7 +60,7 @@ class TableReader:
         """Parquet, CSV or TSV that holds images, and so may be of any size."""
         if path.suffix.lower() == PARQUET:
             return stream_parquet(path)
-        lines = stream_lines(path, self.encoding, MAX_STREAMED_LINE)
+        lines = stream_lines(path, MAX_STREAMED_LINE)
         return read_delimited(path, lines, required, self.problems, MAX_STREAMED_LINE)
 
     def _read(self, path: Path, required: Required) -> Iterable[TableRow]:
@@ -69,7 +69,7 @@ class TableReader:
             return (replace(row, values=json.loads(as_json(row.values))) for row in stream_parquet(path))
         if suffix in WORKBOOK_SUFFIXES:
             return read_workbook(path, required, self.problems, self.on_event)
-        text = read_text(path, self.encoding, self.on_event)
+        text = read_text(path, self._encoding, self.on_event)
         if re.match(r"\s*\[\s*(\{|\]\s*$)", text):
             return read_json_array(path, text, self.problems)
         lines = split_lines(path, text)

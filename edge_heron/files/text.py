@@ -32,14 +32,14 @@ def split_lines(path: Path, text: str) -> list[str]:
     return [_checked(line, path, number, MAX_LINE_CHARACTERS) for number, line in enumerate(lines, 1)]
 
 
-def stream_lines(path: Path, encoding: str | None, longest: int) -> Iterator[str]:
-    """For a file of any size, whose encoding is therefore not guessed."""
+def stream_lines(path: Path, longest: int) -> Iterator[str]:
+    """For a file of any size, which must be UTF-8."""
     try:
-        with path.open(encoding=encoding or "utf-8") as file:
+        with path.open(encoding="utf-8") as file:
             for number, line in enumerate(iter(lambda: file.readline(longest + 2), ""), 1):
                 yield _checked(line.removesuffix("\n"), path, number, longest)
-    except (LookupError, UnicodeError):
-        raise EdgeHeronError(f"{path} cannot be read as {encoding or 'UTF-8'}; give its `encoding`") from None
+    except UnicodeError:
+        raise EdgeHeronError(f"{path} is not UTF-8, as a table that holds images must be") from None
     except OSError as error:
         raise EdgeHeronError(f"cannot read {path}: {error.strerror}") from None
 

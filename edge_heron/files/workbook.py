@@ -43,7 +43,7 @@ def read_workbook(
     for number, cells in sheets[chosen].items():
         cells = cells + [""] * (len(header.cells) - len(cells))
         if number < start:
-            header.require_title(number, cells)
+            header.require_title(number, cells, required)
         elif number > start:
             with problems.noting():
                 row = header.row(number, cells)
