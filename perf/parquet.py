@@ -1,4 +1,4 @@
-"""Peak memory of reading a large data set that holds its images. It needs about three times its size on disk.
+"""Peak memory of reading a large data set that holds its images. It needs twice its size on disk.
 
 python -m perf.parquet [--gigabytes 2]
 """
