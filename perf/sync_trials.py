@@ -142,7 +142,8 @@ class Trials:
             now = time.monotonic()
             for command in [c for c in watches if now > heard.get(c.key, start + 0.3) + _WATCH_IDLE_S]:
                 watches.remove(command)
-                if not command.signal_number or command.requests_to_signal > 0:  # a second signal is a kill
+                if not command.signal_number or command.requests_to_signal > 0:
+                    command.signal_number = None  # a second signal would end it at once
                     command.send(signal.SIGTERM)
             if now > start + _LONGEST_TRIAL_S:
                 yield "a command never ended"

@@ -187,7 +187,8 @@ def test_sigterm_keeps_the_replies_on_their_way(judge):
 
 def test_ctrl_c_as_a_reply_is_being_stored_does_not_lose_it(judge, monkeypatch):
     def interrupted(*arguments):
-        signal.raise_signal(signal.SIGINT)
+        for _ in range(2):  # as where a launcher passes it on
+            signal.raise_signal(signal.SIGINT)
         return file_verdict(*arguments)
 
     file_verdict, before = Ledger.file_verdict, signal.signal(signal.SIGINT, signal.default_int_handler)

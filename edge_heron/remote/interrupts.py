@@ -2,9 +2,12 @@
 
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
+
+_ECHO_S = 0.5  # `timeout` and launchers pass on a signal that the whole process group has had already
 
 
 @contextmanager
@@ -14,14 +17,15 @@ def deferred_interrupts() -> Iterator[Callable[[], None]]:
     numbers = (signal.SIGINT, signal.SIGTERM) if on_main else ()
     handlers = {int(number): found for number in numbers if callable(found := signal.getsignal(number))}
     waiting: list[int] = []
-    seen = False
+    first: float | None = None
 
     def defer(number: int, frame: FrameType | None) -> None:
-        nonlocal seen
-        waiting.append(number)
-        if seen:
-            deliver()
-        seen = True
+        nonlocal first
+        if first is None:
+            first = time.monotonic()
+            waiting.append(number)
+        elif time.monotonic() > first + _ECHO_S:
+            handlers[number](number, frame)
 
     def deliver() -> None:
         while waiting:

@@ -47,7 +47,7 @@ def run_cost(store: Store, run: str, judge: Judge) -> float | None:
         {"run": run, "judge": judge.key},
     )
     # Rounded, so that the order of the rows, which a merge changes, does not show.
-    return None if row["usd"] is None else round(float(row["usd"]), 10)
+    return None if row["usd"] is None else round(float(row["usd"]), 8)
 
 
 def judge_cost(store: Store, judge: Judge) -> float:
