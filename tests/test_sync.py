@@ -5,6 +5,8 @@ import threading
 import pytest
 from filelock import FileLock
 
+from edge_heron.store.database import open_store
+from edge_heron.store.verdicts import run_verdicts
 from tests.support.cli import export, invoke, refusal, report
 from tests.support.data import read_rows, shared
 from tests.support.judge import api_error, completion
@@ -185,3 +187,17 @@ def test_a_missing_key_or_a_bad_url_is_named(imported):
 def test_syncing_nothing_makes_no_cache(home):
     assert "Nothing to judge" in invoke("sync").stderr
     assert not home.exists()
+
+
+def test_verdicts_can_be_read_while_a_sync_stores_its_first(imported, judge, home, monkeypatch):
+    with open_store(home / "cache.db") as store:
+
+        def query_then_sync(*arguments):
+            monkeypatch.setattr(store, "query", query)
+            rows = query(*arguments)
+            invoke("sync")
+            return rows
+
+        query = store.query
+        monkeypatch.setattr(store, "query", query_then_sync)
+        assert [len(run_verdicts(store, "mine")) for _ in range(2)] == [0, 1]

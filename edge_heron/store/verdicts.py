@@ -53,13 +53,13 @@ def add_verdict(store: Store, judge: Judge, prompt: str, verdict: Verdict, run: 
 
 def readings(store: Store, suspect_only: bool = False) -> Iterator[Reading]:
     """With `suspect_only`, replies that open with a digit and gave marks are passed over, which is quick."""
-    judges, after = list_judges(store), ""
+    after = ""
     suspect = "AND NOT (status = 'marked' AND content GLOB '[0-9]*')" if suspect_only else ""
     sql = f"""
         SELECT * FROM verdicts v WHERE id > ? AND run = '' {suspect} AND {STANDING} ORDER BY id LIMIT {_PAGE}
     """
     while rows := store.query(sql, [after]):
-        after = rows[-1]["id"]
+        judges, after = list_judges(store), rows[-1]["id"]
         for row in rows:
             yield Reading(judges[row["judge"]], row["prompt"], row["attempt"], _verdict_from(row))
 
@@ -91,16 +91,17 @@ def drop_imported_verdicts(store: Store, run: str, judge: Judge) -> None:
 
 def run_verdicts(store: Store, run: str) -> dict[Judge, dict[QuestionId, Verdict]]:
     """The verdict that counts for each question: the first with marks, or else the latest failure."""
-    judges = list_judges(store)
     found: dict[Judge, dict[QuestionId, Verdict]] = {}
-    for row in store.query(
+    rows = store.query(
         f"""
         SELECT a.question_id, v.* FROM run_answers a
         JOIN verdicts v ON v.prompt = a.prompt AND v.run IN ('', a.run)
         WHERE a.run = ? AND {STANDING} ORDER BY v.attempt, v.id
         """,
         [run],
-    ):
+    )
+    judges = list_judges(store)  # after the verdicts, since a sync may add a judge between the two
+    for row in rows:
         verdicts, key = found.setdefault(judges[row["judge"]], {}), question_id(row["question_id"])
         if key not in verdicts or verdicts[key].marks is None:
             verdicts[key] = _verdict_from(row)
