@@ -31,10 +31,7 @@ def add_reference(store: Store, judge: Judge, reference: WrittenReference) -> No
 def written_references(store: Store) -> list[tuple[Judge, WrittenReference]]:
     rows = store.query("SELECT * FROM written_references ORDER BY subject")
     judges, names = list_judges(store), [each.name for each in fields(WrittenReference)]
-    return [
-        (judges[row["judge"]], WrittenReference(**{name: row[name] for name in names}))
-        for row in rows
-    ]
+    return [(judges[row["judge"]], WrittenReference(**{name: row[name] for name in names})) for row in rows]
 
 
 def correct_reference(store: Store, judge: Judge, old: WrittenReference, text: str | None) -> None:
