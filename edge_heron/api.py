@@ -57,6 +57,10 @@ def ask(
     *,
     max_new_tokens: int | None = None,
     no_repeat_ngram: int = 0,
+    system: str | None = None,
+    prompt: str | None = None,
+    temperature: float = 0.0,
+    seed: int = 0,
     on_event: Listener = ignore,
     confirm: Confirm | None = None,
 ) -> Answer:
@@ -66,7 +70,7 @@ def ask(
     from edge_heron.jobs.ask import ask_one
     from edge_heron.jobs.prepare import open_model
 
-    decoding = Decoding(max_new_tokens, no_repeat_ngram)
+    decoding = Decoding(max_new_tokens, no_repeat_ngram, system, prompt, temperature, seed)
     picture = decode_image(read_image_file(Path(image).expanduser()), image)
     with closing(open_model(_model(model), on_event, confirm)) as engine:
         return ask_one(engine, picture, question, decoding, on_event)
@@ -79,23 +83,38 @@ def run(
     db: str | Path | None = None,
     images: str | Path | None = None,
     encoding: str | None = None,
+    scorer: str | None = None,
+    columns: Mapping[str, str] | None = None,
     name: str | None = None,
     limit: int | None = None,
+    sample: int | None = None,
     shard: tuple[int, int] = (1, 1),
     replace: bool = False,
     max_new_tokens: int | None = None,
     no_repeat_ngram: int = 0,
+    system: str | None = None,
+    prompt: str | None = None,
+    temperature: float = 0.0,
+    seed: int = 0,
+    constrained: bool = False,
     on_event: Listener = ignore,
     confirm: Confirm | None = None,
 ) -> "RunSummary":
     """Answer what is not cached yet."""
     from edge_heron.benchmarks.load import load_benchmark
     from edge_heron.jobs.prepare import open_model
+    from edge_heron.jobs.refresh import source_of
     from edge_heron.jobs.run import RunOptions, run_benchmark
     from edge_heron.store.database import open_store
 
-    chosen = RunOptions(name, limit, Decoding(max_new_tokens, no_repeat_ngram), replace, shard)
-    benchmark = load_benchmark(bench, on_event, Path(images).expanduser() if images else True, encoding)
+    decoding = Decoding(max_new_tokens, no_repeat_ngram, system, prompt, temperature, seed, constrained)
+    chosen = RunOptions(
+        name, limit, decoding, replace, shard, source_of(bench, encoding, scorer, columns, sample)
+    )
+    folder = Path(images).expanduser() if images else True
+    benchmark = load_benchmark(
+        bench, on_event, folder, encoding, scorer=scorer, columns=columns, sample=sample, confirm=confirm
+    )
     # The cache first: a fault in it should show before a conversion that takes ten minutes.
     with open_store(_cache(db)) as store, closing(open_model(_model(model), on_event, confirm)) as engine:
         return run_benchmark(store, engine, benchmark, chosen, on_event)
@@ -118,7 +137,8 @@ def sync(
     abandon_batches: bool = False,
     retry_failed: bool = False,
     concurrency: int = 4,
-    timeout_s: float = 120.0,
+    timeout_s: float | None = 120.0,
+    reread: bool = False,
     on_event: Listener = ignore,
 ) -> "SyncSummary":
     """Judge what is pending. The keywords are the flags of the `sync` command."""
@@ -142,6 +162,7 @@ def sync(
         retry_failed=retry_failed,
         concurrency=concurrency,
         timeout_s=timeout_s,
+        reread=reread,
     )
     with open_store(_cache(db), create=False) as store:
         return sync(store, options, on_event)
@@ -149,10 +170,12 @@ def sync(
 
 def report(*, db: str | Path | None = None) -> "list[RunReport]":
     """One entry for each run and judge."""
+    from edge_heron.jobs.refresh import refresh
     from edge_heron.reports.leaderboard import report
     from edge_heron.store.database import open_store
 
     with open_store(_cache(db), create=False) as store:
+        refresh(store, ignore)
         return report(store)
 
 

@@ -116,7 +116,7 @@ def test_one_image_gives_no_interval_and_no_winner(marked):
     marked("bad", "j", [1] * 9)
     (pair,) = compare("good", "bad")["pairs"]
     assert (pair["questions"], pair["difference"]["average"], pair["intervals"]["average"]) == (3, 80, None)
-    assert pair["verdict"] == "indistinguishable"
+    assert (pair["verdict"], pair["higher"]) == ("cannot tell", None)
 
 
 def test_a_clear_gap_is_called_and_its_largest_questions_are_listed(marked):

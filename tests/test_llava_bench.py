@@ -28,6 +28,14 @@ def test_the_reviewed_coco_run_scores_as_its_tuples_imply():
         pairs = [row["tuple"] for row in read_rows(reviews) if row["category"] == category]
         expected = 100 * sum(pair[1] for pair in pairs) / sum(pair[0] for pair in pairs)
         assert report()[0]["scores"][category] == pytest.approx(expected)
+    reference, answer = map(sum, zip(*(row["tuple"] for row in read_rows(reviews)), strict=True))
+    assert (report()[0]["headline"], report()[0]["pooled"]) == (
+        "pooled",
+        pytest.approx(100 * answer / reference),
+    )
+    assert ["run", "1", f"{100 * answer / reference:.2f}"] in [
+        row.split()[:3] for row in invoke("report").stdout.splitlines()
+    ]
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def test_the_table_keeps_judges_apart_and_ranks_partial_runs_last(reviewed):
     reviewed(dict.fromkeys(range(9), (8, 6)), "worse", judge="k")
     first, second = invoke("report").stdout.split("toys, judged by k")
     assert first.index("worthy") < first.index("worse") < first.index("partial *")
-    assert ["worthy", "1", "50.00", "50.0–50.0", "9/9", "9", "0"] in [
+    assert ["worthy", "1", "50.00", "41.0–59.0", "9/9", "9", "0"] in [
         line.split() for line in first.splitlines()
     ]
     assert ("75.00" in first, "75.00" in second) == (False, True)

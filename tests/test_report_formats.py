@@ -44,7 +44,7 @@ def table(*arguments):
 @pytest.mark.usefixtures("hostile")
 def test_in_csv_text_stays_text_and_numbers_numbers():
     (row,) = table()
-    assert (row["name"], row["rank"], float(row["average_low"]), float(row["subcategory_art"])) == (
+    assert (row["name"], row["rank"], float(row["average"]), float(row["subcategory_art"])) == (
         f"'{NAME}",
         "1",
         75,

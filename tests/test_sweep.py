@@ -1,7 +1,9 @@
 """`sweep`, and the importance matrix."""
 
 import json
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +12,9 @@ from tests.support import toys
 from tests.support.cli import invoke, refusal, report
 from tests.support.data import shared
 from tests.support.judge import completion
+from tests.support.made_up import write_table
 from tests.support.pilot import drive
+from tests.support.toy_gguf import write_pair
 
 QUANTS = ("--quant", "q4_k_m,q8_0,q2_k")
 
@@ -81,6 +85,78 @@ def test_a_clearly_lower_score_rules_a_quantization_out(again, judge):
     assert (result["recommended"], result["judge"]) == ("q4_k_m", "gpt-4o-2024-11-20")
     assert "Smaller ones score lower" in result["reason"]
     assert "Ship q4_k_m" in invoke("report").stdout
+
+
+def test_a_sweep_survives_a_narrower_one_a_merge_and_an_import_over_its_run(again, swept, answers, tmp_path):
+    def advice(*options):
+        return re.findall(r"^Ship (\S+)\.", invoke("report", *options).stdout, re.MULTILINE)
+
+    wide = again("--max-kl", 5)
+    again("--quant", "q8_0")
+    assert advice() == advice("--run", wide["candidates"][0]["run"]) == ["q2_k", "q8_0"]
+    invoke("merge", swept[1] / "cache.db", "--suffix", "@board")
+    assert advice() == ["q2_k", "q8_0", "q4_k_m"]
+    name = wide["recommended_run"]
+    invoke("import", answers, "--bench", swept[1] / "toys", "--name", name, "--replace")
+    assert advice() == ["q2_k", "q8_0", "q4_k_m"]
+    assert "The run of q2_k has been replaced" in invoke("report").stdout
+    assert (report("--run", name)[0]["device"], report("--run", name)[0]["drift"]) == (None, None)
+
+
+def test_several_models_share_one_table_and_a_corrected_config_is_noticed(toy_smolvlm, toy_bundle, tmp_path):
+    source, rows = (
+        shutil.copytree(toy_smolvlm, tmp_path / "smol"),
+        [{"image": "0.png", "question": "what", "answer": "sky"}],
+    )
+    common = (
+        "--bench",
+        write_table(tmp_path / "own", rows),
+        "--max-new-tokens",
+        2,
+        "--quant",
+        "q8_0",
+        "--json",
+    )
+    found = json.loads(
+        invoke("sweep", source, toy_bundle, write_pair(tmp_path / "pair"), "--both-tilings", *common).stdout
+    )
+    assert [(c["model"], c["quant"], c["setting"], c["mean_kl"] is None) for c in found["candidates"]] == [
+        ("smol", "q8_0", "", False),
+        ("smol", "q8_0", "untiled", False),
+        ("toy", "q4_k_m", "", True),
+        ("toy", "q8_0", "", True),
+    ]
+    assert all(0 < c["first_token_s"] <= c["latency_s"] <= c["latency_p95_s"] for c in found["candidates"])
+    assert (found["judge"], Path(found["recommended_path"]).exists()) == ("rules", True)
+    assert "--no-tiling" in found["candidates"][1]["serve"]
+    config = json.loads((source / "preprocessor_config.json").read_text()) | {"image_mean": [0.9, 0.1, 0.1]}
+    (source / "preprocessor_config.json").write_text(json.dumps(config))
+    result = invoke("sweep", source, "--no-tiling", *common)
+    assert "have changed, so its bundles are made again" in result.stderr
+    assert open_bundle(Path(json.loads(result.stdout)["recommended_path"])).manifest.model.image_mean == (
+        0.9,
+        0.1,
+        0.1,
+    )
+
+
+def test_ready_models_are_swept_with_no_torch_and_a_latency_limit_rules_them_out(again, swept, monkeypatch):
+    monkeypatch.setattr("edge_heron.device.extras.missing_for_convert", lambda: ["torch"])
+    bundles = [swept[1] / "out" / quant for quant in ("f16", "q8_0")]
+    options = (
+        "--bench",
+        swept[1] / "toys",
+        "--max-new-tokens",
+        12,
+        "--limit",
+        1,
+        "--max-latency",
+        1e-9,
+        "--json",
+    )
+    found = json.loads(invoke("sweep", *bundles, *options).stdout)
+    assert [c["mean_kl"] > 0 for c in found["candidates"]] == [False, True]
+    assert (found["recommended"], "--max-latency" in found["candidates"][0]["excluded"]) == (None, True)
 
 
 def test_the_ui_and_the_page_show_the_table(again, tmp_path):

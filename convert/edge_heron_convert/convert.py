@@ -33,6 +33,7 @@ from edge_heron_models.manifest import (
     FileEntry,
     Manifest,
     Origin,
+    settings_files,
 )
 from edge_heron_models.precisions import DEFAULT_VISION, QUANTIZATIONS, VISION_PRECISIONS
 
@@ -134,7 +135,9 @@ def convert(
             source=Origin(
                 name=source.name,
                 revision=revision,
-                files=_checksums(checkpoint.shards, "Checksumming the source", on_event),
+                files=_checksums(
+                    [*checkpoint.shards, *settings_files(source.folder)], "Checksumming the source", on_event
+                ),
             ),
             model=family.spec,
             files=_checksums(folder.iterdir(), "Checksumming the bundle", on_event),

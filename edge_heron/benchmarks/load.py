@@ -28,6 +28,7 @@ from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import file_sha256
 
 _BUILT_IN = {built_in.NAME: built_in.load_sample, drawn.NAME: load_drawn}
+KNOWN_NAMES = (*CATALOGUE, *_BUILT_IN)
 
 
 def load_benchmark(
@@ -62,7 +63,7 @@ def read_benchmark(
         if not images.is_dir():
             raise EdgeHeronError(f"`images` takes a folder, and {images} is none")
         return replace(read_benchmark(name, reader, False, reading, confirm), images=images, root=None)
-    if isinstance(name, str) and name in (*CATALOGUE, *_BUILT_IN):
+    if isinstance(name, str) and name in KNOWN_NAMES:
         _mention_hidden_folder(name, reader.on_event)
         if name in _BUILT_IN:
             return _rescored(_BUILT_IN[name](data_dir() / "benchmarks" / name, images), reading)
@@ -78,7 +79,7 @@ def read_benchmark(
         label = "-".join(re.findall(r"[\w.-]*\w", f"{path.resolve().parent.name} {path.stem}"))
         return _read_table(shards, label or shards[0].stem, reader, reading)
     raise EdgeHeronError(
-        f"{name} is neither a folder nor a known benchmark ({', '.join([*CATALOGUE, *_BUILT_IN])}); "
+        f"{name} is neither a folder nor a known benchmark ({', '.join(KNOWN_NAMES)}); "
         f"for a data set on the hub, write {datasets.HUB_PREFIX}OWNER/NAME"
     )
 

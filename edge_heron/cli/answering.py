@@ -20,8 +20,7 @@ from edge_heron_models.errors import EdgeHeronError
 @click.argument("image", type=options.PATH)
 @click.argument("question", type=options.TEXT)
 @model_options
-@options.max_new_tokens
-@options.no_repeat_ngram
+@options.decoding
 @options.yes
 def ask(image: Path, question: str, model: Model, yes: bool, **decoding: Any) -> None:
     """Stream the answer to one question about one image."""
@@ -68,9 +67,12 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, 
 @click.option(
     "--name", type=options.TEXT, metavar="RUN", help="What to call the run.  [default: MODEL@BENCH]"
 )
+@options.scorer
+@options.columns
 @options.limit
-@options.max_new_tokens
-@options.no_repeat_ngram
+@options.sample
+@options.decoding
+@options.constrained
 @click.option(
     "--shard", default="1/1", callback=_shard, metavar="K/N", help="Only every Nth image, from the Kth."
 )
@@ -89,9 +91,33 @@ def run(model: Model, bench: str, yes: bool, db: Path, **chosen: Any) -> None:
     say(f"Run {summary.name}: {summary.answered} answered, {summary.cached} from the cache")
     if summary.cut_off:
         say(f"Cut off by the length limit: {summary.cut_off} of the new answers (see --max-new-tokens)")
+    if summary.unsupported:
+        reason = next(iter(summary.unsupported.values()))
+        say(f"Left out: {len(summary.unsupported)} of {summary.questions} questions, since {reason}")
+    awaits_a_judge = _say_scores(summary.name, db)
     if summary.failures:
         first, reason = next(iter(summary.failures.items()))
         raise EdgeHeronError(
             f"{len(summary.failures)} of {summary.questions} questions failed; question {first}: {reason}"
         )
-    say(f"Next, once online: {options.command('sync', db)}")
+    step = "Next, once online: {}" if awaits_a_judge else "Next: {}"
+    say(step.format(options.command("sync" if awaits_a_judge else "report", db)))
+
+
+def _say_scores(name: str, db: Path) -> bool:
+    """Returns whether any answer is left for a judge."""
+    from edge_heron.cli.display import say
+    from edge_heron.reports import figures
+    from edge_heron.reports.leaderboard import report
+    from edge_heron.store.database import open_store
+
+    with open_store(db) as store:
+        entries = report(store, [name])
+    if signs := figures.signs_text(entries[0]):
+        say(f"Signs of trouble in its answers: {signs}")
+    for entry in (entry for entry in entries if entry.by_rule):
+        interval = f" (95 % interval {figures.interval_text(entry.score_interval)})" * bool(
+            entry.score_interval
+        )
+        say(f"Score by {', '.join(entry.scorers)}: {figures.tally_text(entry)}; {entry.score:.1f}{interval}")
+    return any(not entry.by_rule and entry.judged + entry.failed < entry.answered for entry in entries)

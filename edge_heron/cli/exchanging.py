@@ -46,9 +46,11 @@ def import_(
     from edge_heron.benchmarks.load import load_benchmark
     from edge_heron.cli.display import Display, say
     from edge_heron.exchange.importing import Reviews, read_import, store_import
+    from edge_heron.jobs.refresh import source_of
     from edge_heron.store.database import open_store
 
     own: dict[str, str] = {role: columns.pop(role) for role in ("answer", "id") if role in columns}
+    source = source_of(bench, encoding, scorer, columns)
     with Display() as display:
         benchmark = load_benchmark(
             bench, display, False, encoding, scorer=scorer, columns=columns, confirm=display.confirm
@@ -64,7 +66,7 @@ def import_(
             columns=own,
         )
     with open_store(db) as store:
-        store_import(store, new, replace)
+        store_import(store, new, replace, source)
     summary = f"Run {name}: answers to {len(new.answers)} of {len(benchmark.questions)} questions"
     if new.judge:
         marked = sum(verdict.marks is not None for verdict in new.verdicts.values())

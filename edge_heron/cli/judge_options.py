@@ -6,7 +6,7 @@ from edge_heron.cli import options
 from edge_heron.jobs.sync.options import DEFAULT_MAX_COST
 
 
-def _price(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[float, float] | None:
+def parse_price(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[float, float] | None:
     if text is None:
         return None
     try:
@@ -30,7 +30,7 @@ judge_options = options.together(
     options.api_key_env,
     click.option("--preset", metavar="MODEL", help="Take the parameters and price of this known model."),
     options.parameters,
-    click.option("--price", metavar="IN/OUT", callback=_price, help="Dollars for a million tokens."),
+    click.option("--price", metavar="IN/OUT", callback=parse_price, help="Dollars for a million tokens."),
     click.option(
         "--max-cost",
         type=click.FloatRange(min=0),

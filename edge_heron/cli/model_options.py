@@ -7,6 +7,8 @@ from typing import Any
 import click
 
 from edge_heron.cli import options
+from edge_heron.cli.judge_options import parse_price
+from edge_heron.jobs.sync.options import DEFAULT_MAX_COST
 from edge_heron.records.model import Model
 from edge_heron_models.catalogue import DEFAULT_MODEL
 
@@ -18,6 +20,9 @@ _options = options.together(
         help=f"A bundle, a GGUF file, or a hub or catalogue name.  [default: {DEFAULT_MODEL}]",
     ),
     options.tiling,
+    click.option(
+        "--max-image-tokens", type=options.POSITIVE, metavar="N", help="Scale each image down to this."
+    ),
     click.option("--mmproj", metavar="FILE", help="A GGUF model's projector.  [default: the one beside it]"),
     options.device,
     options.threads,
@@ -28,9 +33,22 @@ _options = options.together(
     options.api_key_env,
     options.parameters,
     click.option("--tag", type=options.TEXT, help="Tells a served model's versions apart in the cache."),
+    click.option(
+        "--price",
+        metavar="IN/OUT",
+        callback=parse_price,
+        help="A served model's dollars for a million tokens.",
+    ),
+    click.option(
+        "--max-cost",
+        type=click.FloatRange(min=0),
+        metavar="USD",
+        help=f"Stop before a served model costs more than this.  [default: {DEFAULT_MAX_COST:g}]",
+    ),
 )
 _FIELDS = (
     "tiling",
+    "max_image_tokens",
     "mmproj",
     "device",
     "threads",
@@ -39,6 +57,8 @@ _FIELDS = (
     "api_key_env",
     "parameters",
     "tag",
+    "price",
+    "max_cost",
 )
 
 

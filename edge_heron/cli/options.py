@@ -123,6 +123,7 @@ no_repeat_ngram = click.option(
     metavar="N",
     help="Never repeat a run of N tokens. Heron's leaderboard used 2.  [default: off]",
 )
+sample = click.option("--sample", type=POSITIVE, metavar="N", help="Only N questions, drawn by category.")
 device = click.option(
     "--device",
     type=click.Choice(["auto", "cpu", "gpu"]),
@@ -169,6 +170,19 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[Callable[..., None]
         return command
 
     return decorate
+
+
+decoding = together(
+    max_new_tokens,
+    no_repeat_ngram,
+    click.option("--system", type=TEXT, help="A system text, put before each question."),
+    click.option("--prompt", type=TEXT, help="Text around each question, with {question} in its place."),
+    click.option("--temperature", type=float, default=0.0, metavar="T", help="Sample.  [default: 0, greedy]"),
+    click.option("--seed", type=int, default=0, metavar="N", help="For sampling.  [default: 0]"),
+)
+constrained = click.option(
+    "--constrained", is_flag=True, help="Answer multiple choice with one token, the likeliest letter."
+)
 
 
 def command(name: str, cache: Path) -> str:

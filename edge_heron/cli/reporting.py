@@ -38,15 +38,20 @@ def report(
         raise click.UsageError("choose one of --json, --csv, --html and --wandb")
     if (answers and not as_csv) or (images and not html):
         raise click.UsageError("--answers goes with --csv, and --images with --html")
-    from edge_heron.cli.display import print_sections, say
+    from edge_heron.cli.display import Display, print_sections, say
     from edge_heron.files.disk import write_whole
-    from edge_heron.reports import leaderboard, published, recommendation, rows, tables
+    from edge_heron.jobs.refresh import refresh
+    from edge_heron.reports import leaderboard, published, rows, tables
+    from edge_heron.reports.boards import boards
+    from edge_heron.reports.sweep_tables import advice_lines, sweep_tables
+    from edge_heron.reports.sweeps import sweeps
     from edge_heron.store.database import open_store
     from edge_heron.store.runs import list_runs, require_run
 
     if html and html.exists() and html.suffix.lower() not in (".html", ".htm"):
         raise EdgeHeronError(f"{html} exists and is not a page; give --html a name that ends in .html")
     with open_store(db, create=False) as store:
+        refresh(store, Display())
         runs = [require_run(store, name) for name in names] or list_runs(store)
         reports = leaderboard.report(store, names)
         if not reports:
@@ -74,9 +79,14 @@ def report(
             say(f"Logged {log_to_wandb(store, reports, wandb)} boards to the W&B project {wandb}")
         else:
             print_sections(
-                *map(tables.board_tables, leaderboard.boards(reports)),
+                *map(tables.board_tables, boards(reports)),
+                tables.signs_table(reports),
                 tables.device_table(reports),
-                *map(tables.sweep_tables, recommendation.sweeps(store, reports).values()),
+                *(
+                    show(sweep)
+                    for sweep in sweeps(store, reports).values()
+                    for show in (sweep_tables, advice_lines)
+                ),
                 tables.published_table(published.published_beside(reports)),
             )
             if any(entry.judge is None and entry.answered for entry in reports):
@@ -93,14 +103,34 @@ def report(
 @options.db
 def compare(runs: tuple[str, ...], judge: str | None, top: int, as_json: bool, db: Path) -> None:
     """Tell whether runs really differ, and how far two judges of a run agree."""
-    from edge_heron.cli.display import print_sections
+    from edge_heron.cli.display import Display, print_sections
+    from edge_heron.jobs.refresh import refresh
     from edge_heron.reports.comparing import compare
-    from edge_heron.reports.tables import comparison_tables
+    from edge_heron.reports.tables import comparison_tables, other_answers
     from edge_heron.store.database import open_store
 
     with open_store(db, create=False) as store:
+        refresh(store, Display())
         found = compare(store, runs, judge, top)
     if as_json:
         click.echo(inert_json(asdict(found), indent=2))
     else:
-        print_sections(*map(comparison_tables, found.pairs), *map(comparison_tables, found.judges))
+        scored = {(pair.a, pair.b) for pair in found.pairs}
+        print_sections(
+            *map(comparison_tables, found.pairs),
+            *(other_answers(pair) for pair in found.answers if (pair.a, pair.b) not in scored),
+            *map(comparison_tables, found.judges),
+        )
+
+
+@click.command()
+@options.db
+def refresh(db: Path) -> None:
+    """Bring runs up to date with an edited benchmark; needs no model."""
+    from edge_heron.cli.display import Display, say
+    from edge_heron.jobs.refresh import refresh
+    from edge_heron.store.database import open_store
+
+    with open_store(db, create=False) as store:
+        if not refresh(store, Display(), always=True):
+            say("No run's benchmark has changed")

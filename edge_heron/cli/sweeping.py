@@ -1,29 +1,76 @@
 """`sweep`."""
 
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from edge_heron.cli import options
 from edge_heron.records.answers import Decoding
 from edge_heron.records.model import Model
 from edge_heron.text.inert import inert_json
-from edge_heron_models.precisions import DEFAULT_MAX_KL, DEFAULT_SWEEP
+from edge_heron_models.precisions import DEFAULT_MAX_KL, DEFAULT_SWEEP, DEFAULT_VISION, VISION_PRECISIONS
+
+
+def _listed(text: object) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(str(text).lower().replace(",", " ").split()))
+
+
+class _Choices(click.Choice[Any]):
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> tuple[str, ...]:
+        one = super().convert
+        return (
+            value
+            if isinstance(value, tuple)
+            else tuple(one(part, param, ctx) for part in _listed(value) or [""])
+        )
+
+
+def _image_tokens(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int | None, ...]:
+    return tuple(
+        None if part == "all" else options.POSITIVE(part, param, ctx) for part in _listed(text) or [""]
+    )
 
 
 @click.command()
-@click.argument("source")
+@click.argument("models", metavar="MODEL [MODEL]...", nargs=-1, required=True)
 @options.bench
 @options.images
 @options.encoding
+@options.scorer
+@options.columns
+@options.limit
+@options.sample
 @click.option(
     "--quant", default=",".join(DEFAULT_SWEEP), show_default=True, metavar="LIST", help="What to try."
 )
-@options.vision
+@click.option(
+    "--vision",
+    "visions",
+    type=_Choices(list(VISION_PRECISIONS)),
+    default=DEFAULT_VISION,
+    show_default=True,
+    metavar="LIST",
+    help=f"The encoder's precisions, of {', '.join(VISION_PRECISIONS)}.",
+)
+@options.tiling
+@click.option("--both-tilings", is_flag=True, help="SmolVLM: try it with tiles and without.")
+@click.option(
+    "--max-image-tokens",
+    "image_tokens",
+    default="all",
+    show_default=True,
+    callback=_image_tokens,
+    metavar="LIST",
+    help="Limits on an image's tokens to try, such as 256,all.",
+)
 @options.calibrate
 @options.max_memory
+@click.option("--max-latency", type=float, metavar="SECONDS", help="The longest that one question may take.")
 @click.option(
     "--max-kl",
     type=float,
@@ -35,46 +82,55 @@ from edge_heron_models.precisions import DEFAULT_MAX_KL, DEFAULT_SWEEP
 @click.option(
     "--out", type=options.PATH, metavar="DIR", help="Keeps the bundles.  [default: in the data directory]"
 )
-@options.limit
-@options.max_new_tokens
-@options.no_repeat_ngram
-@options.tiling
+@options.decoding
+@options.constrained
 @options.device
 @options.threads
 @options.yes
 @options.as_json
 @options.db
 def sweep(
-    source: str,
+    models: tuple[str, ...],
     bench: str,
     images: Path | None,
-    encoding: str | None,
     quant: str,
     yes: bool,
     as_json: bool,
     db: Path,
     **chosen: Any,
 ) -> None:
-    """Run a model at several quantizations, and recommend one; resumes by itself.
+    """Try models at several quantizations, and recommend one; resumes by itself.
 
-    SOURCE is a folder, a hub name, or a catalogue name such as heron-git-v1.
+    MODEL is a checkpoint, a bundle, a GGUF file, or a hub or catalogue name such as heron-git-v1.
     """
     from edge_heron.benchmarks.load import load_benchmark
     from edge_heron.cli.display import Display, print_sections
+    from edge_heron.jobs.refresh import source_of
     from edge_heron.jobs.run import RunOptions
-    from edge_heron.jobs.sweep.sweep import SweepOptions, sweep
-    from edge_heron.reports.tables import sweep_tables
+    from edge_heron.jobs.sweep.options import SweepOptions
+    from edge_heron.jobs.sweep.sweep import sweep
+    from edge_heron.reports.sweep_tables import advice_lines, sweep_tables
     from edge_heron.store.database import open_store
 
-    model = Model(**{name: chosen.pop(name) for name in ("tiling", "device", "threads", "max_memory")})
-    decoding = Decoding(chosen.pop("max_new_tokens"), chosen.pop("no_repeat_ngram"))
-    run = RunOptions(limit=chosen.pop("limit"), decoding=decoding)
-    plan = SweepOptions(tuple(quant.lower().replace(",", " ").split()), model=model, run=run, **chosen)
+    def taken(*names: str) -> dict[str, Any]:
+        return {name: chosen.pop(name) for name in names}
+
+    reading, tiling = taken("encoding", "scorer", "columns", "sample"), chosen.pop("tiling")
+    decoding = Decoding(**taken(*(each.name for each in fields(Decoding))))
+    given = click.get_current_context().get_parameter_source("quant") is not ParameterSource.DEFAULT
+    plan = SweepOptions(
+        quants=_listed(quant) if given else None,
+        tilings=(True, False) if chosen.pop("both_tilings") else (tiling,),
+        model=Model(**taken("device", "threads", "max_memory")),
+        run=RunOptions(**taken("limit"), decoding=decoding, source=source_of(bench, **reading)),
+        **chosen,
+    )
     with Display() as display:
-        benchmark = load_benchmark(bench, display, images or True, encoding)
+        confirm = None if yes else display.confirm
+        benchmark = load_benchmark(bench, display, images or True, confirm=confirm, **reading)
         with open_store(db) as store:
-            result = sweep(source, benchmark, store, plan, display, None if yes else display.confirm)
+            result = sweep(models, benchmark, store, plan, display, confirm)
     if as_json:
         click.echo(inert_json(asdict(result), indent=2))
     else:
-        print_sections(sweep_tables(result))
+        print_sections(sweep_tables(result), advice_lines(result))

@@ -36,9 +36,11 @@ from edge_heron.runtime.prompts import Group, fail, group_by_prefix
 from edge_heron.runtime.stopwatch import Stopwatch
 from edge_heron.runtime.vision.embeddings import Embedder
 from edge_heron.runtime.vision.encoder import cpu_encoder_warning
+from edge_heron.runtime.vision.shared import SharedEmbeddings
 from edge_heron.runtime.vocabulary import Vocabulary
 from edge_heron.text.sizes import size_text
 from edge_heron_models.bundle import Bundle
+from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.families import FAMILIES
 from edge_heron_models.hashing import content_key
 from edge_heron_models.manifest import DECODER_FILE, ENCODER_FILE
@@ -48,10 +50,21 @@ from edge_heron_models.precisions import DEFAULT_VISION
 class BundleEngine:
     """Loads its weights on the first question, so that a run which is wholly cached loads none."""
 
-    def __init__(self, bundle: Bundle, hardware: Hardware, tiling: bool = True) -> None:
+    def __init__(
+        self,
+        bundle: Bundle,
+        hardware: Hardware,
+        tiling: bool = True,
+        max_image_tokens: int | None = None,
+        shared: SharedEmbeddings | None = None,
+    ) -> None:
         self._folder, self._spec, self._hardware = bundle.folder, bundle.manifest.model, hardware
-        self._frontend = open_frontend(self._spec, bundle.folder, tiling)
-        self._manifest, self._embedder = bundle.manifest, Embedder(bundle.folder / ENCODER_FILE, hardware)
+        self._frontend = open_frontend(self._spec, bundle.folder, tiling, max_image_tokens)
+        if max_image_tokens and max_image_tokens < (least := self._frontend.least_image_tokens):
+            raise EdgeHeronError(
+                f"{bundle.manifest.name} takes at least {least} tokens an image; raise `max_image_tokens`"
+            )
+        self._manifest, self._embedder = bundle.manifest, Embedder(bundle, hardware, shared)
         self._vocabulary = Vocabulary(
             self._spec.vocabulary,
             self._frontend.token_bytes,
@@ -62,6 +75,8 @@ class BundleEngine:
         self._plan: Plan | None = None
         self._upcoming: Iterable[Image.Image] = ()
         self.identity = _identity(bundle, tiling)
+        if tiling and FAMILIES[self._spec.family].has_tiling:
+            self.identity = self.identity.with_image_limit(max_image_tokens)
 
     def close(self) -> None:
         self._free_decoder()

@@ -1,7 +1,7 @@
 """What the runner asks of a model under test."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from PIL import Image
@@ -11,6 +11,7 @@ from edge_heron.records.answers import Decoding
 from edge_heron.records.messages import Choices, Conversation
 from edge_heron.records.questions import QuestionId
 from edge_heron.records.runs import ModelInfo
+from edge_heron_models.hashing import content_key
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,17 @@ class ModelIdentity:
     info: ModelInfo
     calibration_images: tuple[str, ...] = ()
     """The SHA-256 of each image that its quantization was tuned on."""
+
+    def with_image_limit(self, tokens: int | None) -> "ModelIdentity":
+        if tokens is None:
+            return self
+        info = ModelInfo(**self.info.as_json(), max_image_tokens=tokens)
+        return replace(
+            self,
+            label=f"{self.label}-image{tokens}",
+            fingerprint=content_key(self.fingerprint, tokens),
+            info=info,
+        )
 
 
 class Engine(Protocol):

@@ -39,8 +39,8 @@ class _Loaded:
 
 
 class GgufEngine:
-    def __init__(self, pair: GgufPair, hardware: Hardware) -> None:
-        self._pair, self._hardware = pair, hardware
+    def __init__(self, pair: GgufPair, hardware: Hardware, max_image_tokens: int | None = None) -> None:
+        self._pair, self._hardware, self._max_image_tokens = pair, hardware, max_image_tokens
         self._loaded: _Loaded | None = None
         self._resources = ExitStack()
         files = (*pair.parts, pair.mmproj)
@@ -51,7 +51,9 @@ class GgufEngine:
             files={path.name: checksum for path, checksum in zip(files, checksums, strict=True)},
             bytes=sum(path.stat().st_size for path in files),
         )
-        self.identity = ModelIdentity(pair.label, content_key("gguf", checksums), info)
+        self.identity = ModelIdentity(pair.label, content_key("gguf", checksums), info).with_image_limit(
+            max_image_tokens
+        )
 
     def close(self) -> None:
         self._loaded = None
@@ -87,7 +89,7 @@ class GgufEngine:
         plan = plan_memory(self.identity.label, needs, None, self._hardware)
         decoder = Decoder(path, None, self._hardware, max_cells=plan.max_cells, few_logits=True)
         self._resources.callback(decoder.close)
-        projector = Projector(self._pair.mmproj, decoder, threads)
+        projector = Projector(self._pair.mmproj, decoder, threads, self._max_image_tokens)
         self._resources.callback(projector.close)
         chat = GgufChat(decoder.model, projector.marker, path)
         backend = Backend(decoder.backend, projector.backend, threads, decoder.kernels)

@@ -1,6 +1,7 @@
 """Opening the engine for a model that is ready. Each engine's libraries load only if it is chosen."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from edge_heron.device.extras import require_onnxruntime
 from edge_heron.device.hardware import Hardware, hardware_for
@@ -12,21 +13,25 @@ from edge_heron.records.model import Model
 from edge_heron_models.bundle import open_bundle
 from edge_heron_models.errors import EdgeHeronError
 
+if TYPE_CHECKING:
+    from edge_heron.runtime.vision.shared import SharedEmbeddings
+
 
 def check_settings(model: Model, on_event: Listener) -> None:
     """Before anything is downloaded or converted."""
     if model.base_url is not None:
-        if not model.tiling or model.mmproj or model.threads or model.max_memory or model.device != "auto":
+        local = (model.mmproj, model.threads, model.max_memory, model.max_image_tokens)
+        if not model.tiling or any(local) or model.device != "auto":
             raise EdgeHeronError(
-                "`tiling=False`, `mmproj`, `device`, `threads` and `max_memory` mean nothing to a "
-                "server; drop them"
+                "`tiling=False`, `mmproj`, `device`, `threads`, `max_image_tokens` and `max_memory` "
+                "mean nothing to a server; drop them"
             )
         if not model.base_url:  # an empty variable in a script must not send images to a default host
             raise EdgeHeronError("`base_url` is empty")
         return
-    if model.parameters or model.tag or model.api_key_env:
+    if model.parameters or model.tag or model.api_key_env or model.price:
         raise EdgeHeronError(
-            "`parameters`, `tag` and `api_key_env` are for a served model; give `base_url` too"
+            "`parameters`, `tag`, `price` and `api_key_env` are for a served model; give `base_url` too"
         )
     from edge_heron.runtime.llama.devices import require_device, unused_gpu_warning
 
@@ -35,27 +40,39 @@ def check_settings(model: Model, on_event: Listener) -> None:
         on_event(Notice(warning))
 
 
-def open_engine(model: Model, ready: Ready, on_event: Listener, confirm: Confirm | None) -> Engine:
+def open_engine(
+    model: Model,
+    ready: Ready,
+    on_event: Listener,
+    confirm: Confirm | None,
+    shared: "SharedEmbeddings | None" = None,
+) -> Engine:
     if ready.weights is None:
         from edge_heron.engines.served import ServedEngine
         from edge_heron.remote.endpoint import resolve_endpoint
 
         endpoint = resolve_endpoint(model.base_url, model.api_key_env)
-        return ServedEngine(str(model.name), endpoint, model.parameters, model.tag)
+        return ServedEngine(
+            str(model.name), endpoint, model.parameters, model.tag, model.max_cost, model.price
+        )
     if isinstance(ready.weights, Path):
         if model.mmproj is not None:
             raise EdgeHeronError(f"`mmproj` is for a GGUF model, and {ready.weights} is a bundle")
         require_onnxruntime()
         from edge_heron.engines.bundle import BundleEngine
 
-        return BundleEngine(open_bundle(ready.weights), hardware_for(model), model.tiling)
+        return BundleEngine(
+            open_bundle(ready.weights), hardware_for(model), model.tiling, model.max_image_tokens, shared
+        )
     if not model.tiling:
         raise EdgeHeronError("`tiling=False` is for bundles; an mmproj file decides its own tiling")
     from edge_heron.engines.gguf import GgufEngine
 
     hardware, pair = hardware_for(model), ready.weights
     return GgufEngine(
-        _fetch(pair, hardware, on_event, confirm) if isinstance(pair, HubPair) else pair, hardware
+        _fetch(pair, hardware, on_event, confirm) if isinstance(pair, HubPair) else pair,
+        hardware,
+        model.max_image_tokens,
     )
 
 

@@ -6,10 +6,12 @@ from pathlib import Path
 
 from edge_heron.engines import gguf_files
 from edge_heron.engines.gguf_files import GgufPair
+from edge_heron.engines.installed import installed_bundles
 from edge_heron.events import Listener, Notice, ignore
 from edge_heron.files.paths import data_dir
 from edge_heron.records.model import Model
 from edge_heron.remote import hub
+from edge_heron.text.names import full_name
 from edge_heron_models import catalogue
 from edge_heron_models.catalogue import PublishedModel
 from edge_heron_models.errors import EdgeHeronError
@@ -66,6 +68,10 @@ def resolve(model: Model, on_event: Listener = ignore) -> Ready | NeedsConversio
         return _on_disk(path, model)
     name, _, quant = text.partition(":")
     if not published and (not hub.is_hub_name(name) or name.endswith(".gguf")):
+        installed = {each.name: each.folder for each in installed_bundles()}
+        if whole := full_name(text, installed):
+            on_event(Notice(f"{text} means the bundle in {installed[whole]}"))
+            return Ready(installed[whole])
         known = ", ".join(entry.name for entry in catalogue.CATALOGUE)
         raise EdgeHeronError(
             f"{text} is not a bundle folder, a GGUF file, a hub name such as owner/model, or one of {known}; "

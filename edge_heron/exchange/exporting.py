@@ -5,8 +5,13 @@ from typing import Any
 
 from edge_heron.events import Listener, Notice, ignore
 from edge_heron.records.judges import IMPORTED_ENDPOINT, Judge, judge_labels
+from edge_heron.records.questions import JUDGE, Question, id_order
+from edge_heron.records.runs import Run
+from edge_heron.reports.results import run_results
+from edge_heron.scoring.rules.lookup import score_by_rule
 from edge_heron.store import runs
 from edge_heron.store.database import Store
+from edge_heron.store.integrity import verify
 from edge_heron.store.questions import load_questions
 from edge_heron.store.verdicts import run_verdicts
 from edge_heron_models.errors import EdgeHeronError
@@ -16,22 +21,26 @@ _GAPS = "Heron-Bench's own script needs a row for every question"
 
 
 def export_answers(store: Store, name: str, on_event: Listener = ignore) -> list[dict[str, Any]]:
+    verify(store)
     run = runs.require_run(store, name)
-    questions, answers = load_questions(store, run.benchmark), runs.run_answers(store, name)
+    questions, answers = _in_order_of_id(store, run), runs.run_answers(store, run.name)
     if len(answers) < len(questions):
         on_event(Notice(f"{len(answers)} of {len(questions)} questions are answered; {_GAPS}"))
     return [
-        answer.imported_row
-        or {
-            "question_id": question.id,
-            "images": question.image,
-            "image_category": question.subcategory,
-            "prompt": question.text,
-            "answer_id": answer.key[:22],
-            "model_id": name,
-            "metadata": answer.details(),
-            "text": answer.text,
-        }
+        (
+            answer.imported_row
+            or {
+                "question_id": question.id,
+                "images": question.image,
+                "image_category": question.subcategory,
+                "prompt": question.text,
+                "answer_id": answer.key[:22],
+                "model_id": run.name,
+                "metadata": answer.details(),
+                "text": answer.text,
+            }
+        )
+        | ({} if question.scorer == JUDGE else {"rule": _by_rule(question, answer.text)})
         for question in questions
         if (answer := answers.get(question.id))
     ]
@@ -42,13 +51,13 @@ def export_reviews(
 ) -> list[dict[str, Any]]:
     """Failures are left out: the format's only way to say one is [-1, -1], which readers average in."""
     run = runs.require_run(store, name)
-    by_judge = run_verdicts(store, name)
-    judge = _choose_judge(name, list(by_judge), judge_name)
-    answers = {row["question_id"]: row for row in export_answers(store, name)}
-    questions, rows = load_questions(store, run.benchmark), []
-    for number, question in enumerate(questions, 1):
-        verdict = by_judge[judge].get(question.id)
-        if verdict is None or verdict.marks is None:
+    name, answers = run.name, {row["question_id"]: row for row in export_answers(store, run.name)}
+    found = run_results(store, name, _in_order_of_id(store, run), runs.answer_texts(store, name))
+    judge = _choose_judge(name, [each.judge for each in found], judge_name)
+    results, rows = next(each for each in found if each.judge == judge), []
+    imported = run_verdicts(store, name)[judge] if judge.endpoint == IMPORTED_ENDPOINT else {}
+    for number, question in enumerate(results.questions, 1):
+        if (score := results.scores.get(question.id)) is None:
             continue
         row = {
             "id": number,
@@ -56,14 +65,26 @@ def export_reviews(
             "answer1_id": question.reference_id,
             "answer2_id": answers[question.id].get("answer_id", question.id),
             "category": question.category,
-            "content": verdict.content,
+            "content": score.explanation,
         }
-        if judge.endpoint == IMPORTED_ENDPOINT:
-            row |= json.loads(verdict.raw)
-        rows.append(row | {"tuple": [verdict.marks.reference, verdict.marks.answer]})
-    if len(rows) < len(questions):
-        on_event(Notice(f"{len(rows)} of {len(questions)} questions have marks; the others are left out"))
+        if imported:
+            row |= json.loads(imported[question.id].raw) | {"question_id": question.id}
+        rows.append(row | {"tuple": [score.out_of, score.points]})
+    if len(rows) < len(results.questions):
+        on_event(
+            Notice(f"{len(rows)} of {len(results.questions)} questions have marks; the others are left out")
+        )
     return rows
+
+
+def _in_order_of_id(store: Store, run: Run) -> list[Question]:
+    return sorted(load_questions(store, run.benchmark), key=lambda question: id_order(question.id))
+
+
+def _by_rule(question: Question, answer: str) -> dict[str, Any]:
+    score = score_by_rule(question, answer)
+    found = {"scorer": question.scorer, "reference": question.reference, "score": score.points}
+    return found | {name: getattr(score, name) for name in ("extracted", "unclear", "explanation")}
 
 
 def _choose_judge(run: str, judges: list[Judge], wanted: str | None) -> Judge:

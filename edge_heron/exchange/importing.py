@@ -16,10 +16,11 @@ from edge_heron.records.answers import Decoding
 from edge_heron.records.judges import Judge, imported_judge
 from edge_heron.records.prompts import prompt_key
 from edge_heron.records.questions import JUDGE, Question, QuestionId
-from edge_heron.records.runs import IMPORTED, ModelInfo, Run, StoredAnswer
+from edge_heron.records.runs import IMPORTED, BenchmarkSource, ModelInfo, Run, RunInputs, StoredAnswer
 from edge_heron.records.verdicts import Verdict
 from edge_heron.store import runs, verdicts
 from edge_heron.store.database import Store
+from edge_heron.store.inputs import save_inputs
 from edge_heron.store.measurements import drop_measurements
 from edge_heron.store.questions import run_question
 from edge_heron.store.rubrics import register_benchmark
@@ -69,7 +70,9 @@ def read_import(
     return Import(run, benchmark, answers, imported_judge(reviews.judge) if reviews else None, found)
 
 
-def store_import(store: Store, new: Import, replace: bool = False) -> None:
+def store_import(
+    store: Store, new: Import, replace: bool = False, source: BenchmarkSource | None = None
+) -> None:
     """All or nothing. Importing again adds what is new, and changes nothing unless `replace`."""
     name = new.run.name
     with hold_run(store, name), store.transaction():
@@ -85,6 +88,7 @@ def store_import(store: Store, new: Import, replace: bool = False) -> None:
                 f"the run {name!r} in {store.path} {conflict}; choose another `name`, or pass `replace=True`"
             )
         runs.save_run(store, new.run)
+        save_inputs(store, name, RunInputs(source=source))
         for question in new.benchmark.questions:
             if answer := new.answers.get(question.id):
                 runs.add_answer(store, name, question, answer)

@@ -11,11 +11,14 @@ from edge_heron.engines.resolve import NeedsConversion, Ready, resolve
 from edge_heron.events import Confirm, Listener, Notice
 from edge_heron.jobs.child import ChildJob
 from edge_heron.records.model import Model
+from edge_heron.runtime.vision.shared import SharedEmbeddings
 from edge_heron_models.bundle import why_not_a_bundle
 from edge_heron_models.errors import EdgeHeronError
 
 
-def open_model(model: Model, on_event: Listener, confirm: Confirm | None) -> Engine:
+def open_model(
+    model: Model, on_event: Listener, confirm: Confirm | None, shared: SharedEmbeddings | None = None
+) -> Engine:
     check_settings(model, on_event)
     found = resolve(model, on_event)
     if isinstance(found, NeedsConversion):
@@ -27,7 +30,7 @@ def open_model(model: Model, on_event: Listener, confirm: Confirm | None) -> Eng
         # Apart, so that PyTorch's memory is given back before the model loads.
         ChildJob(convert_to_run, model, folder).finish(on_event, confirm)
         found = Ready(folder)
-    return open_engine(model, found, on_event, confirm)
+    return open_engine(model, found, on_event, confirm, shared)
 
 
 def convert_to_run(

@@ -6,7 +6,7 @@ import secrets
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 
 from PIL import Image
@@ -27,15 +27,20 @@ from edge_heron.events import (
 )
 from edge_heron.files.image_decoding import decode_image
 from edge_heron.files.images import ImageError
+from edge_heron.jobs.refresh import stale_notice
 from edge_heron.jobs.run_names import claim_name
 from edge_heron.records.answers import Decoding
 from edge_heron.records.measurements import DeviceMeasurement
 from edge_heron.records.messages import question_about
-from edge_heron.records.questions import Question, QuestionId, by_image
-from edge_heron.records.runs import StoredAnswer
+from edge_heron.records.questions import Question, QuestionId, by_image, id_order
+from edge_heron.records.runs import BenchmarkSource, Run, RunInputs, StoredAnswer
+from edge_heron.runtime.vision.shared import SharedEmbeddings
 from edge_heron.store import runs
 from edge_heron.store.database import Store
-from edge_heron.store.measurements import save_device_measurement
+from edge_heron.store.inputs import run_inputs, save_inputs
+from edge_heron.store.integrity import verify
+from edge_heron.store.measurements import drop_measurements, inherit_measurements, save_device_measurement
+from edge_heron.store.questions import path_text
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
 
@@ -44,12 +49,15 @@ from edge_heron_models.hashing import content_key
 class RunOptions:
     name: str | None = None
     limit: int | None = None
-    """Answer only this many questions, from the lowest id."""
+    """Answer only this many questions, from the first."""
     decoding: Decoding = field(default_factory=Decoding)
     replace: bool = False
     """Let `name` pass from another model, benchmark or settings to these."""
     shard: tuple[int, int] = (1, 1)
     """K of N, from 1. Images are dealt in turn, and each keeps all its questions."""
+    source: BenchmarkSource | None = None
+    shared: SharedEmbeddings | None = None
+    """Where the engine finds images that another has encoded."""
 
     def __post_init__(self) -> None:
         if not 1 <= self.shard[0] <= self.shard[1]:
@@ -65,12 +73,20 @@ class RunSummary:
     cut_off: int = 0
     """New answers that reached a length limit."""
     failures: dict[QuestionId, str] = field(default_factory=dict)
+    unsupported: dict[QuestionId, str] = field(default_factory=dict)
+    """Questions of a kind that the model cannot take, such as those with several images."""
 
 
 def run_benchmark(
     store: Store, engine: Engine, benchmark: Benchmark, options: RunOptions, on_event: Listener = ignore
 ) -> RunSummary:
-    return _Runner(store, engine, benchmark, options, on_event).run()
+    verify(store)
+    limit = options.decoding.max_new_tokens or benchmark.max_new_tokens
+    options = replace(options, decoding=replace(options.decoding, max_new_tokens=limit))
+    with claim_name(
+        store, engine.identity, benchmark, options.decoding, options.name, options.replace
+    ) as run:
+        return _Runner(store, engine, benchmark, options, on_event).run(run)
 
 
 class _Runner:
@@ -80,48 +96,49 @@ class _Runner:
         self._store, self._engine, self._benchmark = store, engine, benchmark
         self._options, self._listener = options, on_event
         self._meter, self._measurement_id = Meter(), secrets.token_hex(8)
-        self._seen_in_calibration: set[str] = set()
         number, count = options.shard
-        self._groups = dict(list(by_image(benchmark.questions).items())[number - 1 :: count])
-        self._chosen = {q.id for q in benchmark.questions[: options.limit] if q.image in self._groups}
+        # By id, so that sorting a table changes neither a shard nor a batch.
+        by_id = sorted(benchmark.questions, key=lambda question: id_order(question.id))
+        images = set(list(by_image(by_id))[number - 1 :: count])
+        self._groups = {q.images: list[Question]() for q in benchmark.questions if q.image in images}
+        for question in (question for question in by_id if question.image in images):
+            self._groups[question.images].append(question)
+        self._chosen = {q.id for q in benchmark.questions[: options.limit] if q.image in images}
 
-    def run(self) -> RunSummary:
-        keys: dict[QuestionId, str] = {}
-        for image, questions in self._groups.items():
-            try:
-                keys |= self._keys(self._benchmark.read_image(image), questions)
-            except ImageError:
-                continue  # reported when its turn comes
+    def run(self, run: Run) -> RunSummary:
+        keys, pictures = dict[QuestionId, str](), dict[str, str]()
+        for names, questions in self._groups.items():
+            with suppress(ImageError):  # reported when its turn comes
+                digests = [_digest(self._benchmark.read_image(name)) for name in names]
+                keys |= self._keys(digests, questions)
+                pictures.update(zip(names, digests, strict=True))
         with self._store.transaction():
-            options = self._options
-            name = claim_name(
-                self._store,
-                self._engine.identity,
-                self._benchmark,
-                options.decoding,
-                options.name,
-                options.replace,
+            done = self._take_from_cache(run.name, keys)
+            known, folder = run_inputs(self._store, run.name), path_text(self._benchmark.images)
+            save_inputs(
+                self._store, run.name, RunInputs(folder, known.pictures | pictures, self._options.source)
             )
-            done = self._take_from_cache(name, keys)
-        self._summary = RunSummary(name, len(self._chosen), cached=len(done))
+        self._summary = RunSummary(run.name, len(self._chosen), cached=len(done))
         chosen = tuple(q.id for q in self._benchmark.questions if q.id in self._chosen)
-        self._on_event(Started(name, chosen, frozenset(done)))
-        if seen := len(self._seen_in_calibration):
+        self._on_event(Started(run.name, chosen, frozenset(done)))
+        if notice := stale_notice(self._store, run):
+            self._on_event(notice)
+        if seen := len(set(pictures.values()) & set(self._engine.identity.calibration_images)):
             self._on_event(
                 Notice(f"Warning: this model was calibrated on {seen} of these images, which may flatter it")
             )
         work = {
-            image: wanted
-            for image, questions in self._groups.items()
+            names: wanted
+            for names, questions in self._groups.items()
             if (wanted := {q.id: q for q in questions if q.id in self._chosen and q.id not in done})
         }
         if work:
             self._show_progress()
-            self._engine.look_ahead(self._readable(list(work)))
+            self._engine.look_ahead(self._readable([name for names in work for name in names]))
         with self._meter.running():
-            for image, wanted in work.items():
+            for names, wanted in work.items():
                 self._on_event(ImageStarted(tuple(wanted)))
-                self._answer_image(image, self._groups[image], wanted)
+                self._answer_images(names, wanted)
         return self._summary
 
     def _on_event(self, event: Event) -> None:
@@ -135,18 +152,17 @@ class _Runner:
                 yield self._benchmark.open_image(name)
         self._on_event(Progress("Encoding images", len(names), len(names)))
 
-    def _keys(self, image: bytes, questions: list[Question]) -> dict[QuestionId, str]:
+    def _keys(self, digests: list[str], questions: list[Question]) -> dict[QuestionId, str]:
         model, settings = self._engine.identity.fingerprint, self._options.decoding.settings()
-        digest = hashlib.sha256(image).hexdigest()
-        if digest in self._engine.identity.calibration_images:
-            self._seen_in_calibration.add(digest)
-        return {q.id: content_key(model, digest, self._engine.prompt(q.text), settings) for q in questions}
+        return {q.id: content_key(model, *digests, self._engine.prompt(q.text), settings) for q in questions}
 
     def _take_from_cache(self, name: str, keys: dict[QuestionId, str]) -> set[QuestionId]:
         held = runs.run_answers(self._store, name)
         # An image that cannot be read just now is no evidence against its answers.
         stale = {key for key, answer in held.items() if keys.get(key, answer.key) != answer.key}
         runs.drop_answers(self._store, name, stale)
+        if stale:
+            drop_measurements(self._store, name, ["drift"])
         done = set()
         for question in self._benchmark.questions:
             if question.id not in self._chosen or question.id not in keys:
@@ -156,20 +172,27 @@ class _Runner:
             elif cached := runs.find_answer(self._store, keys[question.id]):
                 runs.add_answer(self._store, name, question, cached)
                 done.add(question.id)
+        if done - held.keys():
+            inherit_measurements(self._store, name)
         return done
 
-    def _answer_image(self, name: str, questions: list[Question], wanted: dict[QuestionId, Question]) -> None:
-        path = self._benchmark.image_path(name)
+    def _answer_images(self, names: tuple[str, ...], wanted: dict[QuestionId, Question]) -> None:
+        questions, decoding, digests, images = self._groups[names], self._options.decoding, [], []
         try:
-            data = self._benchmark.read_image(name)
-            image = decode_image(data, path)
+            for name in names:
+                data = self._benchmark.read_image(name)
+                digests.append(_digest(data))  # of the very bytes that are decoded
+                images.append(decode_image(data, self._benchmark.image_path(name)))
         except EdgeHeronError as error:
             for key in wanted:
                 self._fail(Failed(key, str(error)))
             return
-        keys = self._keys(data, questions)  # of the very bytes that were decoded
-        conversations = {question.id: question_about(image, question.text) for question in questions}
-        for event in self._engine.generate(conversations, wanted, self._options.decoding):
+        keys = self._keys(digests, questions)
+        conversations = {
+            q.id: question_about(images, decoding.asked(q.text), decoding.system) for q in questions
+        }
+        letters = {q.id: q.letters for q in questions if q.options}
+        for event in self._engine.generate(conversations, wanted, decoding, letters):
             if isinstance(event, Failed):
                 self._fail(event)
             elif isinstance(event, Answered):
@@ -186,19 +209,26 @@ class _Runner:
                 self._on_event(event)
 
     def _record_device(self) -> None:
-        reading = asdict(self._meter.reading())
-        figures = DeviceMeasurement(**reading, answers=self._summary.answered, versions=_versions())
+        reading, shared = self._meter.reading(), self._options.shared
+        if shared and reading.joules:  # the encoding that it was spared counts, at the power of the rest
+            reading = replace(reading, joules=reading.joules * (1 + shared.saved_s / reading.seconds))
+        figures = DeviceMeasurement(**asdict(reading), answers=self._summary.answered, versions=_versions())
         save_device_measurement(self._store, self._summary.name, self._measurement_id, figures)
 
     def _fail(self, event: Failed) -> None:
-        self._summary.failures[event.question_id] = event.reason
+        summary = self._summary
+        (summary.unsupported if event.unsupported else summary.failures)[event.question_id] = event.reason
         self._on_event(event)
         self._show_progress()
 
     def _show_progress(self) -> None:
         summary = self._summary
-        done = summary.answered + len(summary.failures)
+        done = summary.answered + len(summary.failures) + len(summary.unsupported)
         self._on_event(Progress("Answering", done, summary.questions - summary.cached, overall=True))
+
+
+def _digest(image: bytes) -> str:
+    return hashlib.sha256(image).hexdigest()
 
 
 @functools.cache

@@ -8,6 +8,8 @@ from typing import Any
 from edge_heron_models.hashing import content_key
 
 IMPORTED_ENDPOINT = "imported"
+RULES = "rules"
+"""The endpoint, and the name, of scores that need no judge."""
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,24 @@ class DeviceMeasurement(Reading):
 
 
 @dataclass(frozen=True)
+class Latency:
+    """What an application sees: one question on a new image, alone, with the model loaded."""
+
+    answer_s: float
+    answer_p95_s: float
+    first_token_s: float
+    first_token_p95_s: float
+    cold_start_s: float
+    """From opening the model to the end of its first answer."""
+    samples: int
+    conditions: str
+    """The machine and its settings. Under others it is measured again."""
+    peak_memory_bytes: int
+    unsteady: str | None = None
+    """Why these timings are in doubt."""
+
+
+@dataclass(frozen=True)
 class Drift:
     """How far a quantization's predictions lie from the reference's, and the sweep that measured it."""
 

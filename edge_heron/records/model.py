@@ -32,3 +32,5 @@ class Model:
     """US dollars that one command may spend on a served model. By default, the same as a sync."""
     price: tuple[float, float] | None = None
     """A served model's US dollars for a million input and a million output tokens."""
+    max_image_tokens: int | None = None
+    """Scale each image down until it takes no more than this, for a model whose images vary in size."""

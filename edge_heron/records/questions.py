@@ -1,6 +1,7 @@
 """A question, and what it takes to score its answer."""
 
 import re
+import string
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -45,6 +46,10 @@ class Question:
     @property
     def images(self) -> tuple[str, ...]:
         return (self.image, *self.more_images)
+
+    @property
+    def letters(self) -> list[str]:
+        return list(string.ascii_uppercase[: len(self.options)])
 
 
 def question_id(value: object) -> QuestionId:

@@ -1,6 +1,7 @@
 """A run, the model behind it, and its answers as the cache holds them."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from pydantic import BaseModel
@@ -26,6 +27,7 @@ class ModelInfo(BaseModel, frozen=True, extra="allow"):
     bytes: int | None = None
     calibration: str | None = None
     tiling: bool | None = None
+    max_image_tokens: int | None = None
     fingerprint: str | None = None
     endpoint: str | None = None
     parameters: dict[str, Any] | None = None
@@ -47,6 +49,33 @@ class Run:
     def __post_init__(self) -> None:
         if not self.name.strip() or not self.name.isprintable():
             raise EdgeHeronError(f"{self.name!r} cannot name a run; use visible characters on one line")
+
+
+@dataclass(frozen=True)
+class BenchmarkSource:
+    """A user's benchmark, and how it was read."""
+
+    path: str
+    stamp: str
+    """Changes when its files do."""
+    encoding: str | None = None
+    scorer: str | None = None
+    columns: dict[str, str] | None = None
+    sample: int | None = None
+
+
+@dataclass(frozen=True)
+class RunInputs:
+    """Empty for what is not known, as with the pictures behind imported answers."""
+
+    folder: str | None = None
+    pictures: dict[str, str] = field(default_factory=dict)
+    """The SHA-256 of each image, by name."""
+    source: BenchmarkSource | None = None
+
+    def other_pictures(self, pictures: Mapping[str, str]) -> list[str]:
+        """The names under which `pictures` has another image."""
+        return [name for name, digest in self.pictures.items() if pictures.get(name, digest) != digest]
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ def radar(entries: Sequence[RunReport]) -> Radar | None:
 def scatters(entries: Sequence[RunReport]) -> list[Scatter]:
     """In a box of 300 by 180, with y downwards."""
     measures: dict[str, Callable[[RunReport], float | None]] = {
-        "seconds per answer": lambda entry: entry.speed.seconds_per_answer if entry.speed else None,
+        "seconds per answer, batched": lambda entry: entry.speed.seconds_per_answer if entry.speed else None,
         "peak memory, GB": lambda entry: entry.device.peak_memory_bytes / 1e9 if entry.device else None,
     }
     found, top = [], ceiling(entries)
@@ -71,9 +71,9 @@ def scatters(entries: Sequence[RunReport]) -> list[Scatter]:
 
     for title, measure in measures.items():
         points = [
-            (place, e, x, e.average)
+            (place, e, x, e.score)
             for place, e in enumerate(entries)
-            if (x := measure(e)) and e.average is not None
+            if (x := measure(e)) and e.score is not None
         ]
         if not points:
             continue
@@ -82,7 +82,7 @@ def scatters(entries: Sequence[RunReport]) -> list[Scatter]:
         step = next(unit * factor for factor in (1, 2, 2.5, 5, 10, 20) if 4 * unit * factor >= 1.05 * widest)
         dots = []
         for place, entry, x, score in points:
-            low, high = entry.average_interval or (score, score)
+            low, high = entry.score_interval or (score, score)
             dots.append(
                 (place, entry.name, (round(75 * x / step, 1), height(score)), (height(low), height(high)))
             )

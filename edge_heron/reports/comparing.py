@@ -1,47 +1,22 @@
 """Paired comparisons: two runs under one judge, and two judges on one run."""
 
 import itertools
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from edge_heron.records.judges import Judge, judge_labels
+from edge_heron.records.judges import RULES, judge_labels
 from edge_heron.records.questions import Question, QuestionId
-from edge_heron.reports.results import run_results
-from edge_heron.scoring.aggregate import AnswerScores, Scores, category_scores
-from edge_heron.scoring.intervals import Intervals, category_intervals
+from edge_heron.records.runs import Run
+from edge_heron.reports.differences import Difference, difference
+from edge_heron.reports.results import Results, run_results
 from edge_heron.store.database import Store
+from edge_heron.store.inputs import run_inputs
+from edge_heron.store.integrity import verify
 from edge_heron.store.questions import load_questions
-from edge_heron.store.runs import answer_texts, require_run
+from edge_heron.store.runs import answer_texts, cut_off_answers, require_run
 from edge_heron_models.errors import EdgeHeronError
-
-INDISTINGUISHABLE = "indistinguishable"
-
-
-@dataclass(frozen=True)
-class Gap:
-    question_id: QuestionId
-    question: str
-    a: float
-    b: float
-
-
-@dataclass(frozen=True)
-class Difference:
-    """`a` less `b`, on the questions that both have scores for."""
-
-    a: str
-    b: str
-    questions: int
-    images: int
-    difference: Scores
-    intervals: Intervals
-    higher: str | None
-    """The one whose average is higher beyond the noise, if either is."""
-    verdict: str
-    largest: list[Gap]
 
 
 @dataclass(frozen=True)
@@ -59,87 +34,115 @@ class JudgePair(Difference):
 
 
 @dataclass(frozen=True)
+class OtherAnswer:
+    question_id: QuestionId
+    question: str
+    a: str
+    b: str
+    a_cut_off: bool
+    b_cut_off: bool
+
+
+@dataclass(frozen=True)
+class AnswerPair:
+    """Where two runs' words differ, which takes no score."""
+
+    a: str
+    b: str
+    questions: int
+    differing: int
+    first: list[OtherAnswer]
+
+
+@dataclass(frozen=True)
 class Comparisons:
     """The keys of `compare --json`."""
 
     pairs: list[RunPair]
     judges: list[JudgePair]
+    answers: list[AnswerPair]
 
 
 def compare(store: Store, names: Sequence[str], judge: str | None = None, top: int = 5) -> Comparisons:
+    verify(store)
     found = [require_run(store, name) for name in names]
-    if other := next((run for run in found if run.benchmark != found[0].benchmark), None):
-        raise EdgeHeronError(
-            f"{found[0].name!r} answers {found[0].benchmark_name}, and {other.name!r} another benchmark "
-            f"or another version of it ({other.benchmark_name})"
-        )
+    names = [run.name for run in found]
+    for first, second in itertools.combinations(found, 2):
+        if obstacle := why_not_comparable(store, first, second):
+            raise EdgeHeronError(obstacle)
     questions = load_questions(store, found[0].benchmark)
-    scores = {
-        name: {
-            each.judge: each.scores for each in run_results(store, name, questions, answer_texts(store, name))
-        }
+    texts = {name: answer_texts(store, name) for name in names}
+    results = {
+        name: {each.judge: each for each in run_results(store, name, questions, texts[name])}
         for name in names
     }
-    labels = judge_labels({each for by_judge in scores.values() for each in by_judge})
-
-    def chosen(each: Judge) -> bool:
-        return judge in (None, each.name, labels[each])
-
-    pairs = []
+    labels = judge_labels({each for by_judge in results.values() for each in by_judge})
+    chosen = {each for each, label in labels.items() if judge in (None, each.name, label)}
+    pairs, answers = [], []
     for a, b in itertools.combinations(names, 2):
-        both = [j for j in scores[a] if chosen(j) and scores[a][j].keys() & scores[b].get(j, {}).keys()]
-        if not both:
+        ours, theirs = results[a], results[b]
+        both = [j for j in ours if j in chosen and j in theirs and _overlap(ours[j], theirs[j])]
+        if not both and (judge or (ours and theirs and not ours.keys() & theirs.keys())):
             raise EdgeHeronError(
                 f"{f'the judge {judge} has not' if judge else 'no one judge has'} marked a question in both "
                 f"{a!r} and {b!r}; judges are never mixed, so run edge-heron sync first"
             )
-        pairs += [
-            RunPair(**vars(difference(questions, a, scores[a][j], b, scores[b][j], top)), judge=labels[j])
-            for j in both
-        ]
+        for j in both:
+            gap = difference(ours[j].questions, a, ours[j].scores, b, theirs[j].scores, top)
+            pairs.append(RunPair(**vars(gap), judge=labels[j]))
+        answers.append(_answer_pair(store, questions, a, b, texts, top))
     judges = [
-        _agreement(questions, name, labels[a], by_judge[a], labels[b], by_judge[b], top)
-        for name, by_judge in scores.items()
-        for a, b in itertools.combinations(by_judge, 2)
-        if (chosen(a) or chosen(b)) and by_judge[a].keys() & by_judge[b].keys()
+        _agreement(name, labels[a], by_judge[a], labels[b], by_judge[b], top)
+        for name, by_judge in results.items()
+        for a, b in itertools.combinations((each for each in by_judge if each.endpoint != RULES), 2)
+        if (a in chosen or b in chosen) and _overlap(by_judge[a], by_judge[b])
     ]
-    if not pairs and not judges:
+    if not answers and not judges:
         raise EdgeHeronError(
             f"{names[0]!r} has not been marked by two judges; name a second run, or sync with another"
         )
-    return Comparisons(pairs, judges)
+    return Comparisons(pairs, judges, answers)
 
 
-def difference(
-    questions: Sequence[Question], a: str, first: AnswerScores, b: str, second: AnswerScores, top: int
-) -> Difference:
-    common = [question for question in questions if question.id in first and question.id in second]
-    first, second = ({question.id: each[question.id] for question in common} for each in (first, second))
-    ours, theirs = category_scores(questions, first), category_scores(questions, second)
-    gaps = {
-        name: None if (mine := ours[name]) is None or (yours := theirs[name]) is None else mine - yours
-        for name in ours
-    }
-    intervals = category_intervals(questions, first, minus=second)
-    low, high = intervals["average"] or (-math.inf, math.inf)
-    higher = a if low > 1e-9 else b if high < -1e-9 else None
-    apart = [Gap(q.id, q.text, first[q.id].points, second[q.id].points) for q in common]
-    largest = sorted((gap for gap in apart if gap.a != gap.b), key=lambda gap: -abs(gap.a - gap.b))[:top]
-    verdict = f"{higher} is higher" if higher else INDISTINGUISHABLE
-    return Difference(
-        a, b, len(common), len({q.image for q in common}), gaps, intervals, higher, verdict, largest
-    )
+def why_not_comparable(store: Store, first: Run, second: Run) -> str | None:
+    if first.benchmark != second.benchmark:
+        remedy = "; edge-heron refresh brings them up to date, for free"
+        return (
+            f"{first.name!r} answers {first.benchmark_name}, and {second.name!r} another benchmark "
+            f"or another version of it ({second.benchmark_name})"
+        ) + remedy * (first.benchmark_name == second.benchmark_name)
+    if other := run_inputs(store, first.name).other_pictures(run_inputs(store, second.name).pictures):
+        return (
+            f"{first.name!r} and {second.name!r} saw different pictures under the same names, such as "
+            f"{other[0]}; run both on one set of images"
+        )
+    return None
 
 
-def _agreement(
+def _overlap(first: Results, second: Results) -> bool:
+    return not first.scores.keys().isdisjoint(second.scores)
+
+
+def _answer_pair(
+    store: Store,
     questions: Sequence[Question],
-    run: str,
     a: str,
-    first: AnswerScores,
     b: str,
-    second: AnswerScores,
+    texts: Mapping[str, Mapping[QuestionId, str]],
     top: int,
-) -> JudgePair:
+) -> AnswerPair:
+    ours, theirs, cut = texts[a], texts[b], [cut_off_answers(store, name) for name in (a, b)]
+    common = [question for question in questions if question.id in ours and question.id in theirs]
+    other = [question for question in common if ours[question.id].strip() != theirs[question.id].strip()]
+    first = [
+        OtherAnswer(q.id, q.text, ours[q.id], theirs[q.id], q.id in cut[0], q.id in cut[1])
+        for q in other[:top]
+    ]
+    return AnswerPair(a, b, len(common), len(other), first)
+
+
+def _agreement(run: str, a: str, one: Results, b: str, other: Results, top: int) -> JudgePair:
+    questions, first, second = one.questions, one.scores, other.scores
     ours, theirs = np.array([(first[key].points, second[key].points) for key in first if key in second]).T
     varied = min(np.ptp(ours), np.ptp(theirs)) > 0
     return JudgePair(

@@ -1,23 +1,43 @@
-"""Each run under each judge, and the boards on which runs may be ranked together."""
+"""Each run's figures under each judge."""
 
-import json
-import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from edge_heron.records.judges import RULES
 from edge_heron.records.measurements import Drift
-from edge_heron.records.questions import MODEL_WRITTEN, Question
+from edge_heron.records.questions import JUDGE, MODEL_WRITTEN, SCORERS, Question, QuestionId
 from edge_heron.records.runs import IMPORTED, ModelInfo, Run
+from edge_heron.reports.pictures import picture_sets
 from edge_heron.reports.reproduce import commands
 from edge_heron.reports.results import Results, run_results
 from edge_heron.reports.speed import DeviceFigures, Speed, device_figures, run_speed
-from edge_heron.scoring.aggregate import CATEGORIES, Scores, category_scores, subcategory_scores
-from edge_heron.scoring.intervals import Interval, Intervals, category_intervals, subcategory_intervals
+from edge_heron.scoring.aggregate import (
+    CATEGORIES,
+    Headline,
+    Scores,
+    category_scores,
+    headline_of,
+    pooled_score,
+    subcategory_scores,
+)
+from edge_heron.scoring.intervals import (
+    Interval,
+    Intervals,
+    category_intervals,
+    pooled_interval,
+    subcategory_intervals,
+)
+from edge_heron.scoring.signs import signs
 from edge_heron.store import runs
+from edge_heron.store.charges import run_cost
 from edge_heron.store.database import Store
+from edge_heron.store.integrity import verify
 from edge_heron.store.measurements import device_measurements, load_drift
 from edge_heron.store.questions import load_questions
+
+SIGNS = ("cut_off", "empty", "looping", "wrong_language", "echo")
 
 
 @dataclass(frozen=True)
@@ -52,6 +72,31 @@ class RunReport:
     device: DeviceFigures | None
     drift: dict[str, Any] | None
     reproduce: list[str]
+    pooled: float | None
+    """The score over all questions, whatever their category."""
+    pooled_interval: Interval | None
+    headline: Headline
+    """Which of the two the benchmark's authors publish. Runs are ranked by it."""
+    scorers: list[str]
+    correct: int | None
+    """By rule: the answers that are wholly right."""
+    unclear: int | None
+    signs: dict[str, float]
+    """The share of the run's answers that show each sign of trouble."""
+    pictures: str | None
+    """Where runs on this benchmark saw different pictures, a name for the set that this one saw."""
+
+    @property
+    def score(self) -> float | None:
+        return self.pooled if self.headline == "pooled" else self.average
+
+    @property
+    def score_interval(self) -> Interval | None:
+        return self.pooled_interval if self.headline == "pooled" else self.average_interval
+
+    @property
+    def by_rule(self) -> bool:
+        return self.judge_endpoint == RULES
 
     @property
     def average(self) -> float | None:
@@ -72,84 +117,30 @@ class RunReport:
 
     @property
     def whole(self) -> bool:
-        return self.judged == self.questions and self.average is not None
-
-
-@dataclass(frozen=True)
-class Board:
-    """Runs on one benchmark under one judge, the best first. A partial run has no rank, and comes last."""
-
-    entries: list[RunReport]
-    qualifier: str = ""
-    """What tells it from another board of the same title."""
-
-    @property
-    def title(self) -> str:
-        first = self.entries[0]
-        state = f"judged by {first.judge} ({first.judge_endpoint})" if first.judge else "not judged yet"
-        return f"{first.benchmark}, {state}{self.qualifier}"
-
-    def rank(self, entry: RunReport) -> int | None:
-        better = [
-            other for other in self.entries if other.whole and (other.average or 0) > (entry.average or 0)
-        ]
-        return len(better) + 1 if entry.whole else None
-
-    @property
-    def remarks(self) -> list[str]:
-        first, models = self.entries[0], sorted({m for entry in self.entries for m in entry.judge_models})
-        remarks = []
-        if any(entry.judged and not entry.whole for entry in self.entries):
-            remarks.append("* From the judged questions only, so not comparable with a whole run.")
-        if first.model_written_references:
-            remarks.append(
-                f"{first.model_written_references} references are model-written, from the context alone."
-            )
-        if len(models) > 1:
-            remarks.append(f"The judge changed under its name: it has answered as {', '.join(models)}.")
-        return remarks
+        return self.judged == self.questions
 
 
 def report(store: Store, names: Sequence[str] = ()) -> list[RunReport]:
+    verify(store)
     benchmarks: dict[str, list[Question]] = {}
-    reports = []
-    for run in [runs.require_run(store, name) for name in dict.fromkeys(names)] or runs.list_runs(store):
+    reports, sets = [], picture_sets(store)
+    chosen = {run.name: run for run in (runs.require_run(store, name) for name in names)}
+    for run in chosen.values() or runs.list_runs(store):
         if run.benchmark not in benchmarks:
             benchmarks[run.benchmark] = load_questions(store, run.benchmark)
-        reports += _run_reports(store, run, benchmarks[run.benchmark])
+        reports += _run_reports(store, run, benchmarks[run.benchmark], sets.get(run.name))
     return reports
 
 
-def boards(reports: Sequence[RunReport]) -> list[Board]:
-    groups: dict[object, list[RunReport]] = {}
-    for entry in sorted(reports, key=lambda entry: (entry.benchmark, entry.judge is None, entry.judge or "")):
-        groups.setdefault((entry.benchmark_key, entry.judge_key), []).append(entry)
-    found = [
-        Board(sorted(group, key=lambda e: (not e.whole, -(e.average or 0)))) for group in groups.values()
-    ]
-    return [_qualified(board, [other for other in found if other.title == board.title]) for board in found]
-
-
-def _qualified(board: Board, namesakes: list[Board]) -> Board:
-    first, others = board.entries[0], [other.entries[0] for other in namesakes]
-    qualifier = f", version {first.benchmark_key[:6]}" * any(
-        o.benchmark_key != first.benchmark_key for o in others
-    )
-    if any(other.judge_key != first.judge_key for other in others):
-        qualifier += f", with {json.dumps(first.judge_parameters)}"
-    return Board(board.entries, qualifier)
-
-
-def _run_reports(store: Store, run: Run, questions: list[Question]) -> list[RunReport]:
-    texts = runs.answer_texts(store, run.name)
-    stored = () if run.fingerprint == IMPORTED else runs.run_answers(store, run.name).values()
+def _run_reports(store: Store, run: Run, questions: list[Question], pictures: str | None) -> list[RunReport]:
+    texts, answered_here = runs.answer_texts(store, run.name), run.fingerprint != IMPORTED
+    stored = runs.run_answers(store, run.name).values() if answered_here else ()
     generated = [answer.generated for answer in stored if answer.generated]
-    names, drift = {question.category for question in questions}, load_drift(store, run.name)
+    drift, found = load_drift(store, run.name), run_results(store, run.name, questions, texts)
+    for_a_judge = [question for question in questions if question.scorer == JUDGE]
     unjudged = RunReport(
         name=run.name,
         judge=None,
-        questions=len(questions),
-        answered=len(texts),
         judged=0,
         failed=0,
         scores=None,
@@ -158,9 +149,6 @@ def _run_reports(store: Store, run: Run, questions: list[Question]) -> list[RunR
         subcategory_intervals=None,
         benchmark=run.benchmark_name,
         benchmark_key=run.benchmark,
-        categories=[name for name in CATEGORIES if name in names] + sorted(names - set(CATEGORIES)),
-        images=len({question.image for question in questions}),
-        model_written_references=sum(q.reference_id.startswith(MODEL_WRITTEN) for q in questions),
         judge_key=None,
         judge_endpoint=None,
         judge_parameters=None,
@@ -170,17 +158,49 @@ def _run_reports(store: Store, run: Run, questions: list[Question]) -> list[RunR
         settings=run.decoding.settings(),
         backends=sorted(map(asdict, {answer.backend for answer in generated}), key=str),
         speed=run_speed(generated),
-        device=device_figures(device_measurements(store, run.name)),
-        drift=asdict(drift) if drift else None,
+        device=device_figures(device_measurements(store, run.name)) if answered_here else None,
+        drift=asdict(drift) if drift and answered_here else None,
         reproduce=commands(run, None),
+        pooled=None,
+        pooled_interval=None,
+        headline=headline_of(questions),
+        correct=None,
+        unclear=None,
+        signs=_signs(questions, texts, len(runs.cut_off_answers(store, run.name))),
+        pictures=pictures,
+        **_coverage(for_a_judge or questions, texts),
     )
-    found = run_results(store, run.name, questions, texts)
-    return [_with_results(unjudged, run, questions, results) for results in found] or [unjudged]
+    reports = [_with_results(store, unjudged, run, texts, results) for results in found]
+    awaits_a_judge = for_a_judge and all(entry.by_rule for entry in reports)
+    return [*reports, unjudged] if awaits_a_judge or not reports else reports
 
 
-def _with_results(unjudged: RunReport, run: Run, questions: list[Question], results: Results) -> RunReport:
-    judge, scored = results.judge, results.scores
-    costs = [verdict.cost_usd for verdict in results.verdicts if verdict.cost_usd is not None]
+def _coverage(questions: Sequence[Question], texts: Mapping[QuestionId, str]) -> dict[str, Any]:
+    names, scorers = (
+        {question.category for question in questions},
+        {question.scorer for question in questions},
+    )
+    return {
+        "questions": len(questions),
+        "answered": sum(question.id in texts for question in questions),
+        "categories": [name for name in CATEGORIES if name in names] + sorted(names - set(CATEGORIES)),
+        "images": len({question.image for question in questions}),
+        "model_written_references": sum(q.reference_id.startswith(MODEL_WRITTEN) for q in questions),
+        "scorers": [name for name in SCORERS if name in scorers],
+    }
+
+
+def _signs(questions: Sequence[Question], texts: Mapping[QuestionId, str], cut_off: int) -> dict[str, float]:
+    counts = Counter(sign for q in questions if q.id in texts for sign in signs(q.text, texts[q.id]))
+    counts["cut_off"] = cut_off
+    return {name: counts[name] / (len(texts) or 1) for name in SIGNS}
+
+
+def _with_results(
+    store: Store, unjudged: RunReport, run: Run, texts: Mapping[QuestionId, str], results: Results
+) -> RunReport:
+    judge, questions, scored = results.judge, results.questions, results.scores
+    by_rule = judge.endpoint == RULES
     return replace(
         unjudged,
         judge=judge.name,
@@ -190,10 +210,15 @@ def _with_results(unjudged: RunReport, run: Run, questions: list[Question], resu
         intervals=category_intervals(questions, scored) if scored else None,
         subcategories=subcategory_scores(questions, scored) if scored else None,
         subcategory_intervals=subcategory_intervals(questions, scored) if scored else None,
+        pooled=pooled_score(scored),
+        pooled_interval=pooled_interval(questions, scored),
+        correct=sum(score.points == score.most for score in scored.values()) if by_rule else None,
+        unclear=sum(score.unclear for score in scored.values()) if by_rule else None,
         judge_key=judge.key,
         judge_endpoint=judge.endpoint,
         judge_parameters=judge.parameters,
         judge_models=sorted({verdict.model for verdict in results.verdicts if verdict.model}),
-        cost_usd=math.fsum(costs) if costs else None,
-        reproduce=commands(run, judge),
+        cost_usd=None if by_rule else run_cost(store, run.name, judge),
+        reproduce=commands(run, None if by_rule else judge),
+        **_coverage(questions, texts),
     )

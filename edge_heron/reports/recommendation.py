@@ -1,133 +1,140 @@
-"""A sweep's table, and which of its quantizations to ship."""
+"""Which of a sweep's candidates to ship. See docs/sweeps.md."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-from edge_heron.records.measurements import Drift
-from edge_heron.reports.comparing import compare
-from edge_heron.reports.leaderboard import RunReport
-from edge_heron.scoring.intervals import Interval
-from edge_heron.store.database import Store
-from edge_heron.text.sizes import size_text
+from edge_heron.records.sweeps import SweepRecord
+from edge_heron.reports.candidates import Candidate
+from edge_heron.reports.differences import Difference, difference
+from edge_heron.reports.results import Results
 
-
-@dataclass(frozen=True)
-class Candidate:
-    run: str
-    quant: str
-    bytes: int
-    peak_memory_bytes: int | None
-    seconds_per_answer: float | None
-    tokens_per_s: float | None
-    joules_per_answer: float | None
-    mean_kl: float
-    top1_agreement: float
-    score: float | None
-    interval: Interval | None
-    excluded: str | None
-    """Why it is outside the limits."""
+_NO_SCORES = "Scores are not in yet, and may change this: run edge-heron sync."
 
 
 @dataclass(frozen=True)
-class Sweep:
-    """The keys of `sweep --json`."""
-
-    source: str
-    benchmark: str
-    reference: str
-    judge: str | None
-    candidates: list[Candidate]
-    """The largest first."""
-    recommended: str | None
+class Advice:
+    choice: Candidate | None
     reason: str
+    evidence: list[str] = field(default_factory=list)
 
 
-def sweeps(store: Store, reports: Sequence[RunReport]) -> dict[str, Sweep]:
-    """By the key that each sweep left with its runs. Scores join as they are synced."""
-    groups: dict[str, list[RunReport]] = {}
-    drifts = {entry.name: drift for entry in reports if (drift := entry.drift_record)}
-    for entry in (entry for entry in reports if entry.name in drifts):
-        groups.setdefault(drifts[entry.name].sweep, []).append(entry)
-    return {key: _sweep(store, entries, drifts) for key, entries in groups.items()}
+class _Scores:
+    """Candidates are compared in pairs, on the questions that both have scores for."""
+
+    def __init__(self, candidates: Sequence[Candidate], results: Mapping[str, Results]) -> None:
+        self._scored, self._pairs = set(results), dict[tuple[str, str], Difference]()
+        for a, b in itertools.permutations([c.run for c in candidates if c.run in results], 2):
+            self._pairs[a, b] = difference(results[a].questions, a, results[a].scores, b, results[b].scores)
+
+    def has(self, candidate: Candidate) -> bool:
+        return candidate.run in self._scored
+
+    def between(self, a: Candidate, b: Candidate) -> Difference | None:
+        return self._pairs.get((a.run, b.run))
+
+    def outscores(self, a: Candidate, b: Candidate) -> bool:
+        """Beyond the noise."""
+        return (pair := self.between(a, b)) is not None and pair.higher == a.run
+
+    def best(self, candidates: Sequence[Candidate]) -> Candidate | None:
+        """The one that trails any other least. Of equals, the first."""
+
+        def lead(ours: Candidate) -> float:
+            pairs = filter(None, (self.between(ours, other) for other in candidates))
+            return round(min((pair.gap or 0 for pair in pairs), default=0), 9)
+
+        return max(filter(self.has, candidates), key=lead, default=None)
 
 
-def _sweep(store: Store, entries: list[RunReport], drifts: dict[str, Drift]) -> Sweep:
-    judged: dict[str | None, list[RunReport]] = {}
-    for entry in entries:
-        if entry.answered and entry.judged == entry.answered and entry.average is not None:
-            judged.setdefault(entry.judge_key, []).append(entry)
-    scored = {entry.name: entry for entry in max(judged.values(), key=len, default=[])}
-    by_run = {entry.name: entry for entry in entries}
-    candidates = sorted(
-        (_candidate(entry, drifts[name], scored.get(name)) for name, entry in by_run.items()),
-        key=lambda c: -c.bytes,
-    )
-    first, drift = entries[0], drifts[entries[0].name]
-    judge = next((entry.judge for entry in scored.values()), None)
-    sweep = Sweep(first.model_info.source, first.benchmark, drift.reference, judge, candidates, None, "")
-    return _recommend(store, sweep, drift.max_kl)
-
-
-def _candidate(entry: RunReport, drift: Drift, scored: RunReport | None) -> Candidate:
-    model, device, speed = entry.model_info, entry.device, entry.speed
-    excluded = drift.refusal
-    if not excluded and device and drift.max_memory and device.peak_memory_bytes > drift.max_memory:
-        excluded = f"it used {size_text(device.peak_memory_bytes)}, more than --max-memory"
-    return Candidate(
-        run=entry.name,
-        quant=model.quant or "",
-        bytes=model.bytes or 0,
-        peak_memory_bytes=device.peak_memory_bytes if device else None,
-        seconds_per_answer=speed.seconds_per_answer if speed else None,
-        tokens_per_s=speed.tokens_per_s if speed else None,
-        joules_per_answer=device.joules_per_answer if device else None,
-        mean_kl=drift.mean_kl,
-        top1_agreement=drift.top1_agreement,
-        score=scored.average if scored else None,
-        interval=scored.average_interval if scored else None,
-        excluded=excluded,
-    )
-
-
-def _recommend(store: Store, sweep: Sweep, max_kl: float) -> Sweep:
-    """The smallest that stays close to the reference, and that scores no worse than the best."""
-    fitting = [candidate for candidate in sweep.candidates if not candidate.excluded]
+def recommend(record: SweepRecord, candidates: Sequence[Candidate], results: Mapping[str, Results]) -> Advice:
+    """Of the best-scoring model, the smallest candidate that drifts little and that no other outscores."""
+    fitting, scores = [c for c in candidates if not c.excluded], _Scores(candidates, results)
     if not fitting:
-        return replace(sweep, reason="None fits the memory; add a smaller quantization to --quant.")
-    close = [candidate for candidate in fitting if candidate.mean_kl <= max_kl]
-    if not close:
-        choice = min(fitting, key=lambda candidate: candidate.mean_kl)
-        reason = (
-            f"It drifts least of those that fit, though its KL of {choice.mean_kl:.2g} is above the limit "
-            f"of {max_kl:g}; try a higher precision, or --calibrate."
+        return Advice(None, "None is within the limits; add a smaller model or quantization, or raise them.")
+    unbeaten = [c for c in fitting if not any(scores.outscores(other, c) for other in fitting)]
+    if not unbeaten:
+        return Advice(
+            None, "Their scores are on different questions, and contradict one another; sync the rest."
         )
-        return replace(sweep, recommended=choice.quant, reason=reason)
-    best = max((c for c in fitting if c.score is not None), key=lambda c: c.score or 0, default=None)
+    by_size = sorted(unbeaten, key=lambda candidate: candidate.bytes)
+    leader = scores.best(by_size)
+    kin = [c for c in by_size if leader is None or (c.model, c.setting) == (leader.model, leader.setting)]
+    close = [candidate for candidate in kin if (candidate.mean_kl or 0) <= record.max_kl]
+    choice = close[0] if close else min(kin, key=lambda candidate: candidate.mean_kl or 0)
+    rivals = [candidate for candidate in fitting if candidate is not choice]
+    sentences = [*_why(record, choice, fitting, scores), *_standing(choice, rivals, scores)]
+    return Advice(choice, " ".join(sentences), _evidence(choice, candidates, rivals, scores))
 
-    def outscored(candidate: Candidate) -> bool:
-        if best is None or candidate is best or candidate.score is None:
-            return False
-        return any(
-            pair.higher == best.run for pair in compare(store, [best.run, candidate.run], sweep.judge).pairs
-        )
 
-    choice = next((candidate for candidate in reversed(close) if not outscored(candidate)), best or close[0])
-    if choice not in close:
-        reason = f"{sweep.judge} scores it above every one whose KL is within {max_kl:g}, beyond the noise."
-        return replace(sweep, recommended=choice.quant, reason=reason)
-    if best is None or choice.score is None:
-        scores = "Scores are not in yet, and may change this: run edge-heron sync."
-    else:
-        scores = (
-            "It scores highest." if choice is best else f"Its score is indistinguishable from {best.quant}'s."
+def _why(record: SweepRecord, choice: Candidate, fitting: Sequence[Candidate], scores: _Scores) -> list[str]:
+    kin = [c for c in fitting if (c.model, c.setting) == (choice.model, choice.setting)]
+    sentences, kl, limit, among = [], choice.mean_kl, record.max_kl, ""
+    if len(kin) < len(fitting):
+        among = f" of {choice.model} {choice.setting}".rstrip()
+        if not scores.has(choice):
+            sentences.append("With no scores, only size tells the models apart.")
+    beaten = [c for c in kin if (c.mean_kl or 0) <= limit and any(scores.outscores(o, c) for o in fitting)]
+    if kl is not None and kl > limit:
+        passed = (
+            "those within it score lower, beyond the noise"
+            if beaten
+            else "try a higher precision, or --calibrate"
         )
-    passed = (
-        f" Smaller ones score lower than {best.quant}, beyond the noise."
-        if best and choice is not close[-1]
-        else ""
-    )
-    reason = (
-        f"It is the smallest that fits and keeps close to {sweep.reference} (KL {choice.mean_kl:.2g}, "
-        f"limit {max_kl:g}). {scores}{passed}"
-    )
-    return replace(sweep, recommended=choice.quant, reason=reason)
+        rest = "the rest" if beaten else "those"
+        sentences.append(
+            f"It drifts least of {rest}{among} that fit, though its KL of {kl:.2g} is above the limit "
+            f"of {limit:g}; {passed}."
+        )
+    elif len(kin) > 1 or kl is not None:
+        close = "" if kl is None else f" and keeps close to {record.reference} (KL {kl:.2g}, limit {limit:g})"
+        smaller = any(candidate.bytes < choice.bytes for candidate in beaten)
+        sentences.append(f"It is the smallest{among} that {'scores well, ' * smaller}fits{close}.")
+        sentences += ["Smaller ones score lower, beyond the noise."] * smaller
+    elif len(fitting) == 1:
+        sentences.append("It is the only one within the limits.")
+    return sentences
+
+
+def _standing(choice: Candidate, rivals: Sequence[Candidate], scores: _Scores) -> list[str]:
+    if not scores.has(choice):
+        return [_NO_SCORES]
+    sentences, open_rivals = [], [c for c in rivals if scores.has(c) and not scores.outscores(choice, c)]
+    if (rival := scores.best(open_rivals)) and (pair := scores.between(choice, rival)):
+        sentences.append(
+            f"Its score is indistinguishable from {rival.name}'s."
+            if pair.gap_interval
+            else f"The scores cannot tell whether it is as good as {rival.name}: {pair.remark}."
+        )
+    elif any(map(scores.has, rivals)):
+        scored = "" if all(map(scores.has, rivals)) else " of those with scores"
+        sentences.append(f"It scores highest{scored}, beyond the noise.")
+    if waiting := [rival.name for rival in rivals if not scores.has(rival)]:
+        sentences.append(f"There is no score for {', '.join(waiting)}, which may change this.")
+    return sentences
+
+
+def _evidence(
+    choice: Candidate, candidates: Sequence[Candidate], rivals: Sequence[Candidate], scores: _Scores
+) -> list[str]:
+    """Against the best of the others within the limits and, if that is another, the best of all."""
+    lines, others = [], [candidate for candidate in candidates if candidate is not choice]
+    other_models = [rival for rival in rivals if rival.model != choice.model]
+    for rival in dict.fromkeys(filter(None, map(scores.best, (rivals, other_models, others)))):
+        pair = scores.between(choice, rival)
+        if pair is None or pair.gap is None:
+            continue
+        spread = "no interval"
+        if pair.gap_interval:
+            spread = f"95 % interval {pair.gap_interval[0]:+.1f} to {pair.gap_interval[1]:+.1f}"
+        outside = ", which is outside the limits" if rival.excluded else ""
+        more = (
+            f" About {pair.more_images:,} more images would settle it, if that gap held."
+            if pair.more_images
+            else ""
+        )
+        lines.append(
+            f"Against {rival.name}{outside}: {pair.gap:+.1f} points ({spread}), "
+            f"on {pair.questions} questions about {pair.images} images.{more}"
+        )
+    return lines

@@ -26,12 +26,8 @@ def commands(run: Run, judge: Judge | None) -> list[str]:
             )
             steps[-1] += ["--calibrate", model.calibration] if model.calibration else []
             choice = ["--model", "bundle", *(["--no-tiling"] if model.tiling is False else [])]
-        decoding = [
-            part
-            for name, value in run.decoding.settings().items()
-            for part in (f"--{name.replace('_', '-')}", str(value))
-        ]
-        steps.append(["run", *choice, *common, *decoding])
+        choice += ["--max-image-tokens", str(model.max_image_tokens)] if model.max_image_tokens else []
+        steps.append(["run", *choice, *common, *as_options(run.decoding.settings())])
     if judge and judge.endpoint == IMPORTED_ENDPOINT:
         steps[-1] += ["--reviews", "REVIEWS", "--judge", judge.name]
     elif judge:
@@ -43,6 +39,14 @@ def commands(run: Run, judge: Judge | None) -> list[str]:
         }
         steps.append(["sync", "--judge", judge.name, "--base-url", judge.endpoint, *_parameters(changed)])
     return [shlex.join(["edge-heron", *step]) for step in steps]
+
+
+def as_options(settings: Mapping[str, Any]) -> list[str]:
+    return [
+        part
+        for name, value in settings.items()
+        for part in (f"--{name.replace('_', '-')}", *([] if value is True else [str(value)]))
+    ]
 
 
 def _parameters(values: Mapping[str, Any]) -> list[str]:

@@ -17,20 +17,24 @@ class Results:
     """Of one run under one judge."""
 
     judge: Judge
+    questions: list[Question]
+    """Those of the benchmark that are this judge's to score."""
     scores: dict[QuestionId, Score]
     unscored: dict[QuestionId, Unscored]
     verdicts: Collection[Verdict]
-    """The replies behind them, which say what they cost and which model gave them."""
+    """The replies behind them, which say which model gave them."""
 
 
 def run_results(
     store: Store, run: str, questions: Sequence[Question], answers: Mapping[QuestionId, str]
 ) -> list[Results]:
     verdicts, found = run_verdicts(store, run), []
-    for scorer in scorers_for(verdicts):
-        given = {q.id: scorer.score(q, answers[q.id]) for q in questions if q.id in answers}
+    for scorer in scorers_for(questions, verdicts):
+        covered = list(filter(scorer.covers, questions))
+        given = {q.id: scorer.score(q, answers[q.id]) for q in covered if q.id in answers}
         scores = {key: result for key, result in given.items() if isinstance(result, Score)}
         unscored = {key: result for key, result in given.items() if isinstance(result, Unscored)}
         if scores or unscored:
-            found.append(Results(scorer.judge, scores, unscored, verdicts.get(scorer.judge, {}).values()))
+            replies = verdicts.get(scorer.judge, {}).values()
+            found.append(Results(scorer.judge, covered, scores, unscored, replies))
     return found

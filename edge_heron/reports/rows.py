@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from edge_heron.records.runs import Run
 from edge_heron.records.scores import Score
-from edge_heron.reports.leaderboard import RunReport, boards
+from edge_heron.reports.boards import boards
+from edge_heron.reports.leaderboard import RunReport
 from edge_heron.reports.transcript import transcript
 from edge_heron.store.database import Store
 from edge_heron.text.inert import inert
@@ -22,6 +23,9 @@ def score_rows(reports: Sequence[RunReport]) -> Iterator[Record]:
             }
             row["rank"] = board.rank(entry)
             row |= {name: getattr(entry, name) for name in ("questions", "answered", "judged", "failed")}
+            low, high = entry.pooled_interval or (None, None)
+            later: Record = {"pooled": entry.pooled, "pooled_low": low, "pooled_high": high}
+            later |= {"correct": entry.correct, "unclear": entry.unclear, **entry.signs}
             for prefix, names, scores, intervals in (
                 ("", ["average", *entry.categories], entry.scores, entry.intervals),
                 (
@@ -33,11 +37,11 @@ def score_rows(reports: Sequence[RunReport]) -> Iterator[Record]:
             ):
                 for name in names:
                     column = (
-                        f"category_{name}" if prefix + name in row else prefix + name
+                        f"category_{name}" if prefix + name in row | later else prefix + name
                     )  # one may be called "name"
                     low, high = (intervals or {}).get(name) or (None, None)
                     row |= {column: (scores or {}).get(name), f"{column}_low": low, f"{column}_high": high}
-            yield row | _costs(entry)
+            yield row | _costs(entry) | later
 
 
 def answer_rows(store: Store, run: Run) -> Iterator[Record]:
@@ -60,6 +64,9 @@ def answer_rows(store: Store, run: Run) -> Iterator[Record]:
                 "answer_mark": score.points if score else None,
                 "reference_mark": score.out_of if score else None,
                 "reasons": result.explanation if result else None,
+                "scorer": question.scorer,
+                "extracted": score.extracted if score else None,
+                "cut_off": int(exchange.cut_off),
             }
 
 

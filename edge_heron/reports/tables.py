@@ -1,4 +1,4 @@
-"""Boards, comparisons and sweeps as Rich tables, for the command line and the terminal UI.
+"""Boards and comparisons as Rich tables, for the command line and the terminal UI.
 
 Every cell is a `Text`, so that no name or question is ever read as markup.
 """
@@ -10,13 +10,15 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from edge_heron.reports.comparing import Difference, JudgePair, RunPair
-from edge_heron.reports.figures import NOT_MEASURED, amount, device_facts, interval_text, score_text
-from edge_heron.reports.leaderboard import Board, RunReport
+from edge_heron.reports import figures
+from edge_heron.reports.boards import Board
+from edge_heron.reports.comparing import AnswerPair, JudgePair, RunPair
+from edge_heron.reports.differences import CANNOT_TELL, INDISTINGUISHABLE
+from edge_heron.reports.figures import device_facts, interval_text, score_text
+from edge_heron.reports.leaderboard import SIGNS, RunReport
 from edge_heron.reports.published import NOTE, Published
-from edge_heron.reports.recommendation import Sweep
+from edge_heron.scoring.intervals import Interval
 from edge_heron.text.inert import inert_line
-from edge_heron.text.sizes import size_text
 
 _COLUMNS_PER_TABLE = 4
 
@@ -29,25 +31,33 @@ def board_tables(board: Board) -> Iterator[RenderableType]:
     entries, first = board.entries, board.entries[0]
     yield line(board.title, "bold")
     if first.judge is None:
-        yield _table(["run", "answered"], ([e.name, f"{e.answered}/{e.questions}"] for e in entries))
+        yield table(["run", "answered"], ([e.name, f"{e.answered}/{e.questions}"] for e in entries))
     else:
-        yield _table(
-            ["run", "rank", "average", "95 % interval", "answered", "judged", "failed"],
+        counts = ["result"] if first.by_rule else ["judged", "failed"]
+        yield table(
+            [
+                "run",
+                "rank",
+                "score" if first.by_rule else first.headline,
+                "95 % interval",
+                "answered",
+                *counts,
+            ],
             (
                 [
                     _label(e),
                     str(board.rank(e) or "-"),
-                    score_text(e.average),
-                    interval_text(e.average_interval),
+                    score_text(e.score),
+                    interval_text(e.score_interval),
                     f"{e.answered}/{e.questions}",
-                    str(e.judged),
-                    str(e.failed),
+                    *([figures.tally_text(e)] if e.by_rule else [str(e.judged), str(e.failed)]),
                 ]
                 for e in entries
             ),
         )
     if marked := [entry for entry in entries if entry.judged]:
-        yield from _score_tables(marked, first.categories, subcategories=False)
+        names = first.categories + ["average"] * (first.headline == "pooled")
+        yield from _score_tables(marked, names if len(names) > 1 else [], subcategories=False)
         yield from _score_tables(marked, list(marked[0].subcategories or ()), subcategories=True)
     yield from (line(remark, "dim") for remark in board.remarks)
 
@@ -56,7 +66,7 @@ def device_table(reports: Sequence[RunReport]) -> Iterator[RenderableType]:
     if timed := {entry.name: facts for entry in reports if (facts := device_facts(entry))}:
         columns = ["first token", "tokens/s", "peak memory", "energy"]
         yield line("On the device", "bold")
-        yield _table(
+        yield table(
             ["run", *columns], ([name, *map(facts.__getitem__, columns)] for name, facts in timed.items())
         )
 
@@ -65,70 +75,62 @@ def published_table(scores: Sequence[Published]) -> Iterator[RenderableType]:
     if scores:
         yield line("Published Heron-Bench scores", "bold")
         rows = ([p.name, *map(score_text, (p.average, p.conv, p.detail, p.complex))] for p in scores)
-        yield _table(["model", "average", "conv", "detail", "complex"], rows)
+        yield table(["model", "average", "conv", "detail", "complex"], rows)
         yield line(NOTE, "dim")
 
 
+def signs_table(reports: Sequence[RunReport]) -> Iterator[RenderableType]:
+    if troubled := {entry.name: entry.signs for entry in reports if any(entry.signs.values())}:
+        yield line("Signs of trouble, as shares of the answers", "bold")
+        rows = ([name, *map(figures.share_text, shares.values())] for name, shares in troubled.items())
+        yield table(["run", *map(figures.sign_name, SIGNS)], rows)
+
+
 def comparison_tables(pair: RunPair | JudgePair) -> Iterator[RenderableType]:
-    setting = f"judged by {pair.judge}" if isinstance(pair, RunPair) else f"as judges of {pair.run}"
+    setting = f"scored by {pair.judge}" if isinstance(pair, RunPair) else f"as judges of {pair.run}"
     yield line(f"A: {pair.a}   B: {pair.b}   ({setting})", "bold")
+    remark = f": {pair.remark}" if pair.remark else ""
     yield line(
-        f"{pair.verdict}, on {pair.questions} questions about {pair.images} images",
+        f"{pair.verdict}, on {pair.questions} questions about {pair.images} images{remark}",
         "bold" if pair.higher else "",
     )
+    if pair.more_images:
+        yield line(f"About {pair.more_images:,} more images would settle it, if the gap held.")
     if isinstance(pair, JudgePair):
         correlation = "undefined" if pair.rank_correlation is None else f"{pair.rank_correlation:.2f}"
         yield line(
             f"Rank correlation {correlation}; A's marks are {pair.mean_gap:+.2f} from B's on average, "
             f"and {pair.mean_absolute_gap:.2f} apart"
         )
-    names = sorted(pair.intervals, key=lambda name: name != "average")
-    yield _table(["", "A − B", "95 % interval", ""], (_difference_row(pair, name) for name in names))
+    names = sorted(pair.intervals, key=lambda name: name != "average")[
+        : None if len(pair.intervals) > 2 else 1
+    ]
+    rows = [_difference_row("pooled", pair.pooled, pair.pooled_interval)] * (pair.basis == "pooled")
+    rows += [_difference_row(name, pair.difference[name], pair.intervals[name]) for name in names]
+    yield table(["", "A − B", "95 % interval", ""], rows)
     if pair.largest:
-        rows = ([f"{gap.question_id}  {gap.question}", f"{gap.a:g}", f"{gap.b:g}"] for gap in pair.largest)
+        gaps = (
+            [f"{gap.question_id}  {gap.question}", f"{gap.a:.3g}", f"{gap.b:.3g}"] for gap in pair.largest
+        )
         yield Text()
-        yield _table(["questions that differ most", "A", "B"], rows)
+        yield table(["questions that differ most", "A", "B"], gaps)
 
 
-def sweep_tables(sweep: Sweep) -> Iterator[RenderableType]:
-    judge = f", scores by {sweep.judge}" if sweep.judge else ""
-    yield line(f"{sweep.source} on {sweep.benchmark}: drift from {sweep.reference}{judge}", "bold")
-    yield _table(
-        ["quant", "size", "memory", "s/ans", "tok/s", "J/ans", "KL", "top-1", "score"],
-        (
-            [
-                c.quant + (" ←" if c.quant == sweep.recommended else ""),
-                size_text(c.bytes),
-                size_text(c.peak_memory_bytes) if c.peak_memory_bytes else "-",
-                amount(c.seconds_per_answer),
-                amount(c.tokens_per_s),
-                amount(c.joules_per_answer),
-                f"{c.mean_kl:.1e}",
-                f"{c.top1_agreement:.1%}",
-                "-"
-                if c.score is None
-                else f"{c.score:.1f}"
-                + (f" ±{(c.interval[1] - c.interval[0]) / 2:.1f}" if c.interval else ""),
-            ]
-            for c in sweep.candidates
-        ),
-    )
-    if all(candidate.joules_per_answer is None for candidate in sweep.candidates):
-        yield line(f"Energy: {NOT_MEASURED}", "dim")
-    yield from (line(f"{c.quant} is out: {c.excluded}", "dim") for c in sweep.candidates if c.excluded)
-    yield line(f"Ship {sweep.recommended}. {sweep.reason}" if sweep.recommended else sweep.reason, "bold")
+def other_answers(pair: AnswerPair) -> Iterator[RenderableType]:
+    yield line(f"A: {pair.a}   B: {pair.b}   (no scores to compare)", "bold")
+    yield line(f"{pair.differing} of {pair.questions} answers differ")
+    for each in pair.first:
+        yield Text()
+        yield line(f"{each.question_id}  {each.question}", "bold")
+        for side, text, cut_off in (("A", each.a, each.a_cut_off), ("B", each.b, each.b_cut_off)):
+            yield line(f"  {side}: {text.strip()}") + Text(f" ({figures.CUT_OFF})" * cut_off, "dim")
 
 
-def _difference_row(pair: Difference, name: str) -> list[str]:
-    interval = pair.intervals[name]
+def _difference_row(name: str, gap: float | None, interval: Interval | None) -> list[str]:
     state = (
-        "too few images"
-        if interval is None
-        else "indistinguishable"
-        if interval[0] <= 0 <= interval[1]
-        else "differs"
+        CANNOT_TELL if not interval else INDISTINGUISHABLE if interval[0] <= 0 <= interval[1] else "differs"
     )
-    return [name, score_text(pair.difference[name], signed=True), interval_text(interval, signed=True), state]
+    return [name, score_text(gap, signed=True), interval_text(interval, signed=True), state]
 
 
 def _score_tables(
@@ -146,19 +148,21 @@ def _score_tables(
     for start in range(0, len(names), _COLUMNS_PER_TABLE):  # so that 80 columns are enough
         part = names[start : start + _COLUMNS_PER_TABLE]
         yield Text()
-        yield _table(
+        yield table(
             ["run", *part], ([_label(entry), *(cell(entry, name) for name in part)] for entry in entries)
         )
 
 
-def _table(columns: list[str], rows: Iterable[list[str]]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    table.add_column(line(columns[0]), overflow="fold")
-    for name in columns[1:]:
-        table.add_column(line(name), justify="right", no_wrap=True)
+def table(columns: list[str], rows: Iterable[list[str]], texts: int = 1) -> Table:
+    """The first `texts` columns hold words, and the rest figures."""
+    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name in columns[:texts]:
+        made.add_column(line(name), overflow="fold")
+    for name in columns[texts:]:
+        made.add_column(line(name), justify="right", no_wrap=True)
     for row in rows:
-        table.add_row(*map(line, row))
-    return table
+        made.add_row(*map(line, row))
+    return made
 
 
 def _label(entry: RunReport) -> str:

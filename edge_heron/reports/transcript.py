@@ -18,6 +18,7 @@ class TranscriptEntry:
     answer: str | None
     results: dict[str, Score | Unscored]
     """By judge, the one that has scored most of the run first."""
+    cut_off: bool = False
 
 
 def transcript(store: Store, run: Run) -> list[TranscriptEntry]:
@@ -25,9 +26,13 @@ def transcript(store: Store, run: Run) -> list[TranscriptEntry]:
     found = sorted(run_results(store, run.name, questions, answers), key=lambda each: -len(each.scores))
     labels = judge_labels([each.judge for each in found])
     given = {labels[each.judge]: each.scores | each.unscored for each in found}
+    cut_off = runs.cut_off_answers(store, run.name)
     return [
         TranscriptEntry(
-            q, answers.get(q.id), {judge: by_id[q.id] for judge, by_id in given.items() if q.id in by_id}
+            q,
+            answers.get(q.id),
+            {judge: by_id[q.id] for judge, by_id in given.items() if q.id in by_id},
+            q.id in cut_off,
         )
         for q in questions
     ]

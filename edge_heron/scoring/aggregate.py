@@ -2,21 +2,42 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
+from typing import Literal
 
 from edge_heron.records.questions import Question, QuestionId
 from edge_heron.records.scores import Score
 
 CATEGORIES = ("conv", "detail", "complex")
+RIGHT_OR_WRONG = ("match", "choice")
 Scores = dict[str, float | None]
+Headline = Literal["average", "pooled"]
 AnswerScores = Mapping[QuestionId, Score]
 
 
 def category_scores(questions: Sequence[Question], scored: AnswerScores) -> Scores:
-    """The average needs every category of the benchmark: a mean of fewer is a different number."""
+    """A judge's average needs every category of the benchmark: a mean of fewer is a different number."""
     scores = _scores_by(lambda question: question.category, questions, scored)
+    if is_share(scored):
+        return scores | {"average": pooled_score(scored)}
     known = [score for score in scores.values() if score is not None]
     average = math.fsum(known) / len(known) if len(known) == len(scores) else None
     return dict.fromkeys(CATEGORIES) | scores | {"average": average}
+
+
+def pooled_score(scored: AnswerScores) -> float | None:
+    """Over all questions, whatever their category."""
+    return _ratio(list(scored.values()))
+
+
+def headline_of(questions: Sequence[Question]) -> Headline:
+    """LLaVA-Bench, whose prompt has no closing line, publishes the pooled score; Heron-Bench the average."""
+    return "average" if questions[0].rubric.closing_line else "pooled"
+
+
+def is_share(scored: AnswerScores) -> bool:
+    """Whether each score is from 0 to 1, as a rule's is, and not a mark against the reference's."""
+    return any(score.most == 1 for score in islice(scored.values(), 1))
 
 
 def subcategory_scores(questions: Sequence[Question], scored: AnswerScores) -> Scores:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from edge_heron.records.judges import Judge
-from edge_heron.records.questions import Question, QuestionId
+from edge_heron.records.questions import JUDGE, Question, QuestionId
 from edge_heron.records.scores import Score, Unscored
 from edge_heron.records.verdicts import Verdict
 
@@ -16,6 +16,9 @@ class JudgeRatio:
     judge: Judge
     verdicts: Mapping[QuestionId, Verdict]
     """On one run's answers."""
+
+    def covers(self, question: Question) -> bool:
+        return question.scorer == JUDGE or question.id in self.verdicts
 
     def score(self, question: Question, answer: str) -> Score | Unscored | None:
         if (verdict := self.verdicts.get(question.id)) is None:

@@ -12,5 +12,8 @@ class Scorer(Protocol):
     def judge(self) -> Judge:
         """Whose scores these are. Runs are ranked and compared only under one judge."""
 
+    def covers(self, question: Question) -> bool:
+        """Whether the question belongs to this scorer's part of a benchmark."""
+
     def score(self, question: Question, answer: str) -> Score | Unscored | None:
-        """None where this scorer has nothing to say of the answer, or not yet."""
+        """None where this scorer has nothing to say of the answer yet."""

@@ -12,11 +12,14 @@ from edge_heron.store.migrations import APPLICATION_ID, SCHEMA_VERSION, migratio
 from edge_heron_models.errors import EdgeHeronError, one_line
 
 _BUSY_TIMEOUT_S = 30
+_DAMAGED = "the file is damaged; restore a copy, or try sqlite3's .recover on one"
 _REMEDIES = {
     "disk is full": "the disk is full; free some space and run the command again",
     "disk I/O error": "the disk is full or failing; what was saved before is intact",
     "not a database": "this is not an SQLite file; choose another `db`",
-    "malformed": "the file is damaged; restore a copy, or try sqlite3's .recover on one",
+    "malformed": _DAMAGED,
+    "Could not decode": _DAMAGED,
+    "unsupported file format": _DAMAGED,
     "locked": "another program is holding it; try again when that has finished",
     "readonly": "it cannot be written; check its permissions and those of its folder",
     "unable to open": "it cannot be opened; check the path and its permissions",
@@ -29,6 +32,7 @@ class Store:
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         self.path = path
         self.db = Database(connection, execute_plugins=False)
+        self.verified = False
 
     def query(self, sql: str, parameters: Sequence[object] | dict[str, Any] = ()) -> list[dict[str, Any]]:
         """Fetched whole, since an open cursor would block other processes' writes."""
@@ -43,6 +47,15 @@ class Store:
     def data_version(self) -> int:
         """Changes when another connection has committed."""
         return int(self.db.execute("PRAGMA data_version").fetchone()[0])
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Reads inside it see one state. Others' commits wait, so it is for a few seconds at most."""
+        self.db.execute("SAVEPOINT reading")
+        try:
+            yield
+        finally:
+            self.db.execute("RELEASE reading")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -101,10 +114,18 @@ def open_copy(path: Path) -> Iterator[Store]:
         yield store
 
 
+def damaged(path: Path, symptom: str) -> EdgeHeronError:
+    return EdgeHeronError(f"the cache {path}: {_DAMAGED} ({one_line(symptom, 80)})")
+
+
 @contextmanager
 def explained(path: Path) -> Iterator[None]:
     try:
         yield
+    except UnicodeDecodeError as error:  # SQLite's own message quotes a damaged schema
+        if b"malformed" not in error.object:
+            raise
+        raise damaged(path, "its schema has changed") from None
     except sqlite3.DatabaseError as error:
         for symptom, remedy in _REMEDIES.items():
             if symptom in str(error):
@@ -121,7 +142,7 @@ def _bring_up_to_date(store: Store) -> None:
                 store.db.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
     (verdict,) = store.db.execute("PRAGMA quick_check(1)").fetchone()
     if verdict != "ok":
-        raise EdgeHeronError(f"the cache {store.path}: {_REMEDIES['malformed']} ({one_line(verdict, 80)})")
+        raise damaged(store.path, verdict)
 
 
 def _version(store: Store) -> int:

@@ -1,10 +1,11 @@
-"""Figures about a run that belong to no one answer: what the device did, and the model's drift."""
+"""Figures about a run that belong to no one answer: what the device did, drift and latency."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from edge_heron.records.measurements import DeviceMeasurement, Drift
+from edge_heron.records.measurements import DeviceMeasurement, Drift, Latency
 from edge_heron.store.database import Store
 
 
@@ -13,9 +14,31 @@ def save_device_measurement(store: Store, run: str, measurement_id: str, figures
     _save(store, run, measurement_id, "device", figures)
 
 
+def raise_peak_memory(store: Store, run: str, peak_bytes: int) -> None:
+    """In the run's latest device measurement, unless that is higher."""
+    with store.transaction():
+        store.db.execute(
+            """
+            UPDATE measurements SET figures = json_set(figures, '$.peak_memory_bytes', :peak)
+            WHERE rowid = (SELECT max(rowid) FROM measurements WHERE run = :run AND kind = 'device')
+            AND json_extract(figures, '$.peak_memory_bytes') < :peak
+            """,
+            {"run": run, "peak": peak_bytes},
+        )
+
+
 def save_drift(store: Store, run: str, drift: Drift) -> None:
     """A run has only one."""
     _save(store, run, "drift", "drift", drift)
+
+
+def save_latency(store: Store, run: str, latency: Latency) -> None:
+    """A run has only one."""
+    _save(store, run, "latency", "latency", latency)
+
+
+def load_latency(store: Store, run: str) -> Latency | None:
+    return next((Latency(**figures) for figures in _load(store, run, "latency")), None)
 
 
 def device_measurements(store: Store, run: str) -> list[DeviceMeasurement]:
@@ -27,12 +50,29 @@ def load_drift(store: Store, run: str) -> Drift | None:
     return next((Drift(**figures) for figures in reversed(_load(store, run, "drift"))), None)
 
 
-def drop_measurements(store: Store, run: str) -> None:
+def drop_measurements(store: Store, run: str, kinds: Sequence[str] = ("device", "drift", "latency")) -> None:
     with store.transaction():
-        store.db.execute("DELETE FROM measurements WHERE run = ?", [run])
+        for kind in kinds:
+            store.db.execute("DELETE FROM measurements WHERE run = ? AND kind = ?", [run, kind])
 
 
-def _save(store: Store, run: str, key: str, kind: str, figures: DeviceMeasurement | Drift) -> None:
+def inherit_measurements(store: Store, run: str) -> None:
+    """A run that took its answers from the cache takes the figures of the run that shares most of them."""
+    store.db.execute(
+        """
+        INSERT INTO measurements SELECT :run, id, kind, sequence, figures FROM measurements
+        WHERE kind = 'device' AND run = (
+            SELECT run FROM run_answers
+            WHERE answer IN (SELECT answer FROM run_answers WHERE run = :run)
+            AND run IN (SELECT run FROM measurements WHERE kind = 'device')
+            GROUP BY run ORDER BY count(*) DESC, run LIMIT 1
+        ) AND NOT EXISTS (SELECT 1 FROM measurements WHERE run = :run AND kind = 'device')
+        """,
+        {"run": run},
+    )
+
+
+def _save(store: Store, run: str, key: str, kind: str, figures: DeviceMeasurement | Drift | Latency) -> None:
     with store.transaction():
         store.db.execute(
             """

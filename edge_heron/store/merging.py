@@ -3,11 +3,14 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from edge_heron.records.runs import Run
+from edge_heron.records.runs import Run, RunInputs
 from edge_heron.store import runs
 from edge_heron.store.database import Store
+from edge_heron.store.inputs import run_inputs, save_inputs
+from edge_heron.store.integrity import verify
 from edge_heron.store.questions import load_questions
 from edge_heron.store.rubrics import borrow_rubrics
+from edge_heron.store.sweeps import list_sweeps, save_sweep
 from edge_heron_models.hashing import content_key
 
 
@@ -23,6 +26,7 @@ class MergeSummary:
 def merge(store: Store, other: Store, suffix: str = "") -> MergeSummary:
     """All or nothing. `other` is a copy, and `suffix` keeps its run names apart from ours."""
     summary = MergeSummary()
+    verify(other)
     with store.transaction():
         borrow_rubrics(store, other)
         borrow_rubrics(other, store)
@@ -38,6 +42,7 @@ def merge(store: Store, other: Store, suffix: str = "") -> MergeSummary:
         }
         _merge_verdicts(store, other, taken, summary)
         _merge_batches(store, other)
+        _merge_sweeps(store, other, taken)
         for row in other.query("SELECT * FROM measurements"):
             if row["run"] in taken:
                 store.insert_new("measurements", row | {"run": taken[row["run"]]})
@@ -69,12 +74,22 @@ def _merge_references(store: Store, other: Store, summary: MergeSummary) -> None
 
 
 def _merge_run(store: Store, other: Store, run: Run, name: str, summary: MergeSummary) -> bool:
-    ours = runs.find_run(store, name)
+    ours, seen, their_inputs = (
+        runs.find_run(store, name),
+        run_inputs(store, name),
+        run_inputs(other, run.name),
+    )
     if ours is None:
         runs.save_run(store, replace(run, name=name))
-    elif difference := _difference(ours, run):
+    elif difference := _difference(ours, run, bool(seen.other_pictures(their_inputs.pictures))):
         summary.conflicts.append(f"the run {name!r} has {difference} there")
         return False
+    pictures = their_inputs.pictures | seen.pictures
+    save_inputs(
+        store,
+        name,
+        RunInputs(seen.folder or their_inputs.folder, pictures, seen.source or their_inputs.source),
+    )
     held, theirs, clashes = runs.run_answers(store, name), runs.run_answers(other, run.name), []
     for question in load_questions(store, run.benchmark):
         if (answer := theirs.get(question.id)) is None:
@@ -97,11 +112,21 @@ def _merge_run(store: Store, other: Store, run: Run, name: str, summary: MergeSu
     return True
 
 
-def _difference(ours: Run, theirs: Run) -> str | None:
+def _difference(ours: Run, theirs: Run, other_pictures: bool) -> str | None:
     for attribute, words in (("fingerprint", "model"), ("decoding", "decoding"), ("benchmark", "benchmark")):
         if getattr(ours, attribute) != getattr(theirs, attribute):
             return f"another {words}"
-    return None
+    return "other pictures" if other_pictures else None
+
+
+def _merge_sweeps(store: Store, other: Store, taken: dict[str, str]) -> None:
+    held = {record.key for record in list_sweeps(store)}
+    for record in list_sweeps(other):
+        renamed = replace(
+            record, entrants=tuple(replace(e, run=taken.get(e.run, "")) for e in record.entrants)
+        )
+        if renamed.key not in held and any(entrant.run for entrant in renamed.entrants):
+            save_sweep(store, renamed)
 
 
 def _merge_verdicts(store: Store, other: Store, taken: dict[str, str], summary: MergeSummary) -> None:

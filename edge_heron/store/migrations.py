@@ -2,6 +2,8 @@
 
 from sqlite_utils import Database, Migrations
 
+from edge_heron.store.old_sweeps import sweeps_of_schema_1
+
 APPLICATION_ID = 0x4548524E  # "EHRN"
 SCHEMA_VERSION = 2
 """The number of steps below."""
@@ -19,6 +21,8 @@ def m001_answers_and_verdicts(db: Database) -> None:
 def m002_scorers_sweeps_and_charges(db: Database) -> None:
     for statement in _SECOND_SCHEMA.split(";\n"):
         db.execute(statement)
+    for key, record in sweeps_of_schema_1(db).items():
+        db.execute("INSERT INTO sweeps VALUES (?, ?)", [key, record])
 
 
 _SECOND_SCHEMA = """
@@ -33,6 +37,14 @@ CREATE TABLE charges (
     estimated INTEGER NOT NULL      -- 1 where the endpoint did not state its usage
 );
 CREATE INDEX charges_by_subject ON charges (subject, judge);
+CREATE TABLE run_inputs (
+    run TEXT NOT NULL PRIMARY KEY REFERENCES runs,
+    inputs TEXT NOT NULL            -- JSON: its images' folder and hashes, and its benchmark's path
+);
+CREATE TABLE sweeps (
+    key TEXT NOT NULL PRIMARY KEY,  -- a hash of its candidates
+    record TEXT NOT NULL            -- JSON
+);
 CREATE TABLE missing_rubrics (
     benchmark TEXT NOT NULL PRIMARY KEY,  -- answered with no rule.json; its rubrics are blank
     layout TEXT NOT NULL,           -- which published benchmark's files it has

@@ -16,6 +16,7 @@ from edge_heron.records.questions import Question, QuestionId, question_id
 from edge_heron.records.runs import ModelInfo, Run, StoredAnswer
 from edge_heron.store.database import Store
 from edge_heron.store.questions import QUESTION_COLUMNS, QUESTION_JOINS, question_from, run_question
+from edge_heron.text.names import full_name, listed
 from edge_heron_models.errors import EdgeHeronError
 
 _PLAIN_COLUMNS = ("name", "benchmark", "benchmark_name", "fingerprint")
@@ -30,12 +31,15 @@ def find_run(store: Store, name: str) -> Run | None:
     return next(map(_run_from, store.query("SELECT * FROM runs WHERE name = ?", [name])), None)
 
 
-def require_run(store: Store, name: str) -> Run:
-    if run := find_run(store, name):
+def require_run(store: Store, part: str) -> Run:
+    """By its name, or any unambiguous part of that."""
+    if run := find_run(store, part):
         return run
-    names = [run.name for run in list_runs(store)]
-    known = f"it has {', '.join(names[:8])}{', …' if names[8:] else ''}" if names else "it has none yet"
-    raise EdgeHeronError(f"the cache {store.path} has no run called {name!r}; {known}")
+    held = {run.name: run for run in list_runs(store)}
+    if name := full_name(part, held):
+        return held[name]
+    known = f"it has {listed(held)}" if held else "it has none yet"
+    raise EdgeHeronError(f"the cache {store.path} has no run called {part!r}; {known}")
 
 
 def save_run(store: Store, run: Run) -> None:
@@ -95,6 +99,19 @@ def answer_texts(store: Store, run: str) -> dict[QuestionId, str]:
         "SELECT question_id, text FROM run_answers JOIN answers ON key = answer WHERE run = ?", [run]
     )
     return {question_id(row["question_id"]): row["text"] for row in rows}
+
+
+def cut_off_answers(store: Store, run: str) -> set[QuestionId]:
+    """Those that reached a length limit."""
+    rows = store.query(
+        """
+        SELECT question_id FROM run_answers JOIN answers ON key = answer WHERE run = ? AND coalesce(
+            json_extract(details, '$.stop_reason'), json_extract(details, '$.row.metadata.stop_reason')
+        ) IN ('length', 'context')
+        """,
+        [run],
+    )
+    return {question_id(row["question_id"]) for row in rows}
 
 
 def _run_from(row: dict[str, Any]) -> Run:

@@ -16,6 +16,12 @@ ENCODER_FILE = "vision.onnx"
 FileName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$")]
 
 
+def settings_files(checkpoint: Path) -> list[Path]:
+    """The small files of a checkpoint that could change what it computes."""
+    patterns = ("*config.json", "chat_template.*", "tokenizer.*", "special_tokens_map.json")
+    return sorted({path for pattern in patterns for path in checkpoint.glob(pattern) if path.is_file()})
+
+
 class FileEntry(Record):
     bytes: NonNegativeInt
     sha256: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.released import observe
+from tests.released.corrections import is_correction
 from tests.support.cli import invoke, report, texts
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/files"))
@@ -33,7 +34,7 @@ def missing(old, new, path=""):
         for number, pair in enumerate(zip(old, new, strict=True)):
             yield from missing(*pair, f"{path}/{number}")
     elif new != (pytest.approx(old, rel=1e-9) if isinstance(old, float) else old):
-        yield f"{path} was {old!r}, and is {new!r}"
+        yield from [] if is_correction(path, old, new) else [f"{path} was {old!r}, and is {new!r}"]
 
 
 def test_the_comparison_notices_a_loss_and_allows_a_gain():

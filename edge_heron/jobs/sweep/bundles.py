@@ -19,7 +19,7 @@ from edge_heron_convert.quantize import quantize, save_importance
 from edge_heron_models.bundle import Bundle, open_bundle
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key, file_sha256
-from edge_heron_models.manifest import DECODER_FILE, FileEntry
+from edge_heron_models.manifest import DECODER_FILE, FileEntry, Manifest
 from edge_heron_models.precisions import QUANTIZATIONS
 
 REFERENCE = "f16"
@@ -43,18 +43,11 @@ def convert_reference(
     convert(source, out, options, on_event, confirm)
 
 
-def require_same_source(reference: Bundle, source: str, vision: str) -> None:
-    """A folder's weights may have been retrained since the sweep began."""
-    manifest, folder = reference.manifest, Path(source).expanduser()
-    files = {folder / name: entry.sha256 for name, entry in manifest.source.files.items()}
-    if folder.is_dir():
-        same = all(path.is_file() and file_sha256(path) == checksum for path, checksum in files.items())
-    else:
-        same = source.lower() in (manifest.name.lower(), manifest.source.name.lower())
-    if not same or (manifest.quant, manifest.vision) != (REFERENCE, vision):
-        raise EdgeHeronError(
-            f"{reference.folder} is of other weights, or another `vision`; choose another `out`"
-        )
+def are_kin(one: Manifest, other: Manifest) -> bool:
+    """Whether they differ only in the decoder's quantization."""
+    ours, theirs = one.source.files, other.source.files  # release 0.1.0 listed only the weights
+    same_source = ours.items() <= theirs.items() or theirs.items() <= ours.items()
+    return same_source and (one.model, one.vision) == (other.model, other.vision)
 
 
 def derive(
@@ -68,7 +61,7 @@ def derive(
     out = folder / (f"{quant}-calibrated-{content_key(record.images)[:6]}" if record else quant)
     if out.exists():
         held = open_bundle(out).manifest
-        if (held.source, held.vision, held.quant) != (manifest.source, manifest.vision, quant):
+        if not are_kin(held, manifest) or held.quant != quant:
             raise EdgeHeronError(f"{out} is another model's bundle; choose another `out`")
         return out
     importance = _importance(reference, folder, calibration, on_event) if calibration else None

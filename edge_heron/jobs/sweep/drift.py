@@ -5,8 +5,10 @@ The answers are read, not generated, so the reference makes a few passes for eac
 
 import hashlib
 import json
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -15,68 +17,102 @@ from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.device.hardware import Hardware
 from edge_heron.events import Listener, Progress
 from edge_heron.files.disk import write_whole
-from edge_heron.files.image_decoding import decode_image
-from edge_heron.records.questions import QuestionId, by_image
+from edge_heron.records.answers import Decoding
+from edge_heron.records.model import Model
+from edge_heron.records.questions import Question, QuestionId, id_order
 from edge_heron.runtime.arrays import Floats, Segment
+from edge_heron.runtime.families.frontend import prefix_segments
 from edge_heron.runtime.families.lookup import open_frontend
 from edge_heron.runtime.llama.decoder import Decoder, TokenInput
-from edge_heron.runtime.vision.encoder import Encoder
+from edge_heron.runtime.vision.embeddings import Embedder
+from edge_heron.runtime.vision.shared import SharedEmbeddings
 from edge_heron_convert.drift import LogitDrift
-from edge_heron_models.bundle import Bundle
+from edge_heron_models.bundle import Bundle, open_bundle
 from edge_heron_models.hashing import content_key
 from edge_heron_models.jsonfile import read_object
-from edge_heron_models.manifest import DECODER_FILE, ENCODER_FILE
+from edge_heron_models.manifest import DECODER_FILE
 
-TOKENS_PER_ANSWER = 64
+TOKENS_PER_ANSWER, MOST_IMAGES = 64, 32
 Exchange = tuple[list[int], list[int]]
 """A prompt's tokens, and its answer's."""
 
 
+@dataclass(frozen=True)
+class Reference:
+    """An f16 bundle."""
+
+    folder: Path
+    notes: Path
+    """Keeps each image's figures, so that a sweep resumes where it stopped."""
+
+
 def measure_drift(
-    reference: Bundle,
-    others: Mapping[str, Bundle],
+    f16: Reference,
+    models: Mapping[str, Model],
     benchmark: Benchmark,
     answers: Mapping[QuestionId, Sequence[int]],
-    hardware: Hardware,
-    tiling: bool,
-    notes: Path,
+    decoding: Decoding,
+    shared: SharedEmbeddings,
     on_event: Listener,
 ) -> dict[str, LogitDrift]:
-    """Each image's figures are kept in the file `notes`, so that a sweep resumes where it stopped."""
-    frontend = open_frontend(reference.manifest.model, reference.folder, tiling)
-    known, totals = read_object(notes) if notes.exists() else {}, {name: LogitDrift() for name in others}
-    groups, encoder = by_image(q for q in benchmark.questions if q.id in answers), None
-    for done, (image, questions) in enumerate(groups.items()):
-        data = benchmark.read_image(image)
-        exchanges = [
-            (frontend.prompt_ids(q.text), list(answers[q.id][:TOKENS_PER_ANSWER])) for q in questions
-        ]
-        subject = content_key(reference.fingerprint, hashlib.sha256(data).hexdigest(), exchanges, tiling)
-        keys = {name: content_key(subject, bundle.fingerprint) for name, bundle in others.items()}
-        if missing := [name for name in others if keys[name] not in known]:
-            on_event(Progress("Measuring drift", done, len(groups)))
-            tiles = frontend.tiles(decode_image(data, benchmark.image_path(image)))
-            encoder = encoder or Encoder(reference.folder / ENCODER_FILE, hardware)
-            prefix = frontend.prefix(tiles, encoder.encode_all(tiles.pixels))
-            truth = list(_logits(reference, prefix, exchanges, hardware))
-            for name in missing:
-                drift, same = LogitDrift(), others[name].fingerprint == reference.fingerprint
-                for expected, actual in zip(
-                    truth, truth if same else _logits(others[name], prefix, exchanges, hardware), strict=True
-                ):
-                    drift.add(expected, actual)
-                known[keys[name]] = [drift.tokens, drift.agreeing, drift.total_kl]
-            write_whole(notes, json.dumps(known))
-            if done + 1 == len(groups):
-                on_event(Progress("Measuring drift", len(groups), len(groups)))
-        for name, total in totals.items():
-            tokens, agreeing, kl = known[keys[name]]
-            total.tokens, total.agreeing, total.total_kl = (
-                total.tokens + tokens,
-                total.agreeing + agreeing,
-                total.total_kl + kl,
-            )
+    """`models` differ only in their quantization."""
+    settings, reference = next(iter(models.values())), open_bundle(f16.folder)
+    hardware, others = (
+        Hardware(settings.device, settings.threads),
+        {n: open_bundle(Path(m.name)) for n, m in models.items()},
+    )
+    frontend = open_frontend(
+        reference.manifest.model, reference.folder, settings.tiling, settings.max_image_tokens
+    )
+    known, totals = (
+        read_object(f16.notes) if f16.notes.exists() else {},
+        {name: LogitDrift() for name in others},
+    )
+    groups = _spread([question for question in benchmark.questions if question.id in answers])
+    with closing(Embedder(reference, hardware, shared)) as embedder:
+        for done, questions in enumerate(groups, 1):
+            names = questions[0].images
+            prompts = [
+                frontend.question_prompt(decoding.asked(q.text), decoding.system, len(names))
+                for q in questions
+            ]
+            exchanges = [
+                (p.ids, list(answers[q.id][:TOKENS_PER_ANSWER]))
+                for p, q in zip(prompts, questions, strict=True)
+            ]
+            digests = (hashlib.sha256(benchmark.read_image(name)).hexdigest() for name in names)
+            later = filter(None, (settings.max_image_tokens, decoding.system))
+            subject = content_key(reference.fingerprint, *digests, exchanges, settings.tiling, *later)
+            keys = {name: content_key(subject, bundle.fingerprint) for name, bundle in others.items()}
+            if missing := [name for name in others if keys[name] not in known]:
+                on_event(Progress("Measuring drift", done - 1, len(groups)))
+                tiles = [frontend.tiles(benchmark.open_image(name)) for name in names]
+                prefix = prefix_segments(prompts[0].lead, tiles, list(map(embedder.embeddings, tiles)))
+                truth = list(_logits(reference, prefix, exchanges, hardware))
+                for name in missing:
+                    drift, same = LogitDrift(), others[name].fingerprint == reference.fingerprint
+                    theirs = truth if same else _logits(others[name], prefix, exchanges, hardware)
+                    for expected, actual in zip(truth, theirs, strict=True):
+                        drift.add(expected, actual)
+                    known[keys[name]] = [drift.tokens, drift.agreeing, drift.total_kl]
+                f16.notes.parent.mkdir(parents=True, exist_ok=True)
+                write_whole(f16.notes, json.dumps(known))
+                if done == len(groups):
+                    on_event(Progress("Measuring drift", done, done))
+            for name, total in totals.items():
+                tokens, agreeing, kl = known[keys[name]]
+                total.tokens += tokens
+                total.agreeing += agreeing
+                total.total_kl += kl
     return totals
+
+
+def _spread(questions: list[Question]) -> list[list[Question]]:
+    """The questions on some images from all over the benchmark. A few thousand tokens settle a mean KL."""
+    groups: dict[tuple[str, ...], list[Question]] = {}
+    for question in sorted(questions, key=lambda question: id_order(question.id)):
+        groups.setdefault(question.images, []).append(question)
+    return list(groups.values())[:: math.ceil(len(groups) / MOST_IMAGES)]
 
 
 def _logits(

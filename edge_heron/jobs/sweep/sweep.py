@@ -1,9 +1,14 @@
-"""Running one source at several quantizations, to choose which to ship."""
+"""Running several models at several settings, to choose which to ship."""
 
-import math
-from contextlib import closing
-from dataclasses import dataclass, field, replace
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.benchmarks.load import load_benchmark
@@ -12,54 +17,42 @@ from edge_heron.events import Confirm, Event, Listener, Notice, Started, ignore
 from edge_heron.files.paths import data_dir
 from edge_heron.jobs.child import ChildJob
 from edge_heron.jobs.prepare import open_model
-from edge_heron.jobs.run import RunOptions, run_benchmark
-from edge_heron.jobs.sweep import bundles
-from edge_heron.jobs.sweep.drift import measure_drift
-from edge_heron.records.measurements import Drift
+from edge_heron.jobs.run import RunOptions, RunSummary, run_benchmark
+from edge_heron.jobs.sweep import latency
+from edge_heron.jobs.sweep.bundles import REFERENCE
+from edge_heron.jobs.sweep.drift import Reference, measure_drift
+from edge_heron.jobs.sweep.entries import Entries, Entry
+from edge_heron.jobs.sweep.options import SweepOptions
+from edge_heron.records.measurements import Drift, Latency
 from edge_heron.records.model import Model
 from edge_heron.records.questions import by_image
+from edge_heron.records.sweeps import Entrant, SweepRecord
 from edge_heron.reports.leaderboard import report
-from edge_heron.reports.recommendation import Sweep, sweeps
+from edge_heron.reports.reproduce import as_options
+from edge_heron.reports.sweeps import Sweep, sweep_of
 from edge_heron.runtime.llama.devices import require_device
 from edge_heron.runtime.planning import TooLargeError
-from edge_heron.store import runs
+from edge_heron.runtime.vision.shared import SharedEmbeddings
+from edge_heron.store import measurements, runs
 from edge_heron.store.database import Store, open_store
-from edge_heron.store.measurements import save_drift
+from edge_heron.store.sweeps import save_sweep
 from edge_heron.text.flags import as_flags
 from edge_heron_convert.importance import calibration_set, image_checksum
-from edge_heron_models.bundle import open_bundle
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
-from edge_heron_models.precisions import DEFAULT_MAX_KL, DEFAULT_SWEEP, DEFAULT_VISION, QUANTIZATIONS
-
-
-@dataclass(frozen=True)
-class SweepOptions:
-    quants: tuple[str, ...] = DEFAULT_SWEEP
-    vision: str = DEFAULT_VISION
-    out: Path | None = None
-    model: Model = field(default_factory=Model)
-    """The device, memory and tiling of every run. Its name is not used."""
-    run: RunOptions = field(default_factory=RunOptions)
-    max_kl: float = DEFAULT_MAX_KL
-    calibrate: str | None = None
-    """A benchmark to gather an importance matrix on."""
-
-    def __post_init__(self) -> None:
-        if not self.quants or not set(self.quants) <= set(QUANTIZATIONS):
-            raise EdgeHeronError(f"`quant` takes a list of {', '.join(QUANTIZATIONS)}")
-        if not 0 <= self.max_kl < math.inf:
-            raise EdgeHeronError("`max_kl` must be a number, 0 or more")
 
 
 @dataclass(frozen=True)
 class _Outcome:
+    entry: Entry
     run: str
     refusal: str | None = None
+    latency: Latency | None = None
+    has_answers: bool = False
 
 
 def sweep(
-    source: str,
+    sources: Sequence[str],
     benchmark: Benchmark,
     store: Store,
     options: SweepOptions,
@@ -67,72 +60,152 @@ def sweep(
     confirm: Confirm | None = None,
 ) -> Sweep:
     """Every step is skipped where its result is already there, so the same call resumes it."""
-    hardware = Hardware(options.model.device, options.model.threads)
-    require_device(hardware)
-    asked = benchmark.questions[: options.run.limit]
-    evaluated = {image_checksum(benchmark, name) for name in by_image(asked)}
-    calibration = (
-        calibration_set(load_benchmark(options.calibrate, on_event), evaluated) if options.calibrate else None
-    )
-    place = Path(source).expanduser()
-    folder = (
-        options.out
-        or data_dir()
-        / "sweeps"
-        / f"{place.resolve().name if place.is_dir() else place.name}-{options.vision}"
-    )
-    if not (folder / bundles.REFERENCE).exists():
-        # Apart, so that PyTorch's memory is given back before anything is measured.
-        smallest = min(options.quants, key=lambda name: QUANTIZATIONS[name].bits_per_weight)
-        limits_here = replace(hardware, max_memory=options.model.max_memory)
-        ChildJob(
-            bundles.convert_reference,
-            source,
-            folder / bundles.REFERENCE,
-            options.vision,
-            smallest,
-            limits_here,
-        ).finish(on_event, confirm)
-    reference = open_bundle(folder / bundles.REFERENCE)
-    bundles.require_same_source(reference, source, options.vision)
-    made, outcomes = {}, {}
-    for quant in (name for name in QUANTIZATIONS if name in options.quants):  # the most precise first
-        made[quant] = open_bundle(bundles.derive(reference, quant, folder, calibration, on_event))
-        model = replace(options.model, name=made[quant].folder)
-        outcomes[quant] = ChildJob(_run_one, model, benchmark, store.path, options.run).finish(on_event)
-    if all(outcome.refusal for outcome in outcomes.values()):
-        raise EdgeHeronError(f"none of {', '.join(outcomes)} fits: {outcomes[quant].refusal}")
-    held = runs.run_answers(store, next(outcome.run for outcome in outcomes.values() if not outcome.refusal))
-    answers = {q.id: answer.token_ids or () for q in asked if (answer := held[q.id].generated)}
-    drifts = measure_drift(
-        reference, made, benchmark, answers, hardware, options.model.tiling, folder / "drift.json", on_event
-    )
-    limits = {
-        "reference": bundles.REFERENCE,
-        "max_kl": options.max_kl,
-        "max_memory": options.model.max_memory,
-    }
-    key = content_key([outcome.run for outcome in outcomes.values()], len(asked), limits)
-    for quant, drift in drifts.items():
-        figures = Drift(
-            mean_kl=drift.mean_kl,
-            top1_agreement=drift.top1_agreement,
-            tokens=drift.tokens,
-            reference=bundles.REFERENCE,
-            max_kl=options.max_kl,
-            max_memory=options.model.max_memory,
-            sweep=key,
-            refusal=outcomes[quant].refusal,
+    require_device(Hardware(options.model.device, options.model.threads))
+    calibration = None
+    if options.calibrate:
+        evaluated = {
+            image_checksum(benchmark, name) for name in by_image(benchmark.questions[: options.run.limit])
+        }
+        calibration = calibration_set(load_benchmark(options.calibrate, on_event), evaluated)
+    entries, outcomes = Entries(sources, options, calibration, on_event, confirm), dict[object, _Outcome]()
+    with _embeddings_folder() as folder:
+        job = _Job(store, benchmark, options, SharedEmbeddings(folder), on_event, confirm)
+        for entry in entries:
+            outcome = job.try_out(entry)
+            outcomes.setdefault(outcome.run or (entry.label, entry.quant, entry.setting), outcome)
+        tried = list(outcomes.values())
+        if not any(outcome.has_answers for outcome in tried):
+            names = ", ".join(f"{f'{o.entry.label} ' * (len(sources) > 1)}{o.entry.quant}" for o in tried)
+            raise EdgeHeronError(f"none of {names} fits: {tried[-1].refusal}")
+        return sweep_of(store, job.record(tried))
+
+
+@dataclass(frozen=True)
+class _Job:
+    store: Store
+    benchmark: Benchmark
+    options: SweepOptions
+    shared: SharedEmbeddings
+    on_event: Listener
+    confirm: Confirm | None
+
+    def try_out(self, entry: Entry) -> _Outcome:
+        """Each step has its own process, so that its peak memory and its cold start are its own."""
+        if entry.refusal:
+            return _Outcome(entry, "", entry.refusal)
+        store, arguments = self.store, (entry.model, self.benchmark)
+        job = ChildJob(_run_one, *arguments, store.path, self.options.run, self.shared)
+        summary, refusal = job.finish(self.on_event, self.confirm)
+        if refusal:
+            return _Outcome(entry, summary.name, refusal)
+        held, lost = runs.answer_texts(store, summary.name), summary.failures | summary.unsupported
+        answered = [q for q in self.benchmark.questions[: self.options.run.limit] if q.id in held]
+        for key, reason in list(lost.items())[:1]:
+            message = f"{len(lost)} questions failed in {summary.name}; question {key}: {reason}"
+            if not answered:
+                raise EdgeHeronError(message)
+            self.on_event(Notice(f"Warning: {message}"))
+        questions, timed = latency.sample_questions(answered), measurements.load_latency(store, summary.name)
+        if not timed or timed.unsteady or timed.conditions != latency.conditions(entry.model, questions):
+            decoding = runs.require_run(store, summary.name).decoding
+            timing = ChildJob(latency.measure_latency, *arguments, questions, decoding, self.shared)
+            try:
+                timed = timing.finish(self.on_event)
+            except TooLargeError as error:  # its answers are from when there was more memory
+                return _Outcome(entry, summary.name, as_flags(error.shortfall), has_answers=True)
+            measurements.save_latency(store, summary.name, timed)
+        if summary.answered:  # perhaps from shared embeddings, and so with no encoder in memory
+            measurements.raise_peak_memory(store, summary.name, timed.peak_memory_bytes)
+        return _Outcome(entry, summary.name, latency=timed, has_answers=True)
+
+    def record(self, outcomes: list[_Outcome]) -> SweepRecord:
+        options, drifts = self.options, self._drifts(outcomes)
+        entrants = tuple(self._entrant(outcome, drifts.get(outcome.run)) for outcome in outcomes)
+        entrants = _told_apart(entrants)
+        limits = (options.max_kl, options.model.max_memory, options.max_latency)
+        record = SweepRecord(self.benchmark.name, entrants, REFERENCE, *limits)
+        with self.store.transaction():
+            for run, drift in drifts.items():
+                measurements.save_drift(self.store, run, drift)
+            save_sweep(self.store, record)
+        return record
+
+    def _drifts(self, outcomes: list[_Outcome]) -> dict[str, Drift]:
+        options, groups, drifts = self.options, dict[tuple[Reference, str], list[_Outcome]](), {}
+        asked = self.benchmark.questions[: options.run.limit]
+        limits = {"reference": REFERENCE, "max_kl": options.max_kl, "max_memory": options.model.max_memory}
+        key = content_key([outcome.run for outcome in outcomes], len(asked), limits)
+        for outcome in outcomes:
+            if outcome.entry.reference and outcome.run:
+                groups.setdefault((outcome.entry.reference, outcome.entry.setting), []).append(outcome)
+        for (reference, _), group in groups.items():
+            if (first := next((outcome for outcome in group if outcome.has_answers), None)) is None:
+                continue
+            held = runs.run_answers(self.store, first.run)
+            answers = {
+                q.id: made.token_ids or () for q in asked if q.id in held and (made := held[q.id].generated)
+            }
+            models = {outcome.run: outcome.entry.model for outcome in group}
+            found = measure_drift(
+                reference, models, self.benchmark, answers, options.run.decoding, self.shared, self.on_event
+            )
+            for outcome in group:
+                drift = found[outcome.run]
+                figures = (drift.mean_kl, drift.top1_agreement, drift.tokens, REFERENCE, options.max_kl)
+                drifts[outcome.run] = Drift(*figures, options.model.max_memory, key, outcome.refusal)
+        return drifts
+
+    def _entrant(self, outcome: _Outcome, drift: Drift | None) -> Entrant:
+        entry, model = outcome.entry, outcome.entry.model
+        entrant = Entrant(
+            "", "", entry.label, entry.quant, 0, entry.setting, licence=entry.licence, refusal=outcome.refusal
         )
-        save_drift(store, outcomes[quant].run, figures)
-    on_event(Notice(f"The bundles are in {folder}"))
-    return sweeps(store, report(store))[key]
+        if not outcome.run:
+            return entrant
+        run, figures = runs.require_run(self.store, outcome.run), report(self.store, [outcome.run])[0]
+        device, speed = figures.device, figures.speed
+        settings = {name: getattr(model, name) for name in ("max_image_tokens", "threads", "max_memory")}
+        settings |= {"no_tiling": not model.tiling, "device": model.device != "auto" and model.device}
+        settings |= run.decoding.settings() | {"constrained": False}
+        return replace(
+            entrant,
+            run=run.name,
+            fingerprint=run.fingerprint,
+            bytes=run.model.bytes or 0,
+            path=str(model.name),
+            flags=tuple(as_options({name: value for name, value in settings.items() if value})),
+            mean_kl=drift.mean_kl if drift else None,
+            top1_agreement=drift.top1_agreement if drift else None,
+            latency=outcome.latency,
+            peak_memory_bytes=device.peak_memory_bytes if device else None,
+            seconds_per_answer=speed.seconds_per_answer if speed else None,
+            tokens_per_s=speed.tokens_per_s if speed else None,
+            joules_per_answer=device.joules_per_answer if device else None,
+        )
+
+
+def _told_apart(entrants: tuple[Entrant, ...]) -> tuple[Entrant, ...]:
+    """Two models may have one name, as a checkpoint and its retrained copy do."""
+    counts, renamed = Counter[tuple[str, str, str]](), []
+    for entrant in entrants:
+        counts[key := (entrant.model, entrant.quant, entrant.setting)] += 1
+        renamed.append(
+            entrant if counts[key] == 1 else replace(entrant, model=f"{entrant.model} ({counts[key]})")
+        )
+    return tuple(renamed)
 
 
 def _run_one(
-    model: Model, benchmark: Benchmark, db: Path, options: RunOptions, on_event: Listener, confirm: Confirm
-) -> _Outcome:
-    started: list[str] = []
+    model: Model,
+    benchmark: Benchmark,
+    db: Path,
+    options: RunOptions,
+    shared: SharedEmbeddings,
+    on_event: Listener,
+    confirm: Confirm,
+) -> tuple[RunSummary, str | None]:
+    """Beside the summary, why the model does not fit."""
+    started = [""]
 
     def listen(event: Event) -> None:
         if isinstance(event, Started):
@@ -140,10 +213,22 @@ def _run_one(
         on_event(event)
 
     try:
-        with open_store(db) as store, closing(open_model(model, on_event, confirm)) as engine:
-            summary = run_benchmark(store, engine, benchmark, options, listen)
+        with open_store(db) as store, closing(open_model(model, on_event, confirm, shared)) as engine:
+            return run_benchmark(store, engine, benchmark, replace(options, shared=shared), listen), None
     except TooLargeError as error:
-        return _Outcome(started[0], as_flags(error.shortfall))
-    for key, reason in summary.failures.items():
-        raise EdgeHeronError(f"{len(summary.failures)} questions failed; question {key}: {reason}")
-    return _Outcome(summary.name)
+        return RunSummary(started[-1], 0), as_flags(error.shortfall)
+
+
+@contextmanager
+def _embeddings_folder() -> Iterator[Path]:
+    """Not in /tmp, which may itself be memory. What a killed sweep left behind goes first."""
+    root = data_dir() / "sweeps"
+    root.mkdir(parents=True, exist_ok=True)
+    for left in root.glob(".embeddings-*/lock"):
+        with suppress(Timeout, OSError), FileLock(left, timeout=0):
+            shutil.rmtree(left.parent)
+    with (
+        tempfile.TemporaryDirectory(prefix=".embeddings-", dir=root) as folder,
+        FileLock(Path(folder, "lock")),
+    ):
+        yield Path(folder)

@@ -57,8 +57,11 @@ class Frontend(Protocol):
         return prefix_segments(self.question_prompt("").lead, [tiles], [embeddings])
 
 
-OpenFrontend = Callable[[Any, Path, bool], Frontend]
-"""Each family's module has one, called `open_frontend`. It takes the spec, the bundle and whether to tile."""
+OpenFrontend = Callable[[Any, Path, bool, int | None], Frontend]
+"""Each family's module has one, called `open_frontend`.
+
+It takes the spec, the bundle, whether to tile, and a limit on an image's tokens where their number can vary.
+"""
 
 
 def prefix_segments(

@@ -14,7 +14,7 @@ from edge_heron_models.heron_git import HeronGitSpec
 class HeronGitFrontend(Frontend):
     sentencepiece = True
 
-    def __init__(self, spec: HeronGitSpec, folder: Path, tiling: bool) -> None:
+    def __init__(self, spec: HeronGitSpec, folder: Path, tiling: bool, max_image_tokens: int | None) -> None:
         self._spec, self.least_image_tokens = spec, spec.image_tokens
         # As bytes, because SentencePiece cannot open a non-ASCII path on Windows.
         self._pieces = SentencePieceProcessor(model_proto=(folder / spec.tokenizer_file).read_bytes())

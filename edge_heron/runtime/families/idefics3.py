@@ -50,7 +50,8 @@ def _byte_of_letter() -> dict[str, int]:
 class Idefics3Frontend(Frontend):
     sentencepiece = False
 
-    def __init__(self, spec: Idefics3Spec, folder: Path, tiling: bool) -> None:
+    def __init__(self, spec: Idefics3Spec, folder: Path, tiling: bool, max_image_tokens: int | None) -> None:
+        self._max_tiles = max_image_tokens and max_image_tokens // spec.tile_tokens
         self._spec, self._tiling, self.least_image_tokens = spec, tiling, spec.tile_tokens
         text = (folder / spec.tokenizer_file).read_text(encoding="utf-8")
         self._markup, self._plain = Tokenizer.from_str(text), Tokenizer.from_str(text)
@@ -61,11 +62,10 @@ class Idefics3Frontend(Frontend):
     def tiles(self, image: Image.Image) -> Tiles:
         side = self._spec.image_size
         # Each resize is one that transformers makes; fewer would give other pixels.
-        image = image.resize(_fit(image.size, self._spec.longest_edge, even=True), _LANCZOS)
+        image = image.resize(_fit(image.size, self._longest_edge(image.size), even=True), _LANCZOS)
         crops, rows, columns = [], 0, 0
         if self._tiling and not self._spec.never_tiled:
-            whole_tiles = _fit(image.size, math.ceil(max(image.size) / side) * side, even=False)
-            columns, rows = (math.ceil(length / side) for length in whole_tiles)
+            columns, rows = _grid(image.size, side)
             image = image.resize((columns * side, rows * side), _LANCZOS)
             if rows * columns == 1:
                 rows = columns = 0
@@ -78,6 +78,15 @@ class Idefics3Frontend(Frontend):
         marks = self._between_tiles(rows, columns)
         tokens = sum(map(len, marks)) + len(crops) * self._spec.tile_tokens
         return Tiles(np.stack([normalize(crop, self._spec) for crop in crops]), tokens, marks)
+
+    def _longest_edge(self, size: tuple[int, int]) -> int:
+        """A smaller one is how transformers too takes fewer tiles."""
+        edge, side = self._spec.longest_edge, self._spec.image_size
+        while self._tiling and self._max_tiles and edge > side:
+            if math.prod(_grid(_fit(size, edge, even=True), side)) + 1 <= self._max_tiles:
+                break
+            edge = (math.ceil(edge / side) - 1) * side
+        return edge
 
     def _between_tiles(self, rows: int, columns: int) -> list[list[int]]:
         """The tokens before each tile, the overview last, and those after that."""
@@ -127,6 +136,12 @@ class Idefics3Frontend(Frontend):
             return b"" if added.special and not is_thought_tag(added.content) else str(added.content).encode()
         data = bytes(self._bytes[letter] for letter in self._markup.id_to_token(token) or "")
         return data.removeprefix(b" ") if first else data  # the space after "Assistant:"
+
+
+def _grid(size: tuple[int, int], side: int) -> tuple[int, int]:
+    """Columns and rows."""
+    width, height = _fit(size, math.ceil(max(size) / side) * side, even=False)
+    return math.ceil(width / side), math.ceil(height / side)
 
 
 def _fit(size: tuple[int, int], longest: int, even: bool) -> tuple[int, int]:

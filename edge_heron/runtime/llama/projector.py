@@ -33,12 +33,16 @@ class Chunk:
 
 
 class Projector:
-    def __init__(self, path: Path, decoder: Decoder, threads: int) -> None:
+    def __init__(
+        self, path: Path, decoder: Decoder, threads: int, max_image_tokens: int | None = None
+    ) -> None:
         self._path, self._decoder = path, decoder
         self.marker: str = mtmd.mtmd_default_marker().decode()
         params = mtmd.mtmd_context_params_default()
         params.use_gpu, params.n_threads = decoder.on_gpu, threads
         params.print_timings = params.warmup = False
+        if max_image_tokens:  # mtmd refuses a limit below its least
+            params.image_min_tokens, params.image_max_tokens = 1, max_image_tokens
         with native_call() as call:
             mtmd.mtmd_helper_log_set(collect_log, ctypes.c_void_p(0))
             context = mtmd.mtmd_init_from_file(os.fsencode(path), decoder.model, params)

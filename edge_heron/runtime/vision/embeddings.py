@@ -3,7 +3,6 @@
 import hashlib
 import tempfile
 from collections.abc import Generator
-from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -16,11 +15,15 @@ from edge_heron.runtime.arrays import Floats
 from edge_heron.runtime.families.frontend import Tiles
 from edge_heron.runtime.stopwatch import Stopwatch
 from edge_heron.runtime.vision.encoder import Encoder
+from edge_heron.runtime.vision.shared import SharedEmbeddings
+from edge_heron_models.bundle import Bundle
+from edge_heron_models.manifest import ENCODER_FILE
 
 
 class Embedder:
-    def __init__(self, path: Path, hardware: Hardware) -> None:
-        self._path, self._hardware = path, hardware
+    def __init__(self, bundle: Bundle, hardware: Hardware, shared: SharedEmbeddings | None = None) -> None:
+        self._path, self._checksum = bundle.folder / ENCODER_FILE, bundle.manifest.files[ENCODER_FILE].sha256
+        self._hardware, self._shared = hardware, shared
         self._encoder: Encoder | None = None
         self._file: IO[bytes] | None = None
         self._kept: dict[bytes, tuple[int, float]] = {}
@@ -46,6 +49,9 @@ class Embedder:
             offset, ms = self._kept[_key(tiles)]
             self._file.seek(offset)
             return np.load(self._file), ms
+        if self._shared and (found := self._shared.find(self._checksum, tiles.pixels)):
+            embeddings, ms, self.backend = found
+            return embeddings, ms
         task, watch, encoded = "Encoding the image", Stopwatch(), list[Floats]()
         for tile in tiles.pixels:
             yield Progress(task, len(encoded), len(tiles.pixels), minor=True)
@@ -54,7 +60,18 @@ class Embedder:
                 encoded.append(self._encoder.encode(tile))
             self.backend = self._encoder.backend
         yield Progress(task, len(encoded), len(encoded), minor=True)
+        if self._shared:
+            self._shared.add(self._checksum, tiles.pixels, np.stack(encoded), watch.ms, self.backend)
         return np.stack(encoded), watch.ms
+
+    def embeddings(self, tiles: Tiles) -> Floats:
+        """With no events."""
+        work = self.embed(tiles)
+        while True:
+            try:
+                next(work)
+            except StopIteration as end:
+                return np.asarray(end.value[0])
 
     def keep(self, tiles: Tiles) -> Generator[Event, None, None]:
         embeddings, ms = yield from self.embed(tiles)

@@ -12,10 +12,10 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.widgets import Input, Select, Static
 
-from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.records.questions import MODEL_WRITTEN, QuestionId
-from edge_heron.records.scores import Score
-from edge_heron.reports.pictures import images_of
+from edge_heron.reports.comparing import why_not_comparable
+from edge_heron.reports.figures import CUT_OFF, result_text
+from edge_heron.reports.pictures import Pictures, pictures_of
 from edge_heron.reports.tables import line
 from edge_heron.reports.transcript import TranscriptEntry, transcript
 from edge_heron.store.runs import list_runs
@@ -49,7 +49,7 @@ class ReadPane(Pane):
             list[TranscriptEntry](),
             dict[QuestionId, TranscriptEntry](),
         )
-        self._images: Benchmark | None = None
+        self._images: Pictures | None = None
         self.wanted: str | None = None
         """The run to open next time."""
         self._loaded: tuple[str | None, str | None] = (None, None)
@@ -96,15 +96,18 @@ class ReadPane(Pane):
             self.detail.update("No answers yet. Press 1 to start a run.")
             return
         run = runs[name]
-        self._offer(
-            "beside", (other for other in runs if other != name and runs[other].benchmark == run.benchmark)
+        alike = await self.session.cache.read(
+            lambda store: [
+                o.name for o in runs.values() if o != run and not why_not_comparable(store, run, o)
+            ]
         )
+        self._offer("beside", alike)
         other = runs.get(self._value("beside") or "")
         self._all, beside, self._images = await self.session.cache.read(
             lambda store: (
                 transcript(store, run),
                 transcript(store, other) if other else [],
-                images_of(store, run),
+                pictures_of(store, run),
             )
         )
         self._others, self._loaded = {e.question.id: e for e in beside}, (name, other.name if other else None)
@@ -203,11 +206,11 @@ def _answer(run: str, entry: TranscriptEntry) -> RenderableType:
     parts = [
         prose(run, "bold"),
         prose("Not answered.", "dim") if entry.answer is None else prose(entry.answer.strip()),
+        *([prose(f"({CUT_OFF})", "dim")] if entry.cut_off else []),
     ]
     for judge, result in entry.results.items():
-        marks = f"{result.points:g}, reference {result.out_of:g}" if isinstance(result, Score) else "no marks"
         parts += [
-            prose(f"\n{judge}: {marks}", "bold magenta"),
+            prose(f"\n{judge}: {result_text(result)}", "bold magenta"),
             prose((result.explanation or "").strip(), "italic"),
         ]
     return Group(*parts)

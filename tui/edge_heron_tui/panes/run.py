@@ -17,8 +17,9 @@ from edge_heron.jobs.child import JobStoppedError
 from edge_heron.jobs.demo import DEMO_BENCH, DEMO_MAX_NEW_TOKENS
 from edge_heron.records.model import Model
 from edge_heron.records.questions import QuestionId
-from edge_heron.reports.figures import amount, interval_text, score_text
+from edge_heron.reports.figures import amount, interval_text, score_text, tally_text
 from edge_heron.reports.leaderboard import report
+from edge_heron.reports.pictures import Pictures
 from edge_heron.reports.tables import line
 from edge_heron.store.runs import answer_texts
 from edge_heron.text.sizes import size_text
@@ -116,9 +117,13 @@ class RunPane(WorkingPane):
         if self.state.name and not self.active_job:
             entries = await self.session.cache.read(lambda store: report(store, [self.state.name]))
             if (best := max(entries, key=lambda entry: entry.judged, default=None)) and best.judged:
-                interval = interval_text(best.average_interval)
-                coverage = f"{best.judged}/{best.questions} judged by {best.judge}"
-                self._score = f"Score {score_text(best.average)} ({interval}), {coverage}"
+                interval = interval_text(best.score_interval)
+                coverage = (
+                    tally_text(best)
+                    if best.by_rule
+                    else f"{best.judged}/{best.questions} judged by {best.judge}"
+                )
+                self._score = f"Score {score_text(best.score)} ({interval}), {coverage}"
                 self.redraw()
 
     def _end(self, ended: Ended) -> None:
@@ -172,7 +177,7 @@ class RunPane(WorkingPane):
         state, parts, self._stale = self.state, list[Paragraph](), False
         if state.questions and state.benchmark:
             chosen = state.questions[self.rows.cursor]
-            self.picture.show(state.benchmark, chosen.image)
+            self.picture.show(Pictures((state.benchmark,)), chosen.image)
             for question in (question for question in state.questions if question.image == chosen.image):
                 status = state.states[question.id]
                 text = state.texts.get(question.id, "") + ("▌" if status == "active" else "")

@@ -13,10 +13,11 @@ from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
+from edge_heron.reports.boards import Board, boards
 from edge_heron.reports.charts import ceiling
 from edge_heron.reports.comparing import Comparisons, JudgePair, RunPair, compare
-from edge_heron.reports.figures import device_facts, interval_text, score_text
-from edge_heron.reports.leaderboard import Board, RunReport, boards, report
+from edge_heron.reports.figures import device_facts, interval_text, score_text, signs_text, tally_text
+from edge_heron.reports.leaderboard import RunReport, report
 from edge_heron.reports.tables import comparison_tables, line
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_tui.messages import ReadRun
@@ -75,19 +76,21 @@ class ScoresPane(Pane):
         board, entry = self.lines[index]
         if entry is None:
             return line(board.title, "bold")
-        interval = entry.average_interval
+        interval = entry.score_interval
         name = line(("◆ " if entry.name == self._pinned else "") + entry.name)
         name.truncate(max(8, min(50, width - 50)), overflow="ellipsis", pad=True)
         count = (
-            f"{entry.judged}/{entry.questions} judged"
+            tally_text(entry)
+            if entry.by_rule
+            else f"{entry.judged}/{entry.questions} judged"
             if entry.judge
             else f"{entry.answered}/{entry.questions} answered"
         )
-        figures = f" {score_text(entry.average):>6} {interval_text(interval):<11} " if entry.judge else " "
+        figures = f" {score_text(entry.score):>6} {interval_text(interval):<11} " if entry.judge else " "
         row = Text.assemble(f"{board.rank(entry) or '-':>2} ", name, figures)
         if entry.judge:
             row += (
-                bar(entry.average, ceiling(board.entries), min(50, width - row.cell_len - 17), interval) + " "
+                bar(entry.score, ceiling(board.entries), min(50, width - row.cell_len - 17), interval) + " "
             )
         return row + Text(count, "dim")
 
@@ -105,6 +108,8 @@ class ScoresPane(Pane):
         pairs: list[RunPair | JudgePair] = [*found.pairs, *(p for p in found.judges if p.run == entry.name)]
         for pair in pairs:
             parts += [Text(), *comparison_tables(pair)]
+        if signs := signs_text(entry):
+            parts += [prose("\nSigns of trouble", "bold"), prose(signs)]
         if facts := device_facts(entry):
             parts += [
                 prose("\nOn the device", "bold"),
@@ -121,7 +126,7 @@ class ScoresPane(Pane):
         if rivals or judges > 1:
             with suppress(EdgeHeronError):  # no question has been marked in both yet
                 return await self.session.cache.read(lambda store: compare(store, names, entry.judge))
-        return Comparisons([], [])
+        return Comparisons([], [], [])
 
     def _bars(self, board: Board, entry: RunReport) -> Iterator[RenderableType]:
         if entry.scores is None:

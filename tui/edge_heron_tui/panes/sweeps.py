@@ -7,8 +7,8 @@ from textual.containers import VerticalScroll
 from textual.widgets import Static
 
 from edge_heron.reports.leaderboard import report
-from edge_heron.reports.recommendation import sweeps
-from edge_heron.reports.tables import sweep_tables
+from edge_heron.reports.sweep_tables import advice_lines, sweep_tables
+from edge_heron.reports.sweeps import sweeps
 from edge_heron_tui.panes.pane import Pane
 
 _NONE_YET = """\
@@ -25,5 +25,9 @@ class SweepsPane(Pane):
 
     async def reload(self) -> None:
         found = await self.session.cache.read(lambda store: sweeps(store, report(store)))
-        parts = [part for sweep in found.values() for part in (*sweep_tables(sweep), Text())]
+        parts = [
+            part
+            for sweep in found.values()
+            for part in (*advice_lines(sweep), Text(), *sweep_tables(sweep), Text())
+        ]
         self.detail.update(Group(*parts) if parts else _NONE_YET)

@@ -9,8 +9,7 @@ from textual.containers import Container
 from textual.widgets import Static
 from textual_image import renderable, widget
 
-from edge_heron.benchmarks.benchmark import Benchmark
-from edge_heron.reports.pictures import thumbnail
+from edge_heron.reports.pictures import Pictures
 
 _BLOCKS = renderable.Image in (renderable.UnicodeImage, renderable.HalfcellImage)
 _View = widget.HalfcellImage if _BLOCKS else widget.Image
@@ -28,8 +27,9 @@ class Picture(Container):
         yield self.view
         yield self._absent
 
-    def show(self, benchmark: Benchmark, image: str) -> None:
-        self.load((benchmark.images, image), lambda: thumbnail(benchmark, image, SIDE))
+    def show(self, pictures: Pictures, image: str) -> None:
+        key = (pictures.places[0].images, image, pictures.digests.get(image))
+        self.load(key, lambda: pictures.thumbnail(image, SIDE))
 
     def load(self, key: object, decode: Callable[[], Image.Image | None]) -> None:
         async def fetch() -> None:

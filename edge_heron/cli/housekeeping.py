@@ -1,0 +1,130 @@
+"""`list`, `show`, `rename` and `remove`."""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from edge_heron.cli import options
+from edge_heron.text.inert import inert_json, inert_line
+from edge_heron.text.sizes import size_text
+from edge_heron_models.errors import EdgeHeronError
+
+_KINDS = ("runs", "models", "benchmarks")
+
+
+@click.command("list")
+@click.argument("kind", type=click.Choice(_KINDS), required=False)
+@options.as_json
+@options.db
+def list_(kind: str | None, as_json: bool, db: Path) -> None:
+    """List the runs, models and benchmarks here, with their disk use."""
+    from edge_heron.cli.display import print_sections, say
+    from edge_heron.engines.installed import disk_bytes
+    from edge_heron.files.paths import data_dir
+    from edge_heron.jobs import inventory
+    from edge_heron.reports.tables import line, table
+    from edge_heron.store.database import open_store
+
+    with open_store(db, create=False) as store:
+        everything = (inventory.run_items(store), inventory.model_items(), inventory.benchmark_items())
+    found = {name: items for name, items in zip(_KINDS, everything, strict=True) if kind in (None, name)}
+    if as_json:
+        click.echo(inert_json({name: list(map(asdict, items)) for name, items in found.items()}, indent=2))
+        return
+    sections = []
+    for name, items in found.items():
+        rows = [
+            [item.name, item.about, size_text(item.bytes) if item.path or name == "runs" else "-"]
+            for item in items
+        ]
+        sections.append([table([name, "", "on disk"], rows, texts=2) if rows else line(f"No {name} yet.")])
+    print_sections(*sections)
+    say(f"{data_dir()} holds {size_text(disk_bytes([data_dir()]))}; a sweep's bundles share their encoder")
+
+
+@click.command()
+@click.argument("name", metavar="RUN", type=options.TEXT)
+@click.argument("question", metavar="[ID]", required=False, type=options.TEXT)
+@options.db
+def show(name: str, question: str | None, db: Path) -> None:
+    """Show a run's answers, one of them in full, or a model."""
+    from edge_heron.cli.display import Display, print_sections
+    from edge_heron.engines.installed import manifest_in
+    from edge_heron.jobs.housekeeping import find_item
+    from edge_heron.jobs.refresh import refresh
+    from edge_heron.records.questions import question_id
+    from edge_heron.reports import answer_tables, tables
+    from edge_heron.reports.boards import boards
+    from edge_heron.reports.leaderboard import report
+    from edge_heron.reports.transcript import transcript
+    from edge_heron.store import runs
+    from edge_heron.store.database import open_store
+
+    with open_store(db, create=False) as store:
+        if question is None and (item := find_item(store, name)).path:
+            facts = asdict(item) | (
+                manifest_in(Path(item.path)).model_dump() if item.kind == "bundle" else {}
+            )
+            for key in ("name", "kind", "about", "path", "converted_with", "check"):
+                click.echo(
+                    inert_line(f"{key + ':':<16}{facts[key]}") + "\n" if facts.get(key) else "", nl=False
+                )
+            click.echo(f"{'on disk:':<16}{size_text(item.bytes)}")
+            return
+        refresh(store, Display())
+        run = runs.require_run(store, name if question else item.name)
+        reports, entries = report(store, [run.name]), transcript(store, run)
+        if question is None:
+            scores = map(tables.board_tables, boards(reports))
+            print_sections(answer_tables.answers_table(entries), *scores, tables.signs_table(reports))
+            return
+        if (entry := next((e for e in entries if e.question.id == question_id(question)), None)) is None:
+            raise EdgeHeronError(f"{run.name} has no question {question}; leave the id out to list them")
+        stored = runs.run_answers(store, run.name).get(entry.question.id)
+        print_sections(
+            answer_tables.answer_in_full(
+                entry, stored.generated.thought if stored and stored.generated else None
+            )
+        )
+
+
+@click.command()
+@click.argument("name", metavar="RUN", type=options.TEXT)
+@click.argument("new", type=options.TEXT)
+@options.db
+def rename(name: str, new: str, db: Path) -> None:
+    """Give a run or a bundle another name."""
+    from edge_heron.cli.display import say
+    from edge_heron.jobs import housekeeping
+    from edge_heron.store.database import open_store
+
+    with open_store(db, create=False) as store:
+        item = housekeeping.find_item(store, name)
+        housekeeping.rename(store, item, new)
+    say(f"The {item.kind} {item.name} is now called {new}")
+
+
+@click.command()
+@click.argument("name", type=options.TEXT)
+@click.option("--yes", "-y", is_flag=True, help="Remove it without asking.")
+@options.db
+def remove(name: str, yes: bool, db: Path) -> None:
+    """Remove a run, a model or a downloaded benchmark; asks first."""
+    from edge_heron.cli.display import say
+    from edge_heron.jobs import housekeeping
+    from edge_heron.store.database import open_store
+
+    with open_store(db, create=False) as store:
+        item = housekeeping.find_item(store, name, runs_first=False)
+        say(housekeeping.what_would_go(store, item))
+        try:
+            agreed = yes or (sys.stdin is not None and click.confirm("Remove it?", err=True))
+        except click.Abort:
+            agreed = False
+            say("")
+        if not agreed:
+            raise EdgeHeronError("nothing was removed; --yes removes it without asking")
+        housekeeping.remove(store, item)
+    say(f"Removed {item.name}")

@@ -1,0 +1,198 @@
+"""From the names that a sweep is given to the models that it runs."""
+
+import re
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from edge_heron.device.extras import missing_for_convert
+from edge_heron.device.hardware import hardware_for
+from edge_heron.engines.installed import installed_bundles, manifest_in
+from edge_heron.engines.resolve import HubPair, NeedsConversion, Ready, converted_folder, resolve
+from edge_heron.events import Confirm, Listener, Notice
+from edge_heron.files.paths import data_dir
+from edge_heron.jobs.child import ChildJob
+from edge_heron.jobs.sweep import bundles
+from edge_heron.jobs.sweep.bundles import REFERENCE
+from edge_heron.jobs.sweep.drift import Reference
+from edge_heron.jobs.sweep.options import SweepOptions
+from edge_heron.jobs.sweep.reuse import Checkpoint
+from edge_heron.records.model import Model
+from edge_heron.runtime.planning import TooLargeError
+from edge_heron.text.flags import as_flags
+from edge_heron_convert.importance import UNCALIBRATED, CalibrationSet
+from edge_heron_models.bundle import open_bundle
+from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.families import FAMILIES
+from edge_heron_models.hashing import content_key
+from edge_heron_models.manifest import MANIFEST_FILE, Manifest
+from edge_heron_models.precisions import DEFAULT_SWEEP, DEFAULT_VISION, QUANTIZATIONS
+
+_QUANT_IN_A_NAME = re.compile(r"[-_.](i?q[0-9]\w*|b?f16|f32)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A candidate that has yet to run."""
+
+    label: str
+    quant: str
+    model: Model
+    setting: str = ""
+    licence: str | None = None
+    reference: Reference | None = None
+    """What its drift is measured from, where there is one."""
+    refusal: str | None = None
+
+
+class Entries:
+    def __init__(
+        self,
+        sources: Sequence[str],
+        options: SweepOptions,
+        calibration: CalibrationSet | None,
+        on_event: Listener,
+        confirm: Confirm | None,
+    ) -> None:
+        self._options, self._calibration, self._on_event, self._confirm = (
+            options,
+            calibration,
+            on_event,
+            confirm,
+        )
+        self._found = {
+            name: resolve(Model(name), on_event) for name in sources
+        }  # a mistyped one fails at once
+        self._given, self._alone = [Path(name).expanduser() for name in sources], len(self._found) == 1
+
+    def __iter__(self) -> Iterator[Entry]:
+        """Converts and quantizes what is missing, as its turn comes."""
+        for source, found in self._found.items():
+            yield from self._of(source, found)
+
+    def _of(self, source: str, found: Ready | NeedsConversion) -> Iterator[Entry]:
+        if isinstance(found, NeedsConversion) or (
+            found.weights == converted_folder(source) and not Path(source).exists()
+        ):
+            for vision in self._options.visions:
+                yield from self._of_checkpoint(source, vision)
+        elif isinstance(found.weights, Path):
+            yield from self._of_bundle(found.weights)
+        elif isinstance(found.weights, HubPair) and self._options.quants and ":" not in source:
+            for quant in self._options.quants:
+                name = f"{source}:{quant}"
+                yield from self._of(name, resolve(Model(name)))
+        elif pair := found.weights:
+            file, licence = (
+                (pair.files[0], pair.repository.licence) if isinstance(pair, HubPair) else (pair.label, None)
+            )
+            stem = Path(file).name.removesuffix(".gguf")
+            quant = named[1].lower() if (named := _QUANT_IN_A_NAME.search(stem)) else "gguf"
+            place = source if isinstance(pair, HubPair) else pair.parts[0].resolve()
+            entry = Entry(
+                _QUANT_IN_A_NAME.sub("", stem), quant, replace(self._options.model, name=place), "", licence
+            )
+            yield from self._at_each_setting(entry, tiles=False, capped=True)
+
+    def _of_checkpoint(self, source: str, vision: str) -> Iterator[Entry]:
+        checkpoint, quants, place = (
+            Checkpoint(source),
+            self._options.quants or DEFAULT_SWEEP,
+            Path(source).expanduser(),
+        )
+        name = place.resolve().name if place.is_dir() else place.name
+        folder = self._folder(f"{name}-{vision}", self._alone and len(self._options.visions) == 1)
+        if (folder / REFERENCE).exists():
+            held = manifest_in(folder / REFERENCE)
+            if not checkpoint.has_the_weights_of(held) or (held.quant, held.vision) != (REFERENCE, vision):
+                if self._options.out:
+                    raise EdgeHeronError(
+                        f"{folder / REFERENCE} is of other weights, or another `vision`; choose another `out`"
+                    )
+                folder = folder.with_name(f"{folder.name}-{content_key(_listing(place))[:6]}")
+            elif not checkpoint.is_the_source_of(held):
+                self._on_event(
+                    Notice(f"The settings in {source} have changed, so its bundles are made again")
+                )
+                for path in [
+                    path.parent
+                    for path in folder.glob("*/manifest.json")
+                    if manifest_in(path.parent).source == held.source
+                ]:
+                    shutil.rmtree(path)
+        made = _made(lambda m: m.vision == vision and checkpoint.is_the_source_of(m))
+        reference = folder / REFERENCE if (folder / REFERENCE).exists() else self._among(made, REFERENCE)
+        if reference is None and not (
+            missing_for_convert() and all(self._among(made, quant) for quant in quants)
+        ):
+            reference, smallest = (
+                folder / REFERENCE,
+                min(quants, key=lambda q: QUANTIZATIONS[q].bits_per_weight),
+            )
+            try:  # apart, so that PyTorch's memory is given back before anything is measured
+                arguments = (source, reference, vision, smallest, hardware_for(self._options.model))
+                ChildJob(bundles.convert_reference, *arguments).finish(self._on_event, self._confirm)
+            except TooLargeError as error:
+                if self._alone:
+                    raise
+                yield Entry(name, smallest, self._options.model, refusal=as_flags(error.shortfall))
+                return
+        yield from self._quantizations(reference, quants, folder, made)
+
+    def _of_bundle(self, bundle: Path) -> Iterator[Entry]:
+        manifest = open_bundle(bundle).manifest
+        made = _made(lambda other: bundles.are_kin(other, manifest))
+        weights = content_key([entry.sha256 for entry in manifest.source.files.values()])
+        folder = self._folder(f"{manifest.name}-{manifest.vision}-{weights[:6]}", self._alone)
+        if manifest.quant == REFERENCE and self._options.quants:
+            yield from self._quantizations(bundle, self._options.quants, folder, made)
+        else:
+            given = {path: manifest_in(path) for path in self._given if (path / MANIFEST_FILE).is_file()}
+            made = {p: m for p, m in given.items() if bundles.are_kin(m, manifest)} | made
+            yield from self._bundle_entries(bundle, self._among(made, REFERENCE), folder)
+
+    def _quantizations(
+        self, reference: Path | None, quants: tuple[str, ...], folder: Path, made: dict[Path, Manifest]
+    ) -> Iterator[Entry]:
+        opened = open_bundle(reference) if reference else None
+        made = {p: m for p, m in made.items() if opened is None or bundles.are_kin(m, opened.manifest)}
+        for quant in (name for name in QUANTIZATIONS if name in quants):  # the most precise first
+            bundle = None if self._options.out and opened else self._among(made, quant)
+            if bundle is None:
+                assert opened is not None
+                bundle = bundles.derive(opened, quant, folder, self._calibration, self._on_event)
+            yield from self._bundle_entries(bundle, reference, folder)
+
+    def _bundle_entries(self, bundle: Path, f16: Path | None, folder: Path) -> Iterator[Entry]:
+        reference = Reference(f16, folder / "drift.json") if f16 else None
+        manifest, model = manifest_in(bundle), replace(self._options.model, name=bundle.resolve())
+        setting = "" if manifest.vision == DEFAULT_VISION else f"{manifest.vision} encoder"
+        entry = Entry(manifest.name, manifest.quant, model, setting, manifest.licence, reference)
+        tiles = FAMILIES[manifest.model.family].has_tiling
+        return self._at_each_setting(entry, tiles, capped=tiles)
+
+    def _at_each_setting(self, entry: Entry, tiles: bool, capped: bool) -> Iterator[Entry]:
+        """A setting that means nothing to a model leaves it as it is."""
+        for tiling in self._options.tilings if tiles else (True,):
+            for tokens in self._options.image_tokens if capped and tiling else (None,):
+                words = (entry.setting, "" if tiling else "untiled", f"{tokens} tokens" if tokens else "")
+                model = replace(entry.model, tiling=tiling, max_image_tokens=tokens)
+                yield replace(entry, model=model, setting=", ".join(filter(None, words)))
+
+    def _folder(self, name: str, only: bool) -> Path:
+        out = self._options.out
+        return data_dir() / "sweeps" / name if out is None else out if only else out / name
+
+    def _among(self, made: dict[Path, Manifest], quant: str) -> Path | None:
+        wanted = self._calibration.record if self._calibration and quant not in UNCALIBRATED else None
+        return next((path for path, m in made.items() if (m.quant, m.calibration) == (quant, wanted)), None)
+
+
+def _made(wanted: Callable[[Manifest], bool]) -> dict[Path, Manifest]:
+    return {each.folder: each.manifest for each in installed_bundles() if wanted(each.manifest)}
+
+
+def _listing(folder: Path) -> list[tuple[str, int, int]]:
+    files = sorted(folder.resolve().iterdir()) if folder.is_dir() else []
+    return [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files]

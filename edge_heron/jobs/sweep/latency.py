@@ -1,0 +1,103 @@
+"""Timing what an application sees: one question on a new image, alone."""
+
+import time
+from collections.abc import Sequence
+from contextlib import closing
+
+import numpy as np
+
+from edge_heron.benchmarks.benchmark import Benchmark
+from edge_heron.device import sensors
+from edge_heron.device.load import OthersLoad
+from edge_heron.device.machine import machine_name
+from edge_heron.device.meter import Meter
+from edge_heron.engines.engine import Engine
+from edge_heron.events import Confirm, Failed, Listener, Progress, Text, ignore
+from edge_heron.jobs.prepare import open_model
+from edge_heron.records.answers import Decoding
+from edge_heron.records.measurements import Latency
+from edge_heron.records.messages import question_about
+from edge_heron.records.model import Model
+from edge_heron.records.questions import Question, by_image
+from edge_heron.runtime.vision.shared import SharedEmbeddings
+from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.hashing import content_key
+
+MOST_SAMPLES = 12
+_FEWEST_SAMPLES, _ENOUGH_S = 3, 20.0
+_HOT_C, _BUSY_SHARE = 85.0, 0.15
+
+
+def sample_questions(questions: Sequence[Question]) -> list[Question]:
+    """One on each of some images, so that neither the first images nor first questions are favoured."""
+    groups = sorted(by_image(questions).items(), key=lambda item: content_key(item[0]))[:MOST_SAMPLES]
+    return [group[number % len(group)] for number, (_, group) in enumerate(groups)]
+
+
+def conditions(model: Model, questions: Sequence[Question]) -> str:
+    settings = (model.device, model.threads, model.max_memory)
+    return content_key(
+        machine_name(), sensors.power_mode(), settings, [(q.images, q.text) for q in questions]
+    )
+
+
+def measure_latency(
+    model: Model,
+    benchmark: Benchmark,
+    questions: Sequence[Question],
+    decoding: Decoding,
+    shared: SharedEmbeddings,
+    *,
+    on_event: Listener,
+    confirm: Confirm | None,
+) -> Latency:
+    """Meant for a new process. An image that `shared` holds counts the time that encoding it took then."""
+    meter, load, times, start = Meter(), OthersLoad(), list[tuple[float, float]](), time.perf_counter()
+    with meter.running(), closing(open_model(model, ignore, confirm, shared)) as engine:
+        on_event(Progress("Timing single questions", 0, len(questions)))
+        _ask(engine, benchmark, questions[0], decoding, unseen=True)
+        cold_start_s = time.perf_counter() - start
+        for question in questions:
+            before = shared.saved_s
+            first, whole = _ask(engine, benchmark, question, decoding)
+            times.append((first + shared.saved_s - before, whole + shared.saved_s - before))
+            if len(times) >= _FEWEST_SAMPLES and time.perf_counter() - start - cold_start_s > _ENOUGH_S:
+                break
+        reading, busy = meter.reading(), load.share()
+    on_event(Progress("Timing single questions", len(questions), len(questions)))
+    (first, whole), (first_p95, whole_p95) = np.percentile(times, [50, 95], axis=0).tolist()
+    doubts = [f"other programs took {busy:.0%} of the processor"] * (busy > _BUSY_SHARE)
+    doubts += (
+        [f"the device reached {heat:.0f} °C"] if (heat := reading.max_temperature_c or 0) >= _HOT_C else []
+    )
+    return Latency(
+        answer_s=whole,
+        answer_p95_s=whole_p95,
+        first_token_s=first,
+        first_token_p95_s=first_p95,
+        cold_start_s=cold_start_s,
+        samples=len(times),
+        conditions=conditions(model, questions),
+        peak_memory_bytes=reading.peak_memory_bytes,
+        unsteady=" and ".join(doubts) or None,
+    )
+
+
+def _ask(
+    engine: Engine, benchmark: Benchmark, question: Question, decoding: Decoding, unseen: bool = False
+) -> tuple[float, float]:
+    """The seconds to the first text, and to the end."""
+    start, first = time.perf_counter(), None
+    images = [benchmark.open_image(name) for name in question.images]
+    if unseen:  # so that the encoder really loads and runs
+        images = [image.point(lambda value: value ^ 8) for image in images]
+    conversation = question_about(images, decoding.asked(question.text), decoding.system)
+    for event in engine.generate(
+        {0: conversation}, {0}, decoding, {0: question.letters} if question.options else None
+    ):
+        if isinstance(event, Failed):
+            raise EdgeHeronError(f"question {question.id}, asked alone: {event.reason}")
+        if isinstance(event, Text) and first is None:
+            first = time.perf_counter() - start
+    whole = time.perf_counter() - start
+    return first or whole, whole

@@ -1,0 +1,48 @@
+"""A run's answers for the terminal: all in a table, or one in full."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from edge_heron.records.scores import Score
+from edge_heron.reports.figures import CUT_OFF, result_text
+from edge_heron.reports.tables import line, table
+from edge_heron.reports.transcript import TranscriptEntry
+from edge_heron.text.inert import inert
+from edge_heron_models.errors import one_line
+
+
+def answers_table(entries: Sequence[TranscriptEntry]) -> Iterator[RenderableType]:
+    def row(entry: TranscriptEntry) -> list[str]:
+        first = next(iter(entry.results.values()), None)
+        answer = one_line((entry.answer or "").replace("\n", " "), 40) + " (cut off)" * entry.cut_off
+        result = (
+            f"{first.points:g}/{first.out_of:g}"
+            if isinstance(first, Score) and first.most != 1
+            else first and result_text(first)
+        )
+        return [str(entry.question.id), one_line(entry.question.text, 40), answer, result or "-"]
+
+    yield table(
+        ["id", "question", "answer", "score"], (row(e) for e in entries if e.answer is not None), texts=3
+    )
+
+
+def answer_in_full(entry: TranscriptEntry, thought: str | None) -> Iterator[RenderableType]:
+    question, cut = entry.question, f" ({CUT_OFF})" * entry.cut_off
+    parts = {
+        f"Question {question.id} on {', '.join(question.images)} ({question.category})": question.text,
+        f"Answer{cut}": "Not answered." if entry.answer is None else entry.answer.strip() or "(empty)",
+        "Reference": question.reference,
+        **{
+            f"{judge}: {result_text(r)}": r.explanation or "No reasons were given."
+            for judge, r in entry.results.items()
+        },
+        "The model's thought, which is not scored": thought,
+        "Context": question.context,
+    }
+    for heading, text in parts.items():
+        if text:
+            yield line(heading, "bold")
+            yield Text(inert(text.replace("\r\n", "\n").strip()) + "\n", overflow="fold")

@@ -1,0 +1,114 @@
+"""The paired difference between two sets of scores, and what may be said of it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from edge_heron.records.questions import Question, QuestionId
+from edge_heron.scoring.aggregate import (
+    AnswerScores,
+    Headline,
+    Scores,
+    category_scores,
+    grouped,
+    headline_of,
+    is_share,
+    pooled_score,
+)
+from edge_heron.scoring.intervals import Interval, Intervals, category_intervals, pooled_interval
+
+INDISTINGUISHABLE, CANNOT_TELL = "indistinguishable", "cannot tell"
+_FEWEST_IMAGES = 5
+"""A category with fewer would make the average of the categories say almost nothing."""
+
+
+@dataclass(frozen=True)
+class Gap:
+    question_id: QuestionId
+    question: str
+    a: float
+    b: float
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`a` less `b`, on the questions that both have scores for."""
+
+    a: str
+    b: str
+    questions: int
+    images: int
+    difference: Scores
+    intervals: Intervals
+    higher: str | None
+    """The one that is higher beyond the noise, if either is."""
+    verdict: str
+    largest: list[Gap]
+    pooled: float | None
+    pooled_interval: Interval | None
+    basis: Headline
+    """Which difference the verdict rests on."""
+    remark: str | None
+    """Why it cannot tell, or why it does not rest on the average."""
+    more_images: int | None
+    """About how many more would settle it, if the gap held. None where it is settled, or there is no gap."""
+
+    @property
+    def gap(self) -> float | None:
+        return self.pooled if self.basis == "pooled" else self.difference["average"]
+
+    @property
+    def gap_interval(self) -> Interval | None:
+        return self.pooled_interval if self.basis == "pooled" else self.intervals["average"]
+
+
+def difference(
+    questions: Sequence[Question], a: str, first: AnswerScores, b: str, second: AnswerScores, top: int = 0
+) -> Difference:
+    common = [question for question in questions if question.id in first and question.id in second]
+    first, second = ({question.id: each[question.id] for question in common} for each in (first, second))
+    ours, theirs = category_scores(questions, first), category_scores(questions, second)
+    gaps = {name: _less(ours[name], theirs[name]) for name in ours}
+    intervals, images = category_intervals(questions, first, minus=second), len({q.image for q in common})
+    pooled, pooled_range = (
+        _less(pooled_score(first), pooled_score(second)),
+        pooled_interval(common, first, second),
+    )
+    groups = grouped(questions, first, lambda question: question.category)
+    sizes = {name: len({question.image for question in group}) for name, group in groups.items()}
+    basis, remark, smallest = headline_of(questions), None, min(sizes, key=sizes.__getitem__)
+    if basis == "average" and not is_share(first) and sizes[smallest] < min(_FEWEST_IMAGES, images):
+        basis = "pooled"
+        remark = f"pooled over all questions, since {smallest} has too few images for an average"
+    gap, interval = (pooled, pooled_range) if basis == "pooled" else (gaps["average"], intervals["average"])
+    if interval is None:
+        unrated = next((name for name in sizes if sizes[name] and gaps[name] is None), None)
+        remark = f"every reference in {unrated} got 0" if unrated else "it takes two images or more"
+    low, high = interval or (-math.inf, math.inf)
+    higher = a if low > 1e-9 else b if high < -1e-9 else None
+    more = None
+    if interval and not higher and gap and abs(gap) > 1e-9:  # the width falls with the root of the images
+        more = max(1, int(float(f"{images * (((high - low) / 2 / gap) ** 2 - 1):.2g}")))
+    apart = [Gap(q.id, q.text, first[q.id].points, second[q.id].points) for q in common]
+    largest = sorted((each for each in apart if each.a != each.b), key=lambda each: -abs(each.a - each.b))
+    verdict = f"{higher} is higher" if higher else INDISTINGUISHABLE if interval else CANNOT_TELL
+    return Difference(
+        a,
+        b,
+        len(common),
+        images,
+        gaps,
+        intervals,
+        higher,
+        verdict,
+        largest[:top],
+        pooled,
+        pooled_range,
+        basis,
+        remark,
+        more,
+    )
+
+
+def _less(mine: float | None, yours: float | None) -> float | None:
+    return None if mine is None or yours is None else mine - yours
