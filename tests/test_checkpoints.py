@@ -127,6 +127,7 @@ def test_the_check_catches_a_misread_encoder_config(copy, tmp_path, monkeypatch)
         ("heron", "config", "rope_parameters.partial_rotary_factor", 0.5),
         ("heron", "config", "rope_parameters.rope_type", "dynamic"),
         ("heron", "config", "rotary_emb_base", None),
+        ("heron", "config", "rotary_emb_base", "10000"),
         ("heron", "config", "attention_bias", True),
         ("heron", "config", "num_image_with_embedding", 8),
         ("heron", "config", "quantization_config", {"bits": 4}),

@@ -10,7 +10,7 @@ from typing import Any
 
 def published_config(folder: Path) -> dict[str, Any]:
     config: dict[str, Any] = json.loads((folder / "config.json").read_bytes())
-    for part in (config, config.get("text_config", {})):
+    for part in (config, config.get("text_config") or {}):
         if rope := part.pop("rope_parameters", None):
             part |= {
                 name: rope.pop(name) for name in ("rope_theta", "partial_rotary_factor") if rope.get(name)

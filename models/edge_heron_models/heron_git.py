@@ -2,9 +2,16 @@
 
 from typing import Literal
 
-from pydantic import PositiveFloat, PositiveInt, model_validator
+from pydantic import model_validator
 
-from edge_heron_models.settings import RescaleFactor, RopeParameters, Settings, agreed
+from edge_heron_models.settings import (
+    PositiveFloat,
+    PositiveInt,
+    RescaleFactor,
+    RopeParameters,
+    Settings,
+    agreed,
+)
 from edge_heron_models.spec import BaseSpec, Record
 
 TOKENIZER_FILE = "tokenizer.model"

@@ -4,14 +4,19 @@ from typing import Annotated, Any, Literal
 
 from pydantic import (
     Field,
-    PositiveFloat,
-    PositiveInt,
     SerializerFunctionWrapHandler,
     model_serializer,
     model_validator,
 )
 
-from edge_heron_models.settings import RescaleFactor, RopeParameters, Settings, agreed
+from edge_heron_models.settings import (
+    PositiveFloat,
+    PositiveInt,
+    RescaleFactor,
+    RopeParameters,
+    Settings,
+    agreed,
+)
 from edge_heron_models.spec import BaseSpec, Record
 
 TOKENIZER_FILE = "tokenizer.json"

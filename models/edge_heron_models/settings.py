@@ -5,12 +5,16 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, PositiveFloat, ValidationError, model_validator
+from pydantic import AfterValidator, Field, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
 
 from edge_heron_models.errors import EdgeHeronError, first_problem, one_line
 from edge_heron_models.jsonfile import read_object
 from edge_heron_models.spec import Record
+
+# Strict, because the references read the same files with no coercion: "256" is no number to them.
+PositiveInt = Annotated[int, Field(gt=0, strict=True)]
+PositiveFloat = Annotated[float, Field(gt=0, strict=True)]
 
 # Configs also hold dozens of keys for training and tooling, so an unknown key is judged by its name.
 _ARITHMETIC = re.compile(
