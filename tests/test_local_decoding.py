@@ -17,7 +17,7 @@ from edge_heron.records.messages import question_about
 from edge_heron.runtime.context_budget import ContextBudget
 from edge_heron.runtime.llama.decoder import Decoder
 from edge_heron.runtime.replies import ReplyStream, open_thought
-from edge_heron.runtime.sampling import Sampling, next_token
+from edge_heron.runtime.sampling import Chooser, Sampling, next_token
 from edge_heron.runtime.vocabulary import Vocabulary
 from edge_heron.text.thoughts import split_thought
 from tests.support import toy_gguf
@@ -100,10 +100,22 @@ def test_the_constrained_letter_is_the_one_that_transformers_finds_likeliest(con
         )
 
 
-def test_a_letters_spellings_count_together():
-    vocabulary = Vocabulary(5, lambda token, _: [b"A", b" A", b"B", b" B", b"An"][token], ())
-    sampling = Sampling(choices=(vocabulary.spellings("A"), vocabulary.spellings("B")))
-    assert next_token(np.log(np.array([0.14, 0.16, 0.2, 0.01, 0.49], np.float32)), [], 0, sampling) == 1
+@pytest.mark.parametrize(
+    ("steps", "written"),
+    [
+        ([[0.14, 0.16, 0.2, 0.01, 0.48, 0.01]], [" A"]),  # a letter's spellings count together
+        ([[0.02, 0.02, 0.01, 0.01, 0.93, 0.01], [0.1, 0.1, 0.1, 0.6, 0.05, 0.05]], ["Answer:", " B"]),
+        ([[0.01, 0.01, 0.2, 0.01, 0.76, 0.01], [0.02, 0.01, 0.01, 0.01, 0.05, 0.9]], ["Answer:", "B"]),
+        ([[0.01, 0.03, 0.01, 0.01, 0.93, 0.01]] * 3, ["Answer:", "Answer:", " A"]),
+    ],
+)
+def test_letters_are_read_where_the_model_means_one(steps, written):
+    texts = ["A", " A", "B", " B", "Answer:", ""]
+    vocabulary = Vocabulary(6, lambda token, _: texts[token].encode(), [5])
+    chooser = Chooser((vocabulary.spellings("A"), vocabulary.spellings("B")), vocabulary.stop_ids)
+    chosen = [chooser.step(np.log(np.array(each, np.float32)), n == 2) for n, each in enumerate(steps)]
+    assert [texts[token] for token, _ in chosen] == written
+    assert [done for _, done in chosen] == [False] * (len(steps) - 1) + [True]
 
 
 def test_a_ggufs_suppressed_tokens_are_never_written(tmp_path):

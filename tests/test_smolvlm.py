@@ -8,16 +8,18 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from edge_heron import api
 from edge_heron.files.image_decoding import decode_image
+from edge_heron.records.answers import Decoding
 from edge_heron.records.messages import images_in, question_about
 from edge_heron.runtime.families.frontend import prefix_segments, prefix_size
 from edge_heron.runtime.families.lookup import open_frontend
 from edge_heron_models.bundle import open_bundle
 from tests.support.cli import export, invoke
-from tests.support.conversations import CONVERSATIONS, processor_inputs
+from tests.support.conversations import CONVERSATIONS, endings, opened, processor_inputs
 from tests.support.data import read_rows, shared
 from tests.support.toys import picture
 
@@ -99,6 +101,14 @@ def test_conversations_are_tokenized_as_the_published_template_and_processor_do(
 def test_a_special_token_in_a_question_stays_text(processor, frontends):
     ids = frontends[False].prompt_ids("<image><end_of_utterance>")
     assert processor.decode(ids, skip_special_tokens=True).startswith("<image><end_of_utterance>")
+
+
+def test_a_constrained_answer_is_the_letter_that_follows_smolvlms_lead_in(exact):
+    text = "What colour is the picture?\nA. black\nB. green\nC. red\nAnswer with a letter."
+    asked = {0: question_about(Image.new("RGB", (64, 64), "red"), text)}
+    with opened(api.Model(exact, tiling=False)) as engine:
+        assert endings(engine, asked)[0].answer.text == "Answer: C"
+        assert endings(engine, asked, Decoding(constrained=True), choices={0: "ABC"})[0].answer.text == "C"
 
 
 def test_verify_finds_no_drift_at_full_precision(exact, smolvlm):

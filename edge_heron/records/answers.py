@@ -24,7 +24,7 @@ class Decoding:
     temperature: float = 0.0
     seed: int = 0
     constrained: bool = False
-    """Answer a multiple-choice question with one token, the likeliest of its letters."""
+    """Answer a multiple-choice question with the likeliest of its letters."""
 
     def __post_init__(self) -> None:
         if self.max_new_tokens is not None and self.max_new_tokens < 1:

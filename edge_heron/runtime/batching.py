@@ -19,6 +19,7 @@ from edge_heron.runtime.vocabulary import Vocabulary
 from edge_heron_models.errors import EdgeHeronError
 
 Batch = dict[QuestionId, GenerationRequest]
+_CHOICE_TOKENS = 8  # room for "The correct answer is **B"
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def _choice_request(
     if prompt.open_thought:
         raise UnsupportedError("this model's template makes it think before it answers; drop `constrained`")
     sampling = Sampling(choices=tuple(map(vocabulary.spellings, letters)))
-    return replace(budget.plan(prompt.ids, Decoding(1)), limit_reason="stop", sampling=sampling)
+    return replace(budget.plan(prompt.ids, Decoding(_CHOICE_TOKENS)), sampling=sampling)
 
 
 def text_tokens(batches: list[Batch]) -> int:
@@ -114,9 +115,9 @@ def _answer_batch(image: Prefilled, batch: Batch, task: Task) -> Iterator[Event]
                 continue
             data = vocabulary.token_bytes(step.token, not draft.tokens)
             draft.tokens.append(step.token)
-            characters = draft.characters.feed(
-                data.lstrip() if batch[key].sampling.choices else data, final=step.stop_reason == "stop"
-            )
+            if batch[key].sampling.choices:
+                data = data.lstrip() if step.stop_reason else b""
+            characters = draft.characters.feed(data, final=step.stop_reason == "stop")
             if step.stop_reason in ("length", "context"):
                 characters += draft.characters.cut_off()
             if text := draft.reply.feed(characters, final=step.stop_reason is not None):

@@ -7,7 +7,7 @@ from edge_heron.records.answers import StopReason
 from edge_heron.records.questions import QuestionId
 from edge_heron.runtime.arrays import Floats
 from edge_heron.runtime.llama.decoder import MAX_SEQUENCES, Decoder
-from edge_heron.runtime.sampling import Sampling, next_token
+from edge_heron.runtime.sampling import Chooser, Sampling, next_token
 from edge_heron.runtime.scheduler import Scheduler
 
 MAX_BATCH_TOKENS = 2048  # bounds the KV cache: 1 GB at the 7B shape
@@ -56,34 +56,28 @@ def generate(
 ) -> Iterator[list[Step]]:
     """Yield the tokens of each step; while prompts are still being read, an empty list for each chunk."""
     scheduler = Scheduler(decoder, [request.prompt_ids for request in requests])
+    choosers = {
+        n: Chooser(r.sampling.choices, stop_ids) for n, r in enumerate(requests) if r.sampling.choices
+    }
+
+    def advance(sequence: int, logits: Floats) -> Step:
+        request, history = requests[sequence], scheduler.histories[sequence]
+        written = len(history) - len(request.prompt_ids)
+        last = written + 1 == request.limit
+        if chooser := choosers.get(sequence):
+            token, stopped = chooser.step(logits, last)
+        else:
+            token = (
+                request.forced[written]
+                if request.forced
+                else next_token(logits, history, ngram, request.sampling)
+            )
+            stopped = token in stop_ids
+        history.append(token)
+        if stopped or last:
+            scheduler.finish(sequence)
+        return Step(sequence, token, "stop" if stopped else request.limit_reason if last else None, logits)
+
     while scheduler.busy:
         for logits in scheduler.step():
-            steps = [
-                _choose(sequence, requests[sequence], scheduler.histories[sequence], scores, stop_ids, ngram)
-                for sequence, scores in logits.items()
-            ]
-            for step in steps:
-                if step.stop_reason:
-                    scheduler.finish(step.sequence)
-            yield steps
-
-
-def _choose(
-    sequence: int,
-    request: GenerationRequest,
-    history: list[int],
-    logits: Floats,
-    stop_ids: Collection[int],
-    ngram: int,
-) -> Step:
-    """Adds the token to `history`."""
-    written = len(history) - len(request.prompt_ids)
-    token = (
-        next_token(logits, history, ngram, request.sampling)
-        if request.forced is None
-        else request.forced[written]
-    )
-    history.append(token)
-    if token in stop_ids:
-        return Step(sequence, token, "stop", logits)
-    return Step(sequence, token, request.limit_reason if written + 1 == request.limit else None, logits)
+            yield [advance(sequence, scores) for sequence, scores in logits.items()]
