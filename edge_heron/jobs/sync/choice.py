@@ -13,8 +13,16 @@ from edge_heron.remote.faults import ModelGoneError
 from edge_heron.remote.presets import PRESETS, UNKNOWN
 from edge_heron.store.batches import open_batches
 from edge_heron.store.database import Store
+from edge_heron.store.integrity import verify
 from edge_heron.store.judges import default_judge, list_judges
+from edge_heron.store.runs import require_run
 from edge_heron_models.errors import EdgeHeronError
+
+
+def checked(store: Store, options: SyncOptions) -> SyncOptions:
+    """With each run's whole name. A damaged cache is refused here, before anything is paid for."""
+    verify(store)
+    return replace(options, runs=tuple(require_run(store, part).name for part in options.runs))
 
 
 def endpoint_of(options: SyncOptions) -> Endpoint:

@@ -19,7 +19,7 @@ from edge_heron.records.prompts import subject_key
 from edge_heron.remote import money
 from edge_heron.remote.client import Client
 from edge_heron.remote.faults import ModelGoneError, OutageError
-from edge_heron.store import batches, judges, pending, runs
+from edge_heron.store import batches, judges, pending
 from edge_heron.store.database import Store
 from edge_heron_models.errors import EdgeHeronError, OfflineError
 
@@ -30,8 +30,7 @@ class BusyError(OutageError):
 
 def sync(store: Store, options: SyncOptions, on_event: Listener = ignore) -> SyncSummary:
     """Raises OfflineError if the endpoint cannot be reached; whatever has no verdict then stays pending."""
-    for name in options.runs:
-        runs.require_run(store, name)
+    options = choice.checked(store, options)
     if options.reread:
         return SyncSummary(corrected=reread(store, on_event))
     job = SyncJob(store, options, on_event)
@@ -48,6 +47,7 @@ class SyncJob:
         self, store: Store, options: SyncOptions, on_event: Listener, stop: threading.Event | None = None
     ) -> None:
         """Setting `stop` ends a pass with StoppedError."""
+        options = choice.checked(store, options)
         self._store, self._options, self._on_event = store, options, on_event
         self.endpoint = choice.endpoint_of(options)
         self.ledger = Ledger(store, self.endpoint, options, on_event)

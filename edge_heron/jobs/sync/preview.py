@@ -12,7 +12,7 @@ from edge_heron.jobs.sync.rubrics import find_rubrics
 from edge_heron.judge.prompt import reference_request, verdict_request
 from edge_heron.records.judges import Judge
 from edge_heron.remote import money
-from edge_heron.store import pending, runs
+from edge_heron.store import pending
 from edge_heron.store.database import Store, open_copy
 from edge_heron.store.rubrics import awaiting_rubrics
 
@@ -35,8 +35,7 @@ class Preview:
 
 def preview(store: Store, options: SyncOptions, show: Callable[[dict[str, Any]], None]) -> Preview:
     """`show` gets the body of each request."""
-    for name in options.runs:
-        runs.require_run(store, name)
+    options = choice.checked(store, options)
     if not awaiting_rubrics(store):
         return _preview(store, options, show)
     with open_copy(store.path) as copy:  # a rubric that is only tried out must not stay
