@@ -1,16 +1,20 @@
 """Seeded trials that kill a sync, or cut its connection, at any of its requests."""
 
+import json
 import multiprocessing
 import os
 import random
 import shutil
 import signal
 import sqlite3
+import subprocess
+import sys
 import threading
 from contextlib import closing, suppress
 
 import pytest
 
+from tests.support.data import ROOT
 from tests.support.loopback import DROP
 from tests.support.sync_child import sync_in_child
 
@@ -82,3 +86,10 @@ def test_no_verdict_is_lost_or_doubled_and_no_batch_is_made_twice(judge, home, t
         assert len(verdicts) == len({prompt for _, prompt in verdicts}) == 9, seed
         assert len(judge.batches) == batch, seed
         assert len(judge.chats) <= (0 if batch else 9 + CONCURRENCY), seed
+
+
+def test_the_first_of_the_mixed_trials_pass():
+    done = subprocess.run(
+        [sys.executable, "-m", "perf.sync_trials", "12"], cwd=ROOT, capture_output=True, text=True
+    )
+    assert (done.stderr, json.loads(done.stdout)["failed"]) == ("", 0)
