@@ -121,11 +121,13 @@ def test_verify_finds_no_drift_at_full_precision(exact, smolvlm):
 def test_the_demo_needs_no_key_and_no_network_the_second_time(hub, smolvlm, tmp_path):
     hub.repositories["HuggingFaceTB/SmolVLM-256M-Instruct"] = smolvlm
     first = invoke("demo").stdout
-    assert "12 answers are cached; 12 await a judge" in first
+    (entry,) = api.report()
+    assert 0 < entry.correct < entry.judged == 24
+    assert f"{entry.correct} of 24 right" in first
+    assert first.count("Right. ") + first.count("Wrong. ") == 6
     assert "tokens/s" in first
-    assert "edge-heron sync" in first
-    answers = {row["prompt"]: row["text"] for row in export(api.report()[0].name)}
-    assert "40" in answers["What number is on the sign?"]
+    assert "edge-heron sync" not in first
+    assert "90" in export(entry.name)[0]["text"]
     hub.requests.clear()
     shutil.rmtree(tmp_path / "hub-cache")
     assert (invoke("demo").stdout, hub.requests) == (first, [])

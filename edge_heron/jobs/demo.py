@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
-from edge_heron.benchmarks import sample
+from edge_heron.benchmarks.drawn import catalogue
 from edge_heron.records.model import Model
 from edge_heron_models.catalogue import DEMO_MODEL
 
-DEMO_BENCH = sample.NAME
-DEMO_MAX_NEW_TOKENS = sample.MAX_NEW_TOKENS
+DEMO_BENCH = catalogue.NAME
+DEMO_LIMIT = 24
+"""One picture of each kind."""
+DEMO_MAX_NEW_TOKENS = 32
 
 
 def demo_model(settings: Model) -> Model:
