@@ -1,4 +1,4 @@
-"""The Python API: the main job as five functions. See docs/python.md.
+"""The Python API: the main job, and a model kept loaded. See docs/python.md.
 
 Each raises EdgeHeronError for a failure that the caller can act on, and prints nothing.
 """
@@ -20,12 +20,14 @@ from edge_heron_models.errors import EdgeHeronError, OfflineError
 from edge_heron_models.precisions import DEFAULT_VISION
 
 if TYPE_CHECKING:
+    from edge_heron.files.given_images import GivenImages
+    from edge_heron.jobs.loaded import LoadedModel
     from edge_heron.jobs.run import RunSummary
     from edge_heron.jobs.sync.options import SyncSummary
     from edge_heron.reports.leaderboard import RunReport
     from edge_heron_models.manifest import Manifest
 
-__all__ = ["EdgeHeronError", "Model", "OfflineError", "ask", "convert", "report", "run", "sync"]
+__all__ = ["EdgeHeronError", "Model", "OfflineError", "ask", "convert", "load", "report", "run", "sync"]
 
 
 def convert(
@@ -52,7 +54,7 @@ def convert(
 
 def ask(
     model: Model | str | Path,
-    image: str | Path,
+    image: "GivenImages",
     question: str,
     *,
     max_new_tokens: int | None = None,
@@ -65,15 +67,35 @@ def ask(
     confirm: Confirm | None = None,
 ) -> Answer:
     """Answer one question. The text streams to `on_event`, and nothing is cached."""
-    from edge_heron.files.image_decoding import decode_image
-    from edge_heron.files.images import read_image_file
+    from edge_heron.files.given_images import open_images
     from edge_heron.jobs.ask import ask_one
     from edge_heron.jobs.prepare import open_model
 
     decoding = Decoding(max_new_tokens, no_repeat_ngram, system, prompt, temperature, seed)
-    picture = decode_image(read_image_file(Path(image).expanduser()), image)
+    pictures = open_images(image)
     with closing(open_model(_model(model), on_event, confirm)) as engine:
-        return ask_one(engine, picture, question, decoding, on_event)
+        return ask_one(engine, pictures, question, decoding, on_event)
+
+
+def load(
+    model: Model | str | Path = DEFAULT_MODEL,
+    *,
+    max_new_tokens: int | None = None,
+    no_repeat_ngram: int = 0,
+    system: str | None = None,
+    prompt: str | None = None,
+    temperature: float = 0.0,
+    seed: int = 0,
+    stop: tuple[str, ...] = (),
+    on_event: Listener = ignore,
+    confirm: Confirm | None = None,
+) -> "LoadedModel":
+    """A context manager that keeps the weights, from its first question on, and the last image's prefix."""
+    from edge_heron.jobs.loaded import LoadedModel
+    from edge_heron.jobs.prepare import open_model
+
+    decoding = Decoding(max_new_tokens, no_repeat_ngram, system, prompt, temperature, seed, stop=stop)
+    return LoadedModel(open_model(_model(model), on_event, confirm), decoding)
 
 
 def run(

@@ -11,7 +11,7 @@ from hypothesis import settings
 from tests.support import toys
 from tests.support.batch_judge import BatchJudge
 from tests.support.cli import invoke
-from tests.support.data import SHARED, shared, write_rows
+from tests.support.data import SHARED, read_rows, shared, write_rows
 from tests.support.hub import Hub
 from tests.support.loopback import reserved_port
 from tests.support.scripted import ScriptedEngine, run
@@ -129,6 +129,16 @@ def bundle(toy_bundle, tmp_path):
 def mini(converted):
     """The trained miniature, by precision."""
     return functools.partial(converted, shared("heron-git-mini"))
+
+
+@pytest.fixture(scope="session")
+def shapes():
+    """Image, question and upstream's answer."""
+    expected = {row["question_id"]: row for row in read_rows(shared("expected/mini-shapes.jsonl"))}
+    return [
+        (shared("shapes/images") / row["image"], row["text"], expected[row["question_id"]]["greedy"])
+        for row in read_rows(shared("shapes/questions_ja.jsonl"))
+    ]
 
 
 @pytest.fixture(scope="session")

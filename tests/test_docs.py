@@ -43,9 +43,8 @@ def test_the_pages_that_the_code_names_exist():
 
 
 def test_the_python_example_runs(toy_checkpoint, bench, judge, tmp_path, monkeypatch, capsys):
-    example = re.search(
-        r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(encoding="utf-8"), re.DOTALL
-    )[1]
+    page = (ROOT / "docs/python.md").read_text(encoding="utf-8")
+    example = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
     monkeypatch.chdir(tmp_path)
     for name, toy in (
         ("smolvlm-256m", toy_checkpoint),

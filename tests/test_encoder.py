@@ -16,7 +16,7 @@ TOY = RELEASED / "smol/vision.onnx"
 
 @pytest.fixture
 def offered(monkeypatch, tmp_path):
-    """onnxruntime names every accelerator and starts none. Gives the providers that each session asked for."""
+    """onnxruntime names every accelerator and starts none. Gives each session's providers."""
     names = [f"{name}ExecutionProvider" for name in ("CoreML", "Azure", "CUDA", "Tensorrt", "CPU")]
     asked, session = [], onnxruntime.InferenceSession
 

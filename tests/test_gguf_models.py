@@ -9,6 +9,7 @@ from llama_cpp.llama_chat_format import MTMDChatHandler
 
 from edge_heron import api
 from edge_heron.runtime.llama.projector import Projector
+from edge_heron_models import catalogue
 from tests.support.cli import export, invoke, refusal, report, texts
 from tests.support.data import read_rows
 from tests.support.toy_gguf import KINDS, write_pair
@@ -104,3 +105,23 @@ def test_a_faulty_pair_is_refused_in_one_line(model, bench, damage, cause):
     line = refusal("ask", "--model", model, bench / "images/0.png", "What?")
     assert cause in line
     assert str(model.parent) in line
+
+
+def test_a_catalogue_name_fetches_its_own_files_at_its_revision_and_says_the_licence(hub, model, bench):
+    listed = catalogue.look_up_pair("qwen3-vl-4b")
+    model.with_name("Qwen3VL-4B-Instruct-Q4_K_M.gguf").write_bytes(model.read_bytes())
+    model.with_name(listed.mmproj).write_bytes(model.with_name("mmproj-toy-f16.gguf").read_bytes())
+    hub.repositories[listed.repository] = model.parent
+    said = invoke("run", "--model", "Qwen3-VL-4B", "--bench", bench, "--limit", 1, *SHORT).stderr
+    assert sorted(hub.downloads) == ["Qwen3VL-4B-Instruct-Q4_K_M.gguf", listed.mmproj]
+    assert listed.revision in hub.requests[0].path
+    assert "Apache-2.0" in said
+    assert "runs as it is" in refusal("convert", "qwen3-vl-4b", "--out", bench / "out")
+    assert "3.0 GB to download, Apache-2.0" in invoke("list", "catalogue").stdout
+
+
+def test_sarashinas_faulty_gguf_is_warned_of(model, bench):
+    options = ("--bench", bench, "--limit", 1, *SHORT)
+    assert "Warning" not in invoke("run", "--model", model, *options).stderr
+    renamed = model.rename(model.with_name("Sarashina2.2-vision-3b-Q8_0.gguf"))
+    assert "answer wrongly" in invoke("run", "--model", renamed, *options).stderr

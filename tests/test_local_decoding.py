@@ -154,6 +154,7 @@ def say(tmp_path, monkeypatch):
     [
         ("", ["<think>10 10</think>\n\n赤です。"]),
         ("", ["[THINK]", "10 10", "[/THINK]", "赤です。"]),
+        ("", ["<|channel>thought\n10 10<channel|>赤です。"]),
         ("<think>\n", ["10 10\n</think>赤です。"]),
         ("[THINK]", ["10 10", "[/THINK]", "赤です。"]),
     ],

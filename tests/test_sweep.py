@@ -2,11 +2,16 @@
 
 import json
 import re
+import shlex
 import shutil
 from pathlib import Path
 
+import click
 import pytest
 
+from edge_heron.cli.main import cli
+from edge_heron.store.database import open_store
+from edge_heron.store.runs import list_runs, run_answers
 from edge_heron_models.bundle import open_bundle
 from tests.support import toys
 from tests.support.cli import invoke, refusal, report
@@ -56,6 +61,16 @@ def test_drift_grows_as_size_falls_and_a_rerun_does_nothing_again(again, swept, 
     assert all(row["peak_memory_bytes"] < 4e8 and row["tokens_per_s"] > 0 for row in rows)  # no PyTorch in it
     assert (result["recommended"], report()) == ("q4_k_m", before)
     assert "Scores are not in yet" in result["reason"]
+
+
+def test_each_image_is_encoded_once_for_all_the_quantizations(swept):
+    with open_store(swept[1] / "cache.db") as store:
+        times = [
+            [held.generated.timing.encode_ms for held in run_answers(store, run.name).values()]
+            for run in list_runs(store)
+        ]
+    assert times[0] == times[1] == times[2]  # no clock gives the same time twice
+    assert len(set(times[0])) == 3
 
 
 def test_a_sweeps_bundle_is_the_one_that_convert_makes(swept, toy_bundle):
@@ -138,6 +153,20 @@ def test_several_models_share_one_table_and_a_corrected_config_is_noticed(toy_sm
         0.1,
         0.1,
     )
+
+
+def test_prompts_and_several_images_reach_the_drift_and_the_serve_command(converted, toy_smolvlm, tmp_path):
+    bench = write_table(tmp_path / "own", [{"image": "0.png", "question": "what", "answer": "sky"}])
+    shutil.copy(bench / "0.png", bench / "1.png")
+    (bench / "questions.csv").write_text("image_1,image_2,question,answer\n0.png,1.png,which,sky\n")
+    options = ("--bench", bench, "--quant", "q8_0", "--max-new-tokens", 2, "--system", "Be brief; say $X")
+    found = json.loads(invoke("sweep", converted(toy_smolvlm, "f16"), *options, "--json").stdout)
+    (candidate,) = found["candidates"]
+    assert candidate["mean_kl"] > 0
+    _, name, *arguments = shlex.split(candidate["serve"])
+    given = cli.commands[name].make_context(name, arguments, click.Context(cli)).params
+    assert (given["system"], given["max_new_tokens"]) == ("Be brief; say $X", 2)
+    assert not list((tmp_path / "home").rglob(".embeddings-*"))
 
 
 def test_ready_models_are_swept_with_no_torch_and_a_latency_limit_rules_them_out(again, swept, monkeypatch):

@@ -57,6 +57,8 @@ def open_source(source: str | Path, on_event: Listener) -> Source:
     if folder.exists():
         raise EdgeHeronError(f"{folder} is a file; give the folder that holds config.json and the weights")
     published = catalogue.look_up(str(source))
+    if catalogue.look_up_pair(str(source)):
+        raise EdgeHeronError(f"{source} is published as GGUF, and runs as it is; give it as `model`")
     if not published and not hub.is_hub_name(str(source)):
         known = ", ".join(entry.name for entry in catalogue.CATALOGUE)
         raise EdgeHeronError(f"{source} is not a folder, a hub name such as owner/model, or one of {known}")

@@ -4,22 +4,10 @@ import csv
 from pathlib import Path
 
 from edge_heron.benchmarks.sample import load_sample
+from edge_heron.files.images import IMAGE_SUFFIXES, image_files
 from edge_heron_models.errors import EdgeHeronError
 
 TABLE = "questions.csv"
-_IMAGE_SUFFIXES = (
-    ".jpg",
-    ".jpeg",
-    ".png",
-    ".webp",
-    ".gif",
-    ".bmp",
-    ".tif",
-    ".tiff",
-    ".heic",
-    ".heif",
-    ".avif",
-)
 
 
 def scaffold(folder: Path) -> int:
@@ -30,8 +18,7 @@ def scaffold(folder: Path) -> int:
     found = sorted(
         path.relative_to(folder).as_posix()
         for place in (folder, folder / "images")
-        for path in place.glob("*")
-        if path.suffix.lower() in _IMAGE_SUFFIXES and not path.name.startswith(".")
+        for path in image_files(place)
     )
     # "./" keeps a spreadsheet from reading a name such as =1.jpg as a formula.
     rows = [
@@ -40,7 +27,7 @@ def scaffold(folder: Path) -> int:
     ]
     if not found:
         if any((folder / "images").glob("*")):
-            raise EdgeHeronError(f"{folder / 'images'} holds no image files ({', '.join(_IMAGE_SUFFIXES)})")
+            raise EdgeHeronError(f"{folder / 'images'} holds no image files ({', '.join(IMAGE_SUFFIXES)})")
         examples = load_sample(folder, images=True).questions[::3]
         rows = [
             [str(n), f"images/{q.image}", q.text, q.reference, q.category, q.context]

@@ -1,4 +1,4 @@
-"""`ask` and `run`."""
+"""`run`."""
 
 import re
 from pathlib import Path
@@ -9,48 +9,8 @@ import click
 from edge_heron import api
 from edge_heron.cli import options
 from edge_heron.cli.model_options import model_options
-from edge_heron.events import Event, Text
-from edge_heron.records.answers import Answer
 from edge_heron.records.model import Model
-from edge_heron.text.inert import inert
 from edge_heron_models.errors import EdgeHeronError
-
-
-@click.command()
-@click.argument("image", type=options.PATH)
-@click.argument("question", type=options.TEXT)
-@model_options
-@options.decoding
-@options.yes
-def ask(image: Path, question: str, model: Model, yes: bool, **decoding: Any) -> None:
-    """Stream the answer to one question about one image."""
-    from edge_heron.cli.display import Display, say
-
-    def show(event: Event) -> None:
-        if isinstance(event, Text):
-            display.clear()
-            click.echo(inert(event.text), nl=False)
-        else:
-            display(event)
-
-    with Display() as display:
-        confirm = None if yes else display.confirm
-        answer = api.ask(model, image, question, on_event=show, confirm=confirm, **decoding)
-    click.echo()
-    say(
-        _speed(answer)
-        + ("" if answer.stop_reason == "stop" else f"; cut off by the {answer.stop_reason} limit")
-    )
-
-
-def _speed(answer: Answer) -> str:
-    from edge_heron.reports.speed import run_speed
-
-    speed = run_speed([answer])
-    if speed is None or speed.tokens_per_s is None:
-        return f"Answered in {answer.timing.total_ms / 1000:.1f} s"
-    wait_s, rate = speed.first_token_s, speed.tokens_per_s
-    return f"{answer.answer_tokens} tokens, the first after {wait_s:.1f} s, then {rate:.1f} tokens/s"
 
 
 def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, int]:

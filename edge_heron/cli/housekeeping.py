@@ -11,7 +11,7 @@ from edge_heron.text.inert import inert_json, inert_line
 from edge_heron.text.sizes import size_text
 from edge_heron_models.errors import EdgeHeronError
 
-_KINDS = ("runs", "models", "benchmarks")
+_KINDS = ("runs", "models", "benchmarks", "catalogue")
 
 
 @click.command("list")
@@ -28,7 +28,12 @@ def list_(kind: str | None, as_json: bool, db: Path) -> None:
     from edge_heron.store.database import open_store
 
     with open_store(db, create=False) as store:
-        everything = (inventory.run_items(store), inventory.model_items(), inventory.benchmark_items())
+        everything = (
+            inventory.run_items(store),
+            inventory.model_items(),
+            inventory.benchmark_items(),
+            inventory.published_items(),
+        )
     found = {name: items for name, items in zip(_KINDS, everything, strict=True) if kind in (None, name)}
     if as_json:
         click.echo(inert_json({name: list(map(asdict, items)) for name, items in found.items()}, indent=2))

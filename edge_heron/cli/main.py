@@ -11,6 +11,7 @@ import click
 
 from edge_heron.cli import (
     answering,
+    asking,
     benchmarks,
     converting,
     demo,
@@ -19,6 +20,7 @@ from edge_heron.cli import (
     housekeeping,
     judging,
     reporting,
+    serving,
     sweeping,
     tui,
 )
@@ -88,13 +90,14 @@ for _command in (
     benchmarks.pull,
     benchmarks.init,
     benchmarks.check,
-    answering.ask,
+    asking.ask,
     answering.run,
     judging.sync,
     reporting.report,
     reporting.compare,
     reporting.refresh,
     sweeping.sweep,
+    serving.serve,
     exchanging.import_,
     exchanging.baselines,
     exchanging.export,

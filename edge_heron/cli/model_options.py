@@ -12,7 +12,7 @@ from edge_heron.jobs.sync.options import DEFAULT_MAX_COST
 from edge_heron.records.model import Model
 from edge_heron_models.catalogue import DEFAULT_MODEL
 
-_options = options.together(
+local_options = options.together(
     click.option(
         "--model",
         metavar="MODEL",
@@ -27,6 +27,9 @@ _options = options.together(
     options.device,
     options.threads,
     options.max_memory,
+)
+_options = options.together(
+    local_options,
     click.option(
         "--base-url", metavar="URL", help="Ask MODEL at this OpenAI-compatible API. Sends the images."
     ),
@@ -46,20 +49,8 @@ _options = options.together(
         help=f"Stop before a served model costs more than this.  [default: {DEFAULT_MAX_COST:g}]",
     ),
 )
-_FIELDS = (
-    "tiling",
-    "max_image_tokens",
-    "mmproj",
-    "device",
-    "threads",
-    "max_memory",
-    "base_url",
-    "api_key_env",
-    "parameters",
-    "tag",
-    "price",
-    "max_cost",
-)
+LOCAL_FIELDS = ("tiling", "max_image_tokens", "mmproj", "device", "threads", "max_memory")
+_FIELDS = (*LOCAL_FIELDS, "base_url", "api_key_env", "parameters", "tag", "price", "max_cost")
 
 
 def model_options(command: Callable[..., None]) -> Callable[..., None]:

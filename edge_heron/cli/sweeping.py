@@ -116,7 +116,7 @@ def sweep(
         return {name: chosen.pop(name) for name in names}
 
     reading, tiling = taken("encoding", "scorer", "columns", "sample"), chosen.pop("tiling")
-    decoding = Decoding(**taken(*(each.name for each in fields(Decoding))))
+    decoding = Decoding(**taken(*(each.name for each in fields(Decoding) if each.name in chosen)))
     given = click.get_current_context().get_parameter_source("quant") is not ParameterSource.DEFAULT
     plan = SweepOptions(
         quants=_listed(quant) if given else None,

@@ -27,3 +27,10 @@ def require_onnxruntime() -> None:
             "onnxruntime is not installed; on a Jetson, install onnxruntime-gpu for your JetPack "
             "(see docs/install.md), or for the CPU run: pip install onnxruntime"
         )
+
+
+def require_serve() -> None:
+    if not (find_spec("starlette") and find_spec("uvicorn")):
+        raise EdgeHeronError(
+            'serve needs the serve extra; in your clone of edge-heron, run: pip install ".[serve]"'
+        )

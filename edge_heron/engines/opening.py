@@ -11,6 +11,7 @@ from edge_heron.engines.resolve import HubPair, Ready
 from edge_heron.events import Confirm, Listener, Notice
 from edge_heron.records.model import Model
 from edge_heron_models.bundle import open_bundle
+from edge_heron_models.catalogue import known_fault
 from edge_heron_models.errors import EdgeHeronError
 
 if TYPE_CHECKING:
@@ -69,6 +70,10 @@ def open_engine(
     from edge_heron.engines.gguf import GgufEngine
 
     hardware, pair = hardware_for(model), ready.weights
+    if fault := known_fault(
+        f"{pair.repository.name} {pair.files[0]}" if isinstance(pair, HubPair) else pair.label
+    ):
+        on_event(Notice(fault))
     return GgufEngine(
         _fetch(pair, hardware, on_event, confirm) if isinstance(pair, HubPair) else pair,
         hardware,

@@ -1,7 +1,7 @@
 """What a model's name means. The command line, the API and the UI all ask here."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from edge_heron.engines import gguf_files
@@ -67,12 +67,21 @@ def resolve(model: Model, on_event: Listener = ignore) -> Ready | NeedsConversio
             on_event(Notice(f"{text} means the folder here, not the published model of that name"))
         return _on_disk(path, model)
     name, _, quant = text.partition(":")
+    mmproj = str(model.mmproj) if model.mmproj else None
+    if listed := catalogue.look_up_pair(name):
+        pair = _on_the_hub(listed.repository, quant or listed.quant, mmproj or listed.mmproj, listed.revision)
+        assert pair is not None
+        return Ready(
+            replace(
+                pair, repository=replace(pair.repository, licence=listed.licence or pair.repository.licence)
+            )
+        )
     if not published and (not hub.is_hub_name(name) or name.endswith(".gguf")):
         installed = {each.name: each.folder for each in installed_bundles()}
         if whole := full_name(text, installed):
             on_event(Notice(f"{text} means the bundle in {installed[whole]}"))
             return Ready(installed[whole])
-        known = ", ".join(entry.name for entry in catalogue.CATALOGUE)
+        known = ", ".join([*(e.name for e in catalogue.CATALOGUE), *(e.name for e in catalogue.PAIRS)])
         raise EdgeHeronError(
             f"{text} is not a bundle folder, a GGUF file, a hub name such as owner/model, or one of {known}; "
             "a served model needs `base_url`"
@@ -81,7 +90,7 @@ def resolve(model: Model, on_event: Listener = ignore) -> Ready | NeedsConversio
         return Ready(converted_folder(text))
     if published:
         return NeedsConversion(text, FAMILIES[published.family], published)
-    pair = _on_the_hub(name, quant or None, str(model.mmproj) if model.mmproj else None)
+    pair = _on_the_hub(name, quant or None, mmproj)
     return Ready(pair) if pair else NeedsConversion(text, None)
 
 
@@ -101,14 +110,16 @@ def _on_disk(path: Path, model: Model) -> Ready | NeedsConversion:
     return Ready(path)  # opening it says what a bundle needs
 
 
-def _on_the_hub(name: str, quant: str | None, mmproj: str | None) -> HubPair | None:
+def _on_the_hub(
+    name: str, quant: str | None, mmproj: str | None, revision: str | None = None
+) -> HubPair | None:
     """None where the repository is a checkpoint to convert."""
     if downloaded := hub.downloaded_repository(name):
         with suppress(EdgeHeronError):  # what is here does not settle it, so ask the hub
             files = gguf_files.choose_files(downloaded, quant, mmproj)
             if set(files) <= set(downloaded.sizes):
                 return HubPair(downloaded, files)
-    repository = hub.open_repository(name)
+    repository = hub.open_repository(name, revision)
     if not quant and not any(file.endswith(".gguf") for file in repository.sizes):
         return None
     return HubPair(repository, gguf_files.choose_files(repository, quant, mmproj))

@@ -117,12 +117,14 @@ class ServedEngine:
         # OpenAI's newer models refuse max_tokens, and other servers may know nothing else.
         is_openai = self._endpoint.url == OPENAI_URL or self._endpoint.azure
         limit = "max_completion_tokens" if is_openai else "max_tokens"
-        defaults = {
+        defaults: dict[str, Any] = {
             "temperature": decoding.temperature or 0,
             limit: decoding.max_new_tokens or _MAX_NEW_TOKENS,
         }
         if decoding.temperature or decoding.seed:
             defaults["seed"] = decoding.seed
+        if decoding.stop:
+            defaults["stop"] = decoding.stop
         return {"model": self._name, "messages": messages, **with_overrides(defaults, self._parameters)}
 
     def _ask(self, body: dict[str, Any]) -> Outcome:

@@ -51,6 +51,19 @@ def decode_image(data: bytes, origin: object, within: int | None = None) -> Imag
         raise ImageError(f"{origin} is a damaged image: {one_line(error)}") from None
 
 
+def upright_copy(image: Image.Image) -> Image.Image:
+    """What `decode_image` would make of the file that a caller has opened. `image` is left as it is."""
+    if not all(image.size):
+        raise ImageError(f"the image is {image.width}×{image.height}, and so has no pixels")
+    _require_limits(image, "the image")
+    try:
+        image.load()
+        turn = _turn(image)
+        return _to_rgb(image.copy() if turn is None else image.transpose(turn))
+    except Exception as error:
+        raise ImageError(f"the image cannot be read: {one_line(error)}") from None
+
+
 def _turn(image: Image.Image) -> Image.Transpose | None:
     """Not ImageOps.exif_transpose, which writes the other tags back and fails on a camera's odd ones."""
     try:
@@ -80,7 +93,7 @@ def _open(data: bytes, origin: object) -> ImageFile.ImageFile:
     raise ImageError(f"{origin} is not an image in a known format ({', '.join(_FORMATS)}, HEIC)")
 
 
-def _require_limits(image: ImageFile.ImageFile, origin: object) -> None:
+def _require_limits(image: Image.Image, origin: object) -> None:
     """From the header alone."""
     size, pixels = f"{origin} is {image.width}×{image.height}", image.width * image.height
     limit = MAX_JPEG_PIXELS if image.format in ("JPEG", "MPO") else MAX_PIXELS

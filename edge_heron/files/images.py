@@ -10,10 +10,31 @@ from pathlib import Path
 from edge_heron_models.errors import EdgeHeronError
 
 MAX_IMAGE_BYTES = 200_000_000
+IMAGE_SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".png",
+    ".webp",
+    ".gif",
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".heic",
+    ".heif",
+    ".avif",
+)
 
 
 class ImageError(EdgeHeronError):
     """This image cannot be used; others may be."""
+
+
+def image_files(folder: Path) -> list[Path]:
+    return sorted(
+        path
+        for path in folder.glob("*")
+        if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
+    )
 
 
 def locate(folder: Path, name: str) -> Path:

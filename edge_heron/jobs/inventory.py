@@ -13,9 +13,10 @@ from edge_heron.store import runs
 from edge_heron.store.database import Store
 from edge_heron.store.housekeeping import holdings
 from edge_heron.store.integrity import verify
+from edge_heron.text.sizes import size_text
 from edge_heron_models import catalogue
 
-Kind = Literal["run", "bundle", "sweep folder", "download", "benchmark"]
+Kind = Literal["run", "bundle", "sweep folder", "download", "published", "benchmark"]
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,19 @@ def model_items() -> list[Item]:
             about = "GGUF files" if is_gguf else "a checkpoint, needed only to convert"
             items.append(_on_disk(name, "download", about, folder))
     return items
+
+
+def published_items() -> list[Item]:
+    """The models that can be given by a short name."""
+
+    def item(name: str, kind: str, size: int | None, licence: str | None) -> Item:
+        facts = (kind, size and f"{size_text(size)} to download", licence or "licence stated on the hub")
+        return Item(name, "published", ", ".join(fact for fact in facts if fact), 0)
+
+    return [
+        *(item(each.name, "a checkpoint", each.bytes, each.licence) for each in catalogue.CATALOGUE),
+        *(item(each.name, f"GGUF at {each.quant}", each.bytes, each.licence) for each in catalogue.PAIRS),
+    ]
 
 
 def benchmark_items() -> list[Item]:

@@ -25,6 +25,8 @@ class Decoding:
     seed: int = 0
     constrained: bool = False
     """Answer a multiple-choice question with the likeliest of its letters."""
+    stop: tuple[str, ...] = ()
+    """The answer ends before the first of these texts."""
 
     def __post_init__(self) -> None:
         if self.max_new_tokens is not None and self.max_new_tokens < 1:
@@ -38,6 +40,8 @@ class Decoding:
         if not 0 <= self.seed < 2**32:
             raise EdgeHeronError(f"`seed` must be from 0 to {2**32 - 1}")
         object.__setattr__(self, "temperature", float(self.temperature))  # 1 and 1.0 are one cache key
+        stops = [self.stop] if isinstance(self.stop, str) else self.stop
+        object.__setattr__(self, "stop", tuple(filter(None, stops)))
 
     def asked(self, question: str) -> str:
         """Not str.format: a prompt may hold other braces, such as an example of JSON."""

@@ -77,10 +77,10 @@ class Repository:
         return self.storage / "snapshots" / self.revision
 
 
-def open_repository(name: str) -> Repository:
+def open_repository(name: str, revision: str | None = None) -> Repository:
     try:
         with _explained(name):
-            info = hub.HfApi().model_info(name, files_metadata=True, timeout=_TIMEOUT_S)
+            info = hub.HfApi().model_info(name, revision=revision, files_metadata=True, timeout=_TIMEOUT_S)
     except OfflineError:
         if downloaded := downloaded_repository(name):
             return downloaded

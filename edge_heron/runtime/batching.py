@@ -98,7 +98,9 @@ def answer_batches(image: Prefilled, batches: list[Batch], task: Task) -> Iterat
 def _answer_batch(image: Prefilled, batch: Batch, task: Task) -> Iterator[Event]:
     ids, vocabulary = list(batch), task.vocabulary
     drafts = {
-        key: _Draft(CharacterStream(vocabulary.sentencepiece), ReplyStream(request.open_thought))
+        key: _Draft(
+            CharacterStream(vocabulary.sentencepiece), ReplyStream(request.open_thought, task.decoding.stop)
+        )
         for key, request in batch.items()
         if key in task.wanted
     }
@@ -122,14 +124,14 @@ def _answer_batch(image: Prefilled, batch: Batch, task: Task) -> Iterator[Event]
                 characters += draft.characters.cut_off()
             if text := draft.reply.feed(characters, final=step.stop_reason is not None):
                 yield Text(key, text)
-            if step.stop_reason is None:
+            if (reason := "stop" if draft.reply.stopped else step.stop_reason) is None:
                 continue
             del drafts[key]
-            if batch[key].overflow and step.stop_reason != "stop":
+            if batch[key].overflow and reason != "stop":
                 yield Failed(key, batch[key].overflow)
                 continue
             if draft.reply.all_thought:
-                yield Failed(key, _all_thought(len(draft.tokens), step.stop_reason))
+                yield Failed(key, _all_thought(len(draft.tokens), reason))
                 continue
             total_ms = image.encode_ms + prefill_ms + decode_ms
             answer = Answer(
@@ -138,7 +140,7 @@ def _answer_batch(image: Prefilled, batch: Batch, task: Task) -> Iterator[Event]
                 image_tokens=image.decoder.prefix_cells,
                 prompt_tokens=len(batch[key].prompt_ids),
                 answer_tokens=len(draft.tokens),
-                stop_reason=step.stop_reason,
+                stop_reason=reason,
                 timing=Timing(total_ms, image.encode_ms, prefill_ms, decode_ms, len(batch)),
                 backend=image.backend,
                 thought=draft.reply.split.thought,

@@ -1,4 +1,7 @@
-"""Keeping a local reasoning model's thought out of its reply, while both are still being written."""
+"""What of a local model's text is its reply, while that is still being written."""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 from edge_heron.text.thoughts import Split, split_thought
 
@@ -20,21 +23,27 @@ def open_thought(markup: str) -> str:
 class ReplyStream:
     """A thought that has only a closing tag, and none in the prompt, is known too late to be held back."""
 
-    def __init__(self, opening: str) -> None:
-        self._written, self._sent = opening, ""
-        self.split = Split(None, "")
+    def __init__(self, opening: str, stops: Sequence[str] = ()) -> None:
+        self._written, self._sent, self._stops = opening, "", stops
+        self.split, self.stopped = Split(None, ""), False
 
     def feed(self, text: str, final: bool) -> str:
-        """What `text` adds to the reply."""
+        """What `text` adds to the reply. What may yet turn into a tag or a stop string is held back."""
         self._written += text
         self.split = split_thought(self._written)
         reply, start = self.split.reply, self.split.reply.lstrip()
         undecided = not start or (start.startswith(_TAG_STARTS) and len(start) < _LONGEST_TAG)
         if undecided and not final:
             return ""
+        if places := [reply.index(stop) for stop in self._stops if stop in reply]:
+            reply, self.stopped = reply[: min(places)], True
+            self.split = replace(self.split, reply=reply)
+        elif not final:
+            begun = [n for stop in self._stops for n in range(len(stop)) if reply.endswith(stop[:n])]
+            reply = reply[: len(reply) - max(begun, default=0)]
         added, self._sent = reply.removeprefix(self._sent), reply
         return added
 
     @property
     def all_thought(self) -> bool:
-        return self._written != self.split.reply and not self.split.reply
+        return self._written != self.split.reply and not (self.split.reply or self.stopped)

@@ -4,8 +4,10 @@ import re
 from dataclasses import dataclass
 
 _TAG = "think|thinking|thought|reasoning|seed:think"
-_OPENING = re.compile(rf"\s*(?:<(?:{_TAG})>|\[THINK\]|◁think▷|<\|channel\|>analysis<\|message\|>)", re.I)
-_CLOSING = re.compile(rf"</(?:{_TAG})>|\[/THINK\]|◁/think▷|<\|channel\|>final<\|message\|>", re.I)
+_OPENING = re.compile(
+    rf"\s*(?:<(?:{_TAG})>|\[THINK\]|◁think▷|<\|channel\|>analysis<\|message\|>|<\|channel>(?:thought)?)", re.I
+)
+_CLOSING = re.compile(rf"</(?:{_TAG})>|\[/THINK\]|◁/think▷|<\|channel\|>final<\|message\|>|<channel\|>", re.I)
 
 
 @dataclass(frozen=True)

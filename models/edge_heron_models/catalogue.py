@@ -1,4 +1,4 @@
-"""Published checkpoints that are known by a short name."""
+"""Published models that are known by a short name."""
 
 from dataclasses import dataclass
 
@@ -20,6 +20,9 @@ CATALOGUE = (
     PublishedModel(
         "smolvlm-256m", "HuggingFaceTB/SmolVLM-256M-Instruct", "idefics3", "Apache-2.0", 513_000_000
     ),
+    PublishedModel(
+        "smolvlm-500m", "HuggingFaceTB/SmolVLM-500M-Instruct", "idefics3", "Apache-2.0", 1_015_000_000
+    ),
 )
 DEFAULT_MODEL = "heron-git-v1"
 DEMO_MODEL = "smolvlm-256m"
@@ -30,4 +33,66 @@ def look_up(name: str) -> PublishedModel | None:
     for entry in CATALOGUE:
         if name.lower() in (entry.name, entry.repository.lower()):
             return entry
+    return None
+
+
+@dataclass(frozen=True)
+class PublishedPair:
+    """A GGUF model and its mmproj file, which run as they are. The figures are from the hub's pages."""
+
+    name: str
+    repository: str
+    quant: str
+    mmproj: str | None
+    licence: str | None
+    bytes: int | None
+    """Of both files. None, here and above, where only the hub can say."""
+    revision: str | None = None
+
+
+PAIRS = (
+    PublishedPair(
+        "qwen3-vl-4b",
+        "Qwen/Qwen3-VL-4B-Instruct-GGUF",
+        "q4_k_m",
+        "mmproj-Qwen3VL-4B-Instruct-Q8_0.gguf",
+        "Apache-2.0",
+        2_950_000_000,
+        "1cd86afb9a95c410a6038ab3b40d8b578c892266",
+    ),
+    PublishedPair("qwen3.5-4b", "unsloth/Qwen3.5-4B-GGUF", "q4_k_m", "mmproj-F16.gguf", None, 3_410_000_000),
+    PublishedPair("qwen3.5-2b", "unsloth/Qwen3.5-2B-GGUF", "q4_k_m", None, None, None),
+    PublishedPair(
+        "gemma-4-e4b",
+        "ggml-org/gemma-4-E4B-it-GGUF",
+        "q4_0",
+        "mmproj-gemma-4-E4B-it-Q8_0.gguf",
+        "Apache-2.0",
+        5_200_000_000,
+    ),
+    PublishedPair("gemma-4-e2b", "ggml-org/gemma-4-E2B-it-GGUF", "q4_0", None, "Apache-2.0", None),
+    PublishedPair(
+        "lfm3-vl-2b",
+        "LiquidAI/LFM3-VL-2B-GGUF",
+        "qad-q4_0",
+        "mmproj-LFM3-VL-2B-Q8_0.gguf",
+        "LFM 1.0 (free under $10M of revenue)",
+        1_250_000_000,
+        "7c3b4a43c9023e80bf234fec5e826a3365c8dda8",
+    ),
+)
+
+
+def look_up_pair(name: str) -> PublishedPair | None:
+    """By its short name alone: a repository's own name keeps the usual choice of files."""
+    return next((entry for entry in PAIRS if entry.name == name.lower()), None)
+
+
+def known_fault(name: str) -> str | None:
+    """Of a GGUF model, by its file's or its repository's name."""
+    if "sarashina" in name.lower():
+        return (
+            "Warning: the public GGUF of Sarashina2.2-Vision is reported to load and answer wrongly: it "
+            "lacks the norm after the merger, and has Qwen's image markers. Do not trust its scores"
+        )
     return None

@@ -28,7 +28,7 @@ class Hub(Loopback):
         path = unquote(request.path.partition("?")[0])
         if path in self.raw:
             return Response(self.raw[path])
-        if (name := path.removeprefix("/api/models/")) in self.repositories:
+        if (name := path.removeprefix("/api/models/").partition("/revision/")[0]) in self.repositories:
             files = [
                 {"rfilename": f.name, "size": f.stat().st_size} for f in self.repositories[name].iterdir()
             ]

@@ -92,9 +92,7 @@ def _ask(
     if unseen:  # so that the encoder really loads and runs
         images = [image.point(lambda value: value ^ 8) for image in images]
     conversation = question_about(images, decoding.asked(question.text), decoding.system)
-    for event in engine.generate(
-        {0: conversation}, {0}, decoding, {0: question.letters} if question.options else None
-    ):
+    for event in engine.generate({0: conversation}, {0}, decoding):  # unconstrained, as `serve` answers
         if isinstance(event, Failed):
             raise EdgeHeronError(f"question {question.id}, asked alone: {event.reason}")
         if isinstance(event, Text) and first is None:

@@ -107,7 +107,7 @@ class _Job:
             self.on_event(Notice(f"Warning: {message}"))
         questions, timed = latency.sample_questions(answered), measurements.load_latency(store, summary.name)
         if not timed or timed.unsteady or timed.conditions != latency.conditions(entry.model, questions):
-            decoding = runs.require_run(store, summary.name).decoding
+            decoding = replace(runs.require_run(store, summary.name).decoding, constrained=False)
             timing = ChildJob(latency.measure_latency, *arguments, questions, decoding, self.shared)
             try:
                 timed = timing.finish(self.on_event)

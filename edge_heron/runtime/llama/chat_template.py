@@ -1,6 +1,7 @@
 """Rendering a chat template around a conversation's texts, which it never gets to see or change."""
 
 import datetime
+import functools
 import re
 from pathlib import Path
 from typing import Any
@@ -26,13 +27,11 @@ class ChatTemplate:
     def __init__(self, source: str, bos: str, eos: str, marker: str, path: Path) -> None:
         """`marker` stands where an image goes."""
         self._source, self._bos, self._eos, self._marker, self._path = source, bos, eos, marker, path
-        self._rendered: dict[Outline, list[str]] = {}
+        self._cached = functools.lru_cache(64)(self._render)
 
     def around_texts(self, outline: Outline) -> list[str]:
         """What stands before each text, and after the last."""
-        if outline not in self._rendered:
-            self._rendered[outline] = self._render(outline).split(_TEXT)
-        return self._rendered[outline]
+        return self._cached(outline).split(_TEXT)
 
     def _render(self, outline: Outline) -> str:
         slots = [[_TEXT if is_text else self._marker for is_text in parts] for _, parts in outline]

@@ -1,0 +1,98 @@
+"""`ask`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from edge_heron import api
+from edge_heron.cli import options
+from edge_heron.cli.model_options import model_options
+from edge_heron.events import Event, Failed, Text
+from edge_heron.files.images import ImageError, image_files
+from edge_heron.records.answers import Answer
+from edge_heron.records.model import Model
+from edge_heron.text.flags import as_flags
+from edge_heron.text.inert import inert, inert_json, inert_line
+from edge_heron_models.errors import EdgeHeronError
+
+
+@click.command()
+@click.argument("image", metavar="IMAGE [IMAGE]...", type=options.PATH, nargs=-1, required=True)
+@click.argument("question", type=options.TEXT)
+@click.option("--together", is_flag=True, help="Ask once, about all the images at the same time.")
+@click.option("--json", "--jsonl", "as_json", is_flag=True, help="Print a line of JSON for each answer.")
+@model_options
+@options.decoding
+@options.yes
+def ask(
+    image: tuple[Path, ...],
+    question: str,
+    together: bool,
+    as_json: bool,
+    model: Model,
+    yes: bool,
+    **decoding: Any,
+) -> None:
+    """Stream the answer to a question about an image, or about each of several.
+
+    IMAGE may be a folder.
+    """
+    from edge_heron.cli.display import Display
+    from edge_heron.files.given_images import open_images
+    from edge_heron.jobs.ask import QuestionError
+
+    def show(event: Event) -> None:
+        if not isinstance(event, Text | Failed):
+            display(event)
+        elif isinstance(event, Text) and not as_json:
+            display.clear()
+            click.echo(inert(event.text), nl=False)
+
+    paths = [path for given in image for path in _files(given.expanduser())]
+    groups, failures = [paths] if together else [[path] for path in paths], 0
+    # A single image that cannot be used is refused before a model is downloaded for it.
+    opened = open_images(paths) if len(groups) == 1 else None
+    with (
+        Display() as display,
+        api.load(model, on_event=display, confirm=None if yes else display.confirm, **decoding) as loaded,
+    ):
+        for group in groups:
+            row = {"image": list(map(str, group)) if together else str(group[0]), "question": question}
+            if not (opened or as_json):
+                click.echo(inert_line(f"{group[0]}:"))
+            try:
+                answer = loaded.ask(opened or group, question, on_event=show)
+            except (ImageError, QuestionError) as error:
+                if opened:
+                    raise
+                failures += 1
+                display.clear()
+                click.echo(inert_json(row | {"error": str(error)}) if as_json else "")
+                display.say(f"Failed: {as_flags(str(error))}")
+                continue
+            display.clear()
+            click.echo(inert_json(row | asdict(answer)) if as_json else "")
+            cut = "" if answer.stop_reason == "stop" else f"; cut off by the {answer.stop_reason} limit"
+            display.say(_speed(answer) + cut)
+    if failures:
+        raise EdgeHeronError(f"{failures} of {len(groups)} images got no answer")
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    if not (found := image_files(path)):
+        raise EdgeHeronError(f"{path} holds no image files")
+    return found
+
+
+def _speed(answer: Answer) -> str:
+    from edge_heron.reports.speed import run_speed
+
+    speed = run_speed([answer])
+    if speed is None or speed.tokens_per_s is None:
+        return f"Answered in {answer.timing.total_ms / 1000:.1f} s"
+    wait_s, rate = speed.first_token_s, speed.tokens_per_s
+    return f"{answer.answer_tokens} tokens, the first after {wait_s:.1f} s, then {rate:.1f} tokens/s"

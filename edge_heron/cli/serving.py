@@ -1,0 +1,52 @@
+"""`serve`."""
+
+from typing import Any
+
+import click
+
+from edge_heron.cli import options
+from edge_heron.cli.model_options import LOCAL_FIELDS, local_options
+from edge_heron.device.extras import require_serve
+from edge_heron.records.answers import Decoding
+from edge_heron.records.model import Model
+from edge_heron_models.catalogue import DEFAULT_MODEL
+
+
+@click.command()
+@local_options
+@options.decoding
+@click.option(
+    "--host", type=options.TEXT, default="127.0.0.1", show_default=True, help="Any but loopback needs a key."
+)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8000,
+    metavar="N",
+    help="0 takes a free one.  [default: 8000]",
+)
+@click.option(
+    "--api-key-env",
+    metavar="NAME",
+    help="Holds the key that clients must send.  [default: EDGE_HERON_API_KEY]",
+)
+@click.option(
+    "--max-queue",
+    type=click.IntRange(0, 1024),
+    default=16,
+    metavar="N",
+    help="Requests that may wait.  [default: 16]",
+)
+@options.yes
+def serve(
+    model: str | None, host: str, port: int, api_key_env: str | None, max_queue: int, yes: bool, **chosen: Any
+) -> None:
+    """Give a local model an OpenAI-compatible chat API."""
+    require_serve()
+    from edge_heron.cli.display import Display
+    from edge_heron.jobs.serve.server import ServeOptions, serve
+
+    local = Model(model or DEFAULT_MODEL, **{name: chosen.pop(name) for name in LOCAL_FIELDS})
+    with Display() as display:
+        settings = ServeOptions(host, port, max_queue, api_key_env)
+        serve(local, Decoding(**chosen), settings, display, None if yes else display.confirm)

@@ -1,0 +1,160 @@
+"""The HTTP side of `serve`: routes, who may call them, and how much they may send."""
+
+import asyncio
+import hmac
+import ipaddress
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response, StreamingResponse
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from edge_heron.jobs.serve.replies import Completion, Json, error_body
+from edge_heron.jobs.serve.requests import ChatRequest, RequestError, parse_request
+from edge_heron.jobs.serve.worker import Piece, Work, Worker
+from edge_heron.records.answers import Answer, Decoding
+from edge_heron.text.inert import inert_json
+
+MAX_BODY_BYTES = 32_000_000
+_UPLOAD_S = 60
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host.lower() == "localhost"
+
+
+class ChatApi:
+    def __init__(
+        self, worker: Worker, name: str, decoding: Decoding, key: str | None, max_queue: int
+    ) -> None:
+        self._worker, self._name, self._decoding, self._key = worker, name, decoding, key
+        self._places, self._requests, self._started = max_queue + 1, 0, int(time.time())
+        routes = [
+            Route("/v1/chat/completions", self, methods=["POST"]),
+            Route("/v1/models", self._models),
+            Route("/v1/models/{name:path}", self._models),
+            Route("/health", self._health),
+        ]
+        self.app = Starlette(
+            routes=routes, exception_handlers={RequestError: _refuse, HTTPException: _refuse}
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """A request holds its place from before its body is read until its reply is sent."""
+        request = Request(scope, receive)
+        self._admit(request)
+        # A page in a browser can post other types to any port without asking.
+        if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+            raise RequestError("send the header Content-Type: application/json", status=415)
+        if self._requests >= self._places:
+            raise RequestError("too many requests are waiting; try again", None, 429, "queue_full")
+        self._requests += 1
+        try:
+            with suppress(ClientDisconnect):
+                await self._chat(parse_request(await _body(request)), request, send)
+        finally:
+            self._requests -= 1
+
+    async def _chat(self, chat: ChatRequest, request: Request, send: Send) -> None:
+        work = Work(chat, chat.decoding(self._decoding))
+        self._worker.submit(work)
+        try:
+            # Not before there is something to send, so that a refusal still gets its own status.
+            piece = await _unless_gone(request, asyncio.ensure_future(_first(work, bool(chat.stream))))
+            if isinstance(piece, RequestError):
+                raise piece
+            completion = Completion(self._name)
+            if isinstance(piece, Answer) and not chat.stream:
+                response: Response = JSONResponse(completion.whole(piece))
+            else:
+                usage = bool(chat.stream_options and chat.stream_options.include_usage)
+                events = _events(completion, piece, work, usage)
+                response = StreamingResponse(events, 200, {"Cache-Control": "no-cache"}, "text/event-stream")
+            await response(request.scope, request.receive, send)
+        finally:
+            work.abandon()
+
+    async def _models(self, request: Request) -> Response:
+        self._admit(request)
+        model = {"id": self._name, "object": "model", "created": self._started, "owned_by": "edge-heron"}
+        return JSONResponse(model if request.path_params else {"object": "list", "data": [model]})
+
+    async def _health(self, request: Request) -> Response:
+        return JSONResponse({"status": "ok", "requests": self._requests})
+
+    def _admit(self, request: Request) -> None:
+        if self._key is not None:
+            given = request.headers.get("authorization", "").partition(" ")[2].strip()
+            if not hmac.compare_digest(given.encode("latin-1"), self._key.encode()):
+                raise RequestError("the API key is missing or wrong", None, 401, "invalid_api_key")
+            return
+        with suppress(ValueError):  # a web page can point a name of its own at loopback
+            if is_loopback(request.url.hostname or ""):
+                return
+        raise RequestError("with no API key, this server answers only to localhost", status=403)
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        error = RequestError(f"{error.detail}; the API is at /v1/chat/completions", status=error.status_code)
+    assert isinstance(error, RequestError)
+    return JSONResponse(
+        error_body(error), error.status, {"Retry-After": "1"} if error.status == 429 else None
+    )
+
+
+async def _body(request: Request) -> bytes:
+    async def read() -> bytes:
+        body = bytearray()
+        async for chunk in request.stream():
+            if len(body) + len(chunk) > MAX_BODY_BYTES:
+                raise RequestError(f"a request may be at most {MAX_BODY_BYTES // 10**6} MB", status=413)
+            body += chunk
+        return bytes(body)
+
+    try:
+        return await asyncio.wait_for(read(), _UPLOAD_S)
+    except asyncio.TimeoutError:
+        raise RequestError(f"the request took over {_UPLOAD_S} s to arrive", status=408) from None
+
+
+async def _first(work: Work, streaming: bool) -> Piece:
+    while isinstance(piece := await work.pieces.get(), str) and not streaming:
+        continue
+    return piece
+
+
+async def _unless_gone(request: Request, task: "asyncio.Future[Piece]") -> Piece:
+    gone = asyncio.ensure_future(request.receive())  # after the body, nothing else can come
+    try:
+        await asyncio.wait((task, gone), return_when=asyncio.FIRST_COMPLETED)
+        if not task.done():
+            raise ClientDisconnect
+        return task.result()
+    finally:
+        gone.cancel()
+        task.cancel()
+
+
+async def _events(completion: Completion, piece: Piece, work: Work, usage: bool) -> AsyncIterator[str]:
+    def event(data: Json) -> str:
+        return f"data: {inert_json(data)}\n\n"
+
+    yield event(completion.chunk({"role": "assistant", "content": ""}))
+    while isinstance(piece, str):
+        yield event(completion.chunk({"content": piece}))
+        piece = await work.pieces.get()
+    if isinstance(piece, RequestError):
+        yield event(error_body(piece))
+        return
+    yield event(completion.chunk({}, piece))
+    if usage:
+        yield event(completion.usage_chunk(piece))
+    yield "data: [DONE]\n\n"

@@ -1,0 +1,78 @@
+"""Serving a local model until the process is told to stop. See docs/serving.md."""
+
+import os
+import socket
+from contextlib import closing, suppress
+from dataclasses import dataclass
+
+import uvicorn
+
+from edge_heron.events import Confirm, Listener, Notice
+from edge_heron.jobs.ask import warm_up
+from edge_heron.jobs.prepare import open_model
+from edge_heron.jobs.serve.app import ChatApi, is_loopback
+from edge_heron.jobs.serve.worker import Worker
+from edge_heron.records.answers import Decoding
+from edge_heron.records.model import Model
+from edge_heron_models.errors import EdgeHeronError
+
+KEY_VARIABLE = "EDGE_HERON_API_KEY"
+_GRACE_S = 5
+
+
+@dataclass(frozen=True)
+class ServeOptions:
+    host: str
+    port: int
+    max_queue: int
+    api_key_env: str | None
+
+
+def serve(
+    model: Model, decoding: Decoding, options: ServeOptions, on_event: Listener, confirm: Confirm | None
+) -> None:
+    key = _key(options)
+    # The port first: that it is taken should show before the weights load.
+    with _bound(options) as listener, closing(open_model(model, on_event, confirm)) as engine:
+        warm_up(engine, decoding, on_event)
+        with closing(Worker(engine, on_event)) as worker:
+            api = ChatApi(worker, engine.identity.label, decoding, key, options.max_queue)
+            config = uvicorn.Config(
+                api.app, log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=_GRACE_S
+            )
+            listener.listen()
+            host = f"[{options.host}]" if ":" in options.host else options.host
+            on_event(
+                Notice(f"Serving {engine.identity.label} at http://{host}:{listener.getsockname()[1]}/v1")
+            )
+            with suppress(KeyboardInterrupt):  # how a server is meant to end
+                uvicorn.Server(config).run([listener])
+
+
+def _key(options: ServeOptions) -> str | None:
+    name = options.api_key_env or KEY_VARIABLE
+    if key := os.environ.get(name, "").strip():
+        return key
+    if options.api_key_env:
+        raise EdgeHeronError(f"the variable {name} is empty; put in it the key that clients must send")
+    if not is_loopback(options.host):
+        raise EdgeHeronError(
+            f"other machines could reach {options.host}, so it needs a key; put one in the variable {name}"
+        )
+    return None
+
+
+def _bound(options: ServeOptions) -> socket.socket:
+    listener = socket.socket(
+        socket.AF_INET6 if ":" in options.host else socket.AF_INET, proto=socket.IPPROTO_TCP
+    )
+    if os.name == "posix":  # so that it can be restarted at once; on Windows this would share the port
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((options.host, options.port))
+    except OSError as error:
+        listener.close()
+        raise EdgeHeronError(
+            f"cannot listen on {options.host}, port {options.port}: {error.strerror}; choose another `port`"
+        ) from None
+    return listener
