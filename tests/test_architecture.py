@@ -69,7 +69,7 @@ class SameAsReference:
 
 def test_a_new_scorer_reaches_every_report_with_no_other_change(bench, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "edge_heron.reports.results.scorers_for", lambda v: [*scorers_for(v), SameAsReference()]
+        "edge_heron.reports.results.scorers_for", lambda *given: [*scorers_for(*given), SameAsReference()]
     )
     for name, right in (("good", 9), ("poor", 3)):
         rows = [{"question_id": i, "text": f"正解 {i}" if i < right else "違う" * (i < 8)} for i in range(9)]

@@ -182,7 +182,7 @@ def test_a_watch_says_so_once_and_judges_when_the_file_is_there(
         if isinstance(event, Notice) and "without a rubric" in event.text:
             warnings.append(event)
             threading.Timer(0.2, rules.rename, [bench / "rule.json"]).start()
-        if isinstance(event, Judged):
+        if isinstance(event, Judged) and len(judge.chats) == 9:
             stop.set()
 
     with open_store(home / "cache.db") as store:

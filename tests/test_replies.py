@@ -1,7 +1,5 @@
 """Reasoning models and other odd replies, from a judge and from a writer of references."""
 
-import sqlite3
-from contextlib import closing
 
 import pytest
 
@@ -13,6 +11,7 @@ from tests.support.cli import export, invoke, refusal, report
 from tests.support.data import write_rows
 from tests.support.judge import completion, with_usage
 from tests.support.loopback import Response
+from tests.support.toys import picture
 
 DRAFT = "A first guess:\nAssistant 1: 7\nAssistant 2: 7\nNo, the second is worse.\n"
 
@@ -134,8 +133,10 @@ def test_a_huge_reply_fails_its_row_and_is_not_stored(one, judge, home):
     assert (len(judge.chats), (home / "cache.db").stat().st_size < 10**6) == (1, True)
 
 
-def test_answers_that_rules_score_need_no_judge(one, home):
-    one()
-    with closing(sqlite3.connect(home / "cache.db")) as connection, connection:
-        connection.execute("UPDATE questions SET scorer = 'match'")
+def test_answers_that_rules_score_need_no_judge(judge, tmp_path):
+    picture(0).save(tmp_path / "0.png")
+    (tmp_path / "questions.csv").write_text("id,image,question,answer\n1,0.png,what,sky\n")
+    rows = write_rows(tmp_path / "answers.jsonl", [{"question_id": 1, "text": "sky"}])
+    invoke("import", rows, "--bench", tmp_path / "questions.csv", "--name", "ruled")
     assert "rules score these answers" in invoke("sync").stderr
+    assert judge.requests == []

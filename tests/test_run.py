@@ -183,6 +183,13 @@ sys.addaudithook(forbid)
         "run", "--model", toy_bundle, "--bench", bench, "--max-new-tokens", 2, prelude=prelude
     )
     assert out == ""
-    assert {line.split()[0] for line in err.splitlines()} == {"Run", "Answering:", "Loaded", "Cut", "Next,"}
+    assert {line.split()[0] for line in err.splitlines()} == {
+        "Run",
+        "Answering:",
+        "Loaded",
+        "Cut",
+        "Signs",
+        "Next,",
+    }
     _, err = in_new_process("convert", "heron-git-v1", "--out", "x", prelude=prelude, status=1)
     assert 'pip install ".[convert]"' in err

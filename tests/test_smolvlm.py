@@ -72,7 +72,12 @@ def test_answers_are_transformers_greedy_answers(smolvlm, exact, processor, tili
                 logits_to_keep=len(tokens),
             ).logits[0]
         assert (logits.max(1).values - logits[range(len(tokens)), tokens]).max() <= NEAR_TIE
-        assert ours["text"].strip() == processor.decode(tokens, skip_special_tokens=True).strip()
+        theirs = processor.decode(tokens, skip_special_tokens=True).strip()
+        # An answer that is cut off inside a character ends before it.
+        assert ours["text"].strip() in (
+            theirs,
+            theirs.rstrip("\ufffd") if len(tokens) == ANSWER_TOKENS else theirs,
+        )
 
 
 @settings(max_examples=8)

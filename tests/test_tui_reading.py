@@ -28,7 +28,9 @@ def test_a_question_shows_everything_about_it_and_a_second_run_beside():
         await user.press("3")
         await user.sees("9 of 9")
         await user.press("down")
-        await user.sees("firstの答え1", "j: 2, reference 10", "firstの理由", "正解 1", "色の模様 0 です。")
+        await user.sees(
+            "firstの答え1", "j: 2 against the reference's 10", "firstの理由", "正解 1", "色の模様 0 です。"
+        )
         await user.waits_until(lambda: user.app.read_pane.picture.view.image)
         await user.press("v", "down", "enter")
         await user.waits_until(
@@ -88,7 +90,7 @@ def test_japanese_wraps_whole_and_markup_and_escapes_stay_text(bench, tmp_path, 
 def test_scores_are_ranked_with_bars_intervals_and_a_comparison():
     async def scenario(user):
         await user.press("4")
-        await user.sees("A: second   B: first", "100.0–100.0", "█", "food", "8/9 judged")
+        await user.sees("A: second   B: first", "92.8–100.0", "█", "food", "8/9 judged")
         assert user.screen.index(" 1 second") < user.screen.index(" - first")
         await user.press("c", "down")
         await user.sees("◆ second", "A: first   B: second")

@@ -39,9 +39,7 @@ def decode_image(data: bytes, origin: object, within: int | None = None) -> Imag
                 image.draft(None, (within, within))
             elif image.width * image.height > MAX_PIXELS:
                 image.draft(None, (image.width // 2, image.height // 2))
-            image.load()
-            turn = _turn(image)
-            picture = _to_rgb(image if turn is None else image.transpose(turn))
+            picture = _upright(image)
             if within:
                 picture.thumbnail((within, within))
             return picture
@@ -57,11 +55,18 @@ def upright_copy(image: Image.Image) -> Image.Image:
         raise ImageError(f"the image is {image.width}×{image.height}, and so has no pixels")
     _require_limits(image, "the image")
     try:
-        image.load()
-        turn = _turn(image)
-        return _to_rgb(image.copy() if turn is None else image.transpose(turn))
+        return _upright(image).copy()
     except Exception as error:
         raise ImageError(f"the image cannot be read: {one_line(error)}") from None
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    image.load()
+    if (turn := _turn(image)) is None:
+        return _to_rgb(image)
+    turned = _to_rgb(image.transpose(turn))
+    turned.info = {}  # or its EXIF would have it turned again
+    return turned
 
 
 def _turn(image: Image.Image) -> Image.Transpose | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from edge_heron.records.sweeps import Entrant, SweepRecord
 from edge_heron.reports.leaderboard import RunReport
 from edge_heron.scoring.intervals import Interval
+from edge_heron.text.flags import as_flags
 from edge_heron.text.sizes import size_text
 
 
@@ -55,9 +56,9 @@ def candidate_of(
     )
     excluded = entrant.refusal
     if not excluded and peak and record.max_memory and peak > record.max_memory:
-        excluded = f"it used {size_text(peak)}, more than --max-memory"
+        excluded = as_flags(f"it used {size_text(peak)}, more than `max_memory`")
     if not excluded and latency and record.max_latency and latency.answer_s > record.max_latency:
-        excluded = f"it took {latency.answer_s:.3g} s for a question, more than --max-latency"
+        excluded = as_flags(f"it took {latency.answer_s:.3g} s for a question, more than `max_latency`")
     several = len({other.model for other in record.entrants}) > 1
     settings = len({other.setting for other in record.entrants}) > 1
     return Candidate(

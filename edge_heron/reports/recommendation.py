@@ -8,6 +8,7 @@ from edge_heron.records.sweeps import SweepRecord
 from edge_heron.reports.candidates import Candidate
 from edge_heron.reports.differences import Difference, difference
 from edge_heron.reports.results import Results
+from edge_heron.text.counts import counted
 
 _NO_SCORES = "Scores are not in yet, and may change this: run edge-heron sync."
 
@@ -129,7 +130,7 @@ def _evidence(
             spread = f"95 % interval {pair.gap_interval[0]:+.1f} to {pair.gap_interval[1]:+.1f}"
         outside = ", which is outside the limits" if rival.excluded else ""
         more = (
-            f" About {pair.more_images:,} more images would settle it, if that gap held."
+            f" About {counted(pair.more_images, 'more image')} would settle it, if that gap held."
             if pair.more_images
             else ""
         )

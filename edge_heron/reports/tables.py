@@ -18,6 +18,7 @@ from edge_heron.reports.figures import device_facts, interval_text, score_text
 from edge_heron.reports.leaderboard import SIGNS, RunReport
 from edge_heron.reports.published import NOTE, Published
 from edge_heron.scoring.intervals import Interval
+from edge_heron.text.counts import counted
 from edge_heron.text.inert import inert_line
 
 _COLUMNS_PER_TABLE = 4
@@ -95,7 +96,7 @@ def comparison_tables(pair: RunPair | JudgePair) -> Iterator[RenderableType]:
         "bold" if pair.higher else "",
     )
     if pair.more_images:
-        yield line(f"About {pair.more_images:,} more images would settle it, if the gap held.")
+        yield line(f"About {counted(pair.more_images, 'more image')} would settle it, if the gap held.")
     if isinstance(pair, JudgePair):
         correlation = "undefined" if pair.rank_correlation is None else f"{pair.rank_correlation:.2f}"
         yield line(
