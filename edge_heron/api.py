@@ -119,6 +119,7 @@ def run(
     temperature: float = 0.0,
     seed: int = 0,
     constrained: bool = False,
+    overlap: bool = False,
     on_event: Listener = ignore,
     confirm: Confirm | None = None,
 ) -> "RunSummary":
@@ -129,7 +130,9 @@ def run(
     from edge_heron.jobs.run import RunOptions, run_benchmark
     from edge_heron.store.database import open_store
 
-    decoding = Decoding(max_new_tokens, no_repeat_ngram, system, prompt, temperature, seed, constrained)
+    decoding = Decoding(
+        max_new_tokens, no_repeat_ngram, system, prompt, temperature, seed, constrained, overlap
+    )
     chosen = RunOptions(
         name, limit, decoding, replace, shard, source_of(bench, encoding, scorer, columns, sample)
     )

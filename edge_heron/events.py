@@ -4,12 +4,15 @@ A job calls its listener on the caller's thread. A listener may block to pause t
 what was finished before then is kept.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeVar, cast
 
 from edge_heron.records.answers import Answer, Backend
 from edge_heron.records.questions import QuestionId
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -109,3 +112,14 @@ Confirm = Callable[[str], None]
 
 def ignore(event: Event) -> None:
     """The listener of a job that nobody watches."""
+
+
+def run_to_end(work: Generator[Event, None, _T], on_event: Listener = ignore) -> _T:
+    """Pass on the events of a generator, and return its result."""
+    with closing(work):
+        while True:
+            try:
+                event = next(work)
+            except StopIteration as end:
+                return cast(_T, end.value)
+            on_event(event)

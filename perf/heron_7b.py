@@ -1,37 +1,46 @@
-"""Heron-GIT's real shape on the first two Heron-Bench images: `run` beside what a user would write.
+"""Heron-GIT's real shape on the first Heron-Bench images: `run` beside the first release and a plain program.
 
     python -m perf.heron_7b --json
 
-The weights are random, and are built once, with 35 GB of disk; 5.5 GB stay. See docs/performance.md.
+The weights are random, and are built once; 10 GB stay. See docs/performance.md.
 """
 
 import json
-import shutil
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 from platformdirs import user_cache_path
 
 from edge_heron.device.machine import machine_name, usable_cores
+from edge_heron.reports.leaderboard import report
+from edge_heron.store import runs
+from edge_heron.store.database import open_store
 from edge_heron_models.hashing import file_sha256
 from perf import inputs
-from perf.measure import measure, measure_module
+from perf.measure import measure, measure_module, measure_python
+from perf.random_bundle import build_bundles
+from perf.release import first_release
 from perf.workload import answer_lengths, first_questions
 
-CAP = "5.2GB"
-CASES = ("one_at_a_time", "prefix_reuse", "run", "run_capped")
+OPTIONS = {"run": (), "overlap": ("--overlap",), "overlap_capped": ("--overlap", "--max-memory", "5.2GB")}
+CASES = ("first_release", *OPTIONS, "prefix_reuse")
+# The release has the same workload, on two images.
+_IN_THE_RELEASE = (
+    "import sys, perf.workload as w; w.first_questions.__defaults__ = ({},); w.main(*sys.argv[1:])"
+)
 
 
-def build_bundle(work: Path) -> Path:
-    bundle, checkpoint = work / "bundle", work / "checkpoint"
-    if not bundle.exists():
-        if not (checkpoint / "model.safetensors.index.json").exists():
-            shutil.rmtree(checkpoint, ignore_errors=True)
-            measure_module("perf.random_heron", inputs.tokenizer(), checkpoint)
-        measure("convert", checkpoint, "--out", bundle, "--no-check")
-        shutil.rmtree(checkpoint)
-    return bundle
+def _from_the_cache(db: Path) -> dict[str, float]:
+    with open_store(db) as store:
+        (entry,) = report(store)
+        made = [answer.generated for answer in runs.run_answers(store, entry.name).values()]
+    assert entry.speed is not None
+    return {
+        "answer_tokens": sum(answer.answer_tokens or 0 for answer in made if answer),
+        **asdict(entry.speed),
+    }
 
 
 @click.command(help=__doc__)
@@ -39,31 +48,39 @@ def build_bundle(work: Path) -> Path:
 @click.option(
     "--work", type=Path, default=user_cache_path("edge-heron") / "perf-7b", help="Keeps the weights."
 )
+@click.option("--images", default=6, show_default=True)
 @click.option("--only", type=click.Choice(CASES), multiple=True, help="Time only these.")
-def main(as_json: bool, work: Path, only: tuple[str, ...]) -> None:
-    bundle, bench = build_bundle(work), inputs.heron_bench()
-    lengths = answer_lengths(first_questions(bench))
-    costs = {}
+def main(as_json: bool, work: Path, images: int, only: tuple[str, ...]) -> None:
+    (old, new), bench, db = build_bundles(work), inputs.heron_bench(), work / "perf.db"
+    measure("doctor", "--model", new)  # the self-test is paid once for a device, not once for a run
+    cases: dict[str, dict[str, Any]] = {}
     for case in only or CASES:
-        for path in bundle.iterdir():
+        for path in (new if case in OPTIONS else old).iterdir():
             file_sha256(path)  # so that every case finds the files in the page cache
-        if case.startswith("run"):
-            (work / "perf.db").unlink(missing_ok=True)
-            cap = ("--max-memory", CAP) if case == "run_capped" else ()
-            costs[case] = measure_module("perf.workload", bundle, bench, "--db", work / "perf.db", *cap)
+        db.unlink(missing_ok=True)
+        if case in OPTIONS:
+            cost = measure_module("perf.workload", new, bench, images, "--db", db, *OPTIONS[case])
+        elif case == "first_release":
+            with first_release() as tree:
+                cost = measure_python("-c", _IN_THE_RELEASE.format(images), old, bench, "--db", db, tree=tree)
         else:
-            costs[case] = measure_module("perf.plain_heron", bundle, bench, case)
+            cost = measure_module("perf.plain_heron", old, bench, images)
+        cases[case] = asdict(cost) | (_from_the_cache(db) if db.exists() else {})
+        click.echo(f"{case}: {cases[case]}", err=True)
 
     def ratio(slow: str, fast: str) -> float | None:
-        return round(costs[slow].seconds / costs[fast].seconds, 2) if {slow, fast} <= set(costs) else None
+        return (
+            round(cases[slow]["seconds"] / cases[fast]["seconds"], 2) if {slow, fast} <= set(cases) else None
+        )
 
     figures = {
-        "speedup_vs_one_at_a_time": ratio("one_at_a_time", "run"),
+        "speedup_vs_first_release": ratio("first_release", "run"),
+        "overlap_speedup_vs_first_release": ratio("first_release", "overlap"),
         "speedup_vs_prefix_reuse": ratio("prefix_reuse", "run"),
-        "peak_rss_gb": costs["run_capped"].peak_rss_gb if "run_capped" in costs else None,
-        "capped_time_ratio": ratio("run_capped", "run"),
-        "cases": {case: asdict(cost) for case, cost in costs.items()},
-        "answer_tokens": list(lengths.values()),
+        "peak_rss_gb": cases.get("overlap_capped", {}).get("peak_rss_gb"),
+        "capped_time_ratio": ratio("overlap_capped", "overlap"),
+        "cases": cases,
+        "answer_tokens": list(answer_lengths(first_questions(bench, images)).values()),
         "machine": machine_name(),
         "threads": usable_cores(),
         "weights": "random",

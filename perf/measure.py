@@ -7,6 +7,7 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 
@@ -18,13 +19,25 @@ class Cost:
     """The kernel's high-water mark, with mapped files; or more, if the process and its children were."""
 
 
-def measure(*arguments: object) -> Cost:
-    return measure_module("edge_heron", *arguments)
+def measure(*arguments: object, tree: Path | None = None) -> Cost:
+    return measure_python("-m", "edge_heron", *arguments, tree=tree)
 
 
 def measure_module(module: str, *arguments: object) -> Cost:
+    return measure_python("-m", module, *arguments)
+
+
+def measure_python(*arguments: object, tree: Path | None = None) -> Cost:
+    """`tree` is another checkout of edge-heron, to run in place of this one."""
     start, sums, ended = time.perf_counter(), [0], threading.Event()
-    process = subprocess.Popen([sys.executable, "-m", module, *map(str, arguments)], stdout=sys.stderr)
+    environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
+    if tree:
+        environment["PYTHONPATH"] = os.pathsep.join(
+            str(tree / part) for part in ("", "convert", "models", "tui")
+        )
+    process = subprocess.Popen(
+        [sys.executable, *map(str, arguments)], stdout=sys.stderr, cwd=tree, env=environment
+    )
     root = psutil.Process(process.pid)
 
     def sample() -> None:
@@ -39,6 +52,6 @@ def measure_module(module: str, *arguments: object) -> Cost:
     ended.set()
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
-        raise SystemExit(f"{module} {arguments[0]} ended with status {process.returncode}")
+        raise SystemExit(f"{arguments[:3]} ended with status {process.returncode}")
     peak = max(*sums, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
     return Cost(round(time.perf_counter() - start, 1), round(peak / 1e9, 2))

@@ -1,4 +1,4 @@
-"""The baselines of perf.heron_7b: both libraries at their defaults, and one question at a time.
+"""The peer of perf.heron_7b: both libraries at their defaults, with each image read once, on format 1.
 
 Only what correctness needs is borrowed from edge-heron: the pixels, the prompt and xPos.
 """
@@ -62,12 +62,12 @@ class PlainDecoder:
             self._position += len(chunk)
 
 
-def main(folder: Path, bench: str, reuse: bool) -> None:
+def main(folder: Path, bench: str, images: int) -> None:
     spec = Manifest.model_validate_json((folder / MANIFEST_FILE).read_bytes()).model
     frontend, benchmark, questions = (
         open_frontend(spec, folder),
         load_benchmark(bench),
-        first_questions(bench),
+        first_questions(bench, images),
     )
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = usable_cores()
@@ -76,7 +76,7 @@ def main(folder: Path, bench: str, reuse: bool) -> None:
         decoder = PlainDecoder(folder / DECODER_FILE, spec)
     held, image_tokens = None, 0
     for question, length in zip(questions, answer_lengths(questions).values(), strict=True):
-        if not (reuse and held == question.image):
+        if held != question.image:
             tiles = frontend.tiles(Image.open(benchmark.image_path(question.image)).convert("RGB"))
             decoder.keep(0)
             decoder.read(encoder.run(None, {"pixel_values": tiles.pixels})[0][0])
@@ -88,4 +88,4 @@ def main(folder: Path, bench: str, reuse: bool) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2], reuse=sys.argv[3] == "prefix_reuse")
+    main(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]))

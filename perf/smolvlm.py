@@ -1,84 +1,68 @@
-"""SmolVLM-256M on the first Heron-Bench image, tiled: `run` beside transformers and llama.cpp's mtmd.
+"""SmolVLM-256M, tiled: edge-heron beside its first release, and beside the best use of each peer.
 
-    python -m perf.smolvlm MODEL.gguf MMPROJ.gguf
+    python -m perf.smolvlm WORK_FOLDER LLAMA_SERVER MODEL.gguf MMPROJ.gguf
 
-The two files come from llama.cpp's own converter; see docs/models.md. Loading is counted.
+The two files come from llama.cpp's own converter; see docs/models.md. Each case is a whole process, loading
+included: one question on a new image, and then the benchmark's first two images with their ten questions.
 """
 
-import base64
 import json
 import sys
-import tempfile
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from edge_heron.benchmarks.load import load_benchmark
-from edge_heron_models.catalogue import CATALOGUE, DEMO_MODEL
+from edge_heron_models.catalogue import DEMO_MODEL
 from perf import inputs
-from perf.measure import measure, measure_module
-from perf.workload import first_questions
+from perf.measure import Cost, measure, measure_module
+from perf.release import first_release
+from perf.smolvlm_peers import MAX_NEW_TOKENS
 
-MAX_NEW_TOKENS = 64
-
-
-def main(model: str, mmproj: str) -> None:
-    bench = inputs.heron_bench()
-    limits = ("--limit", len(first_questions(bench, 1)), "--max-new-tokens", MAX_NEW_TOKENS)
-    with tempfile.TemporaryDirectory() as scratch:
-        bundle = Path(scratch, "bundle")
-        measure("convert", DEMO_MODEL, "--out", bundle, "--no-check", "--yes")
-        costs = {
-            "run": measure("run", "--model", bundle, "--bench", bench, *limits, "--db", Path(scratch, "db"))
-        }
-    costs["transformers"] = measure_module("perf.smolvlm", "transformers")
-    costs["mtmd"] = measure_module("perf.smolvlm", "mtmd", model, mmproj)
-    speedup = min(costs["transformers"].seconds, costs["mtmd"].seconds) / costs["run"].seconds
-    cases = {name: asdict(cost) for name, cost in costs.items()}
-    print(json.dumps({"speedup_vs_faster_peer": round(speedup, 2), "cases": cases}, indent=2))
+ROUNDS = {1: 3, 10: 1}  # by the number of questions; the best round counts
 
 
-def questions() -> list[tuple[Path, str]]:
-    benchmark = load_benchmark(inputs.heron_bench())
-    return [(benchmark.image_path(q.image), q.text) for q in first_questions(inputs.heron_bench(), 1)]
+def main(work: Path, *server: str) -> None:
+    bench, db, figures = inputs.heron_bench(), work / "perf.db", {}
+
+    def run(bundle: str, count: int, tree: Path | None = None) -> Cost:
+        db.unlink(missing_ok=True)
+        limits = ("--limit", count, "--max-new-tokens", MAX_NEW_TOKENS)
+        # With a limit, `run` would still decode all of the image's questions.
+        first = ("ask", *_first_question(bench), *limits[2:])
+        command = first if count == 1 else ("run", "--bench", bench, *limits, "--db", db)
+        return measure(*command, "--model", work / bundle, tree=tree)
+
+    with first_release() as release:
+        for name, tree in (("today", None), ("first_release", release)):
+            if not (work / name).exists():
+                measure("convert", DEMO_MODEL, "--out", work / name, "--no-check", "--yes", tree=tree)
+        measure("doctor", "--model", work / "today")
+        for count, rounds in ROUNDS.items():
+            costs: dict[str, list[Cost]] = {}
+            for _ in range(rounds):
+                costs.setdefault("today", []).append(run("today", count))
+                costs.setdefault("first_release", []).append(run("first_release", count, release))
+                for peer, *options in (("transformers", "bfloat16"), ("llama-server", *server)):
+                    costs.setdefault(peer, []).append(
+                        measure_module("perf.smolvlm_peers", peer, count, *options)
+                    )
+            best = {name: min(each, key=lambda cost: cost.seconds) for name, each in costs.items()}
+            peer_s, ours_s = (
+                min(best["transformers"].seconds, best["llama-server"].seconds),
+                best["today"].seconds,
+            )
+            figures[f"{count} questions"] = {
+                "speedup_vs_best_peer": round(peer_s / ours_s, 2),
+                "speedup_vs_first_release": round(best["first_release"].seconds / ours_s, 2),
+                "cases": {name: list(map(asdict, each)) for name, each in costs.items()},
+            }
+    print(json.dumps(figures, indent=2))
 
 
-def with_transformers() -> None:
-    from PIL import Image
-    from transformers import AutoModelForImageTextToText, AutoProcessor
-
-    name = next(entry.repository for entry in CATALOGUE if entry.name == DEMO_MODEL)
-    processor, model = AutoProcessor.from_pretrained(name), AutoModelForImageTextToText.from_pretrained(name)
-    for path, text in questions():
-        messages = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": text}]}]
-        prompt = processor.apply_chat_template(messages, add_generation_prompt=True)
-        given = processor(text=prompt, images=[Image.open(path)], return_tensors="pt")
-        tokens = model.generate(**given, do_sample=False, max_new_tokens=MAX_NEW_TOKENS)
-        print(given.input_ids.shape[1], "tokens in,", tokens.shape[1], "in all")
-
-
-def with_mtmd(model: str, mmproj: str) -> None:
-    from llama_cpp import Llama
-    from llama_cpp.llama_chat_format import MTMDChatHandler
-
-    from edge_heron.device.machine import usable_cores
-
-    handler, cores = MTMDChatHandler(mmproj, verbose=False), usable_cores()
-    llama = Llama(
-        model, chat_handler=handler, n_ctx=2048, n_threads=cores, n_threads_batch=cores, verbose=False
-    )
-    for path, text in questions():
-        url = "data:image/jpeg;base64," + base64.b64encode(path.read_bytes()).decode()
-        content = [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": text}]
-        messages: Any = [{"role": "user", "content": content}]
-        reply: Any = llama.create_chat_completion(messages, temperature=0, max_tokens=MAX_NEW_TOKENS)
-        print(reply["usage"])
+def _first_question(bench: str) -> tuple[Path, str]:
+    benchmark = load_benchmark(bench)
+    return benchmark.image_path(benchmark.questions[0].image), benchmark.questions[0].text
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "transformers":
-        with_transformers()
-    elif sys.argv[1] == "mtmd":
-        with_mtmd(*sys.argv[2:])
-    else:
-        main(*sys.argv[1:])
+    main(Path(sys.argv[1]).absolute(), *sys.argv[2:])

@@ -16,7 +16,7 @@ _MEDIAN, _SIGMA, _LONGEST = 23, 1.2, 219
 _EOS = 3
 
 
-def first_questions(bench: str, images: int = 2) -> list[Question]:
+def first_questions(bench: str, images: int) -> list[Question]:
     groups = list(by_image(load_benchmark(bench).questions).values())
     return [question for group in groups[:images] for question in group]
 
@@ -34,12 +34,12 @@ def answer_tokens(length: int) -> list[int]:
     return [*random.Random(length).choices(range(1000, 60000), k=length - 1), _EOS]
 
 
-def main(bundle: str, bench: str, *options: str) -> None:
+def main(bundle: str, bench: str, images: str, *options: str) -> None:
     from edge_heron.cli.main import cli
     from edge_heron.runtime.context_budget import ContextBudget
     from edge_heron.runtime.generation import GenerationRequest
 
-    questions = first_questions(bench)
+    questions = first_questions(bench, int(images))
     lengths, plan = iter(answer_lengths(questions).values()), ContextBudget.plan
 
     def planned(room: ContextBudget, prompt_ids: list[int], decoding: Decoding) -> GenerationRequest:

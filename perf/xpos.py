@@ -1,6 +1,6 @@
-"""What xPos costs: one decoder with and without it, in turns.
+"""What xPos and the two norms cost: one decoder with and without them, in turns.
 
-python -m perf.xpos BUNDLE
+EDGE_HERON_KERNELS=0 python -m perf.xpos BUNDLE
 """
 
 import json
@@ -15,7 +15,7 @@ from edge_heron.runtime.stopwatch import Stopwatch
 from edge_heron_models.bundle import open_bundle
 from edge_heron_models.manifest import DECODER_FILE
 
-ROUNDS, PREFIX, STEPS = 8, 64, 6
+ROUNDS, PREFIX, STEPS = 10, 32, 6
 
 
 def main(folder: Path) -> None:

@@ -10,7 +10,6 @@ from filelock import FileLock
 from safetensors.torch import load_file, save_file
 
 from edge_heron.events import Progress
-from edge_heron.runtime.llama.xpos import query_scales
 from edge_heron_convert import convert as converting
 from edge_heron_convert.heron_git import decoder as mapping
 from edge_heron_models.bundle import open_bundle
@@ -54,7 +53,7 @@ def test_a_bundle_says_what_it_is_and_where_it_came_from(checkpoint, out):
     (checkpoint / "README.md").write_text("---\nlicense:\n- cc-by-nc-4.0\n---\n# Toy\n")
     result = invoke("convert", checkpoint, "--out", out)
     manifest = json.loads((out / "manifest.json").read_text())
-    assert [manifest[key] for key in ("format_version", "quant", "licence")] == [1, "q4_k_m", "cc-by-nc-4.0"]
+    assert [manifest[key] for key in ("format_version", "quant", "licence")] == [2, "q4_k_m", "cc-by-nc-4.0"]
     assert manifest["source"]["name"] == "toy"
     assert SHARD in manifest["source"]["files"]
     assert {*manifest["files"], "manifest.json"} == {path.name for path in out.iterdir()}
@@ -80,27 +79,23 @@ def test_every_quantization_passes_its_check(converted, toy_checkpoint, quant):
     assert decoder.fields["general.file_type"].contents() == gguf.LlamaFileType[f"MOSTLY_{quant.upper()}"]
 
 
-def test_folding_a_norm_is_exact_even_where_gamma_is_zero():
-    generator = torch.Generator().manual_seed(0)
-    weight, gamma, beta, x = (
-        torch.randn(s, generator=generator).double() for s in ((5, 16), (16,), (16,), (16,))
-    )
-    gamma[:4] = 0
-    n = torch.nn.functional.layer_norm(x, (16,))
-    folded = mapping.fold_norm(weight, gamma, beta)
-    assert torch.allclose(folded @ (n + mapping.CARRIER), weight @ (gamma * n + beta))
-    assert torch.allclose(mapping.centre(weight) @ (n + mapping.CARRIER), weight @ n)
+def test_the_decoder_holds_the_sources_own_weights(converted, toy_checkpoint):
+    source = {k: v for shard in toy_checkpoint.glob("*.safetensors") for k, v in load_file(shard).items()}
+    ours = {
+        t.name: t.data for t in gguf.GGUFReader(converted(toy_checkpoint, "f16") / "decoder.gguf").tensors
+    }
+    up, gate = source["transformer.layers.1.mlp.packed_input_proj.weight"].chunk(2)
+    gamma = source["transformer.layers.1.post_attention_layernorm.weight"]
+    for name, expected in {"ffn_up": up, "ffn_gate": gate, "attn_norm": gamma}.items():
+        assert ours[f"blk.1.{name}.weight"].tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize("slip", ["beta", "xpos"])
 def test_a_wrong_mapping_fails_loudly_even_at_four_bits(checkpoint, out, monkeypatch, slip):
-    fold = mapping.fold_norm
     if slip == "beta":
-        monkeypatch.setattr(mapping, "fold_norm", lambda weight, gamma, beta: fold(weight, gamma, 0 * beta))
+        monkeypatch.setitem(mapping._RENAMED_IN_LAYER, "attn_norm.bias", "post_attention_layernorm.weight")
     else:
-        for module in ("xpos", "kernels"):
-            scales = f"edge_heron.runtime.llama.{module}.query_scales"
-            monkeypatch.setattr(scales, lambda xpos, positions: query_scales(xpos, positions) ** 0)
+        monkeypatch.setattr("edge_heron.runtime.llama.graph.query_scales", lambda *_: 1)
     assert "is wrong: the unquantized decoder" in refusal("convert", checkpoint, "--out", out)
     assert_nothing_left(out)
 

@@ -11,7 +11,7 @@ from edge_heron.events import ignore
 from edge_heron.files.image_decoding import decode_image
 from edge_heron.runtime.families.lookup import open_frontend
 from edge_heron.runtime.generation import GenerationRequest, generate
-from edge_heron.runtime.llama.decoder import Decoder
+from edge_heron.runtime.llama.decoder import FASTEST, Decoder, Mode
 from edge_heron.runtime.vision.encoder import Encoder
 from edge_heron_convert.families import open_checkpoint, open_family
 from edge_heron_convert.family import Case
@@ -38,7 +38,7 @@ def rows_on(image):
     return [row for row in read_rows(shared("expected/mini-heron-bench.jsonl")) if row["image"] == image]
 
 
-def largest_logit_error(folder, upstream, image, with_xpos=True):
+def largest_logit_error(folder, upstream, image, mode=FASTEST):
     """From the image file to the logits, along upstream's answers."""
     spec, rows = open_bundle(folder).manifest.model, rows_on(image)
     pixels = open_frontend(spec, folder).tiles(photo(image)).pixels
@@ -47,7 +47,7 @@ def largest_logit_error(folder, upstream, image, with_xpos=True):
         GenerationRequest(row["prompt_ids"], len(row["greedy_ids"]), forced=row["greedy_ids"]) for row in rows
     ]
     logits = [[] for _ in rows]
-    with closing(Decoder(folder / "decoder.gguf", spec.xpos if with_xpos else None, Hardware())) as decoder:
+    with closing(Decoder(folder / "decoder.gguf", spec.xpos, Hardware(), mode=mode)) as decoder:
         list(decoder.prefill([embeddings], sum(request.tokens for request in requests)))
         for steps in generate(decoder, requests, spec.stop_ids, 0):
             for step in steps:
@@ -56,10 +56,9 @@ def largest_logit_error(folder, upstream, image, with_xpos=True):
     return max(np.abs(np.stack(ours) - upstream[f"logits/{row['question_id']}"]).max() for ours, row in pairs)
 
 
-@pytest.mark.parametrize("own_kernels", ["1", "0"])
-def test_heron_bench_answers_are_upstreams(mini, monkeypatch, own_kernels):
-    monkeypatch.setenv("EDGE_HERON_KERNELS", own_kernels)
-    invoke("run", "--model", mini("f16"), "--bench", shared("heron-bench"), "--name", "mini")
+@pytest.mark.parametrize("options", [(), ("--overlap",)])
+def test_heron_bench_answers_are_upstreams(mini, options):
+    invoke("run", "--model", mini("f16"), "--bench", shared("heron-bench"), "--name", "mini", *options)
     ours = {row["question_id"]: row for row in export("mini")}
     clear = [row for row in read_rows(shared("expected/mini-heron-bench.jsonl")) if row["min_margin"] >= 0.05]
     assert (len(ours), len(clear)) == (103, 100)
@@ -80,7 +79,9 @@ def test_heron_bench_answers_are_upstreams(mini, monkeypatch, own_kernels):
         ("q8_0", "int8", 0, "greedy"),
     ],
 )
-def test_shapes_answers_are_upstreams(mini, quant, vision, ngram, column):
+@pytest.mark.parametrize("own_kernels", ["1", "0"])
+def test_shapes_answers_are_upstreams(mini, quant, vision, ngram, column, own_kernels, monkeypatch):
+    monkeypatch.setenv("EDGE_HERON_KERNELS", own_kernels)
     invoke(
         "run",
         "--model",
@@ -108,18 +109,20 @@ def test_pixels_and_image_embeddings_match(mini, upstream, image):
     assert np.abs(embeddings - upstream[f"embeds/{image}"]).max() <= 1e-3
 
 
+@pytest.mark.parametrize("mode", [FASTEST, Mode(own_kernels=False, stepwise=True)])
 @pytest.mark.parametrize("image", IMAGES)
-def test_logits_match(mini, upstream, image):
-    assert largest_logit_error(mini("f16"), upstream, image) <= LOGIT_TOLERANCE
+def test_logits_match(mini, upstream, image, mode):
+    assert largest_logit_error(mini("f16"), upstream, image, mode=mode) <= LOGIT_TOLERANCE
 
 
-def test_logits_do_not_match_without_xpos(mini, upstream):
-    assert largest_logit_error(mini("f16"), upstream, IMAGES[0], with_xpos=False) > 10 * LOGIT_TOLERANCE
+def test_logits_do_not_match_without_xpos(mini, upstream, monkeypatch):
+    folder = mini("f16")
+    monkeypatch.setattr("edge_heron.runtime.llama.graph.query_scales", lambda *_: 1)
+    assert largest_logit_error(folder, upstream, IMAGES[0]) > 10 * LOGIT_TOLERANCE
 
 
-def test_logits_do_not_match_without_beta(upstream, tmp_path, monkeypatch):
-    fold = mapping.fold_norm
-    monkeypatch.setattr(mapping, "fold_norm", lambda weight, gamma, beta: fold(weight, gamma, 0 * beta))
+def test_logits_do_not_match_with_the_wrong_beta(upstream, tmp_path, monkeypatch):
+    monkeypatch.setitem(mapping._RENAMED_IN_LAYER, "attn_norm.bias", "post_attention_layernorm.weight")
     invoke("convert", shared("heron-git-mini"), "--out", tmp_path / "wrong", "--quant", "f16", "--no-check")
     assert largest_logit_error(tmp_path / "wrong", upstream, IMAGES[0]) > 10 * LOGIT_TOLERANCE
 

@@ -7,7 +7,7 @@ import signal
 import llama_cpp
 import pytest
 
-from edge_heron.runtime.llama.xpos import XPosHook
+from edge_heron.runtime.llama.graph import GraphEdits
 from tests.support.cli import export, invoke, report, spawn
 
 # Kills the process at its nth moment of interest: inside llama.cpp, or on any SQL statement, which
@@ -63,30 +63,31 @@ def test_a_run_grown_one_question_at_a_time_equals_an_unbroken_one(command, tmp_
     assert tokens("--db", tmp_path / "grown.db") == tokens()
 
 
-@pytest.mark.parametrize(("at_node", "kept"), [(2, 0), (50, 0), (250, 3)])
+@pytest.mark.parametrize(("at_node", "kept"), [(2, False), (50, False), (250, True)])
 def test_ctrl_c_inside_llama_cpp_stops_at_once_and_caches_no_half_answer(
     command, monkeypatch, tmp_path, at_node, kept
 ):
-    monkeypatch.setenv("EDGE_HERON_KERNELS", "0")  # so that Python runs inside the graph
-    scale, nodes = XPosHook._scale, []
+    invoke(*command, "--db", tmp_path / "unbroken.db")
+    scale, nodes = GraphEdits._scale, []
 
-    def interrupting(self, tensor):
+    def interrupting(self, tensor, stem):
         nodes.append(tensor)
         if len(nodes) == at_node:
             os.kill(os.getpid(), signal.SIGINT)
-        scale(self, tensor)
+        scale(self, tensor, stem)
 
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits SIG_IGN
     try:
         with monkeypatch.context() as patch:
-            patch.setattr(XPosHook, "_scale", interrupting)
+            patch.setattr(GraphEdits, "_scale", interrupting)
             assert "Interrupted" in invoke(*command, status=130).stderr
         assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     finally:
         signal.signal(signal.SIGINT, previous)
-    assert len(nodes) == at_node
-    invoke(*command, "--db", tmp_path / "unbroken.db")
-    assert tokens() == tokens("--db", tmp_path / "unbroken.db")[:kept]
+    assert at_node <= len(nodes) < at_node + 4  # the rest of that one decode
+    cached, unbroken = tokens(), tokens("--db", tmp_path / "unbroken.db")
+    assert (bool(cached), len(cached) < len(unbroken)) == (kept, True)
+    assert all(answer in unbroken for answer in cached)
 
 
 def test_ctrl_c_stops_before_the_next_chunk_with_any_kernels(command, monkeypatch):

@@ -1,6 +1,5 @@
 """Reasoning models and other odd replies, from a judge and from a writer of references."""
 
-
 import pytest
 
 from edge_heron.store.charges import run_cost

@@ -20,6 +20,7 @@ from edge_heron.runtime.sampling import Sampling, banned_tokens, next_token
 from edge_heron_models.bundle import open_bundle
 from edge_heron_models.errors import EdgeHeronError
 from tests.support import toys
+from tests.support.data import FORMAT_1
 
 
 @pytest.fixture(scope="module")
@@ -82,10 +83,10 @@ def test_batches_keep_every_request_and_fit_the_decoder(limits):
         ("_scale", lambda self, tensor: 1 / 0, ZeroDivisionError, "division"),
     ],
 )
-def test_xpos_cannot_fail_silently(toy_bundle, monkeypatch, method, replacement, error, message):
+def test_format_1s_xpos_cannot_fail_silently(monkeypatch, method, replacement, error, message):
     monkeypatch.setenv("EDGE_HERON_KERNELS", "0")
     monkeypatch.setattr(XPosHook, method, replacement)
-    decoder = Decoder(toy_bundle / "decoder.gguf", open_bundle(toy_bundle).manifest.model.xpos, Hardware())
+    decoder = Decoder(FORMAT_1 / "decoder.gguf", open_bundle(FORMAT_1).manifest.model.xpos, Hardware())
     with closing(decoder), pytest.raises(error, match=message):
         list(decoder.prefill([[2, 5, 6]], 1))
 

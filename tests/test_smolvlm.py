@@ -12,11 +12,14 @@ from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from edge_heron import api
+from edge_heron.device.hardware import Hardware
+from edge_heron.engines.bundle_identity import identity_of
 from edge_heron.files.image_decoding import decode_image
 from edge_heron.records.answers import Decoding
 from edge_heron.records.messages import images_in, question_about
 from edge_heron.runtime.families.frontend import prefix_segments, prefix_size
 from edge_heron.runtime.families.lookup import open_frontend
+from edge_heron.runtime.vision.encoder import Encoder
 from edge_heron_models.bundle import open_bundle
 from tests.support.cli import export, invoke
 from tests.support.conversations import CONVERSATIONS, endings, opened, processor_inputs
@@ -43,6 +46,21 @@ def processor(smolvlm):
 def frontends(exact):
     spec = open_bundle(exact).manifest.model
     return {tiling: open_frontend(spec, exact, tiling) for tiling in (False, True)}
+
+
+def test_the_int8_encoder_is_the_default_and_keeps_close_to_the_exact_one(
+    smolvlm, exact, frontends, tmp_path
+):
+    invoke("convert", smolvlm, "--out", tmp_path / "b", "--no-check")
+    assert open_bundle(tmp_path / "b").manifest.vision == "int8"
+    image = decode_image(shared("heron-bench/images/001.jpg").read_bytes(), "photo")
+    ours, truth = (
+        Encoder(folder / "vision.onnx", Hardware()).encode(frontends[False].tiles(image).pixels[0])
+        for folder in (tmp_path / "b", exact)
+    )
+    cosines = (ours * truth).sum(1) / np.linalg.norm(ours, axis=1) / np.linalg.norm(truth, axis=1)
+    assert cosines.mean() > 0.99  # one scale for all the tokens gives 0.97
+    assert "int8" not in identity_of(open_bundle(tmp_path / "b"), tiling=True).label
 
 
 def inputs_for(processor, image, question, tiling):

@@ -49,7 +49,7 @@ def check_mapping(family: Family, checkpoint: Checkpoint, folder: Path, on_event
     while layers > 1 and 2 * sum(map(math.prod, family.decoder_shapes(layers).values())) > _PROBE_BYTES:
         layers -= 1
     on_event(Notice(f"Checking the mapping on {layers} of {family.layers} layers, unquantized", "check"))
-    probe = folder / "probe.gguf"
+    probe = folder / "unquantized.gguf"
     write_gguf(family.decoder_plan(checkpoint, layers), probe, lambda event: None)
     candidate = ConvertedModel(folder, probe, family.spec, Hardware("cpu"), tiling=False)
     result = compare(

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,6 +12,8 @@ from edge_heron.device.memory import available_bytes, release_memory, resident_b
 from edge_heron.events import Confirm, Listener, Notice, Progress, ignore
 from edge_heron.files.disk import require_space, staged_folder
 from edge_heron.runtime.planning import Allowance, require_fit
+from edge_heron.runtime.probe import record_probe
+from edge_heron.runtime.vision.encoder import best_vision
 from edge_heron.text.sizes import size_text
 from edge_heron_convert.check import check_bundle, check_mapping
 from edge_heron_convert.estimates import conversion_memory_bytes, peak_disk_bytes, running_needs
@@ -30,15 +32,24 @@ from edge_heron_models.manifest import (
     ENCODER_FILE,
     FORMAT_VERSION,
     MANIFEST_FILE,
+    PROBE_FILE,
     FileEntry,
     Manifest,
     Origin,
     settings_files,
 )
-from edge_heron_models.precisions import DEFAULT_VISION, QUANTIZATIONS, VISION_PRECISIONS
+from edge_heron_models.precisions import AUTO_VISION, DEFAULT_VISION, QUANTIZATIONS, VISION_CHOICES
 
 _TOOLS = ("edge-heron", "llama-cpp-python", "onnx", "optimum", "torch", "transformers")
-_BUNDLE_FILES = {MANIFEST_FILE, DECODER_FILE, ENCODER_FILE, "tokenizer.model", "tokenizer.json", ".DS_Store"}
+_BUNDLE_FILES = {
+    MANIFEST_FILE,
+    DECODER_FILE,
+    ENCODER_FILE,
+    PROBE_FILE,
+    "tokenizer.model",
+    "tokenizer.json",
+    ".DS_Store",
+}
 
 
 @dataclass(frozen=True)
@@ -55,9 +66,10 @@ class ConvertOptions:
     """The memory that the bundle is to run in, where it is for this device."""
     smallest_quant: str | None = None
     """What must fit, where the bundle is only there to be quantized further."""
+    vision_by_default: bool = False
 
     def __post_init__(self) -> None:
-        for value, known in ((self.quant, QUANTIZATIONS), (self.vision, VISION_PRECISIONS)):
+        for value, known in ((self.quant, QUANTIZATIONS), (self.vision, VISION_CHOICES)):
             if value is not None and value not in known:
                 raise EdgeHeronError(f"unknown precision {value!r}; choose one of {', '.join(known)}")
 
@@ -73,6 +85,10 @@ def convert(
     source = open_source(source_name, on_event)
     family = open_family(source)
     quant = options.quant or FAMILIES[family.spec.family].default_quant
+    if options.vision == AUTO_VISION:
+        options = replace(
+            options, vision=best_vision(FAMILIES[family.spec.family], quant), vision_by_default=True
+        )
     if options.calibrate and quant in UNCALIBRATED:
         raise EdgeHeronError(f"`calibrate` changes nothing at {quant}; choose a lower `quant`")
     calibration = calibration_set(options.calibrate) if options.calibrate else None
@@ -125,6 +141,7 @@ def convert(
                     f"{result.whole.top1_agreement:.0%} over {result.whole.tokens} tokens"
                 )
             )
+        record_probe(folder, family.spec).save(folder / PROBE_FILE)
         revision = source.repository.revision if source.repository else None
         manifest = Manifest(
             format_version=FORMAT_VERSION,
@@ -144,6 +161,7 @@ def convert(
             converted_with={tool: version(tool) for tool in _TOOLS},
             check=figures,
             calibration=calibration.record if calibration else None,
+            vision_by_default=options.vision_by_default,
         )
         manifest.write(folder)
         _require_free_name(out, options.force)  # again: minutes have passed

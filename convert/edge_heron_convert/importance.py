@@ -3,7 +3,6 @@
 llama.cpp's own tool reads text alone, and most of what this decoder reads is image.
 """
 
-import ctypes
 import hashlib
 from collections.abc import Collection
 from contextlib import closing
@@ -23,7 +22,7 @@ from edge_heron.runtime.context_budget import ContextBudget
 from edge_heron.runtime.families.lookup import open_frontend
 from edge_heron.runtime.generation import generate, split_batches
 from edge_heron.runtime.llama.decoder import Decoder
-from edge_heron.runtime.llama.native import ggml
+from edge_heron.runtime.llama.native import Tensor, ggml
 from edge_heron.runtime.vision.encoder import Encoder
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.families import ModelSpec
@@ -86,21 +85,6 @@ def gather_importance(
     return squares.means()
 
 
-class _Node(ctypes.Structure):
-    """The start of struct ggml_tensor, in the pinned llama.cpp. No call gives a node's sources."""
-
-    _fields_ = (
-        ("type", ctypes.c_int),
-        ("buffer", ctypes.c_void_p),
-        ("ne", ctypes.c_int64 * 4),
-        ("nb", ctypes.c_size_t * 4),
-        ("op", ctypes.c_int),
-        ("op_params", ctypes.c_int32 * 16),
-        ("flags", ctypes.c_int32),
-        ("src", ctypes.c_void_p * 2),
-    )
-
-
 class _Squares:
     def __init__(self) -> None:
         self._ggml = ggml()
@@ -111,11 +95,11 @@ class _Squares:
         library = self._ggml
         if library.ggml_op_desc(node) != b"MUL_MAT":
             return not ask
-        weights, inputs = _Node.from_address(node).src
+        weights, inputs = Tensor.from_address(node).src[:2]
         name, size = library.ggml_get_name(weights).decode(), library.ggml_nbytes(inputs)
         if ask:
             return bool(name.endswith(".weight") and size and library.ggml_is_contiguous(inputs))
-        rows = np.empty(size // 4, np.float32).reshape(-1, _Node.from_address(inputs).ne[0])
+        rows = np.empty(size // 4, np.float32).reshape(-1, Tensor.from_address(inputs).ne[0])
         library.ggml_backend_tensor_get(inputs, rows.ctypes.data, 0, size)
         self._sums[name] = self._sums.get(name, 0) + np.square(rows, dtype=np.float64).sum(axis=0)
         self._rows[name] = self._rows.get(name, 0) + len(rows)

@@ -16,6 +16,8 @@ from optimum.utils import NormalizedVisionConfig
 from edge_heron.device.memory import release_memory
 from edge_heron.events import Listener, Progress
 from edge_heron_convert.checkpoint import Checkpoint
+from edge_heron_convert.fused import fuse_layers
+from edge_heron_convert.int8 import to_int8
 
 _OPSET = 18
 
@@ -47,6 +49,7 @@ def export_encoder(
     on_event(Progress(task, 0, 1))
     with quiet():
         module, config = build()
+        fuse_layers(module, config.hidden_act)
         export(
             module.eval(),
             _EncoderConfig(config),
@@ -60,7 +63,7 @@ def export_encoder(
         if precision == "fp16":
             _to_fp16(path)
         elif precision == "int8":
-            _to_int8(path)
+            to_int8(path)
     release_memory()
     on_event(Progress(task, 1, 1))
 
@@ -74,18 +77,9 @@ def _to_fp16(path: Path) -> None:
     onnx.save(model, path)
 
 
-def _to_int8(path: Path) -> None:
-    from onnxruntime.quantization import quantize_dynamic
-
-    full = path.rename(path.with_suffix(".fp32.onnx"))
-    # reduce_range: without VNNI, x86 adds 8-bit products in 16 bits, and full-range weights saturate.
-    quantize_dynamic(full, path, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
-    full.unlink()
-
-
 @contextmanager
 def quiet() -> Iterator[None]:
-    """The tracer, the quantizer and transformers warn of things that the check at the end measures."""
+    """The tracer and transformers warn of things that the check at the end measures."""
     previous = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:

@@ -34,6 +34,9 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, 
 @options.decoding
 @options.constrained
 @click.option(
+    "--overlap", is_flag=True, help="Decode across images: faster, but rounding depends on the order."
+)
+@click.option(
     "--shard", default="1/1", callback=_shard, metavar="K/N", help="Only every Nth image, from the Kth."
 )
 @click.option("--replace", is_flag=True, help="Take over a name that another model or other settings hold.")

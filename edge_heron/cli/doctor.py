@@ -1,28 +1,50 @@
 """`doctor`."""
 
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 import click
 
 from edge_heron.cli import options
 from edge_heron.records.model import Device
+from edge_heron.text.flags import as_flags
 from edge_heron.text.inert import inert_json, inert_line
+from edge_heron_models.errors import EdgeHeronError
+
+if TYPE_CHECKING:
+    from edge_heron.jobs.doctor import Diagnosis
 
 
 @click.command()
+@click.option("--model", type=options.TEXT, metavar="BUNDLE", help="Also run this bundle's self-test.")
 @options.device
 @options.max_memory
 @options.as_json
-def doctor(device: Device, max_memory: int | None, as_json: bool) -> None:
+def doctor(model: str | None, device: Device, max_memory: int | None, as_json: bool) -> None:
     """Show what this device will use, and what fits."""
+    from edge_heron.cli.display import Display
     from edge_heron.device.hardware import Hardware
-    from edge_heron.jobs.doctor import diagnose
+    from edge_heron.jobs.doctor import diagnose, self_test
+
+    hardware = Hardware(device, max_memory=max_memory)
+    found, trials = diagnose(hardware), self_test(model, hardware, Display()) if model else []
+    if as_json:
+        click.echo(inert_json(asdict(found) | {"self_test": list(map(asdict, trials))}, indent=2))
+    else:
+        _show(found)
+        if trials:
+            click.echo("\nSelf-test:" + "".join(f"\n  {inert_line(as_flags(str(each)))}" for each in trials))
+    if not all(trial.passed for trial in trials):
+        usable = sum(trial.passed for trial in trials) == 2
+        raise EdgeHeronError(
+            f"{model} failed its self-test; "
+            + ("a run takes the slower way that passed" if usable else "it will not run here")
+        )
+
+
+def _show(found: "Diagnosis") -> None:
     from edge_heron.text.sizes import size_text
 
-    found = diagnose(Hardware(device, max_memory=max_memory))
-    if as_json:
-        click.echo(inert_json(asdict(found), indent=2))
-        return
     limit = (
         ""
         if found.cgroup_room_bytes is None

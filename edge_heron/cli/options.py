@@ -13,7 +13,7 @@ import click
 from edge_heron.benchmarks.catalogue import DEFAULT_BENCHMARK
 from edge_heron.files.paths import default_cache
 from edge_heron.records.questions import SCORERS
-from edge_heron_models.precisions import DEFAULT_VISION, VISION_PRECISIONS
+from edge_heron_models.precisions import AUTO_VISION, VISION_CHOICES
 
 EXIT_FAILED = 1
 EXIT_OFFLINE = 75
@@ -151,10 +151,10 @@ parameters = click.option(
 )
 vision = click.option(
     "--vision",
-    type=click.Choice(list(VISION_PRECISIONS), case_sensitive=False),
-    default=DEFAULT_VISION,
+    type=click.Choice(VISION_CHOICES, case_sensitive=False),
+    default=AUTO_VISION,
     show_default=True,
-    help="The encoder's precision.",
+    help="The encoder's precision; auto is int8 for a quantized SmolVLM on a CPU, or fp32.",
 )
 calibrate = click.option(
     "--calibrate", metavar="BENCH", help="Quantize with an importance matrix from this benchmark's images."

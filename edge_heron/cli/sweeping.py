@@ -11,7 +11,7 @@ from edge_heron.cli import options
 from edge_heron.records.answers import Decoding
 from edge_heron.records.model import Model
 from edge_heron.text.inert import inert_json
-from edge_heron_models.precisions import DEFAULT_MAX_KL, DEFAULT_SWEEP, DEFAULT_VISION, VISION_PRECISIONS
+from edge_heron_models.precisions import AUTO_VISION, DEFAULT_MAX_KL, DEFAULT_SWEEP, VISION_CHOICES
 
 
 def _listed(text: object) -> tuple[str, ...]:
@@ -51,11 +51,11 @@ def _image_tokens(ctx: click.Context, param: click.Parameter, text: str) -> tupl
 @click.option(
     "--vision",
     "visions",
-    type=_Choices(list(VISION_PRECISIONS)),
-    default=DEFAULT_VISION,
+    type=_Choices(VISION_CHOICES),
+    default=AUTO_VISION,
     show_default=True,
     metavar="LIST",
-    help=f"The encoder's precisions, of {', '.join(VISION_PRECISIONS)}.",
+    help=f"The encoder's precisions, of {', '.join(VISION_CHOICES)}.",
 )
 @options.tiling
 @click.option("--both-tilings", is_flag=True, help="SmolVLM: try it with tiles and without.")

@@ -4,18 +4,16 @@ from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from typing import Any
 
 from PIL import Image
 
 from edge_heron.device.hardware import Hardware
 from edge_heron.device.memory import release_memory
-from edge_heron.engines.engine import ModelIdentity
+from edge_heron.engines.bundle_identity import identity_of
 from edge_heron.events import Event, Loaded, Notice, Progress
 from edge_heron.records.answers import Backend, Decoding
 from edge_heron.records.messages import Choices, Conversation
 from edge_heron.records.questions import QuestionId
-from edge_heron.records.runs import ModelInfo
 from edge_heron.runtime.arrays import Floats
 from edge_heron.runtime.batching import (
     Batch,
@@ -31,8 +29,10 @@ from edge_heron.runtime.families.frontend import BeforeImages, Tiles, prefix_seg
 from edge_heron.runtime.families.lookup import open_frontend
 from edge_heron.runtime.llama.decoder import ContextError, Decoder
 from edge_heron.runtime.llama.gguf_header import read_shape
+from edge_heron.runtime.overlap import USUAL_CELLS, Overlap
 from edge_heron.runtime.planning import Allowance, Needs, Plan, allowance, most_cells, require_fit
 from edge_heron.runtime.prompts import Group, fail, group_by_prefix
+from edge_heron.runtime.self_test import SelfTest
 from edge_heron.runtime.stopwatch import Stopwatch
 from edge_heron.runtime.vision.embeddings import Embedder
 from edge_heron.runtime.vision.encoder import cpu_encoder_warning
@@ -42,9 +42,7 @@ from edge_heron.text.sizes import size_text
 from edge_heron_models.bundle import Bundle
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.families import FAMILIES
-from edge_heron_models.hashing import content_key
 from edge_heron_models.manifest import DECODER_FILE, ENCODER_FILE
-from edge_heron_models.precisions import DEFAULT_VISION
 
 
 class BundleEngine:
@@ -64,7 +62,8 @@ class BundleEngine:
             raise EdgeHeronError(
                 f"{bundle.manifest.name} takes at least {least} tokens an image; raise `max_image_tokens`"
             )
-        self._manifest, self._embedder = bundle.manifest, Embedder(bundle, hardware, shared)
+        self._self_test = SelfTest(bundle, hardware)
+        self._manifest, self._embedder = bundle.manifest, Embedder(bundle, self._self_test.encoder, shared)
         self._vocabulary = Vocabulary(
             self._spec.vocabulary,
             self._frontend.token_bytes,
@@ -73,8 +72,9 @@ class BundleEngine:
         )
         self._decoder: Decoder | None = None
         self._plan: Plan | None = None
+        self._overlap: Overlap | None = None
         self._upcoming: Iterable[Image.Image] = ()
-        self.identity = _identity(bundle, tiling)
+        self.identity = identity_of(bundle, tiling)
         if tiling and FAMILIES[self._spec.family].has_tiling:
             self.identity = self.identity.with_image_limit(max_image_tokens)
 
@@ -98,6 +98,8 @@ class BundleEngine:
         task = Task(wanted, decoding, choices or {}, self._vocabulary)
         for group in (yield from group_by_prefix(conversations, wanted, self._frontend.tokenize)):
             yield from self._answer(group, task)
+        if not conversations:
+            yield from self._end_overlap()
 
     def _answer(self, group: Group[BeforeImages], task: Task) -> Iterator[Event]:
         frontend = self._frontend
@@ -116,6 +118,7 @@ class BundleEngine:
         if self._plan is None and (warning := cpu_encoder_warning(self._hardware)):
             yield Notice(warning)
         if self._plan is None or size + longest_request(batches) > self._plan.max_cells:
+            yield from self._end_overlap()
             self._free_decoder()
             self._plan = self._fit(size, longest_request(batches))
         try:
@@ -123,16 +126,22 @@ class BundleEngine:
                 prefilled = Prefilled(self._decoder, self._backend(self._decoder))
             else:
                 tiles = tiles or [frontend.tiles(image) for image in group.images]
-                prefilled = yield from self._prefill(group, tiles, batches, self._plan)
+                prefilled = yield from self._prefill(group, tiles, batches, task)
         except ContextError as error:
             yield from fail([key for batch in batches for key in batch], task.wanted, error)
             return
-        yield from answer_batches(prefilled, batches, task)
+        if self._overlap:
+            yield from self._overlap.add(prefilled, _wanted(batches, task), task)
+        else:
+            yield from answer_batches(prefilled, batches, task)
 
     def _prefill(
-        self, group: Group[BeforeImages], images: list[Tiles], batches: list[Batch], plan: Plan
+        self, group: Group[BeforeImages], images: list[Tiles], batches: list[Batch], task: Task
     ) -> Generator[Event, None, Prefilled]:
+        plan = self._plan
+        assert plan is not None
         if plan.take_turns and not all(map(self._embedder.has, images)):
+            yield from self._end_overlap()
             yield from self._encode_ahead(images, plan)
         encoded: list[tuple[Floats, float]] = []
         for tiles in images:
@@ -141,17 +150,33 @@ class BundleEngine:
             if plan.take_turns:
                 self._embedder.free_encoder()
             yield Progress("Loading the model", 0, 1, minor=True)
-            path, xpos = self._folder / DECODER_FILE, self._spec.xpos
-            self._decoder = Decoder(path, xpos, self._hardware, max_cells=plan.max_cells, few_logits=True)
+            self._decoder = yield from self._self_test.decoder(plan.max_cells)
             yield Progress("Loading the model", 1, 1, minor=True)
             yield Loaded(self.identity.label, self._backend(self._decoder))
         decoder, size, watch = self._decoder, prefix_size(group.lead, images), Stopwatch()
         prefix = prefix_segments(group.lead, images, [embeddings for embeddings, _ in encoded])
+        if task.decoding.overlap:
+            yield from self._make_room(decoder, size, batches, task)
+            reading = decoder.replace_prefix(prefix)
+        else:
+            reading = decoder.prefill(prefix, text_tokens(batches))
         yield Progress("Reading the image", 0, size, minor=True)
-        for done in watch.steps(decoder.prefill(prefix, text_tokens(batches))):
+        for done in watch.steps(reading):
             yield Progress("Reading the image", done, size, minor=True)
         decoder.prefix_key = group.key
         return Prefilled(decoder, self._backend(decoder), sum(ms for _, ms in encoded), watch.ms)
+
+    def _make_room(self, decoder: Decoder, size: int, batches: list[Batch], task: Task) -> Iterator[Event]:
+        if self._overlap and size + longest_request(batches) <= self._overlap.cells:
+            yield from self._overlap.make_room(size, _wanted(batches, task))
+            return
+        yield from self._end_overlap()
+        decoder.reset(size, max(text_tokens(batches), USUAL_CELLS - size))
+        self._overlap = Overlap(decoder)
+
+    def _end_overlap(self) -> Iterator[Event]:
+        overlap, self._overlap = self._overlap, None
+        yield from overlap.finish() if overlap else ()
 
     def _backend(self, decoder: Decoder) -> Backend:
         return Backend(
@@ -194,26 +219,5 @@ class BundleEngine:
             release_memory()
 
 
-def _identity(bundle: Bundle, tiling: bool) -> ModelIdentity:
-    manifest = bundle.manifest
-    label, fingerprint = f"{manifest.name}-{manifest.quant}", bundle.fingerprint
-    details: dict[str, Any] = {
-        "family": manifest.model.family,
-        "source": manifest.source.name,
-        "revision": manifest.source.revision,
-        "quant": manifest.quant,
-        "vision": manifest.vision,
-        "bytes": sum(entry.bytes for entry in manifest.files.values()),
-    }
-    if manifest.vision != DEFAULT_VISION:
-        label += f"-{manifest.vision}"
-    if manifest.calibration:
-        label, details["calibration"] = f"{label}-calibrated", manifest.calibration.benchmark
-    if FAMILIES[manifest.model.family].has_tiling:
-        details["tiling"] = tiling
-        if not tiling:
-            label, fingerprint = f"{label}-untiled", content_key(fingerprint, "untiled")
-    details["fingerprint"] = fingerprint
-    return ModelIdentity(
-        label, fingerprint, ModelInfo(**details), manifest.calibration.images if manifest.calibration else ()
-    )
+def _wanted(batches: list[Batch], task: Task) -> Batch:
+    return {key: request for batch in batches for key, request in batch.items() if key in task.wanted}

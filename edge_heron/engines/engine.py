@@ -61,6 +61,9 @@ class Engine(Protocol):
 
         With `decoding.constrained`, a local model answers a question that has `choices` with the likeliest of
         them. `decoding.prompt` and `decoding.system` are the caller's to apply to the conversations.
+
+        With `decoding.overlap`, a call may end before its answers do. Later calls yield the rest, and one
+        with no conversations yields all that are left.
         """
 
     def close(self) -> None: ...

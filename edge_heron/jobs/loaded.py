@@ -39,7 +39,7 @@ class LoadedModel:
         **settings: Any,
     ) -> Answer:
         """`settings` replace those given to `load`. A listener that raises stops the answer."""
-        decoding = replace(self._decoding, **settings)
+        decoding = replace(self._decoding, overlap=False, **settings)
         with self._turn(on_event) as listener:  # Pillow reads a file late, which two threads must not share
             return ask_one(self._engine, open_images(image), question, decoding, listener, history)
 

@@ -14,6 +14,7 @@ from edge_heron.records.model import Model
 from edge_heron.runtime.vision.shared import SharedEmbeddings
 from edge_heron_models.bundle import why_not_a_bundle
 from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.precisions import AUTO_VISION
 
 
 def open_model(
@@ -47,4 +48,4 @@ def convert_to_run(
     from edge_heron_convert.convert import ConvertOptions, convert
 
     gc.freeze()  # or each of the converter's collections walks all of PyTorch
-    convert(model.name, out, ConvertOptions(quant, must_fit=allowed), on_event, confirm)
+    convert(model.name, out, ConvertOptions(quant, AUTO_VISION, must_fit=allowed), on_event, confirm)

@@ -81,6 +81,8 @@ def run_benchmark(
     store: Store, engine: Engine, benchmark: Benchmark, options: RunOptions, on_event: Listener = ignore
 ) -> RunSummary:
     verify(store)
+    if options.decoding.overlap and engine.identity.info.family in ("gguf", "served"):
+        raise EdgeHeronError("`overlap` is for bundles; drop it")
     limit = options.decoding.max_new_tokens or benchmark.max_new_tokens
     options = replace(options, decoding=replace(options.decoding, max_new_tokens=limit))
     with claim_name(
@@ -96,6 +98,7 @@ class _Runner:
         self._store, self._engine, self._benchmark = store, engine, benchmark
         self._options, self._listener = options, on_event
         self._meter, self._measurement_id = Meter(), secrets.token_hex(8)
+        self._open: dict[QuestionId, tuple[Question, str]] = {}  # asked and not ended, with the cache key
         number, count = options.shard
         # By id, so that sorting a table changes neither a shard nor a batch.
         by_id = sorted(benchmark.questions, key=lambda question: id_order(question.id))
@@ -139,6 +142,8 @@ class _Runner:
             for names, wanted in work.items():
                 self._on_event(ImageStarted(tuple(wanted)))
                 self._answer_images(names, wanted)
+            if self._open:  # with `overlap`, the last answers are still being written
+                self._take(self._engine.generate({}, (), self._options.decoding))
         return self._summary
 
     def _on_event(self, event: Event) -> None:
@@ -192,13 +197,18 @@ class _Runner:
             q.id: question_about(images, decoding.asked(q.text), decoding.system) for q in questions
         }
         letters = {q.id: q.letters for q in questions if q.options}
-        for event in self._engine.generate(conversations, wanted, decoding, letters):
+        self._open |= {key: (question, keys[key]) for key, question in wanted.items()}
+        self._take(self._engine.generate(conversations, wanted, decoding, letters))
+
+    def _take(self, events: Iterator[Event]) -> None:
+        for event in events:
             if isinstance(event, Failed):
                 self._fail(event)
             elif isinstance(event, Answered):
-                stored = StoredAnswer(keys[event.question_id], event.answer.text, event.answer)
+                question, key = self._open.pop(event.question_id)
+                stored = StoredAnswer(key, event.answer.text, event.answer)
                 with self._store.transaction():
-                    runs.add_answer(self._store, self._summary.name, wanted[event.question_id], stored)
+                    runs.add_answer(self._store, self._summary.name, question, stored)
                     self._summary.answered += 1
                     if event.answer.timing.decode_ms is not None:  # or a server did the work
                         self._record_device()
@@ -217,6 +227,7 @@ class _Runner:
 
     def _fail(self, event: Failed) -> None:
         summary = self._summary
+        self._open.pop(event.question_id, None)
         (summary.unsupported if event.unsupported else summary.failures)[event.question_id] = event.reason
         self._on_event(event)
         self._show_progress()

@@ -25,6 +25,8 @@ class Decoding:
     seed: int = 0
     constrained: bool = False
     """Answer a multiple-choice question with the likeliest of its letters."""
+    overlap: bool = False
+    """Decode several images' answers together. Rounding then depends on where a run began."""
     stop: tuple[str, ...] = ()
     """The answer ends before the first of these texts."""
 

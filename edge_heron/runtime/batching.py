@@ -1,18 +1,17 @@
 """Turning the questions on one image into batches, and a batch's tokens into answers."""
 
 from collections.abc import Collection, Generator, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
-from edge_heron.events import Answered, Event, Failed, Progress, Text
-from edge_heron.records.answers import Answer, Backend, Decoding, StopReason, Timing
+from edge_heron.events import Event, Progress
+from edge_heron.records.answers import Backend, Decoding, Timing
 from edge_heron.records.messages import Choices
 from edge_heron.records.questions import QuestionId
-from edge_heron.runtime.characters import CharacterStream
 from edge_heron.runtime.context_budget import ContextBudget
+from edge_heron.runtime.drafts import Draft
 from edge_heron.runtime.generation import GenerationRequest, generate, split_batches
 from edge_heron.runtime.llama.decoder import Decoder
 from edge_heron.runtime.prompts import Group, Lead, Prompt, UnsupportedError, fail
-from edge_heron.runtime.replies import ReplyStream
 from edge_heron.runtime.sampling import Sampling
 from edge_heron.runtime.stopwatch import Stopwatch
 from edge_heron.runtime.vocabulary import Vocabulary
@@ -40,13 +39,6 @@ class Prefilled:
     backend: Backend
     encode_ms: float = 0.0
     prefill_ms: float = 0.0
-
-
-@dataclass
-class _Draft:
-    characters: CharacterStream
-    reply: ReplyStream
-    tokens: list[int] = field(default_factory=list)
 
 
 def plan_batches(
@@ -98,9 +90,7 @@ def answer_batches(image: Prefilled, batches: list[Batch], task: Task) -> Iterat
 def _answer_batch(image: Prefilled, batch: Batch, task: Task) -> Iterator[Event]:
     ids, vocabulary = list(batch), task.vocabulary
     drafts = {
-        key: _Draft(
-            CharacterStream(vocabulary.sentencepiece), ReplyStream(request.open_thought, task.decoding.stop)
-        )
+        key: Draft(key, request, vocabulary, task.decoding.stop)
         for key, request in batch.items()
         if key in task.wanted
     }
@@ -110,50 +100,13 @@ def _answer_batch(image: Prefilled, batch: Batch, task: Task) -> Iterator[Event]
         if reading:  # the prompts count as prefill, up to and including the first token
             prefill_ms, watch.ms, reading = prefill_ms + watch.ms, 0.0, not steps
             yield Progress("Reading the questions", int(not reading), 1, minor=True)
-        decode_ms = watch.ms
+        timing = Timing(
+            image.encode_ms + prefill_ms + watch.ms, image.encode_ms, prefill_ms, watch.ms, len(batch)
+        )
         for step in steps:
-            key = ids[step.sequence]
-            if (draft := drafts.get(key)) is None:
-                continue
-            data = vocabulary.token_bytes(step.token, not draft.tokens)
-            draft.tokens.append(step.token)
-            if batch[key].sampling.choices:
-                data = data.lstrip() if step.stop_reason else b""
-            characters = draft.characters.feed(data, final=step.stop_reason == "stop")
-            if step.stop_reason in ("length", "context"):
-                characters += draft.characters.cut_off()
-            if text := draft.reply.feed(characters, final=step.stop_reason is not None):
-                yield Text(key, text)
-            if (reason := "stop" if draft.reply.stopped else step.stop_reason) is None:
-                continue
-            del drafts[key]
-            if batch[key].overflow and reason != "stop":
-                yield Failed(key, batch[key].overflow)
-                continue
-            if draft.reply.all_thought:
-                yield Failed(key, _all_thought(len(draft.tokens), reason))
-                continue
-            total_ms = image.encode_ms + prefill_ms + decode_ms
-            answer = Answer(
-                text=draft.reply.split.reply,
-                token_ids=tuple(draft.tokens),
-                image_tokens=image.decoder.prefix_cells,
-                prompt_tokens=len(batch[key].prompt_ids),
-                answer_tokens=len(draft.tokens),
-                stop_reason=reason,
-                timing=Timing(total_ms, image.encode_ms, prefill_ms, decode_ms, len(batch)),
-                backend=image.backend,
-                thought=draft.reply.split.thought,
-            )
-            yield Answered(key, answer)
+            if draft := drafts.get(key := ids[step.sequence]):
+                yield from draft.take(step)
+                if draft.stop_reason:
+                    yield drafts.pop(key).ending(image.decoder.prefix_cells, timing, image.backend)
         if not drafts:
             return
-
-
-def _all_thought(tokens: int, reason: StopReason) -> str:
-    remedy = {
-        "length": "raise `max_new_tokens`",
-        "context": "its context is full, so a larger `max_new_tokens` will not help",
-        "stop": "it stopped by itself, so a larger `max_new_tokens` will not help",
-    }
-    return f"the model spent all of its {tokens:,} tokens on thought, and gave no answer; {remedy[reason]}"

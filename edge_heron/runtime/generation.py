@@ -51,33 +51,41 @@ def split_batches(requests: dict[QuestionId, GenerationRequest]) -> list[dict[Qu
     return batches
 
 
+class Writer:
+    """Chooses one sequence's tokens, and adds them to its `history`."""
+
+    def __init__(
+        self, request: GenerationRequest, history: list[int], stop_ids: Collection[int], ngram: int
+    ) -> None:
+        self._request, self.history, self._stop_ids, self._ngram = request, history, stop_ids, ngram
+        self._chooser = Chooser(request.sampling.choices, stop_ids) if request.sampling.choices else None
+
+    def advance(self, sequence: int, logits: Floats) -> Step:
+        request, history = self._request, self.history
+        written = len(history) - len(request.prompt_ids)
+        last = written + 1 == request.limit
+        if self._chooser:
+            token, stopped = self._chooser.step(logits, last)
+        else:
+            token = (
+                request.forced[written]
+                if request.forced
+                else next_token(logits, history, self._ngram, request.sampling)
+            )
+            stopped = token in self._stop_ids
+        history.append(token)
+        return Step(sequence, token, "stop" if stopped else request.limit_reason if last else None, logits)
+
+
 def generate(
     decoder: Decoder, requests: Sequence[GenerationRequest], stop_ids: Collection[int], ngram: int
 ) -> Iterator[list[Step]]:
     """Yield the tokens of each step; while prompts are still being read, an empty list for each chunk."""
     scheduler = Scheduler(decoder, [request.prompt_ids for request in requests])
-    choosers = {
-        n: Chooser(r.sampling.choices, stop_ids) for n, r in enumerate(requests) if r.sampling.choices
-    }
-
-    def advance(sequence: int, logits: Floats) -> Step:
-        request, history = requests[sequence], scheduler.histories[sequence]
-        written = len(history) - len(request.prompt_ids)
-        last = written + 1 == request.limit
-        if chooser := choosers.get(sequence):
-            token, stopped = chooser.step(logits, last)
-        else:
-            token = (
-                request.forced[written]
-                if request.forced
-                else next_token(logits, history, ngram, request.sampling)
-            )
-            stopped = token in stop_ids
-        history.append(token)
-        if stopped or last:
-            scheduler.finish(sequence)
-        return Step(sequence, token, "stop" if stopped else request.limit_reason if last else None, logits)
-
+    writers = [Writer(*each, stop_ids, ngram) for each in zip(requests, scheduler.histories, strict=True)]
     while scheduler.busy:
         for logits in scheduler.step():
-            yield [advance(sequence, scores) for sequence, scores in logits.items()]
+            steps = [writers[sequence].advance(sequence, scores) for sequence, scores in logits.items()]
+            for step in (step for step in steps if step.stop_reason):
+                scheduler.finish(step.sequence)
+            yield steps

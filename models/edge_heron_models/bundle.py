@@ -12,6 +12,7 @@ from edge_heron_models.manifest import (
     ENCODER_FILE,
     FORMAT_VERSION,
     MANIFEST_FILE,
+    PROBE_FILE,
     Manifest,
 )
 
@@ -47,7 +48,9 @@ def open_bundle(folder: Path) -> Bundle:
     manifest = parse(Manifest, raw, path)
     _check_files(folder, manifest)
     # From the JSON as written, so that a field which a later release adds leaves the value alone.
-    return Bundle(folder, manifest, content_key(raw["model"], raw["files"]))
+    # The probe changes no answer, and holds the rounding of the machine that recorded it.
+    files = {name: entry for name, entry in raw["files"].items() if name != PROBE_FILE}
+    return Bundle(folder, manifest, content_key(raw["model"], files))
 
 
 def why_not_a_bundle(folder: Path) -> str:
@@ -61,7 +64,8 @@ def why_not_a_bundle(folder: Path) -> str:
 
 
 def _check_files(folder: Path, manifest: Manifest) -> None:
-    for name in (DECODER_FILE, ENCODER_FILE, manifest.model.tokenizer_file):
+    probe = [PROBE_FILE] * (manifest.format_version > 1)
+    for name in (DECODER_FILE, ENCODER_FILE, manifest.model.tokenizer_file, *probe):
         if name not in manifest.files:
             raise EdgeHeronError(f"{folder / MANIFEST_FILE} does not list {name}; {_REMEDY}")
     # Sizes first: a copy that was cut short is the usual fault, and shows at once.

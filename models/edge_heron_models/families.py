@@ -23,6 +23,8 @@ class FamilyInfo:
     """The name of its code in edge_heron.runtime.families and in edge_heron_convert."""
     default_quant: str
     has_tiling: bool = False
+    int8_encoder: bool = False
+    """On trained weights, its int8 encoder was measured to drift less than its default decoder."""
 
 
 FAMILIES = {
@@ -30,7 +32,9 @@ FAMILIES = {
     for family in (
         FamilyInfo("heron-git", ("git_japanese_stablelm_alpha",), "heron_git", "q4_k_m"),
         # docs/fidelity.md: at this size, fewer bits save little and cost much.
-        FamilyInfo("idefics3", ("idefics3", "smolvlm"), "idefics3", "q8_0", has_tiling=True),
+        FamilyInfo(
+            "idefics3", ("idefics3", "smolvlm"), "idefics3", "q8_0", has_tiling=True, int8_encoder=True
+        ),
     )
 }
 

@@ -8,10 +8,11 @@ from pydantic import NonNegativeInt, StringConstraints
 from edge_heron_models.families import ModelSpec
 from edge_heron_models.spec import Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST_FILE = "manifest.json"
 DECODER_FILE = "decoder.gguf"
 ENCODER_FILE = "vision.onnx"
+PROBE_FILE = "probe.npz"
 
 FileName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$")]
 
@@ -53,6 +54,8 @@ class Manifest(Record):
     check: dict[str, float] | None
     """What the check at the end of conversion measured; null where it was skipped."""
     calibration: Calibration | None = None
+    vision_by_default: bool = False
+    """Nobody asked for this encoder precision, so the names of its runs leave it out."""
 
     def write(self, folder: Path) -> None:
         (folder / MANIFEST_FILE).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")

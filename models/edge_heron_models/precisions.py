@@ -39,7 +39,8 @@ VISION_PRECISIONS = {
     "fp16": VisionPrecision(2.0, 0.999, 0.01),
     "int8": VisionPrecision(1.1, 0.95, 0.2),
 }
-DEFAULT_VISION = "fp32"
+DEFAULT_VISION, AUTO_VISION = "fp32", "auto"
+VISION_CHOICES = (AUTO_VISION, *VISION_PRECISIONS)
 DEFAULT_SWEEP = ("q8_0", "q5_k_m", "q4_k_m")
 DEFAULT_MAX_KL = 0.05
 """The drift, in nats, up to which a sweep calls a quantization close to its reference."""

@@ -12,6 +12,8 @@ class XPos(Record):
 
     rotary_dims: PositiveInt
     scale_base: PositiveFloat
+    in_graph: bool = False
+    """The decoder has the source's own weights, and nodes to edit. In format 1 its norms are folded."""
 
 
 class BaseSpec(Record):

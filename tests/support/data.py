@@ -7,6 +7,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared" / "data"
+FORMAT_1 = ROOT / "tests/released/7600059/files/sweep/f16"
 
 
 def shared(name):

@@ -45,7 +45,7 @@ class HeronGit:
             image_size=side,
             image_mean=pixels.image_mean,
             image_std=pixels.image_std,
-            xpos=XPos(rotary_dims=config.rotary_dims, scale_base=config.rotary_scale_base),
+            xpos=XPos(rotary_dims=config.rotary_dims, scale_base=config.rotary_scale_base, in_graph=True),
             image_tokens=config.vision_config.tokens,
             bos_id=pieces.bos_id(),
             prompt=heron_git.PROMPT,

@@ -14,12 +14,13 @@ from edge_heron.events import Confirm, Listener
 from edge_heron.files.disk import require_space, staged_folder
 from edge_heron.runtime.arrays import Floats
 from edge_heron.runtime.planning import allowance
+from edge_heron.runtime.probe import load_probe, record_probe
 from edge_heron_convert.importance import UNCALIBRATED, CalibrationSet, gather_importance
 from edge_heron_convert.quantize import quantize, save_importance
 from edge_heron_models.bundle import Bundle, open_bundle
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key, file_sha256
-from edge_heron_models.manifest import DECODER_FILE, FileEntry, Manifest
+from edge_heron_models.manifest import DECODER_FILE, PROBE_FILE, FileEntry, Manifest
 from edge_heron_models.precisions import QUANTIZATIONS
 
 REFERENCE = "f16"
@@ -29,6 +30,7 @@ def convert_reference(
     source: str,
     out: Path,
     vision: str,
+    by_default: bool,
     smallest: str,
     hardware: Hardware,
     on_event: Listener,
@@ -39,7 +41,9 @@ def convert_reference(
     from edge_heron_convert.convert import ConvertOptions, convert
 
     gc.freeze()  # or each of the converter's collections walks all of PyTorch
-    options = ConvertOptions(REFERENCE, vision, must_fit=allowed, smallest_quant=smallest)
+    options = ConvertOptions(
+        REFERENCE, vision, must_fit=allowed, smallest_quant=smallest, vision_by_default=by_default
+    )
     convert(source, out, options, on_event, confirm)
 
 
@@ -77,17 +81,22 @@ def derive(
             on_event,
             importance,
         )
-        for name in manifest.files.keys() - {DECODER_FILE}:
+        for name in manifest.files.keys() - {DECODER_FILE, PROBE_FILE}:
             try:
                 os.link(reference.folder / name, staging / name)  # the encoder is the same in all
             except OSError:
                 shutil.copyfile(reference.folder / name, staging / name)
-        entry = FileEntry(
-            bytes=(staging / DECODER_FILE).stat().st_size, sha256=file_sha256(staging / DECODER_FILE)
-        )
+        if PROBE_FILE in manifest.files:
+            record_probe(staging, manifest.model, load_probe(reference.folder / PROBE_FILE)).save(
+                staging / PROBE_FILE
+            )
+        entries = {
+            name: FileEntry(bytes=(staging / name).stat().st_size, sha256=file_sha256(staging / name))
+            for name in manifest.files.keys() & {DECODER_FILE, PROBE_FILE}
+        }
         changes = {
             "quant": quant,
-            "files": manifest.files | {DECODER_FILE: entry},
+            "files": manifest.files | entries,
             "check": None,
             "calibration": record,
         }

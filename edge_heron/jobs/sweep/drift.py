@@ -15,7 +15,7 @@ import numpy as np
 
 from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.device.hardware import Hardware
-from edge_heron.events import Listener, Progress
+from edge_heron.events import Listener, Progress, run_to_end
 from edge_heron.files.disk import write_whole
 from edge_heron.records.answers import Decoding
 from edge_heron.records.model import Model
@@ -23,14 +23,14 @@ from edge_heron.records.questions import Question, QuestionId, id_order
 from edge_heron.runtime.arrays import Floats, Segment
 from edge_heron.runtime.families.frontend import prefix_segments
 from edge_heron.runtime.families.lookup import open_frontend
-from edge_heron.runtime.llama.decoder import Decoder, TokenInput
+from edge_heron.runtime.llama.decoder import TokenInput
+from edge_heron.runtime.self_test import SelfTest
 from edge_heron.runtime.vision.embeddings import Embedder
 from edge_heron.runtime.vision.shared import SharedEmbeddings
 from edge_heron_convert.drift import LogitDrift
 from edge_heron_models.bundle import Bundle, open_bundle
 from edge_heron_models.hashing import content_key
 from edge_heron_models.jsonfile import read_object
-from edge_heron_models.manifest import DECODER_FILE
 
 TOKENS_PER_ANSWER, MOST_IMAGES = 64, 32
 Exchange = tuple[list[int], list[int]]
@@ -69,7 +69,7 @@ def measure_drift(
         {name: LogitDrift() for name in others},
     )
     groups = _spread([question for question in benchmark.questions if question.id in answers])
-    with closing(Embedder(reference, hardware, shared)) as embedder:
+    with closing(Embedder(reference, SelfTest(reference, hardware).encoder, shared)) as embedder:
         for done, questions in enumerate(groups, 1):
             names = questions[0].images
             prompts = [
@@ -119,9 +119,7 @@ def _logits(
     bundle: Bundle, prefix: list[Segment], exchanges: list[Exchange], hardware: Hardware
 ) -> Iterator[Floats]:
     """For each answer, the logits that predict its tokens."""
-    with closing(
-        Decoder(bundle.folder / DECODER_FILE, bundle.manifest.model.xpos, hardware, keep_mapped=True)
-    ) as decoder:
+    with closing(run_to_end(SelfTest(bundle, hardware).decoder(for_comparing=True))) as decoder:
         list(decoder.prefill(prefix, max(len(prompt) + len(answer) for prompt, answer in exchanges)))
         for prompt, answer in exchanges:
             tokens, size = prompt + answer[:-1], decoder.chunk_tokens

@@ -27,7 +27,7 @@ from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.families import FAMILIES
 from edge_heron_models.hashing import content_key
 from edge_heron_models.manifest import MANIFEST_FILE, Manifest
-from edge_heron_models.precisions import DEFAULT_SWEEP, DEFAULT_VISION, QUANTIZATIONS
+from edge_heron_models.precisions import AUTO_VISION, DEFAULT_SWEEP, DEFAULT_VISION, QUANTIZATIONS
 
 _QUANT_IN_A_NAME = re.compile(r"[-_.](i?q[0-9]\w*|b?f16|f32)$", re.IGNORECASE)
 
@@ -95,12 +95,28 @@ class Entries:
             )
             yield from self._at_each_setting(entry, tiles=False, capped=True)
 
-    def _of_checkpoint(self, source: str, vision: str) -> Iterator[Entry]:
+    def _vision_for(self, source: str, checkpoint: Checkpoint) -> str:
+        """That of the bundles which it already has, so that a sweep resumes with them."""
+        places = self._options.out.glob(f"**/{REFERENCE}/{MANIFEST_FILE}") if self._options.out else ()
+        held = [*(manifest_in(path.parent) for path in places), *_made(lambda _: True).values()]
+        usual = (m for m in held if m.vision_by_default or m.vision == DEFAULT_VISION)
+        if found := next((m for m in usual if checkpoint.has_the_weights_of(m)), None):
+            return found.vision
+        from edge_heron.runtime.vision.encoder import best_vision
+
+        unconverted, quants = self._found[source], self._options.quants or DEFAULT_SWEEP
+        family = unconverted.family if isinstance(unconverted, NeedsConversion) else None
+        return (
+            best_vision(family, REFERENCE if REFERENCE in quants else quants[0]) if family else DEFAULT_VISION
+        )
+
+    def _of_checkpoint(self, source: str, asked: str) -> Iterator[Entry]:
         checkpoint, quants, place = (
             Checkpoint(source),
             self._options.quants or DEFAULT_SWEEP,
             Path(source).expanduser(),
         )
+        vision = self._vision_for(source, checkpoint) if asked == AUTO_VISION else asked
         name = place.resolve().name if place.is_dir() else place.name
         folder = self._folder(f"{name}-{vision}", self._alone and len(self._options.visions) == 1)
         if (folder / REFERENCE).exists():
@@ -131,7 +147,14 @@ class Entries:
                 min(quants, key=lambda q: QUANTIZATIONS[q].bits_per_weight),
             )
             try:  # apart, so that PyTorch's memory is given back before anything is measured
-                arguments = (source, reference, vision, smallest, hardware_for(self._options.model))
+                arguments = (
+                    source,
+                    reference,
+                    vision,
+                    asked == AUTO_VISION,
+                    smallest,
+                    hardware_for(self._options.model),
+                )
                 ChildJob(bundles.convert_reference, *arguments).finish(self._on_event, self._confirm)
             except TooLargeError as error:
                 if self._alone:
@@ -167,7 +190,10 @@ class Entries:
     def _bundle_entries(self, bundle: Path, f16: Path | None, folder: Path) -> Iterator[Entry]:
         reference = Reference(f16, folder / "drift.json") if f16 else None
         manifest, model = manifest_in(bundle), replace(self._options.model, name=bundle.resolve())
-        setting = "" if manifest.vision == DEFAULT_VISION else f"{manifest.vision} encoder"
+        usual = manifest.vision == DEFAULT_VISION or (
+            manifest.vision_by_default and len(self._options.visions) == 1
+        )
+        setting = "" if usual else f"{manifest.vision} encoder"
         entry = Entry(manifest.name, manifest.quant, model, setting, manifest.licence, reference)
         tiles = FAMILIES[manifest.model.family].has_tiling
         return self._at_each_setting(entry, tiles, capped=tiles)

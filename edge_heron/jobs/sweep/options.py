@@ -7,14 +7,14 @@ from pathlib import Path
 from edge_heron.jobs.run import RunOptions
 from edge_heron.records.model import Model
 from edge_heron_models.errors import EdgeHeronError
-from edge_heron_models.precisions import DEFAULT_MAX_KL, DEFAULT_VISION, QUANTIZATIONS
+from edge_heron_models.precisions import AUTO_VISION, DEFAULT_MAX_KL, QUANTIZATIONS
 
 
 @dataclass(frozen=True)
 class SweepOptions:
     quants: tuple[str, ...] | None = None
     """None tries the usual ones on a checkpoint, and takes a bundle or a GGUF model as it is."""
-    visions: tuple[str, ...] = (DEFAULT_VISION,)
+    visions: tuple[str, ...] = (AUTO_VISION,)
     tilings: tuple[bool, ...] = (True,)
     image_tokens: tuple[int | None, ...] = (None,)
     out: Path | None = None

@@ -16,6 +16,7 @@ from edge_heron.runtime.arrays import Floats, Segment
 from edge_heron.runtime.llama import kernels
 from edge_heron.runtime.llama.devices import require_device
 from edge_heron.runtime.llama.gguf_header import read_shape
+from edge_heron.runtime.llama.graph import GraphEdits
 from edge_heron.runtime.llama.native import native_call
 from edge_heron.runtime.llama.xpos import XPosHook
 from edge_heron_models.errors import EdgeHeronError
@@ -37,6 +38,16 @@ class TokenInput(NamedTuple):
     wants_logits: bool
 
 
+class Mode(NamedTuple):
+    """The default is the fastest. The others are for a back end that fails its self-test."""
+
+    own_kernels: bool = True
+    stepwise: bool = False
+
+
+FASTEST = Mode()
+
+
 class Decoder:
     def __init__(
         self,
@@ -47,6 +58,7 @@ class Decoder:
         max_cells: int = 2**30,
         observer: Callable[[int, bool], bool] | None = None,
         few_logits: bool = False,
+        mode: Mode = FASTEST,
     ) -> None:
         """`keep_mapped` gives up weight repacking, which is faster on a CPU but needs the weights in RAM.
 
@@ -63,36 +75,40 @@ class Decoder:
         """The caller's name for the prefix, which it gives once all has been read."""
         self.text_cells = 0
         """How many tokens the sequences may hold between them."""
-        use_gpu = require_device(hardware)
-        plain_cpu = not (use_gpu or observer)
-        k_quant = plain_cpu and read_shape([path]).main_type in kernels.TENSOR_TYPES
-        own_kernels = plain_cpu and bool(k_quant or xpos) and kernels.why_unavailable() is None
-        # They read K-quants where they lie in the mapped file, so repacking would only cost memory.
-        self.model, self.backend = _load(path, use_gpu, keep_mapped or (own_kernels and k_quant))
+        self.xpos_stretch = 1
+        """Multiplies the positions that xPos is told of, so that a short probe acts as a long text."""
+        use_gpu, folded = require_device(hardware), xpos if xpos and not xpos.in_graph else None
+        may_use_own = mode.own_kernels and not (use_gpu or observer) and kernels.why_unavailable() is None
+        own_products = may_use_own and read_shape([path]).main_type in kernels.tensor_types()
+        # They read the weights where they lie in the mapped file, so repacking would only cost memory.
+        self.model, self.backend = _load(path, use_gpu, keep_mapped or own_products)
         self.on_gpu = self.backend != "CPU"
         self.chunk_tokens = self._usual_chunk = _GPU_CHUNK if self.on_gpu else _CPU_CHUNK
         self._vocabulary = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(self.model))
         hidden, heads = llama_cpp.llama_model_n_embd(self.model), llama_cpp.llama_model_n_head(self.model)
         layers = llama_cpp.llama_model_n_layer(self.model)
-        self._hook: kernels.Kernels | XPosHook | None = None
-        if own_kernels:
-            self._hook = kernels.Kernels(xpos, layers)
-        elif xpos:
+        own = kernels.Kernels(folded, layers) if own_products or (may_use_own and folded) else None
+        self._hook: kernels.Kernels | GraphEdits | XPosHook | None = own
+        if xpos and xpos.in_graph:
+            shape = (layers, hidden, hidden // heads, self.chunk_tokens)
+            self._hook = GraphEdits(xpos, shape, mode.stepwise, own.take if own else None, observer)
+        elif xpos and not own:
             self._hook = XPosHook(xpos, layers, heads, hidden // heads, observer)
+        self._helpers = {helper for helper in (own, self._hook) if helper}
         self._callback = self._hook.callback if self._hook else None
         if observer and not self._hook:
             self._callback = llama_cpp.ggml_backend_sched_eval_callback(
                 lambda node, ask, _: observer(node, ask)
             )
-        self.kernels = kernels.NAME if own_kernels else "llama.cpp"
+        self.kernels = kernels.name() if own else "llama.cpp"
         self._hidden = hidden
 
     def close(self) -> None:
         with native_call():
             self._free_context()
             llama_cpp.llama_model_free(self.model)
-        if isinstance(self._hook, kernels.Kernels):
-            self._hook.close()
+            while self._helpers:
+                self._helpers.pop().close()
 
     @property
     def context(self) -> llama_cpp.llama_context_p:
@@ -142,6 +158,12 @@ class Decoder:
         `text_tokens` is the most that the sequences of one batch could add between them.
         """
         self.reset(sum(len(segment) for segment in prefix), text_tokens)
+        yield from self.replace_prefix(prefix)
+
+    def replace_prefix(self, prefix: Sequence[Segment]) -> Iterator[int]:
+        """Sequences that were forked from the old one keep it, and the caller counts the room for both."""
+        self.forget_prefix()
+        self.prefix_cells, self.position = sum(map(len, prefix)), 0
         for segment in prefix:
             for start in range(0, len(segment), self.chunk_tokens):
                 chunk = segment[start : start + self.chunk_tokens]
@@ -154,12 +176,17 @@ class Decoder:
                 self.position += len(rows)
                 yield self.position
 
+    def forget_prefix(self) -> None:
+        """Its cells are free once the sequences that were forked from it have ended."""
+        self.drop(PREFIX_SEQUENCE)
+        self.prefix_key = None
+
     def fork(self, sequence: int) -> None:
         """Start a sequence from the prefix, which it shares without a copy."""
         llama_cpp.llama_memory_seq_cp(self._memory(), PREFIX_SEQUENCE, sequence, -1, -1)
 
-    def drop(self, sequence: int) -> None:
-        llama_cpp.llama_memory_seq_rm(self._memory(), sequence, -1, -1)
+    def drop(self, sequence: int, from_position: int = -1) -> None:
+        llama_cpp.llama_memory_seq_rm(self._memory(), sequence, from_position, -1)
 
     def read(self, rows: Sequence[TokenInput]) -> list[Floats]:
         """Read at most `chunk_tokens` rows, and return the logits that were asked for, in order."""
@@ -187,7 +214,7 @@ class Decoder:
             np.ctypeslib.as_array(batch.embd, (len(rows), self._hidden))[:] = embeddings
         with native_call() as call:
             if self._hook:
-                self._hook.begin([row.position for row in rows], call)
+                self._hook.begin([row.position * self.xpos_stretch for row in rows], call)
             status = llama_cpp.llama_decode(self.context, batch)
             llama_cpp.llama_batch_free(batch)
         if status != 0:

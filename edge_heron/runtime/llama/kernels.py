@@ -1,9 +1,10 @@
-"""Building and loading the C in avx2/. Where that cannot be done, llama.cpp's own kernels run."""
+"""Building and loading the C in x86/. Where that cannot be done, llama.cpp's own kernels run."""
 
 import ctypes
 import functools
 import hashlib
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -20,18 +21,25 @@ from edge_heron.runtime.llama.xpos import query_scales, require_every_node
 from edge_heron_models.errors import one_line
 from edge_heron_models.spec import XPos
 
-NAME = "avx2"
-TENSOR_TYPES = ("Q4_K", "Q5_K", "Q6_K")
-_SOURCE = Path(__file__).with_name("avx2") / "hook.c"
+VARIANTS = {  # the fastest first: what Linux must list of the processor, and the compiler's flags
+    "avx512-vnni": (
+        ("avx512_vnni", "avx512bw", "avx512dq"),
+        ("-mavx512vnni", "-mavx512bw", "-mavx512dq", "-DLANES=16", "-DVNNI"),
+    ),
+    "avx-vnni": (("avx_vnni",), ("-mavxvnni", "-DVNNI")),
+    "avx2": (("avx2",), ()),
+}
+K_QUANTS = ("Q4_K", "Q5_K", "Q6_K")
+_SOURCE = Path(__file__).with_name("x86") / "hook.c"
 # No contraction: every compiler must round alike, and alike for one token as for four.
 _FLAGS = ("-O2", "-mavx2", "-mfma", "-mf16c", "-ffp-contract=off", "-fno-strict-aliasing", "-shared", "-fPIC")
 
 
 class Kernels:
-    """One decoder's use of the library. With `xpos`, it stands in for `XPosHook` too."""
+    """One decoder's use of the library. With `xpos`, it stands in for format 1's `XPosHook` too."""
 
     def __init__(self, xpos: XPos | None = None, layers: int = 0) -> None:
-        library = _load()
+        library = _library()
         assert isinstance(library, ctypes.CDLL)
         self._library, self._xpos, self._layers = library, xpos, layers
         self.state = library.kernels_open(xpos.rotary_dims if xpos else 0)
@@ -41,6 +49,10 @@ class Kernels:
 
     def close(self) -> None:
         self._library.kernels_close(self.state)
+
+    def take(self, node: int) -> None:
+        """For a caller that has the evaluation callback for itself."""
+        self._library.kernels_on_node(node, True, self.state)
 
     def begin(self, positions: Sequence[int], call: NativeCall) -> None:
         if self._xpos:
@@ -55,46 +67,71 @@ class Kernels:
 
 
 def why_unavailable() -> str | None:
-    if os.environ.get("EDGE_HERON_KERNELS") == "0":
-        return "EDGE_HERON_KERNELS is 0"
-    library = _load()
+    library = _library()
     return library if isinstance(library, str) else None
 
 
+def name() -> str:
+    """The fastest variant that the processor and the compiler know, unless EDGE_HERON_KERNELS names one."""
+    wanted, flags = os.environ.get("EDGE_HERON_KERNELS"), _processor_flags()
+    usable = [variant for variant, (needs, _) in VARIANTS.items() if flags.issuperset(needs)]
+    if wanted in usable:
+        return wanted
+    return next((variant for variant in usable if not isinstance(_load(variant), str)), "avx2")
+
+
+def tensor_types() -> tuple[str, ...]:
+    """Those that ours multiply faster than llama.cpp does."""
+    return (*K_QUANTS, "Q8_0") if "vnni" in name() else K_QUANTS
+
+
+def _library() -> ctypes.CDLL | str:
+    return "EDGE_HERON_KERNELS is 0" if os.environ.get("EDGE_HERON_KERNELS") == "0" else _load(name())
+
+
 @functools.cache
-def _load() -> ctypes.CDLL | str:
+def _processor_flags() -> frozenset[str]:
+    info = Path("/proc/cpuinfo")
+    found = re.search(r"^flags\s*:(.*)", info.read_text(), re.MULTILINE) if info.exists() else None
+    return frozenset(found[1].split() if found else ())
+
+
+@functools.cache
+def _load(variant: str) -> ctypes.CDLL | str:
     with native_call():
         features = llama_cpp.llama_print_system_info().decode()
-    if sys.platform != "linux" or not all(f"{name} = 1" in features for name in ("AVX2", "FMA", "F16C")):
+    if sys.platform != "linux" or not all(f"{each} = 1" in features for each in ("AVX2", "FMA", "F16C")):
         return "they are for Linux on AVX2"
     if "AMX_INT8 = 1" in features or any(processor.accelerator for processor in processors()):
         return "llama.cpp has AMX or a BLAS here"  # and a BLAS could not run a node that we had rewritten
+    flags = (*_FLAGS, *VARIANTS[variant][1])
     ctypes.CDLL(ggml()._name, ctypes.RTLD_GLOBAL)  # ours takes ggml's symbols from there
     headers = Path(llama_cpp.__file__).parents[1] / "include"
     sources = [*sorted(_SOURCE.parent.glob("*.[ch]")), headers / "ggml.h"]
     try:
-        recipe = b"".join(map(Path.read_bytes, sources)) + repr(_FLAGS).encode()
+        recipe = b"".join(map(Path.read_bytes, sources)) + repr(flags).encode()
         path = user_cache_path("edge-heron") / f"kernels-{hashlib.sha256(recipe).hexdigest()[:16]}.so"
         if not path.exists():
-            _build(headers, path)
+            _build(flags, headers, path)
         library = ctypes.CDLL(str(path))
     except subprocess.CalledProcessError as error:
         return f"the C compiler failed: {one_line(error.stderr, 120)}"
     except OSError as error:
         return f"they cannot be built ({one_line(error, 120)})"
     library.kernels_open.restype = ctypes.c_void_p
+    library.kernels_on_node.argtypes = [ctypes.c_void_p, ctypes.c_bool, ctypes.c_void_p]
     library.kernels_close.argtypes = [ctypes.c_void_p]
     library.kernels_begin.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int]
     library.kernels_rotations.argtypes = [ctypes.c_void_p, ctypes.c_int]
     return library
 
 
-def _build(headers: Path, path: Path) -> None:
+def _build(flags: Sequence[str], headers: Path, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:  # shards may all be first at once
         built = Path(scratch, path.name)
         compiler = shlex.split(os.environ.get("CC") or "cc")
-        command = [*compiler, *_FLAGS, "-I", str(headers), str(_SOURCE), "-lm", "-o", str(built)]
+        command = [*compiler, *flags, "-I", str(headers), str(_SOURCE), "-lm", "-o", str(built)]
         subprocess.run(command, check=True, capture_output=True, text=True, errors="replace")
         with built.open("rb") as file:
             os.fsync(file.fileno())

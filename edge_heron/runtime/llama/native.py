@@ -77,10 +77,43 @@ class GgufInitParams(ctypes.Structure):
     _fields_ = (("no_alloc", ctypes.c_bool), ("context", ctypes.c_void_p))
 
 
+class GgmlInitParams(ctypes.Structure):
+    _fields_ = (("size", ctypes.c_size_t), ("buffer", ctypes.c_void_p), ("no_alloc", ctypes.c_bool))
+
+
+class Tensor(ctypes.Structure):
+    """struct ggml_tensor, in the pinned llama.cpp. No call gives or changes a node's sources."""
+
+    _fields_ = (
+        ("type", ctypes.c_int),
+        ("buffer", ctypes.c_void_p),
+        ("ne", ctypes.c_int64 * 4),
+        ("nb", ctypes.c_size_t * 4),
+        ("op", ctypes.c_int),
+        ("op_params", ctypes.c_int32 * 16),
+        ("flags", ctypes.c_int32),
+        ("src", ctypes.c_void_p * 10),
+        ("view_src", ctypes.c_void_p),
+        ("view_offs", ctypes.c_size_t),
+        ("data", ctypes.c_void_p),
+        ("name", ctypes.c_char * 64),
+        ("extra", ctypes.c_void_p),
+    )
+
+
 _pointer, _size, _text, _index = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p, ctypes.c_int64
 _SIGNATURES: dict[str, dict[str, tuple[Any, ...]]] = {  # the result, then the arguments
     "ggml": {"ggml_backend_dev_count": (_size,), "ggml_backend_dev_get": (_pointer, _size)},
     "ggml-base": {
+        "ggml_init": (_pointer, GgmlInitParams),
+        "ggml_free": (None, _pointer),
+        "ggml_tensor_overhead": (_size,),
+        "ggml_new_tensor_2d": (_pointer, _pointer, ctypes.c_int, _index, _index),
+        "ggml_backend_alloc_ctx_tensors_from_buft": (_pointer, _pointer, _pointer),
+        "ggml_backend_buffer_get_type": (_pointer, _pointer),
+        "ggml_backend_buffer_is_host": (ctypes.c_bool, _pointer),
+        "ggml_backend_buffer_free": (None, _pointer),
+        "ggml_op_name": (_text, ctypes.c_int),
         "ggml_op_desc": (_text, _pointer),
         "ggml_get_name": (_text, _pointer),
         "ggml_nbytes": (_size, _pointer),

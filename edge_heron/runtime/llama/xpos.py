@@ -1,4 +1,4 @@
-"""xPos for a llama.cpp graph that only knows plain rotary embeddings. See docs/heron-git.md."""
+"""xPos's scales, and how bundle format 1 applies them through the host. See docs/heron-git.md."""
 
 from collections.abc import Callable, Collection, Sequence
 
@@ -26,10 +26,10 @@ def query_scales(xpos: XPos, positions: Sequence[int]) -> Floats:
 def require_every_node(seen: Collection[int], layers: int) -> None:
     """Of queries and of keys. A node that was missed would give fluent, wrong answers, so it is an error."""
     if set(seen) != {layers}:
-        raise _mismatch(f"it reached {sum(seen)} of {2 * layers} rotary nodes")
+        raise mismatch(f"it reached {sum(seen)} of {2 * layers} rotary nodes")
 
 
-def _mismatch(detail: str) -> EdgeHeronError:
+def mismatch(detail: str) -> EdgeHeronError:
     return EdgeHeronError(
         f"xPos cannot be applied with llama-cpp-python {llama_cpp.__version__}: {detail}; "
         "reinstall edge-heron to get the version that it requires"
@@ -54,6 +54,9 @@ class XPosHook:
         self.state = None
         self.callback = llama_cpp.ggml_backend_sched_eval_callback(self._on_node)
         self.begin([], NativeCall())
+
+    def close(self) -> None:
+        """It holds nothing outside Python."""
 
     def begin(self, positions: Sequence[int], call: NativeCall) -> None:
         """Announce the rows of the next decode, which llama.cpp must not need to split."""
@@ -89,7 +92,7 @@ class XPosHook:
         kind = name[:1]
         fits = library.ggml_nbytes(tensor) == rows.nbytes and library.ggml_is_contiguous(tensor)
         if kind not in self._scales or not fits:
-            raise _mismatch(f"the rotary node {name.decode()} has an unexpected name or shape")
+            raise mismatch(f"the rotary node {name.decode()} has an unexpected name or shape")
         library.ggml_backend_tensor_get(tensor, rows.ctypes.data, 0, rows.nbytes)
         rows[:, :, : self._xpos.rotary_dims] *= self._scales[kind]
         library.ggml_backend_tensor_set(tensor, rows.ctypes.data, 0, rows.nbytes)

@@ -2,14 +2,13 @@
 
 import hashlib
 import tempfile
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import IO
 
 import numpy as np
 
-from edge_heron.device.hardware import Hardware
 from edge_heron.device.memory import release_memory
-from edge_heron.events import Event, Progress
+from edge_heron.events import Event, Progress, run_to_end
 from edge_heron.files.paths import data_dir
 from edge_heron.runtime.arrays import Floats
 from edge_heron.runtime.families.frontend import Tiles
@@ -21,9 +20,17 @@ from edge_heron_models.manifest import ENCODER_FILE
 
 
 class Embedder:
-    def __init__(self, bundle: Bundle, hardware: Hardware, shared: SharedEmbeddings | None = None) -> None:
-        self._path, self._checksum = bundle.folder / ENCODER_FILE, bundle.manifest.files[ENCODER_FILE].sha256
-        self._hardware, self._shared = hardware, shared
+    def __init__(
+        self,
+        bundle: Bundle,
+        open_encoder: Callable[[], Generator[Event, None, Encoder]],
+        shared: SharedEmbeddings | None = None,
+    ) -> None:
+        self._checksum, self._open, self._shared = (
+            bundle.manifest.files[ENCODER_FILE].sha256,
+            open_encoder,
+            shared,
+        )
         self._encoder: Encoder | None = None
         self._file: IO[bytes] | None = None
         self._kept: dict[bytes, tuple[int, float]] = {}
@@ -55,7 +62,7 @@ class Embedder:
         task, watch, encoded = "Encoding the image", Stopwatch(), list[Floats]()
         for tile in tiles.pixels:
             yield Progress(task, len(encoded), len(tiles.pixels), minor=True)
-            self._encoder = self._encoder or Encoder(self._path, self._hardware)
+            self._encoder = self._encoder or (yield from self._open())
             with watch.running():
                 encoded.append(self._encoder.encode(tile))
             self.backend = self._encoder.backend
@@ -66,12 +73,7 @@ class Embedder:
 
     def embeddings(self, tiles: Tiles) -> Floats:
         """With no events."""
-        work = self.embed(tiles)
-        while True:
-            try:
-                next(work)
-            except StopIteration as end:
-                return np.asarray(end.value[0])
+        return run_to_end(self.embed(tiles))[0]
 
     def keep(self, tiles: Tiles) -> Generator[Event, None, None]:
         embeddings, ms = yield from self.embed(tiles)

@@ -11,7 +11,9 @@ from edge_heron.device.machine import gpu_present
 from edge_heron.device.memory import release_memory
 from edge_heron.runtime.arrays import Floats
 from edge_heron_models.errors import EdgeHeronError, one_line
+from edge_heron_models.families import FamilyInfo
 from edge_heron_models.hashing import file_sha256
+from edge_heron_models.precisions import DEFAULT_VISION
 
 _SUFFIX = "ExecutionProvider"
 _ACCELERATORS = ("Tensorrt", "CUDA", "ROCM", "CoreML")
@@ -24,6 +26,12 @@ def encoder_providers(hardware: Hardware, has_probe: bool = False) -> list[str]:
     offered = onnxruntime.get_available_providers() if hardware.device != "cpu" else []
     found = [name for name in _ACCELERATORS if name + _SUFFIX in offered]
     return [name for name in found if has_probe or name not in _COMPILERS] + ["CPU"]
+
+
+def best_vision(family: FamilyInfo, quant: str) -> str:
+    """int8 gains only on a CPU, and would be the larger part of an unquantized decoder's drift."""
+    gains = encoder_providers(Hardware(), has_probe=True) == ["CPU"]
+    return "int8" if family.int8_encoder and gains and quant != "f16" else DEFAULT_VISION
 
 
 def cpu_encoder_warning(hardware: Hardware) -> str | None:
@@ -58,6 +66,10 @@ class Encoder:
             if self.backend != provider:
                 raise EdgeHeronError(f"onnxruntime cannot start its {provider} provider for {path}")
         release_memory()  # loading passes through a second copy of the weights
+
+    def close(self) -> None:
+        del self._session
+        release_memory()
 
     @property
     def backend(self) -> str:

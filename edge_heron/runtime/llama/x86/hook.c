@@ -21,7 +21,7 @@ bool kernels_on_node(struct ggml_tensor *node, bool ask, void *user) {
     if (s->xpos.rotary_dims && is_plain_rotation(node, s->xpos.rotary_dims)) {
         memcpy(&s->xpos.rotary_base, node->op_params + 5, sizeof s->xpos.rotary_base);
         become(node, &s->rotation);
-    } else if (is_k_quant_product(node) && make_room(&s->products, ggml_nelements(node->src[1]) / BLOCK)) {
+    } else if (is_our_product(node) && make_room(&s->products, node->ne[1] * blocks_in(node->src[1]->ne[0]))) {
         become(node, &s->product);
     }
     return !ask;

@@ -1,4 +1,4 @@
-/* NeoX rotary embedding with xPos, so that the graph need not stop for it. See docs/heron-git.md. */
+/* NeoX rotary embedding with xPos for bundle format 1, so that the graph need not stop. See docs/heron-git.md. */
 #include <math.h>
 #include <string.h>
 

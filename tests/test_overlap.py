@@ -1,0 +1,75 @@
+"""`--overlap` gives the same answers in fewer steps, within whatever room it has."""
+
+from collections import Counter
+
+import pytest
+
+from edge_heron import api
+from edge_heron.events import Answered
+from edge_heron.runtime.llama.decoder import Decoder
+from tests.support.cli import export, invoke, refusal, report, texts
+from tests.support.data import FORMAT_1, read_rows, shared
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    sizes, real = [], Decoder.read
+    monkeypatch.setattr(Decoder, "read", lambda self, rows: sizes.append(len(rows)) or real(self, rows))
+    return sizes
+
+
+def test_it_takes_fewer_steps_and_is_a_run_of_its_own(mini, reads):
+    run, steps = ("run", "--model", mini("f16"), "--bench", shared("shapes")), []
+    for options in ((), ("--overlap",)):
+        reads.clear()
+        assert "30 answered, 0 from the cache" in invoke(*run, *options).stderr
+        steps.append(len(reads))
+    assert steps[1] < 0.7 * steps[0]
+    plain, overlapped = sorted(report(), key=lambda entry: len(entry["name"]))
+    assert texts(plain["name"]) == texts(overlapped["name"])
+    assert overlapped["name"] == "heron-git-mini-f16-overlap@shapes"
+    assert "--overlap" in overlapped["reproduce"][-1]
+
+
+@pytest.mark.parametrize("cells", [640, 1230, 1300])
+def test_in_a_small_cache_answers_wait_and_still_come_out_right(mini, monkeypatch, cells):
+    """Room for one image and little text; for two and hardly any; for two and a little."""
+    bundle, real, dropped = mini("f16"), Decoder.reset, Counter()
+    monkeypatch.setattr(
+        Decoder, "reset", lambda self, prefix, text: real(self, prefix, min(text, cells - prefix))
+    )
+    drop = Decoder.drop
+    monkeypatch.setattr(
+        Decoder, "drop", lambda self, *given: dropped.update([len(given)]) or drop(self, *given)
+    )
+    options = ("--limit", 40, "--max-new-tokens", 20, "--name", "a", "--overlap")
+    invoke("run", "--model", bundle, "--bench", shared("heron-bench"), *options)
+    expected = read_rows(shared("expected/mini-heron-bench.jsonl"))
+    for row in export("a"):
+        if (truth := expected[row["question_id"]])["min_margin"] >= 0.05:
+            assert row["metadata"]["token_ids"] == truth["greedy_ids"][:20]
+    assert len(export("a")) == 40
+    assert dropped[2] or cells > 640
+
+
+def test_a_stopped_run_resumes_and_an_unreadable_last_image_loses_nothing(toy_bundle, bench):
+    def stop(event):
+        if isinstance(event, Answered):
+            raise KeyboardInterrupt
+
+    settings = {"name": "a", "overlap": True, "max_new_tokens": 5}
+    with pytest.raises(KeyboardInterrupt):
+        api.run(toy_bundle, bench, on_event=stop, **settings)
+    (bench / "images/2.png").write_bytes((bench / "images/2.png").read_bytes()[:60])
+    summary = api.run(toy_bundle, bench, **settings)
+    assert (summary.cached, summary.answered, len(summary.failures)) == (1, 5, 3)
+
+
+def test_format_1_takes_it_and_a_gguf_model_refuses_it(bench):
+    assert (
+        "9 answered"
+        in invoke("run", "--model", FORMAT_1, "--bench", bench, "--overlap", "--max-new-tokens", 3).stderr
+    )
+    assert "--overlap is for bundles" in refusal(
+        "run", "--model", FORMAT_1.parents[1] / "gguf", "--bench", bench, "--overlap"
+    )
