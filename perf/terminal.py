@@ -27,7 +27,7 @@ class Terminal:
             "-m",
             "edge_heron",
             "tui",
-            *["--no-sync"] * (not sync),
+            "--sync" if sync else "--no-sync",
             *map(str, arguments),
         ]
         self._process = subprocess.Popen(

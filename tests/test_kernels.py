@@ -148,7 +148,7 @@ def test_format_1s_xpos_in_c_is_its_xpos_in_the_callback(monkeypatch):
 
 def test_format_1s_xpos_in_c_cannot_fail_silently():
     with pytest.raises(EdgeHeronError, match="reached 0 of 4 rotary nodes"):
-        logits_of(FORMAT_1, XPos(rotary_dims=8, scale_base=128))
+        logits_of(FORMAT_1, XPos(rotary_dims=4, scale_base=128))
 
 
 def test_a_run_records_its_kernels_and_needs_no_compiler(toy_bundle, bench, tmp_path, monkeypatch):

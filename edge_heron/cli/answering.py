@@ -83,4 +83,7 @@ def _say_scores(name: str, db: Path) -> bool:
             entry.score_interval
         )
         say(f"Score by {', '.join(entry.scorers)}: {figures.tally_text(entry)}; {entry.score:.1f}{interval}")
-    return any(not entry.by_rule and entry.judged + entry.failed < entry.answered for entry in entries)
+    return any(
+        not (entry.by_rule or entry.by_hand) and entry.judged + entry.failed < entry.answered
+        for entry in entries
+    )

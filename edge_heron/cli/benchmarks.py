@@ -10,6 +10,7 @@ import click
 from edge_heron.benchmarks.catalogue import CATALOGUE, DEFAULT_BENCHMARK
 from edge_heron.cli import options
 from edge_heron.files.row import excerpt
+from edge_heron.text.counts import counted
 from edge_heron.text.flags import as_flags
 from edge_heron.text.inert import inert_line
 from edge_heron_models.errors import EdgeHeronError
@@ -73,11 +74,12 @@ def check(
     for problem in findings.problems:
         click.echo(inert_line(as_flags(problem)))
     if findings.problems or findings.benchmark is None:
-        raise EdgeHeronError(f"{len(findings.problems)} problems in {bench}")
+        raise EdgeHeronError(f"{counted(len(findings.problems), 'problem')} in {bench}")
     questions = findings.benchmark.questions
     pictures = len({image for question in questions for image in question.images})
     categories = _tally(question.category for question in questions)
-    click.echo(inert_line(f"No problems: {len(questions)} questions on {pictures} images ({categories})"))
+    extent = f"{counted(len(questions), 'question')} on {counted(pictures, 'image')}"
+    click.echo(inert_line(f"No problems: {extent} ({categories})"))
     say(f"Scorers: {_tally(question.scorer for question in questions)}")
     if missing := sum(not question.reference for question in questions):
         say(f"{missing} questions have no reference; sync will have the judge's model write them")

@@ -95,6 +95,7 @@ for _command in (
     judging.sync,
     reporting.report,
     reporting.compare,
+    reporting.mark,
     reporting.refresh,
     sweeping.sweep,
     serving.serve,

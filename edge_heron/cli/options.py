@@ -1,10 +1,8 @@
 """Options and exit statuses that several commands share."""
 
 import json
-import re
 import shlex
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +11,7 @@ import click
 from edge_heron.benchmarks.catalogue import DEFAULT_BENCHMARK
 from edge_heron.files.paths import default_cache
 from edge_heron.records.questions import SCORERS
+from edge_heron.text.sizes import parse_size
 from edge_heron_models.precisions import AUTO_VISION, VISION_CHOICES
 
 EXIT_FAILED = 1
@@ -63,14 +62,10 @@ def _columns(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...])
 
 
 def _size(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
-    if text is None:
-        return None
-    from pydantic import ByteSize, TypeAdapter
-
-    with suppress(ValueError):
-        if (size := TypeAdapter(ByteSize).validate_python(re.sub("(?i)i$", "iB", text.strip()))) >= 10**6:
-            return int(size)  # less than that is a number whose unit was forgotten
-    raise click.BadParameter("write it with a unit, such as 5.2GB, 5GiB or 800MB")
+    try:
+        return None if text is None else parse_size(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 max_memory = click.option(

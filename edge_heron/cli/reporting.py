@@ -7,7 +7,7 @@ import click
 
 from edge_heron.cli import options
 from edge_heron.text.inert import inert_json
-from edge_heron_models.errors import EdgeHeronError
+from edge_heron.text.language import LANGUAGES
 
 
 @click.command()
@@ -15,6 +15,7 @@ from edge_heron_models.errors import EdgeHeronError
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 @click.option("--answers", is_flag=True, help="With --csv: a row for each answer, instead of each run.")
 @click.option("--html", type=options.PATH, metavar="FILE", help="Write one page that works offline.")
+@click.option("--lang", type=click.Choice(LANGUAGES), help="The page's language.  [default: en]")
 @options.images
 @click.option(
     "--wandb", type=options.TEXT, metavar="PROJECT", help="Log scores and answers to Weights & Biases."
@@ -28,6 +29,7 @@ def report(
     as_csv: bool,
     answers: bool,
     html: Path | None,
+    lang: str | None,
     images: Path | None,
     wandb: str | None,
     names: tuple[str, ...],
@@ -36,10 +38,9 @@ def report(
     """Rank the runs, by benchmark and judge."""
     if sum(map(bool, (as_json, as_csv, html, wandb))) > 1:
         raise click.UsageError("choose one of --json, --csv, --html and --wandb")
-    if (answers and not as_csv) or (images and not html):
-        raise click.UsageError("--answers goes with --csv, and --images with --html")
+    if (answers and not as_csv) or ((images or lang) and not html):
+        raise click.UsageError("--answers goes with --csv, and --images and --lang with --html")
     from edge_heron.cli.display import Display, print_sections, say
-    from edge_heron.files.disk import write_whole
     from edge_heron.jobs.refresh import refresh
     from edge_heron.reports import leaderboard, published, rows, tables
     from edge_heron.reports.boards import boards
@@ -48,8 +49,6 @@ def report(
     from edge_heron.store.database import open_store
     from edge_heron.store.runs import list_runs, require_run
 
-    if html and html.exists() and html.suffix.lower() not in (".html", ".htm"):
-        raise EdgeHeronError(f"{html} exists and is not a page; give --html a name that ends in .html")
     with open_store(db, create=False) as store:
         refresh(store, Display())
         runs = [require_run(store, name) for name in names] or list_runs(store)
@@ -69,9 +68,9 @@ def report(
             )
             click.echo(rows.as_csv(list(flat)), nl=False)
         elif html:
-            from edge_heron.reports.page import render_page
+            from edge_heron.reports.page import write_page
 
-            write_whole(html, render_page(store, reports, images))
+            write_page(html, store, reports, images, lang or "en")
             say(f"Wrote {html}")
         elif wandb:
             from edge_heron.exchange.wandb_log import log_to_wandb
@@ -134,3 +133,20 @@ def refresh(db: Path) -> None:
     with open_store(db, create=False) as store:
         if not refresh(store, Display(), always=True):
             say("No run's benchmark has changed")
+
+
+@click.command()
+@click.argument("run", type=options.TEXT)
+@click.argument("question", metavar="ID", type=options.TEXT)
+@click.argument("mark", type=options.TEXT)
+@options.db
+def mark(run: str, question: str, mark: str, db: Path) -> None:
+    """Mark an answer yourself; the UI does it blind, with one key.
+
+    MARK is 0 to 10 where a judge scores the question, and otherwise right or wrong. none takes it away.
+    """
+    from edge_heron.jobs.marking import mark_answer
+    from edge_heron.store.database import open_store
+
+    with open_store(db, create=False) as store:
+        mark_answer(store, run, question, mark)

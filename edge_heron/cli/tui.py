@@ -29,11 +29,20 @@ def has_terminal() -> bool:
 @options.max_memory
 @judge_options
 @click.option("--no-sync", is_flag=True, help="Start with background sync off.")
+@click.option("--sync", "unasked", is_flag=True, help="Send answers to the judge without asking first.")
 @options.db
 def tui(
-    model: str | None, bench: str | None, max_new_tokens: int | None, no_sync: bool, db: Path, **chosen: Any
+    model: str | None,
+    bench: str | None,
+    max_new_tokens: int | None,
+    no_sync: bool,
+    unasked: bool,
+    db: Path,
+    **chosen: Any,
 ) -> None:
     """Run, watch, read and sync from one screen."""
+    if no_sync and unasked:
+        raise click.UsageError("choose one of --sync and --no-sync")
     if not has_terminal():
         raise EdgeHeronError(
             "the UI needs a terminal (over SSH, try ssh -t); edge-heron --help lists the commands"
@@ -48,6 +57,6 @@ def tui(
     from edge_heron_tui.app import HeronApp
     from edge_heron_tui.launch import Launch
 
-    app = HeronApp(Launch(db, model, bench, settings, max_new_tokens, sync, not no_sync, encoding))
+    app = HeronApp(Launch(db, model, bench, settings, max_new_tokens, sync, not no_sync, encoding, unasked))
     app.run()
     sys.exit(app.return_code)

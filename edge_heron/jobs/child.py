@@ -14,7 +14,7 @@ import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -24,6 +24,7 @@ from edge_heron_models.errors import EdgeHeronError, one_line
 
 T = TypeVar("T")
 _GRACE_S = 3.0
+_letters: "queue.SimpleQueue[_Letter | None]" = queue.SimpleQueue()
 
 
 class JobStoppedError(EdgeHeronError):
@@ -33,6 +34,11 @@ class JobStoppedError(EdgeHeronError):
 @dataclass(frozen=True)
 class _Question:
     text: str
+
+
+@dataclass(frozen=True)
+class _Letter:
+    item: object
 
 
 @dataclass(frozen=True)
@@ -87,6 +93,10 @@ class ChildJob(Generic[T]):
         """It holds at its next event."""
         self._send("pause" if paused else "resume")
 
+    def tell(self, item: object) -> None:
+        """For a job that reads its `inbox`."""
+        self._send(_Letter(item))
+
     def stop(self) -> None:
         """As Ctrl-C would, and by force if that takes too long. What was committed is kept either way."""
         self._stopped = True
@@ -115,6 +125,12 @@ class ChildJob(Generic[T]):
         return EdgeHeronError(f"the model's process ended with status {status}: {cause}")
 
 
+def inbox() -> Iterator[Any]:
+    """In the child: what the caller tells it, until the caller stops it."""
+    while letter := _letters.get():
+        yield letter.item
+
+
 def serve() -> None:
     """The child's side. The end of its input means stop, so it never outlives its parent."""
     commands, out = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -127,7 +143,9 @@ def serve() -> None:
     def listen() -> None:
         with suppress(EOFError):
             while command := pickle.load(commands):
-                if command == "yes":
+                if isinstance(command, _Letter):
+                    _letters.put(command)
+                elif command == "yes":
                     answers.put(command)
                 elif command == "pause":
                     going.clear()
@@ -136,6 +154,7 @@ def serve() -> None:
         _thread.interrupt_main()
         going.set()
         answers.put("no")
+        _letters.put(None)
 
     def send(message: Event | _Question | _Ending) -> None:
         out.write(pickle.dumps(message))

@@ -10,6 +10,8 @@ from edge_heron_models.hashing import content_key
 IMPORTED_ENDPOINT = "imported"
 RULES = "rules"
 """The endpoint, and the name, of scores that need no judge."""
+YOU = "you"
+"""The same, of the user's own marks."""
 
 
 @dataclass(frozen=True)

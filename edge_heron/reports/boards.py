@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from edge_heron.reports.leaderboard import RunReport
+from edge_heron.text.language import tr
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,14 @@ class Board:
     @property
     def title(self) -> str:
         first = self.entries[0]
-        state = f"judged by {first.judge} ({first.judge_endpoint})" if first.judge else "not judged yet"
+        state = tr("not judged yet")
         if first.by_rule:
-            state = f"scored by rule ({', '.join(first.scorers)})"
-        return f"{first.benchmark}, {state}{self.qualifier}"
+            state = tr("scored by rule ({rules})", rules=", ".join(first.scorers))
+        elif first.by_hand:
+            state = tr("marked by {you}", you=first.judge)
+        elif first.judge:
+            state = tr("judged by {judge} ({endpoint})", judge=first.judge, endpoint=first.judge_endpoint)
+        return f"{first.benchmark}{tr(', ')}{state}{self.qualifier}"
 
     def rank(self, entry: RunReport) -> int | None:
         ranked = [other.score for other in self.entries if other.whole and other.score is not None]
@@ -37,21 +42,29 @@ class Board:
         first, models = self.entries[0], sorted({m for entry in self.entries for m in entry.judge_models})
         remarks = []
         if any(entry.judged and not entry.whole for entry in self.entries):
-            scored = "answered" if first.by_rule else "judged"
-            remarks.append(f"* From the {scored} questions only, so not comparable with a whole run.")
-        for entry in (entry for entry in self.entries if entry.whole and entry.score is None):
-            unrated = [name for name in entry.categories if (entry.scores or {})[name] is None]
-            remarks.append(f"{entry.name} has no score: every reference in {', '.join(unrated)} got 0.")
-        if first.judge and first.headline == "pooled":
-            remarks.append("The pooled score is over all questions, as LLaVA-Bench publishes it.")
-        if any(entry.unclear for entry in self.entries):
-            remarks.append("Unclear answers count as wrong.")
-        if first.model_written_references:
+            scored = tr("answered") if first.by_rule else tr("judged")
             remarks.append(
-                f"{first.model_written_references} references are model-written, from the context alone."
+                tr("* From the {scored} questions only, so not comparable with a whole run.", scored=scored)
             )
+        for entry in (entry for entry in self.entries if entry.whole and entry.score is None):
+            unrated = ", ".join(name for name in entry.categories if (entry.scores or {})[name] is None)
+            remarks.append(
+                tr(
+                    "{run} has no score: every reference in {categories} got 0.",
+                    run=entry.name,
+                    categories=unrated,
+                )
+            )
+        if first.judge and first.headline == "pooled":
+            remarks.append(tr("The pooled score is over all questions, as LLaVA-Bench publishes it."))
+        if any(entry.unclear for entry in self.entries):
+            remarks.append(tr("Unclear answers count as wrong."))
+        if written := first.model_written_references:
+            remarks.append(tr("{n} references are model-written, from the context alone.", n=written))
         if len(models) > 1:
-            remarks.append(f"The judge changed under its name: it has answered as {', '.join(models)}.")
+            remarks.append(
+                tr("The judge changed under its name: it has answered as {models}.", models=", ".join(models))
+            )
         return remarks
 
 

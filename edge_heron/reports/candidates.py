@@ -8,6 +8,7 @@ from edge_heron.records.sweeps import Entrant, SweepRecord
 from edge_heron.reports.leaderboard import RunReport
 from edge_heron.scoring.intervals import Interval
 from edge_heron.text.flags import as_flags
+from edge_heron.text.language import tr
 from edge_heron.text.sizes import size_text
 
 
@@ -56,9 +57,11 @@ def candidate_of(
     )
     excluded = entrant.refusal
     if not excluded and peak and record.max_memory and peak > record.max_memory:
-        excluded = as_flags(f"it used {size_text(peak)}, more than `max_memory`")
+        excluded = as_flags(tr("it used {size}, more than `max_memory`", size=size_text(peak)))
     if not excluded and latency and record.max_latency and latency.answer_s > record.max_latency:
-        excluded = as_flags(f"it took {latency.answer_s:.3g} s for a question, more than `max_latency`")
+        excluded = as_flags(
+            tr("it took {s:.3g} s for a question, more than `max_latency`", s=latency.answer_s)
+        )
     several = len({other.model for other in record.entrants}) > 1
     settings = len({other.setting for other in record.entrants}) > 1
     return Candidate(

@@ -4,7 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from edge_heron.reports.candidates import Candidate
 from edge_heron.reports.leaderboard import RunReport
+from edge_heron.scoring.intervals import Interval
+from edge_heron.text.language import tr
 
 Point = tuple[float, float]
 MOST_RUNS = 8  # as many as the page has colours
@@ -15,8 +18,8 @@ class Radar:
     rings: list[tuple[float, list[Point]]]
     axes: list[tuple[str, Point, Point]]
     """A name, its axis's end, and where to write it."""
-    shapes: list[tuple[int, list[Point]]]
-    """Each with its run's place on the board."""
+    shapes: list[tuple[str, list[Point]]]
+    """Each with its run's name."""
 
 
 @dataclass(frozen=True)
@@ -24,8 +27,8 @@ class Scatter:
     title: str
     x_ticks: list[tuple[float, float]]
     y_ticks: list[tuple[float, float]]
-    dots: list[tuple[int, str, Point, Point]]
-    """A run's place and name, its point, and the two ends of its interval."""
+    dots: list[tuple[str, Point, Point]]
+    """A run's name, its point, and the two ends of its interval."""
 
 
 def ceiling(entries: Sequence[RunReport]) -> float:
@@ -37,8 +40,9 @@ def ceiling(entries: Sequence[RunReport]) -> float:
 
 
 def radar(entries: Sequence[RunReport]) -> Radar | None:
-    """Around the origin, with a radius of 100. None for fewer than three categories."""
-    names, top = entries[0].categories, ceiling(entries)
+    """Around the origin, with a radius of 100. Of the subcategories, or else the categories, if three."""
+    fine = len(entries[0].subcategories or ()) >= 3
+    names, top = list(entries[0].subcategories or ()) if fine else entries[0].categories, ceiling(entries)
     if len(names) < 3:
         return None
 
@@ -47,49 +51,63 @@ def radar(entries: Sequence[RunReport]) -> Radar | None:
         return round(100 * value / top * math.sin(angle), 1), round(-100 * value / top * math.cos(angle), 1)
 
     shapes = []
-    for place, entry in enumerate(entries[:MOST_RUNS]):
-        values = [(entry.scores or {}).get(name) for name in names]
+    for entry in entries[:MOST_RUNS]:
+        values = [((entry.subcategories if fine else entry.scores) or {}).get(name) for name in names]
         if None not in values:
-            shapes.append((place, [at(axis, value or 0) for axis, value in enumerate(values)]))
+            shapes.append((entry.name, [at(axis, value or 0) for axis, value in enumerate(values)]))
     return Radar(
         [(top * step / 4, [at(axis, top * step / 4) for axis in range(len(names))]) for step in range(1, 5)],
-        [(name, at(axis, top), at(axis, 1.16 * top)) for axis, name in enumerate(names)],
+        [(name, at(axis, top), at(axis, 1.1 * top)) for axis, name in enumerate(names)],
         shapes,
     )
 
 
+Dot = tuple[str, float | None, float | None, Interval | None]
+"""A run's name, a cost, its score and that score's interval."""
+
+
 def scatters(entries: Sequence[RunReport]) -> list[Scatter]:
-    """In a box of 300 by 180, with y downwards."""
     measures: dict[str, Callable[[RunReport], float | None]] = {
-        "seconds per answer, batched": lambda entry: entry.speed.seconds_per_answer if entry.speed else None,
-        "peak memory, GB": lambda entry: entry.device.peak_memory_bytes / 1e9 if entry.device else None,
+        tr("seconds per answer, batched"): lambda e: e.speed.seconds_per_answer if e.speed else None,
+        tr("peak memory, GB"): lambda e: e.device.peak_memory_bytes / 1e9 if e.device else None,
     }
-    found, top = [], ceiling(entries)
+    plots = {
+        title: [(e.name, cost(e), e.score, e.score_interval) for e in entries]
+        for title, cost in measures.items()
+    }
+    return [found for title, dots in plots.items() if (found := _scatter(title, dots, ceiling(entries)))]
+
+
+def sweep_dots(candidates: Sequence[Candidate]) -> dict[str, list[Dot]]:
+    measures: dict[str, Callable[[Candidate], float | None]] = {
+        tr("latency, s"): lambda c: c.latency_s,
+        tr("peak memory, GB"): lambda c: c.peak_memory_bytes and c.peak_memory_bytes / 1e9,
+    }
+    return {
+        title: [(c.run, cost(c), c.score, c.interval) for c in candidates] for title, cost in measures.items()
+    }
+
+
+def sweep_scatters(candidates: Sequence[Candidate]) -> list[Scatter]:
+    top = 20 * math.ceil(max([100, *(c.score or 0 for c in candidates)]) / 20)
+    return [found for title, dots in sweep_dots(candidates).items() if (found := _scatter(title, dots, top))]
+
+
+def _scatter(title: str, given: Sequence[Dot], top: float) -> Scatter | None:
+    """In a box of 300 by 180, with y downwards."""
 
     def height(score: float) -> float:
         return round(180 * (1 - min(score, top) / top), 1)
 
-    for title, measure in measures.items():
-        points = [
-            (place, e, x, e.score)
-            for place, e in enumerate(entries)
-            if (x := measure(e)) and e.score is not None
-        ]
-        if not points:
-            continue
-        widest = max(x for _, _, x, _ in points)
-        unit = 10 ** math.floor(math.log10(widest / 4))
-        step = next(unit * factor for factor in (1, 2, 2.5, 5, 10, 20) if 4 * unit * factor >= 1.05 * widest)
-        dots = []
-        for place, entry, x, score in points:
-            low, high = entry.score_interval or (score, score)
-            dots.append(
-                (place, entry.name, (round(75 * x / step, 1), height(score)), (height(low), height(high)))
-            )
-        ticks = range(5)
-        found.append(
-            Scatter(
-                title, [(step * i, 75 * i) for i in ticks], [(top * i / 4, 180 - 45 * i) for i in ticks], dots
-            )
-        )
-    return found
+    if not (points := [(n, x, y, ends or (y, y)) for n, x, y, ends in given if x and y is not None]):
+        return None
+    widest = max(x for _, x, _, _ in points)
+    unit = 10 ** math.floor(math.log10(widest / 4))
+    step = next(unit * factor for factor in (1, 2, 2.5, 5, 10, 20) if 4 * unit * factor >= 1.05 * widest)
+    dots = [
+        (n, (round(75 * x / step, 1), height(y)), (height(ends[0]), height(ends[1])))
+        for n, x, y, ends in points
+    ]
+    return Scatter(
+        title, [(step * i, 75 * i) for i in range(5)], [(top * i / 4, 180 - 45 * i) for i in range(5)], dots
+    )

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge_heron.records.judges import RULES, judge_labels
+from edge_heron.records.judges import judge_labels
 from edge_heron.records.questions import Question, QuestionId
 from edge_heron.records.runs import Run
 from edge_heron.reports.differences import Difference, difference
 from edge_heron.reports.results import Results, run_results
+from edge_heron.scoring.aggregate import is_share
 from edge_heron.store.database import Store
 from edge_heron.store.inputs import run_inputs
 from edge_heron.store.integrity import verify
@@ -31,6 +32,8 @@ class JudgePair(Difference):
     """Spearman's, between the two judges' marks for the run's answers."""
     mean_gap: float
     mean_absolute_gap: float
+    same: int
+    """On how many answers the two gave the very same mark."""
 
 
 @dataclass(frozen=True)
@@ -94,8 +97,10 @@ def compare(store: Store, names: Sequence[str], judge: str | None = None, top: i
     judges = [
         _agreement(name, labels[a], by_judge[a], labels[b], by_judge[b], top)
         for name, by_judge in results.items()
-        for a, b in itertools.combinations((each for each in by_judge if each.endpoint != RULES), 2)
-        if (a in chosen or b in chosen) and _overlap(by_judge[a], by_judge[b])
+        for a, b in itertools.combinations(by_judge, 2)
+        if (a in chosen or b in chosen)
+        and _overlap(by_judge[a], by_judge[b])
+        and is_share(by_judge[a].scores) == is_share(by_judge[b].scores)
     ]
     if not answers and not judges:
         raise EdgeHeronError(
@@ -151,6 +156,7 @@ def _agreement(run: str, a: str, one: Results, b: str, other: Results, top: int)
         rank_correlation=float(np.corrcoef(_ranks(ours), _ranks(theirs))[0, 1]) if varied else None,
         mean_gap=float((ours - theirs).mean()),
         mean_absolute_gap=float(np.abs(ours - theirs).mean()),
+        same=int((ours == theirs).sum()),
     )
 
 

@@ -16,6 +16,7 @@ from edge_heron.scoring.aggregate import (
     pooled_score,
 )
 from edge_heron.scoring.intervals import Interval, Intervals, category_intervals, pooled_interval
+from edge_heron.text.language import tr
 
 INDISTINGUISHABLE, CANNOT_TELL = "indistinguishable", "cannot tell"
 _FEWEST_IMAGES = 5
@@ -79,11 +80,17 @@ def difference(
     basis, remark, smallest = headline_of(questions), None, min(sizes, key=sizes.__getitem__)
     if basis == "average" and not is_share(first) and sizes[smallest] < min(_FEWEST_IMAGES, images):
         basis = "pooled"
-        remark = f"pooled over all questions, since {smallest} has too few images for an average"
+        remark = tr(
+            "pooled over all questions, since {category} has too few images for an average", category=smallest
+        )
     gap, interval = (pooled, pooled_range) if basis == "pooled" else (gaps["average"], intervals["average"])
     if interval is None:
         unrated = next((name for name in sizes if sizes[name] and gaps[name] is None), None)
-        remark = f"every reference in {unrated} got 0" if unrated else "it takes two images or more"
+        remark = (
+            tr("every reference in {category} got 0", category=unrated)
+            if unrated
+            else tr("it takes two images or more")
+        )
     low, high = interval or (-math.inf, math.inf)
     higher = a if low > 1e-9 else b if high < -1e-9 else None
     more = None
@@ -91,7 +98,9 @@ def difference(
         more = max(1, int(float(f"{images * (((high - low) / 2 / gap) ** 2 - 1):.2g}")))
     apart = [Gap(q.id, q.text, first[q.id].points, second[q.id].points) for q in common]
     largest = sorted((each for each in apart if each.a != each.b), key=lambda each: -abs(each.a - each.b))
-    verdict = f"{higher} is higher" if higher else INDISTINGUISHABLE if interval else CANNOT_TELL
+    verdict = (
+        tr("{run} is higher", run=higher) if higher else tr(INDISTINGUISHABLE if interval else CANNOT_TELL)
+    )
     return Difference(
         a,
         b,

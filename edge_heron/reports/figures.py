@@ -4,9 +4,10 @@ from edge_heron.records.scores import Score, Unscored
 from edge_heron.reports.leaderboard import RunReport
 from edge_heron.scoring.aggregate import RIGHT_OR_WRONG
 from edge_heron.scoring.intervals import Interval
+from edge_heron.text.counts import counted
+from edge_heron.text.language import tr
 from edge_heron.text.sizes import size_text
 
-NOT_MEASURED = "not measured"
 CUT_OFF = "cut off at the length limit"
 
 
@@ -17,31 +18,46 @@ def score_text(value: float | None, signed: bool = False) -> str:
 def interval_text(interval: Interval | None, signed: bool = False) -> str:
     if interval is None:
         return "-"
-    return f"{interval[0]:+.1f} to {interval[1]:+.1f}" if signed else f"{interval[0]:.1f}–{interval[1]:.1f}"
+    low, high = interval
+    return tr("{low:+.1f} to {high:+.1f}", low=low, high=high) if signed else f"{low:.1f}–{high:.1f}"
+
+
+def extent_text(questions: int, images: int) -> str:
+    return tr(
+        "{questions} about {images}",
+        questions=counted(questions, "question"),
+        images=counted(images, "image"),
+    )
 
 
 def tally_text(entry: RunReport) -> str:
     """Of a run that is scored by rule."""
-    wholly = "" if set(entry.scorers) <= set(RIGHT_OR_WRONG) else " wholly"
-    unclear = f", {entry.unclear} unclear" if entry.unclear else ""
-    return f"{entry.correct} of {entry.judged}{wholly} right{unclear}"
+    counts = {"right": entry.correct, "all": entry.judged}
+    plain = set(entry.scorers) <= set(RIGHT_OR_WRONG)
+    tally = tr("{right} of {all} right", **counts) if plain else tr("{right} of {all} wholly right", **counts)
+    return tally + (tr(", {n} unclear", n=entry.unclear) if entry.unclear else "")
 
 
 def result_text(result: Score | Unscored) -> str:
     """Of one answer."""
     if isinstance(result, Unscored):
-        return "no marks"
+        return tr("no marks")
     if result.most != 1:
-        return f"{result.points:g} against the reference's {result.out_of:g}"
-    return (
-        "unclear"
-        if result.unclear
-        else {0.0: "wrong", 1.0: "right"}.get(result.points, f"{result.points:.0%}")
-    )
+        return tr(
+            "{mark:g} against the reference's {reference:g}", mark=result.points, reference=result.out_of
+        )
+    if result.unclear:
+        return tr("unclear")
+    return {0.0: tr("wrong"), 1.0: tr("right")}.get(result.points, f"{result.points:.0%}")
+
+
+def assistants_text(run: str) -> str:
+    """A judge's reasons use the names that its prompt gave."""
+    return tr("Assistant 1 is the reference, and Assistant 2 is {run}.", run=run)
 
 
 def sign_name(sign: str) -> str:
-    return sign.replace("_", " ")
+    return tr(sign.replace("_", " "))
 
 
 def share_text(share: float) -> str:
@@ -59,16 +75,16 @@ def amount(value: float | None, unit: str = "", absent: str = "-") -> str:
 
 def device_facts(entry: RunReport) -> dict[str, str]:
     """Empty for a run that was imported or served."""
-    speed, device = entry.speed, entry.device
+    speed, device, absent = entry.speed, entry.device, tr("not measured")
     if speed is None:
         return {}
     return {
-        "first token": amount(speed.first_token_s, " s"),
-        "tokens/s": amount(speed.tokens_per_s),
-        "per answer, batched": amount(speed.seconds_per_answer, " s"),
-        "peak memory": size_text(device.peak_memory_bytes) if device else NOT_MEASURED,
-        "energy": amount(device.joules_per_answer if device else None, " J/answer", NOT_MEASURED),
-        "hottest": amount(device.max_temperature_c if device else None, " °C", NOT_MEASURED),
-        "power mode": (device.power_mode if device else None) or NOT_MEASURED,
-        "machine": device.machine if device else NOT_MEASURED,
+        tr("first token"): amount(speed.first_token_s, " s"),
+        tr("tokens/s"): amount(speed.tokens_per_s),
+        tr("per answer, batched"): amount(speed.seconds_per_answer, " s"),
+        tr("peak memory"): size_text(device.peak_memory_bytes) if device else absent,
+        tr("energy"): amount(device.joules_per_answer if device else None, " J/answer", absent),
+        tr("hottest"): amount(device.max_temperature_c if device else None, " °C", absent),
+        tr("power mode"): (device.power_mode if device else None) or absent,
+        tr("machine"): device.machine if device else absent,
     }

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from edge_heron.records.judges import RULES
+from edge_heron.records.judges import RULES, YOU
 from edge_heron.records.measurements import Drift
 from edge_heron.records.questions import JUDGE, MODEL_WRITTEN, SCORERS, Question, QuestionId
 from edge_heron.records.runs import IMPORTED, ModelInfo, Run
@@ -99,6 +99,10 @@ class RunReport:
         return self.judge_endpoint == RULES
 
     @property
+    def by_hand(self) -> bool:
+        return self.judge_endpoint == YOU
+
+    @property
     def average(self) -> float | None:
         return (self.scores or {}).get("average")
 
@@ -171,7 +175,7 @@ def _run_reports(store: Store, run: Run, questions: list[Question], pictures: st
         **_coverage(for_a_judge or questions, texts),
     )
     reports = [_with_results(store, unjudged, run, texts, results) for results in found]
-    awaits_a_judge = for_a_judge and all(entry.by_rule for entry in reports)
+    awaits_a_judge = for_a_judge and all(entry.by_rule or entry.by_hand for entry in reports)
     return [*reports, unjudged] if awaits_a_judge or not reports else reports
 
 
@@ -200,7 +204,7 @@ def _with_results(
     store: Store, unjudged: RunReport, run: Run, texts: Mapping[QuestionId, str], results: Results
 ) -> RunReport:
     judge, questions, scored = results.judge, results.questions, results.scores
-    by_rule = judge.endpoint == RULES
+    by_rule, free = judge.endpoint == RULES, judge.endpoint in (RULES, YOU)
     return replace(
         unjudged,
         judge=judge.name,
@@ -218,7 +222,7 @@ def _with_results(
         judge_endpoint=judge.endpoint,
         judge_parameters=judge.parameters,
         judge_models=sorted({verdict.model for verdict in results.verdicts if verdict.model}),
-        cost_usd=None if by_rule else run_cost(store, run.name, judge),
-        reproduce=commands(run, None if by_rule else judge),
+        cost_usd=None if free else run_cost(store, run.name, judge),
+        reproduce=commands(run, None if free else judge),
         **_coverage(questions, texts),
     )

@@ -8,16 +8,20 @@ from pathlib import Path
 
 import jinja2
 
+from edge_heron.files.disk import write_whole
 from edge_heron.records.questions import MODEL_WRITTEN, Question
 from edge_heron.reports import charts, figures, published, sweep_tables
 from edge_heron.reports.boards import boards
 from edge_heron.reports.leaderboard import RunReport
+from edge_heron.reports.leads import lead_of
 from edge_heron.reports.pictures import Pictures, pictures_of
 from edge_heron.reports.sweeps import sweeps
 from edge_heron.reports.transcript import TranscriptEntry, transcript
 from edge_heron.store.database import Store
 from edge_heron.store.runs import require_run
 from edge_heron.text.inert import inert
+from edge_heron.text.language import language, tr
+from edge_heron_models.errors import EdgeHeronError
 
 _PICTURE_SIDE = 560
 
@@ -29,7 +33,16 @@ class _Picture:
     """Each with the runs that answered it."""
 
 
-def render_page(store: Store, reports: Sequence[RunReport], images: Path | None = None) -> str:
+def write_page(
+    path: Path, store: Store, reports: Sequence[RunReport], images: Path | None = None, lang: str = "en"
+) -> None:
+    if path.exists() and path.suffix.lower() not in (".html", ".htm"):
+        raise EdgeHeronError(f"{path} exists and is not a page; give a name that ends in .html")
+    with language(lang):
+        write_whole(path, _render(store, reports, images, lang))
+
+
+def _render(store: Store, reports: Sequence[RunReport], images: Path | None, lang: str) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("edge_heron.reports", "templates"),
         autoescape=True,
@@ -42,15 +55,17 @@ def render_page(store: Store, reports: Sequence[RunReport], images: Path | None 
     for entry in (entry for board in ranked for entry in board.entries):
         names = benchmarks.setdefault((entry.benchmark_key, entry.pictures), [])
         names += [] if entry.name in names else [entry.name]
+    order = dict.fromkeys(name for names in benchmarks.values() for name in names)
+    environment.globals |= {"tr": tr, "charts": charts, "figures": figures, "sweep_tables": sweep_tables}
+    environment.globals["colours"] = {name: f"c{number}" for number, name in enumerate(order)}
     return environment.get_template("page.html").render(
+        lang=lang,
         boards=ranked,
-        sweeps=sweeps(store, reports).values(),
+        leads=[lead for board in ranked if (lead := lead_of(store, board))],
+        sweeps=list(reversed(sweeps(store, reports).values())),
         published=published.published_beside(reports),
-        published_note=published.NOTE,
+        published_note=tr(published.NOTE),
         benchmarks=[_pictures(store, names, images) for names in benchmarks.values()],
-        charts=charts,
-        figures=figures,
-        sweep_tables=sweep_tables,
         model_written=MODEL_WRITTEN,
     )
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from edge_heron.records.sweeps import SweepRecord
 from edge_heron.reports.candidates import Candidate
 from edge_heron.reports.differences import Difference, difference
+from edge_heron.reports.figures import extent_text, interval_text
 from edge_heron.reports.results import Results
 from edge_heron.text.counts import counted
-
-_NO_SCORES = "Scores are not in yet, and may change this: run edge-heron sync."
+from edge_heron.text.language import tr
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,13 @@ def recommend(record: SweepRecord, candidates: Sequence[Candidate], results: Map
     """Of the best-scoring model, the smallest candidate that drifts little and that no other outscores."""
     fitting, scores = [c for c in candidates if not c.excluded], _Scores(candidates, results)
     if not fitting:
-        return Advice(None, "None is within the limits; add a smaller model or quantization, or raise them.")
+        return Advice(
+            None, tr("None is within the limits; add a smaller model or quantization, or raise them.")
+        )
     unbeaten = [c for c in fitting if not any(scores.outscores(other, c) for other in fitting)]
     if not unbeaten:
         return Advice(
-            None, "Their scores are on different questions, and contradict one another; sync the rest."
+            None, tr("Their scores are on different questions, and contradict one another; sync the rest.")
         )
     by_size = sorted(unbeaten, key=lambda candidate: candidate.bytes)
     leader = scores.best(by_size)
@@ -72,46 +74,75 @@ def _why(record: SweepRecord, choice: Candidate, fitting: Sequence[Candidate], s
     kin = [c for c in fitting if (c.model, c.setting) == (choice.model, choice.setting)]
     sentences, kl, limit, among = [], choice.mean_kl, record.max_kl, ""
     if len(kin) < len(fitting):
-        among = f" of {choice.model} {choice.setting}".rstrip()
+        among = tr(" of {model}", model=f"{choice.model} {choice.setting}".rstrip())
         if not scores.has(choice):
-            sentences.append("With no scores, only size tells the models apart.")
+            sentences.append(tr("With no scores, only size tells the models apart."))
     beaten = [c for c in kin if (c.mean_kl or 0) <= limit and any(scores.outscores(o, c) for o in fitting)]
     if kl is not None and kl > limit:
         passed = (
-            "those within it score lower, beyond the noise"
+            tr("those within it score lower, beyond the noise")
             if beaten
-            else "try a higher precision, or --calibrate"
+            else tr("try a higher precision, or --calibrate")
         )
-        rest = "the rest" if beaten else "those"
+        least = tr(
+            "It drifts least of {rest}{among} that fit", rest="the rest" if beaten else "those", among=among
+        )
         sentences.append(
-            f"It drifts least of {rest}{among} that fit, though its KL of {kl:.2g} is above the limit "
-            f"of {limit:g}; {passed}."
+            least
+            + tr(
+                ", though its KL of {kl:.2g} is above the limit of {limit:g}; {why}.",
+                kl=kl,
+                limit=limit,
+                why=passed,
+            )
         )
     elif len(kin) > 1 or kl is not None:
-        close = "" if kl is None else f" and keeps close to {record.reference} (KL {kl:.2g}, limit {limit:g})"
+        close = (
+            ""
+            if kl is None
+            else tr(
+                " and keeps close to {reference} (KL {kl:.2g}, limit {limit:g})",
+                reference=record.reference,
+                kl=kl,
+                limit=limit,
+            )
+        )
         smaller = any(candidate.bytes < choice.bytes for candidate in beaten)
-        sentences.append(f"It is the smallest{among} that {'scores well, ' * smaller}fits{close}.")
-        sentences += ["Smaller ones score lower, beyond the noise."] * smaller
+        sentences.append(
+            tr(
+                "It is the smallest{among} that {well}fits{close}.",
+                among=among,
+                well=tr("scores well, ") * smaller,
+                close=close,
+            )
+        )
+        sentences += [tr("Smaller ones score lower, beyond the noise.")] * smaller
     elif len(fitting) == 1:
-        sentences.append("It is the only one within the limits.")
+        sentences.append(tr("It is the only one within the limits."))
     return sentences
 
 
 def _standing(choice: Candidate, rivals: Sequence[Candidate], scores: _Scores) -> list[str]:
     if not scores.has(choice):
-        return [_NO_SCORES]
+        return [tr("Scores are not in yet, and may change this: run edge-heron sync.")]
     sentences, open_rivals = [], [c for c in rivals if scores.has(c) and not scores.outscores(choice, c)]
     if (rival := scores.best(open_rivals)) and (pair := scores.between(choice, rival)):
         sentences.append(
-            f"Its score is indistinguishable from {rival.name}'s."
+            tr("Its score is indistinguishable from {name}'s.", name=rival.name)
             if pair.gap_interval
-            else f"The scores cannot tell whether it is as good as {rival.name}: {pair.remark}."
+            else tr(
+                "The scores cannot tell whether it is as good as {name}: {why}.",
+                name=rival.name,
+                why=pair.remark,
+            )
         )
     elif any(map(scores.has, rivals)):
-        scored = "" if all(map(scores.has, rivals)) else " of those with scores"
-        sentences.append(f"It scores highest{scored}, beyond the noise.")
+        scored = "" if all(map(scores.has, rivals)) else tr(" of those with scores")
+        sentences.append(tr("It scores highest{among}, beyond the noise.", among=scored))
     if waiting := [rival.name for rival in rivals if not scores.has(rival)]:
-        sentences.append(f"There is no score for {', '.join(waiting)}, which may change this.")
+        sentences.append(
+            tr("There is no score for {names}, which may change this.", names=", ".join(waiting))
+        )
     return sentences
 
 
@@ -123,19 +154,27 @@ def _evidence(
     other_models = [rival for rival in rivals if rival.model != choice.model]
     for rival in dict.fromkeys(filter(None, map(scores.best, (rivals, other_models, others)))):
         pair = scores.between(choice, rival)
-        if pair is None or pair.gap is None:
-            continue
-        spread = "no interval"
-        if pair.gap_interval:
-            spread = f"95 % interval {pair.gap_interval[0]:+.1f} to {pair.gap_interval[1]:+.1f}"
-        outside = ", which is outside the limits" if rival.excluded else ""
-        more = (
-            f" About {counted(pair.more_images, 'more image')} would settle it, if that gap held."
-            if pair.more_images
-            else ""
-        )
-        lines.append(
-            f"Against {rival.name}{outside}: {pair.gap:+.1f} points ({spread}), "
-            f"on {pair.questions} questions about {pair.images} images.{more}"
-        )
+        if pair is not None and pair.gap is not None:
+            outside = tr(", which is outside the limits") if rival.excluded else ""
+            lines.append(against(rival.name + outside, pair))
     return lines
+
+
+def against(rival: str, pair: Difference) -> str:
+    interval = interval_text(pair.gap_interval, signed=True)
+    spread = tr("95 % interval {interval}", interval=interval) if pair.gap_interval else tr("no interval")
+    extent, more = extent_text(pair.questions, pair.images), ""
+    if pair.more_images:
+        more = tr(
+            " About {more} would settle it, if that gap held.", more=counted(pair.more_images, "more image")
+        )
+    return (
+        tr(
+            "Against {rival}: {gap:+.1f} points ({spread}), on {extent}.",
+            rival=rival,
+            gap=pair.gap,
+            spread=spread,
+            extent=extent,
+        )
+        + more
+    )

@@ -9,6 +9,7 @@ from edge_heron.records.scores import Score, Unscored
 from edge_heron.records.verdicts import Verdict
 from edge_heron.scoring.scorers import scorers_for
 from edge_heron.store.database import Store
+from edge_heron.store.marks import run_marks
 from edge_heron.store.verdicts import run_verdicts
 
 
@@ -29,7 +30,7 @@ def run_results(
     store: Store, run: str, questions: Sequence[Question], answers: Mapping[QuestionId, str]
 ) -> list[Results]:
     verdicts, found = run_verdicts(store, run), []
-    for scorer in scorers_for(questions, verdicts):
+    for scorer in scorers_for(questions, verdicts, run_marks(store, run)):
         covered = list(filter(scorer.covers, questions))
         given = {q.id: scorer.score(q, answers[q.id]) for q in covered if q.id in answers}
         scores = {key: result for key, result in given.items() if isinstance(result, Score)}

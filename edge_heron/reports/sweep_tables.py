@@ -9,6 +9,7 @@ from edge_heron.reports.candidates import Candidate
 from edge_heron.reports.figures import amount
 from edge_heron.reports.sweeps import Sweep
 from edge_heron.reports.tables import line, table
+from edge_heron.text.language import tr
 from edge_heron.text.sizes import size_text
 
 Columns = dict[str, Callable[[Candidate], str]]
@@ -44,33 +45,42 @@ TIMING: Columns = {
 
 
 def sweep_title(sweep: Sweep) -> str:
-    judge = f", scores by {sweep.judge}" if sweep.judge else ""
-    return f"{sweep.source} on {sweep.benchmark}{judge}{f', on {sweep.machine}' if sweep.machine else ''}"
+    title = tr("{models} on {benchmark}", models=sweep.source, benchmark=sweep.benchmark)
+    judge = tr(", scores by {judge}", judge=sweep.judge) if sweep.judge else ""
+    return title + judge + (tr(", on {machine}", machine=sweep.machine) if sweep.machine else "")
 
 
 def sweep_notes(sweep: Sweep) -> list[str]:
     candidates, licences = sweep.candidates, {c.model: c.licence for c in sweep.candidates if c.licence}
     notes = [
-        "Seconds are for one question on a new image, alone; batched is for each of an image's questions."
+        tr("Seconds are for one question on a new image, alone; batched is for each of an image's questions.")
     ]
     if any(candidate.mean_kl is not None for candidate in candidates):
-        notes.append(f"KL and top-1 are the drift from the same model at {sweep.reference}.")
+        notes.append(
+            tr("KL and top-1 are the drift from the same model at {reference}.", reference=sweep.reference)
+        )
     if all(candidate.joules_per_answer is None for candidate in candidates):
-        notes.append("Energy was not measured.")
-    notes += [f"Licence of {model}: {licence}" for model, licence in licences.items()]
-    notes += [f"× {c.name} is beaten on every count by {c.beaten_by}." for c in candidates if c.beaten_by]
-    return [*notes, *(f"{c.name} is out: {c.excluded}" for c in candidates if c.excluded), *sweep.remarks]
+        notes.append(tr("Energy was not measured."))
+    notes += [
+        tr("Licence of {model}: {licence}", model=model, licence=each) for model, each in licences.items()
+    ]
+    for c in (candidate for candidate in candidates if candidate.beaten_by):
+        notes.append(tr("× {name} is beaten on every count by {other}.", name=c.name, other=c.beaten_by))
+    notes += [tr("{name} is out: {why}", name=c.name, why=c.excluded) for c in candidates if c.excluded]
+    return notes + sweep.remarks
+
+
+def filled(sweep: Sweep, columns: Columns) -> Columns:
+    return {
+        name: cell for name, cell in columns.items() if any(cell(c) != NO_FIGURE for c in sweep.candidates)
+    }
 
 
 def sweep_tables(sweep: Sweep) -> Iterator[RenderableType]:
     yield line(sweep_title(sweep), "bold")
     for heading, columns in (("candidate", DECIDING), ("seconds", TIMING)):
-        shown = {
-            name: cell
-            for name, cell in columns.items()
-            if any(cell(c) != NO_FIGURE for c in sweep.candidates)
-        }
-        rows = ([_marked(sweep, c), *(cell(c) for cell in shown.values())] for c in sweep.candidates)
+        shown = filled(sweep, columns)
+        rows = ([marked(sweep, c), *(cell(c) for cell in shown.values())] for c in sweep.candidates)
         yield table([heading, *shown], rows)
         yield Text()
     yield from (line(note, "dim") for note in sweep_notes(sweep))
@@ -85,5 +95,5 @@ def advice_lines(sweep: Sweep) -> Iterator[RenderableType]:
         yield line(f"  {choice.serve}")
 
 
-def _marked(sweep: Sweep, candidate: Candidate) -> str:
+def marked(sweep: Sweep, candidate: Candidate) -> str:
     return candidate.name + (" ←" if candidate is sweep.choice else " ×" if candidate.beaten_by else "")

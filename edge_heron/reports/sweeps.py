@@ -12,6 +12,7 @@ from edge_heron.store import runs
 from edge_heron.store.database import Store
 from edge_heron.store.questions import load_questions
 from edge_heron.store.sweeps import list_sweeps
+from edge_heron.text.language import tr
 
 
 @dataclass(frozen=True)
@@ -66,19 +67,34 @@ def sweep_of(store: Store, record: SweepRecord, reports: Sequence[RunReport] = (
     advice, remarks = recommend(record, candidates, results), []
     for entrant, candidate in zip(entrants, candidates, strict=True):
         if entrant.run and entrant.run not in live:
-            remarks.append(f"The run of {candidate.name} has been replaced or removed, so it has no score.")
+            remarks.append(
+                tr("The run of {name} has been replaced or removed, so it has no score.", name=candidate.name)
+            )
         elif (
             first
             and entrant.run
             and (live[entrant.run].benchmark_key, live[entrant.run].pictures)
             != (first.benchmark_key, first.pictures)
         ):
-            remarks.append(f"{candidate.name} now answers another version of the benchmark; sweep again.")
+            remarks.append(
+                tr("{name} now answers another version of the benchmark; sweep again.", name=candidate.name)
+            )
         elif (own := scored.get(entrant.run)) and not own.whole:
-            remarks.append(f"{candidate.name} has scores for {own.judged} of {own.questions} questions.")
+            remarks.append(
+                tr(
+                    "{name} has scores for {n} of {all} questions.",
+                    name=candidate.name,
+                    n=own.judged,
+                    all=own.questions,
+                )
+            )
         if entrant.latency and entrant.latency.unsteady:
             remarks.append(
-                f"Warning: the timings of {candidate.name} are unsteady: {entrant.latency.unsteady}."
+                tr(
+                    "Warning: the timings of {name} are unsteady: {why}.",
+                    name=candidate.name,
+                    why=entrant.latency.unsteady,
+                )
             )
     choice = advice.choice
     return Sweep(

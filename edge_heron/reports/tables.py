@@ -20,6 +20,7 @@ from edge_heron.reports.published import NOTE, Published
 from edge_heron.scoring.intervals import Interval
 from edge_heron.text.counts import counted
 from edge_heron.text.inert import inert_line
+from edge_heron_models.errors import one_line
 
 _COLUMNS_PER_TABLE = 4
 
@@ -88,21 +89,29 @@ def signs_table(reports: Sequence[RunReport]) -> Iterator[RenderableType]:
 
 
 def comparison_tables(pair: RunPair | JudgePair) -> Iterator[RenderableType]:
+    yield from verdict_lines(pair)
+    yield from difference_tables(pair)
+
+
+def verdict_lines(pair: RunPair | JudgePair) -> Iterator[RenderableType]:
     setting = f"scored by {pair.judge}" if isinstance(pair, RunPair) else f"as judges of {pair.run}"
-    yield line(f"A: {pair.a}   B: {pair.b}   ({setting})", "bold")
-    remark = f": {pair.remark}" if pair.remark else ""
-    yield line(
-        f"{pair.verdict}, on {pair.questions} questions about {pair.images} images{remark}",
-        "bold" if pair.higher else "",
+    remark, extent = (
+        f": {pair.remark}" if pair.remark else "",
+        figures.extent_text(pair.questions, pair.images),
     )
+    yield line(f"A: {pair.a}   B: {pair.b}   ({setting})", "bold")
+    yield line(f"{pair.verdict}, on {extent}{remark}", "bold" if pair.higher else "")
     if pair.more_images:
         yield line(f"About {counted(pair.more_images, 'more image')} would settle it, if the gap held.")
     if isinstance(pair, JudgePair):
         correlation = "undefined" if pair.rank_correlation is None else f"{pair.rank_correlation:.2f}"
         yield line(
-            f"Rank correlation {correlation}; A's marks are {pair.mean_gap:+.2f} from B's on average, "
-            f"and {pair.mean_absolute_gap:.2f} apart"
+            f"They agree on {pair.same} of {pair.questions}. Rank correlation {correlation}; A's marks are "
+            f"{pair.mean_gap:+.2f} from B's on average, and {pair.mean_absolute_gap:.2f} apart"
         )
+
+
+def difference_tables(pair: RunPair | JudgePair) -> Iterator[RenderableType]:
     names = sorted(pair.intervals, key=lambda name: name != "average")[
         : None if len(pair.intervals) > 2 else 1
     ]
@@ -111,7 +120,8 @@ def comparison_tables(pair: RunPair | JudgePair) -> Iterator[RenderableType]:
     yield table(["", "A − B", "95 % interval", ""], rows)
     if pair.largest:
         gaps = (
-            [f"{gap.question_id}  {gap.question}", f"{gap.a:.3g}", f"{gap.b:.3g}"] for gap in pair.largest
+            [f"{gap.question_id}  {one_line(gap.question, 60)}", f"{gap.a:.3g}", f"{gap.b:.3g}"]
+            for gap in pair.largest
         )
         yield Text()
         yield table(["questions that differ most", "A", "B"], gaps)
@@ -122,9 +132,9 @@ def other_answers(pair: AnswerPair) -> Iterator[RenderableType]:
     yield line(f"{pair.differing} of {pair.questions} answers differ")
     for each in pair.first:
         yield Text()
-        yield line(f"{each.question_id}  {each.question}", "bold")
+        yield line(f"{each.question_id}  {one_line(each.question)}", "bold")
         for side, text, cut_off in (("A", each.a, each.a_cut_off), ("B", each.b, each.b_cut_off)):
-            yield line(f"  {side}: {text.strip()}") + Text(f" ({figures.CUT_OFF})" * cut_off, "dim")
+            yield line(f"  {side}: {' '.join(text.split())}") + Text(f" ({figures.CUT_OFF})" * cut_off, "dim")
 
 
 def _difference_row(name: str, gap: float | None, interval: Interval | None) -> list[str]:

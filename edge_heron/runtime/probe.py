@@ -109,7 +109,7 @@ def _pixels(image: np.typing.NDArray[np.uint8], spec: ModelSpec, folder: Path) -
 
 def _embeddings(encoder: Encoder, pixels: Floats) -> Floats:
     rows = encoder.encode(pixels)
-    return rows[np.linspace(0, len(rows) - 1, _PREFIX_ROWS).round().astype(int)]
+    return np.asarray(rows[np.linspace(0, len(rows) - 1, _PREFIX_ROWS).round().astype(int)])
 
 
 def _logits(decoder: Decoder, spec: ModelSpec, tokens: np.typing.NDArray[np.int64], image: Floats) -> Floats:

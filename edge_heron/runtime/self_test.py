@@ -70,7 +70,8 @@ class SelfTest:
         ways = {f"on {name}": partial(opener, name) for name in encoder_providers(self._hardware, True)}
         build = (onnxruntime.get_build_info(), _files(Path(onnxruntime.__file__).with_name("capi")))
         error_of = partial(probe.encoder_error, spec=spec, folder=folder)
-        return (yield from self._first_right("encoder", ways, build, error_of, probe.embedding_limit))
+        found: Encoder = yield from self._first_right("encoder", ways, build, error_of, probe.embedding_limit)
+        return found
 
     def decoder(self, max_cells: int = 2**30, for_comparing: bool = False) -> Generator[Event, None, Decoder]:
         """`for_comparing` leaves the weights on disk, and has room for every token's logits."""
@@ -99,7 +100,8 @@ class SelfTest:
         devices = [(each.name, each.description) for each in processors()]
         build = (devices, [_files(folder) for folder in libraries])
         error_of = partial(probe.decoder_error, spec=spec)
-        return (yield from self._first_right("decoder", ways, build, error_of, probe.logit_limit))
+        found: Decoder = yield from self._first_right("decoder", ways, build, error_of, probe.logit_limit)
+        return found
 
     def _first_right(
         self,

@@ -30,7 +30,15 @@ def merge(store: Store, other: Store, suffix: str = "") -> MergeSummary:
     with store.transaction():
         borrow_rubrics(store, other)
         borrow_rubrics(other, store)
-        for table in ("rubrics", "questions", "missing_rubrics", "image_folders", "judges", "charges"):
+        for table in (
+            "rubrics",
+            "questions",
+            "missing_rubrics",
+            "image_folders",
+            "judges",
+            "charges",
+            "marks",
+        ):
             for row in other.query(f"SELECT * FROM {table}"):
                 store.insert_new(table, row)
         _merge_defaults(store, other, summary)

@@ -5,7 +5,7 @@ from sqlite_utils import Database, Migrations
 from edge_heron.store.old_sweeps import sweeps_of_schema_1
 
 APPLICATION_ID = 0x4548524E  # "EHRN"
-SCHEMA_VERSION = 2
+SCHEMA_VERSION = 3
 """The number of steps below."""
 
 migrations = Migrations("edge_heron")
@@ -25,6 +25,20 @@ def m002_scorers_sweeps_and_charges(db: Database) -> None:
         db.execute("INSERT INTO sweeps VALUES (?, ?)", [key, record])
 
 
+@migrations()
+def m003_marks(db: Database) -> None:
+    db.execute(_THIRD_SCHEMA)
+
+
+_THIRD_SCHEMA = """
+CREATE TABLE marks (
+    benchmark_name TEXT NOT NULL,
+    subject TEXT NOT NULL,          -- a hash of the images' names, the question and the answer
+    points REAL NOT NULL,           -- the user's own: 0 to 10, or 0 or 1 where a rule scores the question
+    PRIMARY KEY (benchmark_name, subject),
+    CHECK (points BETWEEN 0 AND 10)
+)
+"""
 _SECOND_SCHEMA = """
 ALTER TABLE questions ADD COLUMN scorer TEXT NOT NULL DEFAULT 'judge';
 ALTER TABLE questions ADD COLUMN options TEXT NOT NULL DEFAULT '[]';

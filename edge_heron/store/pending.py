@@ -117,3 +117,17 @@ def only_for_rules(store: Store, runs: Sequence[str]) -> bool:
 
 def _of_runs(runs: Sequence[str]) -> str:
     return f"a.run IN ({', '.join('?' * len(runs))})" if runs else "1"
+
+
+def judged_by_others(store: Store, judge: Judge | None) -> int:
+    """Of the answers that `tally` counts as pending, those that another judge has marked."""
+    sql = f"""
+        SELECT count(*) AS n FROM run_answers a WHERE EXISTS (
+            SELECT 1 FROM verdicts v WHERE v.prompt = a.prompt AND v.run IN ('', a.run) AND v.judge != :judge
+            AND v.status = 'marked' AND {STANDING}
+        ) AND NOT EXISTS (
+            SELECT 1 FROM verdicts v WHERE v.prompt = a.prompt AND v.judge = :judge
+            AND v.status IN ('marked', 'failed') AND {STANDING}
+        ) AND {_FOR_A_JUDGE}
+    """
+    return int(store.query(sql, {"judge": judge.key if judge else ""})[0]["n"])

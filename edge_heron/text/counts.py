@@ -1,5 +1,7 @@
 """A number with its noun."""
 
+from edge_heron.text.language import tr
+
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return tr("{n} " + noun + "s" * (number != 1), n=f"{number:,}")

@@ -38,7 +38,9 @@ class User:
 
 def drive(scenario, size=(80, 24), **launch):
     async def session():
-        async with HeronApp(Launch(default_cache(), **launch)).run_test(size=size) as pilot:
+        async with HeronApp(Launch(default_cache(), **{"sync_unasked": True} | launch)).run_test(
+            size=size
+        ) as pilot:
             await pilot.pause()
             await scenario(User(pilot))
 

@@ -1,8 +1,7 @@
 """The terminal UI: six panes, a status line and a footer of keys."""
 
 import asyncio
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from typing import Any, ClassVar
 
@@ -12,13 +11,14 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.widgets import Footer, Input, TabbedContent, TabPane
 
+from edge_heron.jobs.sweep.options import SweepOptions
 from edge_heron.store.database import Store
-from edge_heron.store.pending import Tally
-from edge_heron_tui.background_sync import BackgroundSync, SyncUpdate, has_network
+from edge_heron_models.errors import EdgeHeronError
+from edge_heron_tui.background_sync import BackgroundSync, Standing, SyncUpdate
 from edge_heron_tui.cache import Cache
-from edge_heron_tui.dialogs import Help, SetJudge
+from edge_heron_tui.consent import Consent
 from edge_heron_tui.launch import Launch
-from edge_heron_tui.messages import CacheChanged, ReadRun, ShowPane, StartRun
+from edge_heron_tui.messages import CacheChanged, ReadRun, ShowPane, StartRun, StartSweep
 from edge_heron_tui.panes.ask import AskPane
 from edge_heron_tui.panes.pane import Pane
 from edge_heron_tui.panes.read import ReadPane
@@ -26,11 +26,22 @@ from edge_heron_tui.panes.run import RunPane
 from edge_heron_tui.panes.scores import ScoresPane
 from edge_heron_tui.panes.start import StartPane
 from edge_heron_tui.panes.sweeps import SweepsPane
+from edge_heron_tui.preferences import load_preferences, remember
+from edge_heron_tui.run_actions import RunActions
+from edge_heron_tui.screens.dialogs import Help
+from edge_heron_tui.screens.sweep_form import sweep_form
 from edge_heron_tui.session import Session
 from edge_heron_tui.toasts import Toasts
 from edge_heron_tui.widgets.status_line import StatusLine
 
 _PANES = ("start", "run", "read", "scores", "sweep", "ask")
+_ACTIONS = {  # the methods of RunActions
+    "mark": ("m", "Mark answers", "Yourself, blind to which run wrote them"),
+    "export": ("e", "Export", "The answers of the run in view, as JSON Lines or CSV"),
+    "page": ("h", "Write the page", "One HTML file that a team can decide from"),
+    "rename": ("r", "Rename", "The run in view"),
+    "remove": ("delete", "Remove", "The run in view; asks first"),
+}
 POLL_S = 0.5
 
 
@@ -42,6 +53,9 @@ class HeronApp(App[None]):
         Binding("p", "pause", "Pause"),
         Binding("x", "stop", "Stop"),
         Binding("s", "sync", "Sync"),
+        Binding("J", "judge", show=False),
+        Binding("w", "sweep", show=False),
+        *(Binding(key, f"act('{name}')", show=False) for name, (key, _, _) in _ACTIONS.items()),
         Binding("t", "toggle_dark", show=False),
         Binding("question_mark", "help", "Help"),
         Binding("q", "quit", "Quit"),
@@ -52,16 +66,21 @@ class HeronApp(App[None]):
         super().__init__()
         self.session = Session(launch, Cache(launch.db), Toasts(self))
         self.background_sync = BackgroundSync(self, launch.db, launch.sync)
+        self._consent, self._actions = (
+            Consent(self, launch, self.background_sync),
+            RunActions(self, self.session),
+        )
         self.animation_level = "none"  # every frame is taken from the model, and sent over SSH
         self._cache_version: int | None = None
-        self._standing: tuple[str | None, Tally] = (None, Tally(0, 0, 0, 0.0))
+        self._standing = Standing()
         self._polling = False
 
     def compose(self) -> ComposeResult:
         session = self.session
         self.run_pane, self.read_pane, self.ask_pane = RunPane(session), ReadPane(session), AskPane(session)
+        self.start_pane = StartPane(session)
         panes = (
-            StartPane(session),
+            self.start_pane,
             self.run_pane,
             self.read_pane,
             ScoresPane(session),
@@ -77,18 +96,29 @@ class HeronApp(App[None]):
         yield Footer(compact=True)
 
     def on_mount(self) -> None:
-        if self.background_sync.configured and self.session.launch.sync_at_start:
-            self.background_sync.start()
+        if (theme := load_preferences().theme) in self.available_themes:
+            self.theme = theme
+        self.theme_changed_signal.subscribe(self, lambda theme: remember(theme=theme.name))
+        self._do(self._consent.at_start)
         self.set_interval(POLL_S, self._poll_soon)
 
     async def on_unmount(self) -> None:
         self.background_sync.stop()
-        await self.action_stop()
+        if job := self.session.job:
+            await asyncio.to_thread(job.stop)
         self.session.cache.close()
 
     @on(StartRun)
     def _start_run(self, asked: StartRun) -> None:
         self.run_pane.begin(asked.model, asked.bench)
+
+    @on(StartSweep)
+    def _start_sweep(self, asked: StartSweep) -> None:
+        def begin(options: SweepOptions | None) -> None:
+            if options:
+                self.run_pane.begin_sweep(asked.models, asked.bench, options)
+
+        self.push_screen(sweep_form(self.session, asked.models, asked.bench), begin)
 
     @on(ShowPane)
     def _show_pane(self, asked: ShowPane) -> None:
@@ -96,7 +126,7 @@ class HeronApp(App[None]):
 
     @on(ReadRun)
     def _read_run(self, asked: ReadRun) -> None:
-        self.read_pane.wanted = asked.name
+        self.session.run, self.read_pane.differing_from = asked.name, asked.differing_from
         self.action_show("read")
 
     @on(SyncUpdate)
@@ -115,9 +145,19 @@ class HeronApp(App[None]):
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         for name in _PANES:
             yield SystemCommand(name.title(), f"Go to {name.title()}", partial(self.action_show, name))
-        yield SystemCommand("Sync", "Turn background sync on or off, or set a judge", self.action_sync)
+        yield SystemCommand("New sweep", "Of the models that are ticked under Start", self.action_sweep)
+        yield SystemCommand("Settings", "A run's limit, length and prompt", self._to_settings)
+        for name, (_, title, about) in _ACTIONS.items():
+            yield SystemCommand(title, about, partial(self.action_act, name))
+        yield SystemCommand("Sync", "Turn background sync on or off", self.action_sync)
+        yield SystemCommand("Change the judge", "Its server and its model", self.action_judge)
         yield SystemCommand("Pause", "Pause or resume the run", self.action_pause)
         yield SystemCommand("Stop", "Stop the model; finished answers are kept", self.action_stop)
+        pane = self.panes[self.tabs.active]
+        for binding in (each for each in pane.BINDINGS if isinstance(each, Binding) and each.tooltip):
+            yield SystemCommand(
+                binding.description, binding.tooltip, partial(pane.run_action, binding.action)
+            )
         yield SystemCommand("Help", "Show the keys", self.action_help)
         yield from super().get_system_commands(screen)
 
@@ -136,7 +176,10 @@ class HeronApp(App[None]):
 
     def action_leave_field(self) -> None:
         self.screen.set_focus(
-            next(iter(self.panes[self.tabs.active].query("RowList, OptionList, VerticalScroll")), None)
+            next(
+                iter(self.panes[self.tabs.active].query("RowList, Picker OptionList, VerticalScroll, Flow")),
+                None,
+            )
         )
 
     def action_pause(self) -> None:
@@ -149,21 +192,32 @@ class HeronApp(App[None]):
             await asyncio.to_thread(job.stop)
 
     def action_sync(self) -> None:
-        def use(judge: tuple[str, str] | None) -> None:
-            if judge:
-                self.background_sync.options = replace(
-                    self.background_sync.options, base_url=judge[0], judge=judge[1] or None
-                )
-                self.background_sync.start()
-                self.cache_changed()
+        self._do(self._consent.toggle)
 
-        if self.background_sync.on:
-            self.background_sync.stop()
-        elif self.background_sync.configured and self.background_sync.options is self.session.launch.sync:
-            self.background_sync.start()
-        else:  # none, or one that was typed in and may need correcting
-            self.push_screen(SetJudge(self.background_sync.options), use)
-        self._poll_soon()
+    def action_judge(self) -> None:
+        self._do(self._consent.change_judge)
+
+    def action_act(self, name: str) -> None:
+        self._do(getattr(self._actions, name))
+
+    def action_sweep(self) -> None:
+        self.start_pane.ask_for_sweep()
+
+    def _to_settings(self) -> None:
+        self.action_show("start")
+        self.set_timer(0.1, self.start_pane.query_one(".limit").focus)
+
+    def _do(self, steps: Callable[[], Awaitable[None]]) -> None:
+        """What may wait for a dialog, and may change the cache."""
+
+        async def guarded() -> None:
+            try:
+                await steps()
+            except (EdgeHeronError, OSError) as error:
+                self.session.toasts.error(error)
+            self.cache_changed()
+
+        self.run_worker(guarded())
 
     def action_help(self) -> None:
         self.push_screen(Help())
@@ -186,15 +240,21 @@ class HeronApp(App[None]):
                 while (version := await self.session.cache.read(Store.data_version)) != self._cache_version:
                     self._cache_version = version
                     await self.panes[self.tabs.active].reload()
-                    judge, counts = await self.session.cache.read(self.background_sync.standing)
-                    self._standing = (judge.name if judge else None, counts)
+                    self._standing = await self.session.cache.read(self.background_sync.standing)
                     self._show_status()
                     if self._cache_version is not None:  # a change by others waits for the next poll
                         break
+            is_quiet = not self.session.active_job and len(self.screen_stack) == 1
+            if (
+                self._consent.due
+                and self._standing.counts.pending
+                and is_quiet
+                and not isinstance(self.focused, Input)
+            ):
+                self._consent.due = False
+                self._do(self._consent.ask)
         finally:
             self._polling = False
 
     def _show_status(self) -> None:
-        self.status.report(
-            self.background_sync, self.background_sync.online is None and has_network(), *self._standing
-        )
+        self.status.report(self.background_sync, self._standing)

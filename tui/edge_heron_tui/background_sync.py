@@ -5,7 +5,7 @@ import os
 import socket
 import threading
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,10 +17,9 @@ from textual.message import Message
 from edge_heron.events import Connectivity, Event, Judged, Notice
 from edge_heron.jobs.child import JobStoppedError
 from edge_heron.jobs.sync.options import SyncOptions
-from edge_heron.records.judges import Judge
 from edge_heron.store.database import Store, open_store
 from edge_heron.store.judges import any_default_judge
-from edge_heron.store.pending import Tally, tally
+from edge_heron.store.pending import Tally, judged_by_others, tally
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_tui.threads import in_thread
 
@@ -38,13 +37,21 @@ class SyncUpdate(Message):
     error: Exception | None = None
 
 
+@dataclass(frozen=True)
+class Standing:
+    judge: str | None = None
+    counts: Tally = field(default_factory=lambda: Tally(0, 0, 0, 0.0))
+    by_others: int = 0
+    """Pending for this judge, and marked by another."""
+
+
 class BackgroundSync:
     def __init__(self, app: App[None], db: Path, options: SyncOptions) -> None:
         self._app, self._db, self.options = app, db, options
         self._stop: threading.Event | None = None
         self._budget: Budget | None = None  # outlives each watch, so that off and on does not renew the cap
         self.online: bool | None = None
-        """Whether the judge answers; None while it is not being asked."""
+        """Whether the judge answered when it was last asked."""
 
     @property
     def configured(self) -> bool:
@@ -57,15 +64,15 @@ class BackgroundSync:
 
     def start(self) -> None:
         self.stop()
+        self.online = None
         self._stop = threading.Event()
         self._app.run_worker(in_thread(partial(self._watch, self._stop)), group="sync")
 
     def stop(self) -> None:
         if self._stop:
             self._stop.set()
-        self.online = None
 
-    def standing(self, store: Store) -> tuple[Judge | None, Tally]:
+    def standing(self, store: Store) -> Standing:
         if self.configured:
             from edge_heron.jobs.sync.choice import endpoint_of, settled_judge  # loads the SDK
 
@@ -75,7 +82,7 @@ class BackgroundSync:
                 judge = None
         else:
             judge = any_default_judge(store)
-        return judge, tally(store, judge)
+        return Standing(judge.name if judge else None, tally(store, judge), judged_by_others(store, judge))
 
     def _watch(self, stop: threading.Event) -> None:
         from edge_heron.jobs.sync.watch import watch
@@ -104,7 +111,6 @@ class BackgroundSync:
             pass
         except Exception as error:
             stop.set()
-            self.online = None
             with suppress(RuntimeError):  # the app has closed its event loop
                 self._app.post_message(SyncUpdate(error=error))
         finally:

@@ -1,18 +1,23 @@
 """The models and benchmarks that the UI offers."""
 
-from contextlib import suppress
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from edge_heron.benchmarks import sample
 from edge_heron.benchmarks.catalogue import CATALOGUE as BENCHMARKS
+from edge_heron.benchmarks.drawn import catalogue as drawn
+from edge_heron.engines.installed import installed_bundles
 from edge_heron.engines.resolve import converted_folder
 from edge_heron.files.paths import data_dir
+from edge_heron.jobs.demo import DEMO_LIMIT
+from edge_heron.remote.hub import downloaded_repository
 from edge_heron.text.sizes import size_text
 from edge_heron_models import catalogue
-from edge_heron_models.errors import EdgeHeronError
-from edge_heron_models.jsonfile import parse, read_object
-from edge_heron_models.manifest import MANIFEST_FILE, Manifest
+from edge_heron_models.hashing import content_key
+from edge_heron_models.manifest import DECODER_FILE, ENCODER_FILE
+from edge_heron_tui.preferences import load_preferences
 
 DEMO = "demo"
 
@@ -25,28 +30,57 @@ class Choice:
 
 
 def model_choices(given: str | None) -> list[Choice]:
-    choices = [Choice(given, Path(given).name or given, "from the command line")] if given else []
-    for path in sorted(
-        [*data_dir().glob(f"models/*/{MANIFEST_FILE}"), *data_dir().glob(f"sweeps/*/*/{MANIFEST_FILE}")]
-    ):
-        with suppress(EdgeHeronError):
-            manifest = parse(Manifest, read_object(path), path)
+    choices, seen = _own(given, load_preferences().models), set[str]()
+    places = {os.path.realpath(choice.value) for choice in choices}
+    for each in sorted(installed_bundles(), key=lambda each: os.path.realpath(each.folder) not in places):
+        manifest = each.manifest
+        weights = content_key([str(manifest.files.get(name)) for name in (DECODER_FILE, ENCODER_FILE)])
+        if weights not in seen and os.path.realpath(each.folder) not in places:
             size = size_text(sum(entry.bytes for entry in manifest.files.values()))
             title = f"{manifest.name} {manifest.quant}{' calibrated' if manifest.calibration else ''}"
-            if not path.parent.name.startswith("."):  # still being written
-                choices.append(Choice(str(path.parent), title, f"ready, {size}, {manifest.licence}"))
+            choices.append(
+                Choice(str(each.folder), title, f"ready, {size}, {manifest.vision}, {manifest.licence}")
+            )
+        seen.add(weights)
     abouts = {
-        entry.name: f"{size_text(entry.bytes)} download, {entry.licence}"
+        entry.name: _about(entry.repository, entry.bytes, entry.licence, "on disk, to convert")
         for entry in catalogue.CATALOGUE
         if not converted_folder(entry.name).exists()
     }
-    demo = Choice(DEMO, "Demo: SmolVLM on 12 questions", abouts.get(catalogue.DEMO_MODEL, "ready"))
+    abouts |= {
+        pair.name: _about(pair.repository, pair.bytes, pair.licence, "on disk") for pair in catalogue.PAIRS
+    }
+    demo = Choice(DEMO, f"Demo: SmolVLM on {DEMO_LIMIT} questions", abouts.get(catalogue.DEMO_MODEL, "ready"))
     return [*choices, demo, *(Choice(name, name, about) for name, about in abouts.items())]
 
 
 def bench_choices(given: str | None) -> list[Choice]:
-    choices = [Choice(given, Path(given).name or given, "from the command line")] if given else []
-    for name, published in BENCHMARKS.items():
-        here = (data_dir() / "benchmarks" / name / "images").is_dir()
-        choices.append(Choice(name, name + ("" if here else " ↓"), published.summary))
-    return [*choices, Choice(sample.NAME, sample.NAME, "12 questions, built in")]
+    published = [
+        Choice(
+            name,
+            name + ("" if (data_dir() / "benchmarks" / name / "images").is_dir() else " ↓"),
+            each.summary,
+        )
+        for name, each in BENCHMARKS.items()
+    ]
+    return [
+        *_own(given, load_preferences().benchmarks),
+        Choice(drawn.NAME, drawn.NAME, "built in; rules score it offline"),
+        *published,
+        Choice(sample.NAME, sample.NAME, "built in; 12 questions for a judge"),
+    ]
+
+
+def _own(given: str | None, remembered: Iterable[str]) -> list[Choice]:
+    first = [Choice(given, Path(given).name or given, "from the command line")] if given else []
+    others = (
+        path for path in remembered if os.path.lexists(path) and path != os.path.realpath(given or os.devnull)
+    )
+    return [*first, *(Choice(path, Path(path).name, f"in {Path(path).parent}") for path in others)]
+
+
+def _about(repository: str, size: int | None, licence: str | None, when_here: str) -> str:
+    held = downloaded_repository(repository)
+    here = held and any(name.endswith((".safetensors", ".bin", ".gguf")) for name in held.sizes)
+    state = when_here if here else f"{size_text(size)} download" if size else "a download"
+    return f"{state}, {licence}" if licence else state

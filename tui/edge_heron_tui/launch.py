@@ -18,3 +18,4 @@ class Launch:
     sync: SyncOptions = field(default_factory=SyncOptions)
     sync_at_start: bool = True
     encoding: str | None = None
+    sync_unasked: bool = False

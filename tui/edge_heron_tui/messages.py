@@ -17,8 +17,15 @@ class StartRun(Message):
 
 
 @dataclass
+class StartSweep(Message):
+    models: list[str]
+    bench: str
+
+
+@dataclass
 class ReadRun(Message):
     name: str
+    differing_from: str | None = None
 
 
 class CacheChanged(Message):

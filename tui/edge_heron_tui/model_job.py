@@ -37,6 +37,7 @@ JobEvent = Event | Opened | Confirming | Ended
 
 @dataclass
 class JobUpdate(Message, bubble=False):
+    job: "ModelJob"
     event: JobEvent
 
 
@@ -50,6 +51,16 @@ class ModelJob:
         self.paused = self.stopping = False
         self.active = True
         """Until its pane has taken its `Ended`."""
+        self.idle = False
+        """It only keeps a model loaded, and gives way to any other job."""
+
+    @property
+    def busy(self) -> bool:
+        return self.active and not self.idle
+
+    def tell(self, item: object) -> None:
+        if child := self._child:
+            child.tell(item)
 
     @property
     def pid(self) -> int | None:
@@ -61,19 +72,19 @@ class ModelJob:
         except Exception as error:
             ended = Ended(error=JobStoppedError("stopped") if self.stopping else error)
         with suppress(RuntimeError):  # the app has closed its event loop
-            self._post_message(JobUpdate(ended))
+            self._post_message(JobUpdate(self, ended))
 
     def post(self, event: JobEvent) -> None:
         if self.stopping:
             raise JobStoppedError("stopped")
-        self._post_message(JobUpdate(event))
+        self._post_message(JobUpdate(self, event))
 
     def in_child(self, job: Callable[..., T], *arguments: object, **options: object) -> T:
         child = ChildJob(job, *arguments, **options)
         self._child = child
         child.pause(self.paused)
         try:
-            return child.finish(self.post, self._confirm)
+            return child.finish(self.post, self.confirm)
         finally:
             self._child = None
 
@@ -90,7 +101,7 @@ class ModelJob:
         if child := self._child:
             child.stop()
 
-    def _confirm(self, question: str) -> None:
+    def confirm(self, question: str) -> None:
         self._asking = Confirming(question)
         self.post(self._asking)
         if not self._asking.answer.result():

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from edge_heron.records.answers import Decoding
 from edge_heron_tui.cache import Cache
 from edge_heron_tui.launch import Launch
 from edge_heron_tui.model_job import ModelJob
@@ -16,7 +17,12 @@ class Session:
     model: str = ""
     """The one chosen under Start."""
     run: str = ""
-    """The name of the run that was started last."""
+    """The run in view, or the one that was started last."""
+    beside: str | None = None
+    """The run that is read beside it."""
+    decoding: Decoding = field(default_factory=Decoding)
+    """The length and prompt set under Start."""
+    limit: int | None = None
     job: ModelJob | None = None
     """The last that any pane started. Only one model works at a time."""
     quants: dict[str, str] = field(default_factory=dict)
@@ -24,4 +30,4 @@ class Session:
 
     @property
     def active_job(self) -> ModelJob | None:
-        return self.job if self.job and self.job.active else None
+        return self.job if self.job and self.job.busy else None

@@ -1,8 +1,13 @@
 """What the panes have in common."""
 
+from typing import TypeVar
+
 from textual.containers import Vertical
+from textual.widget import Widget
 
 from edge_heron_tui.session import Session
+
+W = TypeVar("W", bound=Widget)
 
 
 class Pane(Vertical):
@@ -16,3 +21,8 @@ class Pane(Vertical):
     def enter(self) -> None:
         """The pane has come into view, and takes the focus."""
         next((widget for widget in self.query("*") if widget.focusable), self).focus()
+
+
+def titled(widget: W, title: str, *classes: str) -> W:
+    widget.add_class("panel", *classes).border_title = title
+    return widget

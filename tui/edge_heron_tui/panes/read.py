@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from typing import ClassVar
 
-from rich.console import Group, RenderableType
-from rich.table import Table
 from rich.text import Text
 from textual import on
 from textual.app import ComposeResult
@@ -12,35 +10,41 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.widgets import Input, Select, Static
 
-from edge_heron.records.questions import MODEL_WRITTEN, QuestionId
+from edge_heron.records.questions import QuestionId
 from edge_heron.reports.comparing import why_not_comparable
-from edge_heron.reports.figures import CUT_OFF, result_text
 from edge_heron.reports.pictures import Pictures, pictures_of
 from edge_heron.reports.tables import line
 from edge_heron.reports.transcript import TranscriptEntry, transcript
 from edge_heron.store.runs import list_runs
-from edge_heron_tui.filtering import MARK_RANGES, STATES, Filter, score_of, state_of
+from edge_heron_tui.filtering import MARK_RANGES, ORDERS, STATES, Filter, rank, score_of, state_of
 from edge_heron_tui.messages import CacheChanged
-from edge_heron_tui.panes.pane import Pane
+from edge_heron_tui.panes.pane import Pane, titled
+from edge_heron_tui.screens.full_picture import FullPicture
+from edge_heron_tui.widgets.answer_view import answer_view, colour_of
 from edge_heron_tui.widgets.picture import Picture
-from edge_heron_tui.widgets.prose import prose
+from edge_heron_tui.widgets.prose import question_line
 from edge_heron_tui.widgets.row_list import RowList
 
 _PROMPTS = {
     "run": "run",
     "beside": "beside: none",
+    "order": "order: by id",
     "category": "category",
     "subcategory": "subcategory",
     "state": "state",
     "mark": "mark",
 }
-_MARKS = {"pending": ("  …", "yellow"), "failed": ("  ✗", "red"), "unanswered": ("  ·", "dim")}
+_MARKS = {"pending": ("  …", "yellow"), "failed": ("  !", "red"), "unanswered": ("  ·", "dim")}
 
 
 class ReadPane(Pane):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("slash", "search", "Search"),
-        Binding("v", "beside", "Beside"),
+        Binding("slash", "search", "Search", tooltip="Find words in the questions, answers and reasons"),
+        Binding("v", "beside", "Beside", tooltip="Read a second run beside this one"),
+        Binding("d", "differing", "Differ", tooltip="Only the answers where two runs differ"),
+        Binding("o", "order", "Order", tooltip="Sort the answers by score"),
+        Binding("f", "picture", "Picture", tooltip="The picture at full size"),
+        Binding("m", "app.act('mark')", "Mark"),
     ]
 
     def compose(self) -> ComposeResult:
@@ -50,8 +54,8 @@ class ReadPane(Pane):
             dict[QuestionId, TranscriptEntry](),
         )
         self._images: Pictures | None = None
-        self.wanted: str | None = None
-        """The run to open next time."""
+        self.differing_from: str | None = None
+        """The run to open beside the next, with only the answers that differ."""
         self._loaded: tuple[str | None, str | None] = (None, None)
         self._offered: dict[str, list[str]] = {}
         self._selects = {
@@ -59,24 +63,15 @@ class ReadPane(Pane):
             for name, prompt in _PROMPTS.items()
         }
         self._search = Input(placeholder="/ search", compact=True)
-        self.rows, self.picture, self.detail, self._count = (
-            RowList(self._row),
-            Picture(),
-            Static(),
-            Static(classes="line dim"),
-        )
+        self.rows, self.picture, self.detail = RowList(self._row), Picture(), Static()
+        self._list = titled(Vertical(self.picture, self.rows), "Questions", "side")
+        self._page = titled(VerticalScroll(self.detail), "Answer", "detail")
         with Horizontal(classes="filters"):
-            yield from (self._selects[name] for name in ("run", "beside"))
-        with Horizontal(classes="filters"):
+            yield from (self._selects[name] for name in ("run", "beside", "order"))
+        with Horizontal(classes="filters second"):
             yield from (self._selects[name] for name in ("category", "subcategory", "state", "mark"))
             yield self._search
-        with Horizontal():
-            with Vertical(classes="side"):
-                yield self.picture
-                yield self.rows
-                yield self._count
-            with VerticalScroll(classes="detail"):
-                yield self.detail
+        yield Horizontal(self._list, self._page)
 
     def enter(self) -> None:
         self.rows.focus()
@@ -87,21 +82,40 @@ class ReadPane(Pane):
     def action_beside(self) -> None:
         self._selects["beside"].focus().action_show_overlay()
 
+    def action_differing(self) -> None:
+        rivals, state = self._offered.get("beside"), self._selects["state"]
+        if not rivals:
+            self.session.toasts.say("No other run has answered this benchmark.", "warning")
+        elif state.value == "differing":
+            state.clear()
+        else:
+            self._selects["beside"].value, state.value = self._value("beside") or rivals[0], "differing"
+
+    def action_order(self) -> None:
+        orders = (None, *ORDERS[: None if self._value("beside") else -1], None)
+        now = self._value("order")
+        self._selects["order"].value = orders[orders.index(now if now in orders else None) + 1] or Select.NULL
+
+    def action_picture(self) -> None:
+        if self.shown and self._images:
+            self.app.push_screen(FullPicture(self._images, self.shown[self.rows.cursor].question.image))
+
     async def reload(self) -> None:
         runs = {run.name: run for run in await self.session.cache.read(list_runs)}
-        wishes = (self.wanted, self._value("run"), self.session.run, *runs)
-        self.wanted, name = None, next((wish for wish in wishes if wish in runs), None)
+        name = next((wish for wish in (self.session.run, self._value("run"), *runs) if wish in runs), None)
         self._offer("run", runs, name)
         if name is None:
-            self.detail.update("No answers yet. Press 1 to start a run.")
+            self._all = []
+            self._filter()
             return
-        run = runs[name]
+        run, rival, self.differing_from = runs[name], self.differing_from, None
+        self.session.run = name
         alike = await self.session.cache.read(
             lambda store: [
                 o.name for o in runs.values() if o != run and not why_not_comparable(store, run, o)
             ]
         )
-        self._offer("beside", alike)
+        self._offer("beside", alike, rival)
         other = runs.get(self._value("beside") or "")
         self._all, beside, self._images = await self.session.cache.read(
             lambda store: (
@@ -115,7 +129,11 @@ class ReadPane(Pane):
         self._offer(
             "subcategory", sorted({e.question.subcategory for e in self._all if e.question.subcategory})
         )
-        self._offer("state", STATES)
+        self.session.beside = self._loaded[1]
+        self._offer("state", STATES, "differing" if rival else None)
+        self._offer("order", ORDERS, ORDERS[2] if rival else None)
+        if other is None and self._value("state") == "differing":
+            self._selects["state"].clear()
         self._offer("mark", MARK_RANGES)
         self._filter()
 
@@ -132,32 +150,40 @@ class ReadPane(Pane):
                 select.value = keep
 
     @on(Select.Changed)
-    def _changed(self) -> None:
+    def _changed(self, event: Select.Changed) -> None:
+        if event.select is self._selects["run"]:
+            self.session.run = self._value("run") or self.session.run
         if self._loaded != (self._value("run"), self._value("beside")):
             self.post_message(CacheChanged())
-        self._filter()
+        self._filter(from_the_top=event.select is self._selects["order"])
         self.rows.focus()
 
     @on(Input.Submitted)
     def _searched(self) -> None:
         self.rows.focus()
 
-    @on(Input.Changed)
-    def _filter(self) -> None:
+    def on_input_changed(self) -> None:
+        self._filter()
+
+    def _filter(self, from_the_top: bool = False) -> None:
         category, subcategory, state, mark = map(self._value, ("category", "subcategory", "state", "mark"))
         wanted = Filter(category, subcategory, state, mark, self._search.value)
-        current = self.shown[self.rows.cursor].question.id if self.shown else None
-        self.shown = list(filter(wanted.admits, self._all))
+        current = self.shown[self.rows.cursor].question.id if self.shown and not from_the_top else None
+        self.shown = [
+            entry for entry in self._all if wanted.admits(entry, self._others.get(entry.question.id))
+        ]
+        if order := self._value("order"):
+            self.shown.sort(key=lambda entry: rank(order, entry, self._others.get(entry.question.id)))
         self.rows.show(
             len(self.shown), next((i for i, e in enumerate(self.shown) if e.question.id == current), 0)
         )
-        self._count.update(f"{len(self.shown):,} of {len(self._all):,} questions")
+        self._list.border_subtitle = f"{len(self.shown):,} of {len(self._all):,} questions"
         self._show_detail()
 
     def _row(self, index: int, width: int) -> Text:
         entry = self.shown[index]
         marks = [_mark(each) for each in (entry, self._others.get(entry.question.id)) if each]
-        return Text.assemble(*marks, " ", line(f"#{entry.question.id} {entry.question.text}"))
+        return Text.assemble(*marks, " ", question_line(entry.question))
 
     @on(RowList.Moved)
     def _show_detail(self) -> None:
@@ -168,49 +194,19 @@ class ReadPane(Pane):
             )
             return
         entry = self.shown[self.rows.cursor]
-        question, sides = entry.question, Table.grid(padding=(0, 2), expand=True)
-        self.picture.show(self._images, question.image)
-        columns = [
-            _answer(name, each)
-            for name, each in zip(self._loaded, (entry, self._others.get(question.id)), strict=True)
-            if name and each
-        ]
-        for _ in columns:
-            sides.add_column(ratio=1, overflow="fold")
-        sides.add_row(*columns)
-        written = f" ({question.reference_id})" if question.reference_id.startswith(MODEL_WRITTEN) else ""
-        about = ", ".join(filter(None, (question.image, question.category, question.subcategory)))
-        self.detail.update(
-            Group(
-                prose(question.text, "bold cyan"),
-                prose(about + "\n", "dim"),
-                sides,
-                prose(f"\nReference{written}", "bold"),
-                prose(question.reference or "Not written yet."),
-                prose("\nContext", "bold"),
-                prose(question.context),
-            )
-        )
+        self.picture.show(self._images, entry.question.image)
+        sides = zip(self._loaded, (entry, self._others.get(entry.question.id)), strict=True)
+        self.detail.update(answer_view({name: each for name, each in sides if name and each}))
+
+    @on(RowList.Moved)
+    def _to_the_top(self) -> None:
+        self._page.scroll_home(animate=False)
 
 
 def _mark(entry: TranscriptEntry) -> tuple[str, str]:
-    if score := score_of(entry):
-        return (
-            f"{score.points:3g}",
-            "green" if score.points >= 7 else "yellow" if score.points >= 4 else "red",
-        )
-    return _MARKS[state_of(entry)]
-
-
-def _answer(run: str, entry: TranscriptEntry) -> RenderableType:
-    parts = [
-        prose(run, "bold"),
-        prose("Not answered.", "dim") if entry.answer is None else prose(entry.answer.strip()),
-        *([prose(f"({CUT_OFF})", "dim")] if entry.cut_off else []),
-    ]
-    for judge, result in entry.results.items():
-        parts += [
-            prose(f"\n{judge}: {result_text(result)}", "bold magenta"),
-            prose((result.explanation or "").strip(), "italic"),
-        ]
-    return Group(*parts)
+    if (score := score_of(entry)) is None:
+        return _MARKS[state_of(entry)]
+    if score.most != 1:
+        return f"{score.points:3g}", colour_of(score)
+    sign = "?" if score.unclear else {0.0: "✗", 1.0: "✓"}.get(score.points, f"{min(score.points, 0.99):.0%}")
+    return f"{sign:>3}", colour_of(score)

@@ -11,10 +11,12 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
 from edge_heron import api
-from edge_heron.benchmarks.load import load_benchmark
+from edge_heron.benchmarks.benchmark import Benchmark
+from edge_heron.benchmarks.load import KNOWN_NAMES, load_benchmark
 from edge_heron.events import ImageStarted, Progress, Started
 from edge_heron.jobs.child import JobStoppedError
-from edge_heron.jobs.demo import DEMO_BENCH, DEMO_MAX_NEW_TOKENS
+from edge_heron.jobs.demo import DEMO_BENCH, DEMO_LIMIT, DEMO_MAX_NEW_TOKENS
+from edge_heron.jobs.sweep.options import SweepOptions
 from edge_heron.records.model import Model
 from edge_heron.records.questions import QuestionId
 from edge_heron.reports.figures import amount, interval_text, score_text, tally_text
@@ -26,13 +28,16 @@ from edge_heron.text.sizes import size_text
 from edge_heron_tui.choices import DEMO
 from edge_heron_tui.messages import CacheChanged, ShowPane
 from edge_heron_tui.model_job import Ended, JobEvent, ModelJob, Opened
+from edge_heron_tui.panes.pane import titled
 from edge_heron_tui.panes.working import WorkingPane
+from edge_heron_tui.preferences import remember_path
 from edge_heron_tui.run_state import RunState
-from edge_heron_tui.widgets.bars import bar
 from edge_heron_tui.widgets.flow import Flow, Paragraph
 from edge_heron_tui.widgets.line import Line
 from edge_heron_tui.widgets.picture import Picture
+from edge_heron_tui.widgets.prose import question_line
 from edge_heron_tui.widgets.row_list import RowList
+from edge_heron_tui.work import run_sweep
 
 _FIGURES_S = 1.0
 _MARKS = {"waiting": ("·", "dim"), "active": ("▶", "yellow"), "done": ("✓", "green"), "failed": ("✗", "red")}
@@ -43,41 +48,63 @@ class RunPane(WorkingPane):
         self.state, self.outcome, self._score = RunState(), "No run yet. Press 1 to start one.", ""
         self._following, self._stale, self._figures_due = True, False, 0.0
         self.rows, self.picture = RowList(self._row), Picture()
-        self._answers, self._drawn = Flow(classes="detail"), dict[QuestionId, str]()
+        self._answers, self._drawn = titled(Flow(), "Answers", "detail"), dict[QuestionId, str]()
         self._heading, self._progress_line, self._figures = (Line(classes="line") for _ in range(3))
+        self._sweeping, self._runs = False, 0
         yield self._heading
         with Horizontal():
-            with Vertical(classes="side"):
-                yield self.picture
-                yield self.rows
+            yield titled(Vertical(self.picture, self.rows), "Questions", "side")
             yield self._answers
         yield self._progress_line
         yield self._figures
 
     def begin(self, name: str, bench: str) -> None:
-        launch = self.session.launch
-        bench, limit = (DEMO_BENCH, DEMO_MAX_NEW_TOKENS) if name == DEMO else (bench, launch.max_new_tokens)
+        launch, limit, settings = self.session.launch, self.session.limit, self.session.decoding.settings()
+        if name == DEMO:
+            bench, limit, settings = DEMO_BENCH, DEMO_LIMIT, {"max_new_tokens": DEMO_MAX_NEW_TOKENS}
 
         def work(job: ModelJob, model: Model) -> object:
-            job.post(Opened(load_benchmark(bench, job.post, encoding=launch.encoding)))
+            self._open(job, bench)
             return job.in_child(
-                api.run, model, bench, db=launch.db, max_new_tokens=limit, encoding=launch.encoding
+                api.run, model, bench, db=launch.db, limit=limit, encoding=launch.encoding, **settings
             )
 
-        def began() -> None:
-            self.state, self.outcome, self._score, self._following = RunState(), "", "", True
-            self.rows.show(0)
-            self._show_answers()
-            self.post_message(ShowPane("run"))
+        self.start(name, work, self._began)
 
-        self.start(name, work, began)
+    def begin_sweep(self, models: list[str], bench: str, options: SweepOptions) -> None:
+        def work(job: ModelJob) -> object:
+            result = job.in_child(run_sweep, models, self._open(job, bench), self.session.launch.db, options)
+            for name in models:
+                remember_path("models", name)
+            return result
+
+        if self.is_free():
+            self.launch(work, lambda: self._began(sweeping=True))
+
+    def _open(self, job: ModelJob, bench: str) -> Benchmark:
+        benchmark = load_benchmark(
+            bench, job.post, encoding=self.session.launch.encoding, confirm=job.confirm
+        )
+        job.post(Opened(benchmark))
+        if bench not in KNOWN_NAMES:
+            remember_path("benchmarks", bench)
+        return benchmark
+
+    def _began(self, sweeping: bool = False) -> None:
+        self.state, self.outcome, self._score, self._following = RunState(), "", "", True
+        self._sweeping, self._runs = sweeping, 0
+        self.rows.show(0)
+        self._show_answers()
+        self.post_message(ShowPane("run"))
 
     def take(self, event: JobEvent) -> None:
+        if isinstance(event, Started):  # a sweep has several runs
+            self.state, self._runs = RunState(benchmark=self.state.benchmark), self._runs + 1
         state = self.state
         state.take(event)
         self._stale |= not isinstance(event, Progress)
         if isinstance(event, Started):
-            self.session.run = event.run
+            self.session.run, self._following = event.run, True
             self.rows.show(len(state.questions), 0)
             self.run_worker(self._fetch_cached(state))
         elif isinstance(event, ImageStarted) and self._following:
@@ -90,10 +117,16 @@ class RunPane(WorkingPane):
         state, job = self.state, self.active_job
         working = job is not None
         state.tick(job is not None and not job.paused)
-        self._heading.show(line(state.name or " ", "bold"))
+        self._heading.show(
+            line(
+                f"Sweep, candidate {self._runs}: " * bool(self._sweeping and self._runs) + state.name or " ",
+                "bold",
+            )
+        )
         progress = Text(no_wrap=True)
         if state.questions:
-            progress += bar(state.done, len(state.questions), 16, style="green on grey35")
+            whole = 16 * state.done // len(state.questions)
+            progress += Text("━" * whole, "green") + Text("━" * (16 - whole), "dim")
             progress.append(f" {state.done}/{len(state.questions)}  ")
         if job is None:
             progress += line(self.outcome)
@@ -129,7 +162,12 @@ class RunPane(WorkingPane):
     def _end(self, ended: Ended) -> None:
         self.state.end()
         self.outcome = "Stopped. Starting it again resumes it."
-        if ended.error is None:
+        self.session.run = self.state.name or self.session.run
+        if ended.error is None and self._sweeping:
+            self.outcome = "The sweep has finished. 5 shows it."
+            if self.has_focus_within:
+                self.post_message(ShowPane("sweep"))
+        elif ended.error is None:
             failed = f", {len(ended.result.failures)} failed" if ended.result.failures else ""
             self.outcome = f"Finished{failed}. 3 reads the answers, 4 shows scores."
         elif not isinstance(ended.error, JobStoppedError):
@@ -150,7 +188,7 @@ class RunPane(WorkingPane):
             with suppress(psutil.Error):
                 parts.append(size_text(psutil.Process(pid).memory_info().rss))
         if backend := state.backend:
-            kernels = " avx2" if backend.kernels == "avx2" else ""
+            kernels = "" if backend.kernels in (None, "llama.cpp") else f" {backend.kernels}"
             parts.append(f"decoder {backend.decoder}{kernels}, encoder {backend.encoder}")
         return "  ".join(parts) or " "
 
@@ -162,9 +200,7 @@ class RunPane(WorkingPane):
 
     def _row(self, index: int, width: int) -> Text:
         question = self.state.questions[index]
-        return Text.assemble(
-            _MARKS[self.state.states[question.id]], " ", line(f"{question.id} {question.text}")
-        )
+        return Text.assemble(_MARKS[self.state.states[question.id]], " ", question_line(question))
 
     @on(RowList.Moved)
     def _moved(self) -> None:

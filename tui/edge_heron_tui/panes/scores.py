@@ -18,10 +18,10 @@ from edge_heron.reports.charts import ceiling
 from edge_heron.reports.comparing import Comparisons, JudgePair, RunPair, compare
 from edge_heron.reports.figures import device_facts, interval_text, score_text, signs_text, tally_text
 from edge_heron.reports.leaderboard import RunReport, report
-from edge_heron.reports.tables import comparison_tables, line
+from edge_heron.reports.tables import difference_tables, line, verdict_lines
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_tui.messages import ReadRun
-from edge_heron_tui.panes.pane import Pane
+from edge_heron_tui.panes.pane import Pane, titled
 from edge_heron_tui.widgets.bars import bar
 from edge_heron_tui.widgets.prose import prose
 from edge_heron_tui.widgets.row_list import RowList
@@ -29,8 +29,10 @@ from edge_heron_tui.widgets.row_list import RowList
 
 class ScoresPane(Pane):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("c", "pin", "Compare with"),
+        Binding("c", "pin", "Compare with", tooltip="Compare the other runs with this one"),
         Binding("enter", "read", "Read"),
+        Binding("e", "app.act('export')", "Export"),
+        Binding("h", "app.act('page')", "Page"),
     ]
 
     def compose(self) -> ComposeResult:
@@ -38,9 +40,13 @@ class ScoresPane(Pane):
         """A board's title, and then each of its runs."""
         self._pinned: str | None = None
         self.rows, self.detail = RowList(self._row), Static()
-        yield self.rows
-        with VerticalScroll(classes="detail"):
-            yield self.detail
+        yield titled(self.rows, "Runs")
+        yield titled(VerticalScroll(self.detail), "Comparison and details", "detail")
+
+    def on_resize(self) -> None:
+        self.rows.styles.height = 2 + max(
+            1, min(len(self.lines), self.size.height // (3 if self.size.height < 30 else 2))
+        )
 
     @property
     def chosen(self) -> tuple[Board, RunReport] | None:
@@ -52,13 +58,17 @@ class ScoresPane(Pane):
 
     async def reload(self) -> None:
         ranked, before = boards(await self.session.cache.read(report)), self.chosen
-        name, judge = (before[1].name, before[1].judge_key) if before else (self.session.run, None)
+        name = self.session.run
+        judge = before[1].judge_key if before and before[1].name == name else None
         self.lines = [(board, entry) for board in ranked for entry in (None, *board.entries)]
+        entries = [entry for board in ranked for entry in board.entries]
+        self._name_width = 2 + max((line(entry.name).cell_len for entry in entries), default=0)
+        self._count_width = max((len(_count(entry)) for entry in entries), default=0)
         likeness = [
             (e is not None and e.name == name, e is not None and (judge is None or e.judge_key == judge))
             for _, e in self.lines
         ]
-        self.rows.styles.height = min(len(self.lines), max(5, self.app.size.height // 3))
+        self.on_resize()
         self.rows.show(len(self.lines), likeness.index(max(likeness)) if likeness else 0)
         await self._show_detail()
 
@@ -78,21 +88,24 @@ class ScoresPane(Pane):
             return line(board.title, "bold")
         interval = entry.score_interval
         name = line(("◆ " if entry.name == self._pinned else "") + entry.name)
-        name.truncate(max(8, min(50, width - 50)), overflow="ellipsis", pad=True)
-        count = (
-            tally_text(entry)
-            if entry.by_rule
-            else f"{entry.judged}/{entry.questions} judged"
-            if entry.judge
-            else f"{entry.answered}/{entry.questions} answered"
+        name.truncate(
+            max(8, min(self._name_width, width - 24 - min(self._count_width, 18) - 8 * (width > 100))),
+            overflow="ellipsis",
+            pad=True,
         )
         figures = f" {score_text(entry.score):>6} {interval_text(interval):<11} " if entry.judge else " "
         row = Text.assemble(f"{board.rank(entry) or '-':>2} ", name, figures)
         if entry.judge:
             row += (
-                bar(entry.score, ceiling(board.entries), min(50, width - row.cell_len - 17), interval) + " "
+                bar(
+                    entry.score,
+                    ceiling(board.entries),
+                    min(50, width - row.cell_len - 1 - self._count_width),
+                    interval,
+                )
+                + " "
             )
-        return row + Text(count, "dim")
+        return row + Text(_count(entry), "dim")
 
     @on(RowList.Moved)
     async def _show_detail(self) -> None:
@@ -100,14 +113,14 @@ class ScoresPane(Pane):
             self.detail.update("No runs yet. Press 1 to start one.")
             return
         board, entry = self.chosen
+        self.session.run = entry.name
         found = await self._comparisons(board, entry)
-        parts: list[RenderableType] = [
-            *self._bars(board, entry),
-            *(prose(remark, "dim") for remark in board.remarks),
-        ]
         pairs: list[RunPair | JudgePair] = [*found.pairs, *(p for p in found.judges if p.run == entry.name)]
+        # Every verdict first, so that it is in view on the smallest screen.
+        parts: list[RenderableType] = [part for pair in pairs for part in (*verdict_lines(pair), Text())]
+        parts += [*self._bars(board, entry), *(prose(remark, "dim") for remark in board.remarks)]
         for pair in pairs:
-            parts += [Text(), *comparison_tables(pair)]
+            parts += [Text(), line(f"A: {pair.a}   B: {pair.b}", "bold"), *difference_tables(pair)]
         if signs := signs_text(entry):
             parts += [prose("\nSigns of trouble", "bold"), prose(signs)]
         if facts := device_facts(entry):
@@ -137,14 +150,14 @@ class ScoresPane(Pane):
         table, top = Table.grid(padding=(0, 1)), ceiling(board.entries)
         for justify in ("left", "right", "left", "left"):
             table.add_column(justify=justify, no_wrap=True, max_width=16 if not table.columns else None)
-        width = max(10, min(80, self.app.size.width - 42))
+        width = max(10, min(80, self.app.size.width - 46))
         for names, scores, intervals, style in (
             (entry.categories, entry.scores, entry.intervals or {}, "cyan"),
             (
                 list(entry.subcategories or ()),
                 entry.subcategories or {},
                 entry.subcategory_intervals or {},
-                "magenta",
+                "blue",
             ),
         ):
             for name in names:
@@ -156,3 +169,14 @@ class ScoresPane(Pane):
                     bar(score, top, width, interval, style),
                 )
         yield table
+
+
+def _count(entry: RunReport) -> str:
+    if entry.by_rule:
+        return tally_text(entry)
+    done, verb = (
+        (entry.judged, "marked" if entry.by_hand else "judged")
+        if entry.judge
+        else (entry.answered, "answered")
+    )
+    return f"{done}/{entry.questions} {verb}"

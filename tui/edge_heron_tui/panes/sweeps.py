@@ -1,33 +1,132 @@
-"""The tables of the sweeps in the cache."""
+"""A sweep's recommendation, its table and its plots."""
 
-from rich.console import Group
+import math
+import string
+from collections.abc import Callable
+from itertools import cycle
+from typing import ClassVar
+
+from rich.console import Group, RenderableType
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.containers import VerticalScroll
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import Static
 
+from edge_heron.reports.candidates import Candidate
+from edge_heron.reports.charts import sweep_dots
 from edge_heron.reports.leaderboard import report
-from edge_heron.reports.sweep_tables import advice_lines, sweep_tables
-from edge_heron.reports.sweeps import sweeps
-from edge_heron_tui.panes.pane import Pane
+from edge_heron.reports.sweep_tables import (
+    DECIDING,
+    TIMING,
+    Columns,
+    filled,
+    marked,
+    sweep_notes,
+    sweep_title,
+)
+from edge_heron.reports.sweeps import Sweep, sweeps
+from edge_heron.reports.tables import line, table
+from edge_heron_tui.messages import ReadRun
+from edge_heron_tui.panes.pane import Pane, titled
+from edge_heron_tui.widgets.plot import Plot
+from edge_heron_tui.widgets.prose import prose
 
-_NONE_YET = """\
-No sweep yet. A sweep runs one model at several quantizations, and says which to ship:
+_NONE_YET = """No sweep yet. A sweep tries several models and quantizations, and says which to ship.
 
-  [b]edge-heron sweep smolvlm-256m --bench sample --no-tiling[/]"""
+Under Start (1), tick the models with Space, and then press Enter on a benchmark."""
+_ORDERS: dict[str, Callable[[Candidate], float | None]] = {
+    "model": lambda c: 0,
+    "score": lambda c: None if c.score is None else -c.score,
+    "size": lambda c: c.bytes or None,
+    "memory": lambda c: c.peak_memory_bytes,
+    "latency": lambda c: c.latency_s,
+    "KL": lambda c: c.mean_kl,
+}
 
 
 class SweepsPane(Pane):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("o", "order", "Order", tooltip="Sort the table by the next column"),
+        Binding("d", "differing", "Differ", tooltip="Read where the best two differ"),
+        Binding("v", "earlier", "Earlier", tooltip="Show an earlier sweep"),
+        Binding("w", "app.sweep", "New"),
+        Binding("h", "app.act('page')", "Page"),
+    ]
+
     def compose(self) -> ComposeResult:
-        self.detail = Static()
-        with VerticalScroll():
-            yield self.detail
+        self._sweeps, self._at, self._order = dict[str, Sweep](), 0, 0
+        self._advice, self._table, self._notes = (
+            titled(Static(), title) for title in ("Recommendation", "Candidates", "Details")
+        )
+        self._plots = [titled(Plot(), "") for _ in range(2)]
+        self._plot_row = Horizontal(*self._plots, classes="plots")
+        yield VerticalScroll(self._advice, self._table, self._plot_row, self._notes)
+
+    @property
+    def sweep(self) -> Sweep | None:
+        return list(self._sweeps.values())[-1 - self._at % len(self._sweeps)] if self._sweeps else None
 
     async def reload(self) -> None:
         found = await self.session.cache.read(lambda store: sweeps(store, report(store)))
-        parts = [
-            part
-            for sweep in found.values()
-            for part in (*advice_lines(sweep), Text(), *sweep_tables(sweep), Text())
-        ]
-        self.detail.update(Group(*parts) if parts else _NONE_YET)
+        self._sweeps, self._at = found, self._at if list(found) == list(self._sweeps) else 0
+        self._show()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return len(self._sweeps) >= {"earlier": 2, "order": 1, "differing": 1}.get(action, 0)
+
+    def action_order(self) -> None:
+        self._order = (self._order + 1) % len(_ORDERS)
+        self._show()
+
+    def action_earlier(self) -> None:
+        self._at += 1
+        self._show()
+
+    def action_differing(self) -> None:
+        """The choice, beside the best of another model."""
+        assert self.sweep is not None
+        ran = sorted((c for c in self.sweep.candidates if c.run), key=lambda c: -(c.score or 0))
+        first = self.sweep.choice or ran[0]
+        rivals = sorted((c for c in ran if c is not first), key=lambda c: c.model == first.model)
+        self.post_message(ReadRun(first.run, rivals[0].run if rivals else None))
+
+    def _show(self) -> None:
+        sweep, order = self.sweep, list(_ORDERS)[self._order]
+        self._table.display = self._plot_row.display = self._notes.display = sweep is not None
+        self.refresh_bindings()
+        if sweep is None:
+            self._advice.update(prose(_NONE_YET))
+            return
+        choice, letters = sweep.choice, cycle(string.ascii_uppercase)
+        self.session.run = choice.run if choice else self.session.run
+        labels = {
+            c.name: Text(next(letters), "bold green" if c is choice else "bold") for c in sweep.candidates
+        }
+        ordered = sorted(
+            sweep.candidates, key=lambda c: math.inf if (key := _ORDERS[order](c)) is None else key
+        )
+
+        def rows(heading: str, columns: Columns) -> RenderableType:
+            shown = filled(sweep, columns)
+            cells = (
+                [f"{labels[c.name]} {marked(sweep, c)}", *(cell(c) for cell in shown.values())]
+                for c in ordered
+            )
+            made = table([heading, *(name + " ▾" * (name == order) for name in shown)], cells)
+            for row, candidate in zip(made.rows, ordered, strict=True):
+                row.style = "bold green" if candidate is choice else "dim" if candidate.excluded else ""
+            return made
+
+        headline = [line(f"Ship {choice.name}.", "bold green")] if choice else []
+        self._advice.update(Group(*headline, prose(sweep.reason), *map(prose, sweep.evidence)))
+        self._table.update(rows("candidate", DECIDING))
+        self._table.border_subtitle = line(
+            sweep.benchmark + (f", scores by {sweep.judge}" if sweep.judge else "")
+        )
+        by_run = {c.run: labels[c.name] for c in sweep.candidates}
+        for plot, (title, dots) in zip(self._plots, sweep_dots(sweep.candidates).items(), strict=True):
+            plot.show(title, dots, by_run)
+        serve = [prose("To serve it", "bold"), prose(choice.serve + "\n")] if choice and choice.serve else []
+        notes = (prose(note, "dim") for note in (sweep_title(sweep), *sweep_notes(sweep)))
+        self._notes.update(Group(*serve, rows("seconds", TIMING), Text(), *notes))

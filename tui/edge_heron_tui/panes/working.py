@@ -14,9 +14,10 @@ from edge_heron.records.model import Model
 from edge_heron.text.progress import progress_text
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_tui.choices import DEMO
-from edge_heron_tui.dialogs import ChooseQuant, YesOrNo
 from edge_heron_tui.model_job import Confirming, Ended, JobEvent, JobUpdate, ModelJob
 from edge_heron_tui.panes.pane import Pane
+from edge_heron_tui.preferences import remember_path
+from edge_heron_tui.screens.dialogs import ChooseQuant, YesOrNo
 from edge_heron_tui.threads import in_thread
 
 Work = Callable[[ModelJob, Model], object]
@@ -30,7 +31,7 @@ class WorkingPane(Pane):
 
     @property
     def active_job(self) -> ModelJob | None:
-        return self.job if self.job and self.job.active else None
+        return self.job if self.job and self.job.busy else None
 
     @property
     def activity(self) -> str | None:
@@ -53,10 +54,13 @@ class WorkingPane(Pane):
 
     def start(self, name: str, work: Work, began: Callable[[], None]) -> None:
         """Convert the model if need be, asking first, and then do `work` with it."""
+        if self.is_free():
+            self.run_worker(self._start(name, work, began), group="start", exclusive=True)
+
+    def is_free(self) -> bool:
         if self.session.active_job:
             self.session.toasts.say("A model is already at work; x stops it.", "warning")
-        else:
-            self.run_worker(self._start(name, work, began), group="start", exclusive=True)
+        return not self.session.active_job
 
     async def _start(self, name: str, work: Work, began: Callable[[], None]) -> None:
         settings = self.session.launch.settings
@@ -64,29 +68,39 @@ class WorkingPane(Pane):
         try:
             found = await in_thread(partial(resolve, model))
         except (EdgeHeronError, OSError, ValueError, RuntimeError) as error:
-            self._begin(partial(_fail, error), began)
+            self.launch(partial(_fail, error), began)
             return
+        remember_path("models", name)
         # With no family, a hub name is converted on first use as the command line would.
         if not isinstance(found, NeedsConversion) or found.family is None:
-            self._begin(lambda job: work(job, model), began)
+            self.launch(lambda job: work(job, model), began)
             return
         quant = found.family.default_quant if name == DEMO else self.session.quants.get(name)
         if name != DEMO and not (quant and self.keeps_quant):
             quant = await self.app.push_screen_wait(ChooseQuant(found, found.family.default_quant))
         if quant:
             self.session.quants[name] = quant
-            self._begin(partial(_convert_first, found, quant, model, work), began)
+            self.launch(partial(_convert_first, found, quant, model, work), began)
 
-    def _begin(self, work: Callable[[ModelJob], object], began: Callable[[], None]) -> None:
+    def launch(self, work: Callable[[ModelJob], object], began: Callable[[], None]) -> None:
         if self.session.active_job:  # the other pane was quicker
             return
+        loaded = self.session.job
+
+        def in_its_place(job: ModelJob) -> object:
+            if loaded:  # Ask's model gives up its memory first
+                loaded.stop()
+            return work(job)
+
         self.job = self.session.job = ModelJob(self.post_message)
         self._steps, self._notices = {}, []
         began()
-        self.run_worker(in_thread(partial(self.job.run, work)), group="job")
+        self.run_worker(in_thread(partial(self.job.run, in_its_place)), group="job")
 
     @on(JobUpdate)
     def _updated(self, update: JobUpdate) -> None:
+        if update.job is not self.job:
+            return
         event = update.event
         if isinstance(event, Progress):
             self._steps.pop(event.task, None)
@@ -110,7 +124,7 @@ class WorkingPane(Pane):
                 asked.answer.set_result(bool(yes))
 
         licence = [notice.text for notice in self._notices if notice.topic == "licence"]
-        self.app.push_screen(YesOrNo("\n".join([*licence[-1:], asked.question])), reply)
+        self.app.push_screen(YesOrNo("Download", "\n".join([*licence[-1:], asked.question])), reply)
 
 
 def _convert_first(found: NeedsConversion, quant: str, model: Model, work: Work, job: ModelJob) -> object:

@@ -4,21 +4,17 @@ from rich.text import Text
 
 from edge_heron.scoring.intervals import Interval
 
-_EIGHTHS = " ▏▎▍▌▋▊▉"
-
 
 def bar(
     value: float | None, top: float, width: int, interval: Interval | None = None, style: str = "cyan"
 ) -> Text:
-    """Its interval is shaded: dark below the value, and light above it."""
-    if value is None or width < 1:
+    """Lower than its row, so that bars stay apart. Its interval is dim below the value, and a line above."""
+    if value is None or width < 4:
         return Text(" " * width)
 
-    def cell(amount: float) -> float:
-        return max(0.0, min(amount / top, 1.0)) * width
-
-    if interval is None or cell(interval[1]) - cell(interval[0]) < 1:
-        whole, part = divmod(round(cell(value) * 8), 8)
-        return Text(("█" * whole + _EIGHTHS[part]).ljust(width)[:width], style)
-    solid = "█" * round(cell(interval[0]))
-    return Text(solid.ljust(round(cell(value)), "▓").ljust(round(cell(interval[1])), "░").ljust(width), style)
+    low, middle, high = (
+        round(max(0.0, min(amount / top, 1.0)) * width)
+        for amount in ((interval or (value,))[0], value, (interval or (value,))[-1])
+    )
+    drawn = Text("■" * low, style) + Text("■" * (middle - low) + "─" * (high - middle), f"dim {style}")
+    return Text.assemble(drawn, " " * (width - drawn.cell_len))

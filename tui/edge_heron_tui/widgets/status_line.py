@@ -2,36 +2,31 @@
 
 from rich.text import Text
 
-from edge_heron.store.pending import Tally
 from edge_heron.text.inert import inert_line
-from edge_heron_tui.background_sync import BackgroundSync
+from edge_heron_tui.background_sync import BackgroundSync, Standing, has_network
 from edge_heron_tui.widgets.line import Line
 
 
 class StatusLine(Line):
-    def report(
-        self, background_sync: BackgroundSync, network: bool, judge: str | None, counts: Tally
-    ) -> None:
-        online = network if background_sync.online is None else background_sync.online
-        text = Text(no_wrap=True, overflow="ellipsis")
-        if background_sync.on and background_sync.online is None:
+    def report(self, sync: BackgroundSync, standing: Standing) -> None:
+        """Online is said only of a judge that has answered."""
+        text, counts = Text(no_wrap=True, overflow="ellipsis"), standing.counts
+        if sync.online is not None:
+            text.append(*(("● online", "green") if sync.online else ("○ offline", "red")))
+        elif sync.on:
             text.append("◌ checking", "yellow")
-        elif online:
-            text.append("● online", "green")
         else:
-            text.append("○ offline", "red")
-        text.append(f"  {counts.pending:,} pending, {counts.judged:,} judged, ")
+            text.append("● network" if has_network() else "○ no network", "dim")
+        # With no judge to wait for, any judge's marks count, as they do in the rows.
+        others = 0 if sync.configured else standing.by_others
+        elsewhere = f" ({standing.by_others:,} by other judges)" if standing.by_others != others else ""
+        text.append(f"  {counts.pending - others:,} pending, {counts.judged + others:,} judged{elsewhere}, ")
         text.append(f"{counts.failed:,} failed", "red" if counts.failed else "")
         text.append(f", ${counts.cost_usd:,.2f}  ")
-        if not background_sync.configured:
-            text.append("no judge: press s", "yellow")
-        elif not background_sync.on:
-            text.append("sync off: press s", "yellow")
+        if not sync.on:
+            state = "sync off: press s" if sync.configured else "no judge: press s"
+            text.append(state, "yellow" if counts.pending > others else "dim")
         else:
-            text.append(
-                inert_line(
-                    f"sync on, cap ${background_sync.options.max_cost:g}{f', {judge}' if judge else ''}"
-                ),
-                "dim",
-            )
+            judge = f", {standing.judge}" if standing.judge else ""
+            text.append(inert_line(f"sync on, cap ${sync.options.max_cost:g}{judge}"), "dim")
         self.show(text)

@@ -1,0 +1,113 @@
+"""What the user can do with the run in view, and with the whole cache. Each waits for its dialog."""
+
+import os
+import re
+from pathlib import Path
+
+from textual.app import App
+
+from edge_heron.exchange.exporting import export_answers
+from edge_heron.files.disk import write_whole
+from edge_heron.jobs import housekeeping
+from edge_heron.jobs.inventory import Item
+from edge_heron.jobs.marking import unmarked
+from edge_heron.records.runs import Run
+from edge_heron.reports.comparing import why_not_comparable
+from edge_heron.reports.leaderboard import report
+from edge_heron.reports.pictures import pictures_of
+from edge_heron.reports.rows import answer_rows, as_csv
+from edge_heron.store.database import Store
+from edge_heron.store.runs import list_runs
+from edge_heron.text.inert import inert_json
+from edge_heron.text.language import LANGUAGES
+from edge_heron_models.errors import EdgeHeronError
+from edge_heron_tui.screens.dialogs import Form, YesOrNo, field
+from edge_heron_tui.screens.marking import Marking
+from edge_heron_tui.session import Session
+from edge_heron_tui.widgets.path_input import PathInput
+
+
+class RunActions:
+    def __init__(self, app: App[None], session: Session) -> None:
+        self._ask, self._session, self._read = app.push_screen_wait, session, session.cache.read
+
+    async def mark(self) -> None:
+        """Mixed with the run beside it, or else with all that are like it, so that the marking is blind."""
+        run, beside = await self._run(), self._session.beside
+
+        def alike(store: Store) -> list[Run]:
+            others = [o for o in list_runs(store) if o != run and not why_not_comparable(store, run, o)]
+            return [run, *([other for other in others if other.name == beside] or others)]
+
+        answers, pictures = await self._read(
+            lambda store: (unmarked(store, alike(store)), pictures_of(store, run))
+        )
+        if not answers:
+            raise EdgeHeronError("There is no answer left to mark.")
+        await self._ask(Marking(self._session, answers, pictures))
+
+    async def export(self) -> None:
+        run = await self._run()
+
+        def write(store: Store, path: Path) -> None:
+            if path.suffix.lower() == ".csv":
+                write_whole(path, as_csv(list(answer_rows(store, run))))
+            else:
+                write_whole(path, "".join(inert_json(row) + "\n" for row in export_answers(store, run.name)))
+
+        about = f"The answers of {run.name}: .jsonl in Heron-Bench's format, or .csv with their scores."
+        fields = {"File": PathInput(value=re.sub(r"[^\w.@-]+", "-", run.name) + ".jsonl")}
+        path = await self._ask(Form("Export", about, fields, lambda name: _file(name, ".jsonl", ".csv")))
+        if path and await self._may_write(path):
+            await self._read(lambda store: write(store, path))
+            self._session.toasts.say(f"Wrote {path}")
+
+    async def page(self) -> None:
+        from edge_heron.reports.page import write_page
+
+        def accept(name: str, lang: str) -> tuple[Path, str]:
+            if lang not in LANGUAGES:
+                raise ValueError(f"the language is {' or '.join(LANGUAGES)}")
+            return _file(name, ".html", ".htm"), lang
+
+        fields = {"File": PathInput(value="report.html"), "Language": field("en", "en or ja")}
+        about = "One file that works offline, with the conclusion, the charts, and every picture and answer."
+        if (
+            chosen := await self._ask(Form("Write the page", about, fields, accept))
+        ) and await self._may_write(chosen[0]):
+            await self._read(lambda store: write_page(chosen[0], store, report(store), lang=chosen[1]))
+            self._session.toasts.say(f"Wrote {chosen[0]}")
+
+    async def rename(self) -> None:
+        run = await self._run()
+        name = await self._ask(Form("Rename", f"The run {run.name}", {"New name": field(run.name)}, str))
+        if name and name != run.name:
+            await self._read(lambda store: housekeeping.rename(store, _item(run), name))
+            self._session.run = name
+
+    async def remove(self) -> None:
+        item = _item(await self._run())
+        question = await self._read(lambda store: housekeeping.what_would_go(store, item))
+        if await self._ask(YesOrNo("Remove", question, safe=True)):
+            await self._read(lambda store: housekeeping.remove(store, item))
+            self._session.toasts.say(f"Removed {item.name}")
+
+    async def _run(self) -> Run:
+        if not (runs := await self._read(list_runs)):
+            raise EdgeHeronError("There is no run yet. Press 1 to start one.")
+        return next((run for run in runs if run.name == self._session.run), runs[0])
+
+    async def _may_write(self, path: Path) -> bool:
+        return not path.exists() or bool(
+            await self._ask(YesOrNo("Replace", f"{path} exists. Replace it?", True))
+        )
+
+
+def _item(run: Run) -> Item:
+    return Item(run.name, "run", "", 0)
+
+
+def _file(name: str, *suffixes: str) -> Path:
+    if not name.lower().endswith(suffixes):
+        raise ValueError(f"give a name that ends in {' or '.join(suffixes)}")
+    return Path(os.path.expanduser(name)).absolute()  # noqa: PTH111 (Path's raises for an unknown user)

@@ -1,0 +1,85 @@
+"""Marking answers, one key each. Nothing here says which run wrote one, or what else has scored it."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from rich.console import Group
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, VerticalScroll
+from textual.widgets import Static
+
+from edge_heron.jobs.marking import Unmarked
+from edge_heron.reports.pictures import Pictures
+from edge_heron.scoring.by_hand import highest_mark
+from edge_heron_tui.screens.dialogs import Dialog
+from edge_heron_tui.screens.full_picture import FullPicture
+from edge_heron_tui.session import Session
+from edge_heron_tui.widgets.picture import Picture
+from edge_heron_tui.widgets.prose import prose
+
+_KEYS = {1: {"y": 1, "n": 0}, 10: {str(mark % 10): mark for mark in range(1, 11)}}
+_HINTS = {1: "[b]y[/] right  [b]n[/] wrong", 10: "[b]1[/]–[b]9[/] marks  [b]0[/] ten, as the reference"}
+
+
+class Marking(Dialog[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("space", "move(1)"),
+        Binding("backspace", "move(-1)"),
+        Binding("f", "picture"),
+        Binding("q", "dismiss(None)"),
+    ]
+
+    def __init__(self, session: Session, answers: Sequence[Unmarked], pictures: Pictures) -> None:
+        super().__init__()
+        self._session, self._answers, self._pictures = session, answers, pictures
+        self._at, self._given = 0, dict[int, int]()
+
+    def compose(self) -> ComposeResult:
+        self._picture, self._text, self._keys = Picture(), Static(), Static(classes="keys")
+        self._picture.add_class("panel", "side").border_title = "Picture"
+        self._box = VerticalScroll(self._text, classes="panel detail")
+        self._box.border_title = "Mark this answer"
+        yield Horizontal(self._picture, self._box)
+        yield self._keys
+
+    def on_mount(self) -> None:
+        self.action_move(0)
+
+    async def on_key(self, event: events.Key) -> None:
+        each = self._answers[self._at]
+        if (points := _KEYS[highest_mark(each.question)].get(event.key)) is None:
+            return
+        with self._session.toasts.errors_once():
+            await self._session.cache.read(lambda store: each.mark(store, points))
+            self._given[self._at] = points
+            if self._at + 1 == len(self._answers):
+                self._session.toasts.say("That was the last one. 4 shows your scores.")
+                self.dismiss(None)
+            else:
+                self.action_move(1)
+
+    def action_picture(self) -> None:
+        self.app.push_screen(FullPicture(self._pictures, self._answers[self._at].question.image))
+
+    def action_move(self, step: int) -> None:
+        self._at = max(0, min(self._at + step, len(self._answers) - 1))
+        each, given = self._answers[self._at], self._given.get(self._at)
+        question = each.question
+        self._picture.show(self._pictures, question.image)
+        self._box.border_subtitle = f"{len(self._given):,} of {len(self._answers):,} marked"
+        self._box.scroll_home(animate=False)
+        self._text.update(
+            Group(
+                prose(question.text, "bold cyan"),
+                prose("\nAnswer" + ("" if given is None else f" (you gave it {given})"), "bold"),
+                prose(each.answer.strip() or "(empty)"),
+                prose("\nReference", "bold"),
+                prose(question.reference or "Not written yet."),
+            )
+        )
+        self._keys.update(
+            _HINTS[highest_mark(question)]
+            + "  [b]Space[/] skip  [b]⌫[/] back  [b]f[/] picture  [b]Esc[/] done"
+        )

@@ -1,0 +1,66 @@
+"""One question in full: the answers and their scores, the reference, and only then the reasons."""
+
+from collections.abc import Iterator, Mapping
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+
+from edge_heron.records.questions import JUDGE, MODEL_WRITTEN
+from edge_heron.records.scores import Score, Unscored
+from edge_heron.reports.figures import CUT_OFF, assistants_text, result_text
+from edge_heron.reports.transcript import TranscriptEntry
+from edge_heron_tui.filtering import tenths
+from edge_heron_tui.widgets.prose import prose
+
+
+def colour_of(result: Score | Unscored) -> str:
+    return (
+        "red"
+        if isinstance(result, Unscored) or tenths(result) < 4
+        else "yellow"
+        if tenths(result) < 7
+        else "green"
+    )
+
+
+def answer_view(entries: Mapping[str, TranscriptEntry]) -> Group:
+    """`entries` are by run, and all on one question."""
+    question, sides = next(iter(entries.values())).question, Table.grid(padding=(0, 2), expand=True)
+    for _ in entries:
+        sides.add_column(ratio=1, overflow="fold")
+    sides.add_row(*(prose(run, "bold") for run in entries))
+    sides.add_row(*(Group(*_scores(entry)) for entry in entries.values()))
+    sides.add_row(*(Group(*_answer(entry)) for entry in entries.values()))
+    written = f" ({question.reference_id})" if question.reference_id.startswith(MODEL_WRITTEN) else ""
+    about = ", ".join(
+        filter(None, (f"#{question.id}", *question.images, question.category, question.subcategory))
+    )
+    return Group(
+        prose(question.text + "\n", "bold cyan"),
+        sides,
+        prose(f"\nReference{written}", "bold"),
+        prose(question.reference or "Not written yet."),
+        *(part for run, entry in entries.items() for part in _reasons(run, entry)),
+        *([prose("\nContext", "bold"), prose(question.context)] if question.context else []),
+        prose("\n" + about, "dim"),
+    )
+
+
+def _scores(entry: TranscriptEntry) -> Iterator[RenderableType]:
+    for judge, result in entry.results.items():
+        yield prose(f"{judge}: {result_text(result)}", colour_of(result))
+
+
+def _answer(entry: TranscriptEntry) -> Iterator[RenderableType]:
+    yield prose("Not answered.", "dim") if entry.answer is None else prose(entry.answer.strip())
+    if entry.cut_off:
+        yield prose(f"({CUT_OFF})", "dim")
+
+
+def _reasons(run: str, entry: TranscriptEntry) -> Iterator[RenderableType]:
+    for judge, result in entry.results.items():
+        if reasons := (result.explanation or "").strip():
+            yield prose(f"\nWhy: {judge} on {run}", "bold")
+            if entry.question.scorer == JUDGE:
+                yield prose(assistants_text(run), "dim")
+            yield prose(reasons)
