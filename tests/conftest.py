@@ -173,6 +173,20 @@ def imported(bench, answers):
 
 
 @pytest.fixture
+def two_runs(bench, tmp_path):
+    for name, marks in (("first", range(1, 9)), ("second", [10] * 9)):
+        answers = write_rows(
+            tmp_path / "a", [{"question_id": i, "text": f"{name}の答え{i}"} for i in range(9)]
+        )
+        rows = [
+            {"question_id": i, "tuple": [10, mark], "content": f"{name}の理由"}
+            for i, mark in enumerate(marks)
+        ]
+        reviews = write_rows(tmp_path / "r", rows)
+        invoke("import", answers, "--bench", bench, "--name", name, "--reviews", reviews, "--judge", "j")
+
+
+@pytest.fixture
 def judge(monkeypatch):
     monkeypatch.setattr("edge_heron.remote.retry.FIRST_PAUSE_S", 0.001)
     monkeypatch.setattr("edge_heron.jobs.sync.batches.SETTLE_S", 0.001)

@@ -63,6 +63,9 @@ def test_one_fault_names_the_argument_in_python_and_the_flag_in_a_shell(toy_bund
 class SameAsReference:
     judge = Judge("same", "this test", {})
 
+    def covers(self, question):
+        return True
+
     def score(self, question, answer):
         return Score(float(answer == question.reference), 1, 1, "比べた") if answer else Unscored("空だった")
 
@@ -79,7 +82,7 @@ def test_a_new_scorer_reaches_every_report_with_no_other_change(bench, tmp_path,
     assert (good["judge"], good["scores"]["average"], good["intervals"]["average"]) == (
         "same",
         100,
-        [100, 100],
+        pytest.approx([100 * 3 / (3 + 1.96**2), 100], abs=0.01),  # Wilson's, for three images
     )
     assert (poor["judged"], poor["failed"], poor["scores"]["complex"]) == (8, 1, 50)
     (pair,) = json.loads(invoke("compare", "good", "poor", "--json").stdout)["pairs"]

@@ -8,20 +8,6 @@ from tests.support.data import write_rows
 from tests.support.pilot import drive
 
 
-@pytest.fixture
-def two_runs(bench, tmp_path):
-    for name, marks in (("first", range(1, 9)), ("second", [10] * 9)):
-        answers = write_rows(
-            tmp_path / "a", [{"question_id": i, "text": f"{name}の答え{i}"} for i in range(9)]
-        )
-        rows = [
-            {"question_id": i, "tuple": [10, mark], "content": f"{name}の理由"}
-            for i, mark in enumerate(marks)
-        ]
-        reviews = write_rows(tmp_path / "r", rows)
-        invoke("import", answers, "--bench", bench, "--name", name, "--reviews", reviews, "--judge", "j")
-
-
 @pytest.mark.usefixtures("two_runs")
 def test_a_question_shows_everything_about_it_and_a_second_run_beside():
     async def scenario(user):
@@ -90,7 +76,7 @@ def test_japanese_wraps_whole_and_markup_and_escapes_stay_text(bench, tmp_path, 
 def test_scores_are_ranked_with_bars_intervals_and_a_comparison():
     async def scenario(user):
         await user.press("4")
-        await user.sees("A: second   B: first", "92.8–100.0", "█", "food", "8/9 judged")
+        await user.sees("A: second   B: first", "92.8–100.0", "■", "food", "8/9 judged")
         assert user.screen.index(" 1 second") < user.screen.index(" - first")
         await user.press("c", "down")
         await user.sees("◆ second", "A: first   B: second")
@@ -108,3 +94,38 @@ def test_scores_update_as_verdicts_arrive(imported, judge):
         await user.sees("75.00", "9/9 judged")
 
     drive(scenario, sync_at_start=False)
+
+
+@pytest.mark.usefixtures("two_runs")
+def test_the_answer_and_reference_come_before_the_reasons_which_say_who_is_who():
+    async def scenario(user):
+        await user.press("3")
+        await user.sees("firstの理由", "Assistant 1")
+        places = [
+            user.screen.index(text) for text in ("firstの答え0", "正解 0", "Assistant 2", "firstの理由")
+        ]
+        assert places == sorted(places)
+
+    drive(scenario, (160, 50))
+
+
+@pytest.mark.usefixtures("two_runs")
+def test_sorting_the_filter_for_differences_and_the_whole_picture(bench, tmp_path):
+    rows = [{"question_id": i, "text": f"firstの答え{i}" if i % 4 else "別"} for i in range(9)]
+    invoke("import", write_rows(tmp_path / "a", rows), "--bench", bench, "--name", "near")
+
+    async def scenario(user):
+        def order():
+            return [entry.question.id for entry in user.app.read_pane.shown]
+
+        await user.press("3")
+        await user.sees("9 of 9")
+        await user.press("o", "o")
+        await user.waits_until(lambda: order() == [7, 6, 5, 4, 3, 2, 1, 0, 8])
+        await user.press("d")
+        await user.waits_until(lambda: order() == [4, 0, 8])
+        await user.press("f")
+        await user.sees("Esc closes", ".png")
+        await user.waits_until(lambda: user.app.screen.picture.view.size.width > 50)
+
+    drive(scenario)

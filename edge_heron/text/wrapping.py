@@ -20,7 +20,9 @@ def wrap(text: str, width: int) -> list[str]:
             if line and cell_len(line + unit) > width:
                 lines.append(line)
                 line, unit = "", unit.lstrip(" ")
-            *whole, line = chop_cells(line + unit, max(2, width)) or [""]
-            lines += whole
+            line += unit
+            if cell_len(line) > width:  # one word that is wider than a line
+                *whole, line = chop_cells(line, max(2, width))
+                lines += whole
         lines.append(line)
     return lines

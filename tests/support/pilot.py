@@ -23,11 +23,11 @@ class User:
 
     async def type(self, text):
         """Into the field that has the focus, as a paste would, and then Enter."""
-        self.app.focused.insert_text_at_cursor(str(text))
+        self.app.focused.replace(str(text), *self.app.focused.selection)
         await self.press("enter")
 
     async def waits_until(self, condition):
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + 20
         while not condition():
             assert time.monotonic() < deadline, f"{self.screen}\n{self.toasts}"
             await self._pilot.pause(0.05)

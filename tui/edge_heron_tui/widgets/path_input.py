@@ -5,7 +5,9 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from textual.suggester import Suggester
+from rich.cells import cell_len
+from textual.geometry import Size
+from textual.suggester import Suggester, SuggestionReady
 from textual.widgets import Input
 
 
@@ -33,6 +35,12 @@ class PathInput(Input):
     def __init__(self, placeholder: str = "", value: str = "") -> None:
         suggester = _Paths(use_cache=False, case_sensitive=True)
         super().__init__(value, placeholder, suggester=suggester, compact=True)
+
+    def on_suggestion_ready(self, ready: SuggestionReady) -> None:
+        """A long path would leave its completion beyond the right edge."""
+        if ready.value == self.value and self.cursor_at_end:
+            self.virtual_size = Size(cell_len(ready.suggestion) + 1, 1)
+            self.scroll_to(x=min(self.max_scroll_x, cell_len(self.value)), animate=False, force=True)
 
     @property
     def path(self) -> str:
