@@ -31,7 +31,7 @@ def main(small: str, heron: str) -> None:
             ui.seconds_until("Reading the image 128", press="\r")
             keys = [
                 ui.seconds_until(text, key)
-                for text, key in (("Benchmark", "1"), ("Reading", "2"), ("Anywhere", "?"))
+                for text, key in (("Benchmark", "1"), ("Reading", "2"), ("the panes", "?"))
             ]
     ratio = round(sum(times["ui"]) / sum(times["headless"]), 3)
     print(

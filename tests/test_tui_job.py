@@ -6,7 +6,7 @@ import pytest
 
 from edge_heron_tui.widgets.path_input import complete
 from tests.support.cli import export, invoke, report
-from tests.support.data import read_rows
+from tests.support.data import read_rows, write_rows
 from tests.support.made_up import write_table
 from tests.support.pilot import drive
 
@@ -149,3 +149,15 @@ def test_paths_are_completed_past_hidden_files(tmp_path):
     assert [each and each.removeprefix(f"{tmp_path}/") for each in map(complete, typed)] == [
         *("b.csv", "写真/", ".hidden", None, None, None)
     ]
+
+
+def test_answers_are_scored_by_rule_as_they_arrive(mini, shapes, tmp_path):
+    image, question, answer = shapes[0]
+    rows = [{"image": str(image), "question": question, "answer": each} for each in (answer, "象")]
+    table = write_rows(tmp_path / "two.jsonl", rows)
+
+    async def scenario(user):
+        await user.press("enter")
+        await user.sees("Finished", "✓ ", "✗ ", "wrong; reference: 象", "1 of 2 right")
+
+    drive(scenario, (120, 30), model=str(mini("f16")), bench=str(table))

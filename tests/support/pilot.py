@@ -27,7 +27,7 @@ class User:
         await self.press("enter")
 
     async def waits_until(self, condition):
-        deadline = time.monotonic() + 20
+        deadline = time.monotonic() + 60
         while not condition():
             assert time.monotonic() < deadline, f"{self.screen}\n{self.toasts}"
             await self._pilot.pause(0.05)

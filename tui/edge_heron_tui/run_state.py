@@ -7,8 +7,10 @@ from typing import Literal
 from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.events import Answered, Failed, ImageStarted, Loaded, Started, Text
 from edge_heron.records.answers import Answer, Backend
-from edge_heron.records.questions import Question, QuestionId
+from edge_heron.records.questions import JUDGE, Question, QuestionId
+from edge_heron.records.scores import Score
 from edge_heron.reports.speed import run_speed
+from edge_heron.scoring.rules.lookup import score_by_rule
 from edge_heron.text.flags import as_flags
 from edge_heron_tui.model_job import JobEvent, Opened
 
@@ -26,6 +28,7 @@ class RunState:
     backend: Backend | None = None
     done: int = 0
     tokens_per_s: float | None = None
+    _scores: dict[QuestionId, Score] = field(default_factory=dict)
     _recent: list[Answer] = field(default_factory=list)
     _answered: int = 0
     _worked_s: float = 0.0
@@ -51,9 +54,17 @@ class RunState:
             self.done += 1
         elif isinstance(event, Answered):
             self.states[event.question_id], self.backend = "done", event.answer.backend
+            self.texts[event.question_id] = event.answer.text
             self.done, self._answered = self.done + 1, self._answered + 1
             self._recent = [*self._recent[-23:], event.answer]
             self.tokens_per_s = speed.tokens_per_s if (speed := run_speed(self._recent)) else None
+
+    def score(self, question: Question) -> Score | None:
+        """Worked out when it is first shown, so that resuming a long run waits for none."""
+        is_whole = self.states[question.id] == "done" and question.id in self.texts
+        if is_whole and question.scorer != JUDGE and question.id not in self._scores:
+            self._scores[question.id] = score_by_rule(question, self.texts[question.id])
+        return self._scores.get(question.id)
 
     def tick(self, working: bool) -> None:
         last, self._ticked = self._ticked, time.monotonic()
@@ -70,7 +81,7 @@ class RunState:
     def seconds_left(self) -> float | None:
         """From whole images, since an image's answers end together after a long wait."""
         seconds, answers = self._worked_at_last_image
-        if not answers:
+        if not answers or self.done == len(self.questions):
             return None
         left = len(self.questions) - self.done + self._answered - answers
         return max(0.0, seconds / answers * left - (self._worked_s - seconds))

@@ -20,7 +20,7 @@ from edge_heron_tui.filtering import MARK_RANGES, ORDERS, STATES, Filter, rank, 
 from edge_heron_tui.messages import CacheChanged
 from edge_heron_tui.panes.pane import Pane, titled
 from edge_heron_tui.screens.full_picture import FullPicture
-from edge_heron_tui.widgets.answer_view import answer_view, colour_of
+from edge_heron_tui.widgets.answer_view import answer_view, short_score
 from edge_heron_tui.widgets.picture import Picture
 from edge_heron_tui.widgets.prose import question_line
 from edge_heron_tui.widgets.row_list import RowList
@@ -206,7 +206,4 @@ class ReadPane(Pane):
 def _mark(entry: TranscriptEntry) -> tuple[str, str]:
     if (score := score_of(entry)) is None:
         return _MARKS[state_of(entry)]
-    if score.most != 1:
-        return f"{score.points:3g}", colour_of(score)
-    sign = "?" if score.unclear else {0.0: "✗", 1.0: "✓"}.get(score.points, f"{min(score.points, 0.99):.0%}")
-    return f"{sign:>3}", colour_of(score)
+    return short_score(score)

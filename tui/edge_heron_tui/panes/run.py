@@ -3,6 +3,7 @@
 import datetime
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 from rich.text import Text
@@ -19,7 +20,7 @@ from edge_heron.jobs.demo import DEMO_BENCH, DEMO_LIMIT, DEMO_MAX_NEW_TOKENS
 from edge_heron.jobs.sweep.options import SweepOptions
 from edge_heron.records.model import Model
 from edge_heron.records.questions import QuestionId
-from edge_heron.reports.figures import amount, interval_text, score_text, tally_text
+from edge_heron.reports.figures import amount, interval_text, result_text, score_text, tally_text
 from edge_heron.reports.leaderboard import report
 from edge_heron.reports.pictures import Pictures
 from edge_heron.reports.tables import line
@@ -32,6 +33,7 @@ from edge_heron_tui.panes.pane import titled
 from edge_heron_tui.panes.working import WorkingPane
 from edge_heron_tui.preferences import remember_path
 from edge_heron_tui.run_state import RunState
+from edge_heron_tui.widgets.answer_view import colour_of, short_score
 from edge_heron_tui.widgets.flow import Flow, Paragraph
 from edge_heron_tui.widgets.line import Line
 from edge_heron_tui.widgets.picture import Picture
@@ -40,7 +42,12 @@ from edge_heron_tui.widgets.row_list import RowList
 from edge_heron_tui.work import run_sweep
 
 _FIGURES_S = 1.0
-_MARKS = {"waiting": ("·", "dim"), "active": ("▶", "yellow"), "done": ("✓", "green"), "failed": ("✗", "red")}
+_MARKS = {
+    "waiting": ("  ·", "dim"),
+    "active": ("  ▶", "yellow"),
+    "done": ("  •", ""),
+    "failed": ("  !", "red"),
+}
 
 
 class RunPane(WorkingPane):
@@ -50,7 +57,7 @@ class RunPane(WorkingPane):
         self.rows, self.picture = RowList(self._row), Picture()
         self._answers, self._drawn = titled(Flow(), "Answers", "detail"), dict[QuestionId, str]()
         self._heading, self._progress_line, self._figures = (Line(classes="line") for _ in range(3))
-        self._sweeping, self._runs = False, 0
+        self._sweeping, self._runs, self._title = False, 0, " "
         yield self._heading
         with Horizontal():
             yield titled(Vertical(self.picture, self.rows), "Questions", "side")
@@ -69,7 +76,7 @@ class RunPane(WorkingPane):
                 api.run, model, bench, db=launch.db, limit=limit, encoding=launch.encoding, **settings
             )
 
-        self.start(name, work, self._began)
+        self.start(name, work, lambda: self._began([name], bench))
 
     def begin_sweep(self, models: list[str], bench: str, options: SweepOptions) -> None:
         def work(job: ModelJob) -> object:
@@ -79,7 +86,7 @@ class RunPane(WorkingPane):
             return result
 
         if self.is_free():
-            self.launch(work, lambda: self._began(sweeping=True))
+            self.launch(work, lambda: self._began(models, bench, sweeping=True))
 
     def _open(self, job: ModelJob, bench: str) -> Benchmark:
         benchmark = load_benchmark(
@@ -90,7 +97,8 @@ class RunPane(WorkingPane):
             remember_path("benchmarks", bench)
         return benchmark
 
-    def _began(self, sweeping: bool = False) -> None:
+    def _began(self, models: list[str], bench: str, sweeping: bool = False) -> None:
+        self._title = f"{', '.join(Path(name).name for name in models)} on {Path(bench).name}"
         self.state, self.outcome, self._score, self._following = RunState(), "", "", True
         self._sweeping, self._runs = sweeping, 0
         self.rows.show(0)
@@ -117,12 +125,8 @@ class RunPane(WorkingPane):
         state, job = self.state, self.active_job
         working = job is not None
         state.tick(job is not None and not job.paused)
-        self._heading.show(
-            line(
-                f"Sweep, candidate {self._runs}: " * bool(self._sweeping and self._runs) + state.name or " ",
-                "bold",
-            )
-        )
+        stage = f"Sweep, candidate {self._runs}: " if self._runs else "Sweep: "
+        self._heading.show(line(stage * self._sweeping + (state.name or self._title), "bold"))
         progress = Text(no_wrap=True)
         if state.questions:
             whole = 16 * state.done // len(state.questions)
@@ -186,7 +190,8 @@ class RunPane(WorkingPane):
             parts.append(amount(state.tokens_per_s, " tokens/s"))
         if self.job and (pid := self.job.pid):
             with suppress(psutil.Error):
-                parts.append(size_text(psutil.Process(pid).memory_info().rss))
+                family = [process := psutil.Process(pid), *process.children(recursive=True)]
+                parts.append(size_text(max(each.memory_info().rss for each in family)))
         if backend := state.backend:
             kernels = "" if backend.kernels in (None, "llama.cpp") else f" {backend.kernels}"
             parts.append(f"decoder {backend.decoder}{kernels}, encoder {backend.encoder}")
@@ -196,11 +201,14 @@ class RunPane(WorkingPane):
         with self.session.toasts.errors_once():
             held = await self.session.cache.read(lambda store: answer_texts(store, state.name))
             state.texts |= {key: text for key, text in held.items() if state.states.get(key) == "done"}
+            self.rows.refresh()
             self._show_answers()
 
     def _row(self, index: int, width: int) -> Text:
         question = self.state.questions[index]
-        return Text.assemble(_MARKS[self.state.states[question.id]], " ", question_line(question))
+        score = self.state.score(question)
+        mark = short_score(score) if score else _MARKS[self.state.states[question.id]]
+        return Text.assemble(mark, " ", question_line(question))
 
     @on(RowList.Moved)
     def _moved(self) -> None:
@@ -218,7 +226,10 @@ class RunPane(WorkingPane):
                 status = state.states[question.id]
                 text = state.texts.get(question.id, "") + ("▌" if status == "active" else "")
                 parts += [(question.text, "bold cyan" if question is chosen else "cyan")]
-                parts += [(text.strip() + "\n", "red" if status == "failed" else "")]
+                parts += [(text.strip(), "red" if status == "failed" else "")]
+                if score := state.score(question):
+                    parts += [(f"{result_text(score)}; reference: {question.reference}", colour_of(score))]
+                parts += [("", "")]
         waiting = "" if self.outcome else "Getting the model and the benchmark ready; x stops."
         self._answers.show(parts or [(waiting, "")])
         if state.states != self._drawn:

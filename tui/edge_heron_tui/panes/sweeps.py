@@ -110,7 +110,10 @@ class SweepsPane(Pane):
         def rows(heading: str, columns: Columns) -> RenderableType:
             shown = filled(sweep, columns)
             cells = (
-                [f"{labels[c.name]} {marked(sweep, c)}", *(cell(c) for cell in shown.values())]
+                [
+                    f"{labels[c.name]} {c.name if c is choice else marked(sweep, c)}",
+                    *(cell(c) for cell in shown.values()),
+                ]
                 for c in ordered
             )
             made = table([heading, *(name + " ▾" * (name == order) for name in shown)], cells)
@@ -119,7 +122,8 @@ class SweepsPane(Pane):
             return made
 
         headline = [line(f"Ship {choice.name}.", "bold green")] if choice else []
-        self._advice.update(Group(*headline, prose(sweep.reason), *map(prose, sweep.evidence)))
+        warnings = (prose(remark, "yellow") for remark in sweep.remarks)
+        self._advice.update(Group(*headline, prose(sweep.reason), *map(prose, sweep.evidence), *warnings))
         self._table.update(rows("candidate", DECIDING))
         self._table.border_subtitle = line(
             sweep.benchmark + (f", scores by {sweep.judge}" if sweep.judge else "")
@@ -128,5 +132,9 @@ class SweepsPane(Pane):
         for plot, (title, dots) in zip(self._plots, sweep_dots(sweep.candidates).items(), strict=True):
             plot.show(title, dots, by_run)
         serve = [prose("To serve it", "bold"), prose(choice.serve + "\n")] if choice and choice.serve else []
-        notes = (prose(note, "dim") for note in (sweep_title(sweep), *sweep_notes(sweep)))
+        notes = (
+            prose(note, "dim")
+            for note in (sweep_title(sweep), *sweep_notes(sweep))
+            if note not in sweep.remarks
+        )
         self._notes.update(Group(*serve, rows("seconds", TIMING), Text(), *notes))

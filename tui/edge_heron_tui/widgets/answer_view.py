@@ -23,6 +23,14 @@ def colour_of(result: Score | Unscored) -> str:
     )
 
 
+def short_score(score: Score) -> tuple[str, str]:
+    """Three cells, and their colour."""
+    if score.most != 1:
+        return f"{score.points:3g}", colour_of(score)
+    sign = "?" if score.unclear else {0.0: "✗", 1.0: "✓"}.get(score.points, f"{min(score.points, 0.99):.0%}")
+    return f"{sign:>3}", colour_of(score)
+
+
 def answer_view(entries: Mapping[str, TranscriptEntry]) -> Group:
     """`entries` are by run, and all on one question."""
     question, sides = next(iter(entries.values())).question, Table.grid(padding=(0, 2), expand=True)
