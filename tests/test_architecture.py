@@ -94,6 +94,6 @@ def test_a_new_scorer_reaches_every_report_with_no_other_change(bench, tmp_path,
 
     async def scenario(user):
         await user.press("3")
-        await user.sees("same: 1", "比べた")
+        await user.sees("same: right", "比べた")
 
     drive(scenario)

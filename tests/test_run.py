@@ -2,6 +2,7 @@ import llama_cpp
 import pytest
 
 from edge_heron.runtime.llama.decoder import Decoder
+from edge_heron.runtime.llama.kernels import VARIANTS
 from edge_heron.runtime.vision.encoder import Encoder
 from edge_heron.text.inert import inert
 from tests.support import toys
@@ -27,7 +28,7 @@ def edit_question(bench, number, **changes):
 def test_an_answer_records_how_it_was_made(run):
     run("--name", "toy", "--device", "cpu", "--threads", 1)
     details = export("toy")[0]["metadata"]
-    assert details["backend"].pop("kernels") in ("avx2", "llama.cpp")
+    assert details["backend"].pop("kernels") in (*VARIANTS, "llama.cpp")
     assert details["backend"] == {"decoder": "CPU", "encoder": "CPU", "threads": 1, "max_cells": None}
     assert (details["image_tokens"], details["answer_tokens"], details["stop_reason"]) == (145, 6, "length")
     assert details["timing"].pop("batch_size") == 3
@@ -35,7 +36,8 @@ def test_an_answer_records_how_it_was_made(run):
     assert min(details["timing"].values()) > 0
 
 
-def test_an_image_is_read_once_and_its_questions_decode_together(run, monkeypatch):
+def test_an_image_is_read_once_and_its_questions_decode_together(run, toy_bundle, monkeypatch):
+    invoke("doctor", "--model", toy_bundle)  # or the run would begin with the self-test
     calls = []
     for owner, name in ((Encoder, "encode"), (Decoder, "prefill"), (Decoder, "read")):
         real = getattr(owner, name)

@@ -53,7 +53,7 @@ def again(swept, home):
 
 def test_drift_grows_as_size_falls_and_a_rerun_does_nothing_again(again, swept, monkeypatch):
     monkeypatch.setattr("edge_heron.jobs.sweep.bundles.quantize", None)
-    monkeypatch.setattr("edge_heron.jobs.sweep.drift.Decoder", None)
+    monkeypatch.setattr("edge_heron.jobs.sweep.drift.SelfTest.decoder", None)
     before, result = report(), again()
     rows = result["candidates"]
     assert [row["quant"] for row in rows] == ["q8_0", "q4_k_m", "q2_k"]
@@ -191,7 +191,7 @@ def test_ready_models_are_swept_with_no_torch_and_a_latency_limit_rules_them_out
 def test_the_ui_and_the_page_show_the_table(again, tmp_path):
     async def scenario(user):
         await user.press("5")
-        await user.sees("q4_k_m ←", "Ship q4_k_m", "top-1")
+        await user.sees("B q4_k_m", "Ship q4_k_m", "top-1")
 
     drive(scenario)
     invoke("report", "--html", tmp_path / "page.html")

@@ -1,6 +1,7 @@
 """The terminal UI: the whole job with keys alone, from a folder of the user's own to the page."""
 
 import re
+import shutil
 
 import pytest
 
@@ -153,7 +154,11 @@ def test_paths_are_completed_past_hidden_files(tmp_path):
 
 def test_answers_are_scored_by_rule_as_they_arrive(mini, shapes, tmp_path):
     image, question, answer = shapes[0]
-    rows = [{"image": str(image), "question": question, "answer": each} for each in (answer, "象")]
+    rows = [
+        {"id": n, "image": image.name, "question": question, "answer": a}
+        for n, a in enumerate((answer, "象"))
+    ]
+    shutil.copy(image, tmp_path)
     table = write_rows(tmp_path / "two.jsonl", rows)
 
     async def scenario(user):

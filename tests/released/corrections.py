@@ -8,6 +8,8 @@ _INTERVAL_END = re.compile(r".*(?:(?:intervals/\w+/(?P<end>[01]))|_(?P<side>low|
 def is_correction(path, old, new):
     if path.endswith("/many"):  # an argument may now be repeated
         return new is True
+    if path.endswith("/--vision/default"):  # int8 where it drifts less than the decoder, and else fp32
+        return (old, new) == ("fp32", "auto")
     if path.endswith("/cost_usd"):  # this run's written reference was paid for too
         return (str(old), round(float(new), 9)) == ("0.0075", 0.01125)
     if found := _INTERVAL_END.fullmatch(path):
