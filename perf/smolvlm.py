@@ -8,6 +8,7 @@ included: one question on a new image, and then the benchmark's first two images
 
 import json
 import sys
+import timeit
 from dataclasses import asdict
 from pathlib import Path
 
@@ -18,11 +19,12 @@ from perf.measure import Cost, measure, measure_module
 from perf.release import first_release
 from perf.smolvlm_peers import MAX_NEW_TOKENS
 
-ROUNDS = {1: 3, 10: 1}  # by the number of questions; the best round counts
+ROUNDS = {1: 2, 10: 1}  # by the number of questions; the best round counts
 
 
 def main(work: Path, *server: str) -> None:
     bench, db, figures = inputs.heron_bench(), work / "perf.db", {}
+    dtype = _fastest_dtype()
 
     def run(bundle: str, count: int, tree: Path | None = None) -> Cost:
         db.unlink(missing_ok=True)
@@ -42,7 +44,7 @@ def main(work: Path, *server: str) -> None:
             for _ in range(rounds):
                 costs.setdefault("today", []).append(run("today", count))
                 costs.setdefault("first_release", []).append(run("first_release", count, release))
-                for peer, *options in (("transformers", "bfloat16"), ("llama-server", *server)):
+                for peer, *options in (("transformers", dtype), ("llama-server", *server)):
                     costs.setdefault(peer, []).append(
                         measure_module("perf.smolvlm_peers", peer, count, *options)
                     )
@@ -56,7 +58,18 @@ def main(work: Path, *server: str) -> None:
                 "speedup_vs_first_release": round(best["first_release"].seconds / ours_s, 2),
                 "cases": {name: list(map(asdict, each)) for name, each in costs.items()},
             }
-    print(json.dumps(figures, indent=2))
+    print(json.dumps(figures | {"transformers_dtype": dtype}, indent=2))
+
+
+def _fastest_dtype() -> str:
+    """By one of the encoder's products. Without its own instructions, bfloat16 is far the slower."""
+    import torch
+
+    def seconds(name: str) -> float:
+        x, weight = (torch.randn(rows, 768, dtype=getattr(torch, name)) for rows in (1024, 3072))
+        return min(timeit.repeat(lambda: torch.nn.functional.linear(x, weight), number=1, repeat=5))
+
+    return min(("float32", "bfloat16"), key=seconds)
 
 
 def _first_question(bench: str) -> tuple[Path, str]:
