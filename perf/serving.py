@@ -92,7 +92,7 @@ def latency(sweep_json: str, bench: str) -> dict[str, Any]:
     for candidate in json.loads(Path(sweep_json).read_bytes())["candidates"]:
         times = []
         with served(shlex.split(candidate["serve"])[1:]) as (client, _):
-            for question in sample_questions(benchmark.questions)[: candidate["latency"]["samples"]]:
+            for question in sample_questions(benchmark.questions):
                 start = time.perf_counter()
                 client.chat.completions.create(**request(benchmark, question))
                 times.append(time.perf_counter() - start)

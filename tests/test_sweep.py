@@ -9,7 +9,14 @@ from pathlib import Path
 import click
 import pytest
 
+from edge_heron.benchmarks.load import load_benchmark
 from edge_heron.cli.main import cli
+from edge_heron.events import ignore
+from edge_heron.jobs.sweep.latency import measure_latency, sample_questions
+from edge_heron.records.answers import Decoding
+from edge_heron.records.model import Model
+from edge_heron.runtime.vision.encoder import Encoder
+from edge_heron.runtime.vision.shared import SharedEmbeddings
 from edge_heron.store.database import open_store
 from edge_heron.store.runs import list_runs, run_answers
 from edge_heron_models.bundle import open_bundle
@@ -232,3 +239,20 @@ def test_a_run_on_the_images_of_the_calibration_is_warned_of(toy_checkpoint, ben
     result = invoke("run", "--model", tmp_path / "bundle", "--bench", bench, "--max-new-tokens", 1)
     assert "calibrated on 3 of these images" in result.stderr
     assert report()[0]["name"] == "toy-q4_k_m-calibrated-max1@toys"
+
+
+def test_every_candidates_cold_start_and_memory_hold_the_encoder_that_they_share(
+    toy_bundle, bench, tmp_path, monkeypatch
+):
+    benchmark, shared, encoded, encode = (
+        load_benchmark(str(bench)),
+        SharedEmbeddings(tmp_path),
+        [],
+        Encoder.encode,
+    )
+    invoke("doctor", "--model", toy_bundle)
+    monkeypatch.setattr(Encoder, "encode", lambda *given: encoded.append(1) or encode(*given))
+    asked = (Model(toy_bundle), benchmark, sample_questions(benchmark.questions), Decoding(2), shared)
+    for so_far in (4, 5, 6):
+        measure_latency(*asked, on_event=ignore, confirm=None)
+        assert len(encoded) == so_far

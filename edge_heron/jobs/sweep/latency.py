@@ -55,7 +55,8 @@ def measure_latency(
     meter, load, times, start = Meter(), OthersLoad(), list[tuple[float, float]](), time.perf_counter()
     with meter.running(), closing(open_model(model, ignore, confirm, shared)) as engine:
         on_event(Progress("Timing single questions", 0, len(questions)))
-        _ask(engine, benchmark, questions[0], decoding, unseen=True)
+        with shared.bypassed():  # the cold start and the peak memory must hold the encoder's
+            _ask(engine, benchmark, questions[0], decoding, unseen=True)
         cold_start_s = time.perf_counter() - start
         for question in questions:
             before = shared.saved_s
@@ -89,7 +90,7 @@ def _ask(
     """The seconds to the first text, and to the end."""
     start, first = time.perf_counter(), None
     images = [benchmark.open_image(name) for name in question.images]
-    if unseen:  # so that the encoder really loads and runs
+    if unseen:  # so that the next question cannot reuse its prefix
         images = [image.point(lambda value: value ^ 8) for image in images]
     conversation = question_about(images, decoding.asked(question.text), decoding.system)
     for event in engine.generate({0: conversation}, {0}, decoding):  # unconstrained, as `serve` answers

@@ -106,6 +106,7 @@ class _Job:
                 raise EdgeHeronError(message)
             self.on_event(Notice(f"Warning: {message}"))
         questions, timed = latency.sample_questions(answered), measurements.load_latency(store, summary.name)
+        held_timing = timed
         if not timed or timed.unsteady or timed.conditions != latency.conditions(entry.model, questions):
             decoding = replace(runs.require_run(store, summary.name).decoding, constrained=False)
             timing = ChildJob(latency.measure_latency, *arguments, questions, decoding, self.shared)
@@ -114,7 +115,7 @@ class _Job:
             except TooLargeError as error:  # its answers are from when there was more memory
                 return _Outcome(entry, summary.name, as_flags(error.shortfall), has_answers=True)
             measurements.save_latency(store, summary.name, timed)
-        if summary.answered:  # perhaps from shared embeddings, and so with no encoder in memory
+        if summary.answered or timed is not held_timing:  # a run on shared embeddings had no encoder
             measurements.raise_peak_memory(store, summary.name, timed.peak_memory_bytes)
         return _Outcome(entry, summary.name, latency=timed, has_answers=True)
 
