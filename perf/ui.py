@@ -13,6 +13,15 @@ from perf.measure import measure
 from perf.terminal import Terminal
 
 
+def key_seconds(heron: str, bench: Path, db: Path) -> tuple[list[float], bool]:
+    """Beside them, whether llama.cpp's log reached the screen."""
+    with Terminal("--model", heron, "--bench", bench, "--db", db) as ui:
+        ui.seconds_until("pending")
+        ui.seconds_until("Reading the image 128", press="\r")
+        keys = (("Benchmark", "1"), ("Reading", "2"), ("the panes", "?"))
+        return [ui.seconds_until(text, key) for text, key in keys], b"llama_" in ui.output
+
+
 def main(small: str, heron: str) -> None:
     times: dict[str, list[float]] = {"headless": [], "ui": []}
     with tempfile.TemporaryDirectory() as scratch:
@@ -26,19 +35,9 @@ def main(small: str, heron: str) -> None:
             with Terminal(*options, *db) as ui:
                 ui.seconds_until("0 pending")
                 times[kind].append(ui.seconds_until("Finished", press="\r"))
-        with Terminal("--model", heron, "--bench", bench, *db) as ui:
-            ui.seconds_until("pending")
-            ui.seconds_until("Reading the image 128", press="\r")
-            keys = [
-                ui.seconds_until(text, key)
-                for text, key in (("Benchmark", "1"), ("Reading", "2"), ("the panes", "?"))
-            ]
+        keys, logs = key_seconds(heron, bench, db[1])
     ratio = round(sum(times["ui"]) / sum(times["headless"]), 3)
-    print(
-        json.dumps(
-            {"ui_over_headless": ratio, "seconds": times, "key_s": keys, "logs": b"llama_" in ui.output}
-        )
-    )
+    print(json.dumps({"ui_over_headless": ratio, "seconds": times, "key_s": keys, "logs": logs}))
 
 
 if __name__ == "__main__":
