@@ -3,22 +3,25 @@
 import base64
 import io
 import shutil
+import tracemalloc
 from contextlib import closing
 
 import pytest
 import torch
 from llama_cpp import Llama
 from llama_cpp.llama_chat_format import MTMDChatHandler
+from PIL import Image
 from sentencepiece import SentencePieceProcessor
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from edge_heron import api
-from edge_heron.events import Answered, ignore
+from edge_heron.events import Answered, ignore, run_to_end
 from edge_heron.jobs.ask import ask_one
 from edge_heron.jobs.prepare import open_model
 from edge_heron.records.answers import Decoding
 from edge_heron.records.messages import Message, question_about
 from edge_heron.runtime.families.lookup import open_frontend
+from edge_heron.runtime.prompts import Prompt, group_by_prefix
 from edge_heron_models.bundle import open_bundle
 from tests.support.conversations import CONVERSATIONS, FIRST, generate, processor_inputs
 from tests.support.toy_gguf import TEMPLATE, write_pair
@@ -130,3 +133,15 @@ def test_ask_applies_the_prompt_and_the_system_text(judge):
         ask_one(engine, FIRST, "what", Decoding(system="be brief", prompt="{question}, in {one} word"))
     system, user = judge.chats[0]["messages"]
     assert (system["content"], user["content"][1]["text"]) == ("be brief", "what, in {one} word")
+
+
+def test_a_large_photo_is_told_from_another_by_its_last_row_without_being_copied():
+    photos = [Image.new("RGB", (2000, 3001)) for _ in range(3)]
+    photos[2].putpixel((1999, 3000), (1, 0, 0))
+    conversations = {n: question_about(photo, "?") for n, photo in enumerate(photos)}
+    tracemalloc.start()
+    groups = run_to_end(group_by_prefix(conversations, conversations, lambda _: Prompt((), [1])))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert [list(group.prompts) for group in groups] == [[0, 1], [2]]
+    assert peak < 2000 * 3001

@@ -13,6 +13,7 @@ from edge_heron.records.questions import QuestionId
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
 
+_STRIP_ROWS = 128
 Lead = TypeVar("Lead", bound=Hashable)
 
 
@@ -48,9 +49,7 @@ def group_by_prefix(
 ) -> Generator[Event, None, list[Group[Lead]]]:
     """Yield a failure for each wanted conversation that is refused; return the groups with work in them."""
     distinct = {id(image): image for each in conversations.values() for image in images_in(each)}
-    pixels = {
-        name: (image.size, hashlib.sha256(image.tobytes()).hexdigest()) for name, image in distinct.items()
-    }
+    pixels = {name: (image.size, _checksum(image)) for name, image in distinct.items()}
     groups: dict[Hashable, Group[Lead]] = {}
     for question_id, conversation in conversations.items():
         try:
@@ -66,6 +65,14 @@ def group_by_prefix(
             [(m.role, [p if isinstance(p, str) else pixels[id(p)] for p in m.parts]) for m in conversation]
         )
     return [group for group in groups.values() if any(key in wanted for key in group.prompts)]
+
+
+def _checksum(image: Image.Image) -> str:
+    """In strips: `tobytes` would hold two more copies of a photo, 200 MB at 35 megapixels."""
+    digest = hashlib.sha256()
+    for top in range(0, image.height, _STRIP_ROWS):
+        digest.update(image.crop((0, top, image.width, min(top + _STRIP_ROWS, image.height))).tobytes())
+    return digest.hexdigest()
 
 
 def fail(
