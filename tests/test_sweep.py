@@ -4,6 +4,9 @@ import json
 import re
 import shlex
 import shutil
+import subprocess
+import sys
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -11,13 +14,17 @@ import pytest
 
 from edge_heron.benchmarks.load import load_benchmark
 from edge_heron.cli.main import cli
+from edge_heron.device.load import OthersLoad
 from edge_heron.events import ignore
+from edge_heron.files.paths import default_cache
+from edge_heron.jobs.child import ChildJob
 from edge_heron.jobs.sweep.latency import measure_latency, sample_questions
 from edge_heron.records.answers import Decoding
 from edge_heron.records.model import Model
 from edge_heron.runtime.vision.encoder import Encoder
 from edge_heron.runtime.vision.shared import SharedEmbeddings
 from edge_heron.store.database import open_store
+from edge_heron.store.measurements import load_latency, save_latency
 from edge_heron.store.runs import list_runs, run_answers
 from edge_heron_models.bundle import open_bundle
 from tests.support import toys
@@ -48,7 +55,14 @@ def swept(toy_checkpoint, tmp_path_factory):
         *QUANTS,
     )
     invoke(*command, "--db", folder / "cache.db")
+    mark_timings(folder / "cache.db", unsteady=None)  # other tests ran beside it
     return command, folder
+
+
+def mark_timings(db, **changes):
+    with open_store(db) as store:
+        for run in list_runs(store):
+            save_latency(store, run.name, replace(load_latency(store, run.name), **changes))
 
 
 @pytest.fixture
@@ -253,6 +267,29 @@ def test_every_candidates_cold_start_and_memory_hold_the_encoder_that_they_share
     invoke("doctor", "--model", toy_bundle)
     monkeypatch.setattr(Encoder, "encode", lambda *given: encoded.append(1) or encode(*given))
     asked = (Model(toy_bundle), benchmark, sample_questions(benchmark.questions), Decoding(2), shared)
-    for so_far in (4, 5, 6):
+    for so_far in (3, 4, 5):
         measure_latency(*asked, on_event=ignore, confirm=None)
         assert len(encoded) == so_far
+
+
+def test_timings_are_taken_again_only_if_they_were_unsteady(again):
+    mark_timings(default_cache(), answer_s=999.0)
+    assert {row["latency_s"] for row in again()["candidates"]} == {999}
+    mark_timings(default_cache(), unsteady="the device reached 91 °C")
+    assert max(row["latency_s"] for row in again()["candidates"]) < 999
+
+
+def test_another_programs_work_counts_as_load_and_is_warned_of(toy_bundle, bench, monkeypatch):
+    load = OthersLoad()
+    subprocess.run([sys.executable, "-c", "import time\nwhile time.process_time() < 0.5: pass"], check=True)
+    assert load.share() > 0
+
+    monkeypatch.setattr(OthersLoad, "share", lambda _: 0.4)
+    monkeypatch.setattr(ChildJob, "__init__", lambda self, *call: setattr(self, "call", call))
+    monkeypatch.setattr(
+        ChildJob,
+        "finish",
+        lambda self, on_event, confirm=None: self.call[0](*self.call[1:], on_event=on_event, confirm=confirm),
+    )
+    said = invoke("sweep", toy_bundle, "--bench", bench, "--max-new-tokens", 2).stdout
+    assert "other programs took 40% of the processor" in " ".join(said.split())

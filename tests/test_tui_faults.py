@@ -89,18 +89,15 @@ def test_start_lists_a_bundle_once_and_offers_no_download_of_what_is_here(
     hub.repositories["HuggingFaceTB/SmolVLM-500M-Instruct"] = toy_smolvlm
     invoke("convert", "smolvlm-500m", "--out", tmp_path / "elsewhere", "--yes", "--no-check")
 
-    def listed(times):
-        async def scenario(user):
-            await user.press("1")
-            await user.sees("smolvlm-500m")
-            rows = user.screen.split("\n")
-            assert "on disk" in next(rows[n + 1] for n, row in enumerate(rows) if "smolvlm-500m" in row)
-            assert user.screen.count("toy q4_k_m") == times
+    async def listed_once(user):
+        await user.press("1")
+        await user.sees("smolvlm-500m")
+        rows = user.screen.split("\n")
+        assert "on disk" in next(rows[n + 1] for n, row in enumerate(rows) if "smolvlm-500m" in row)
+        assert user.screen.count("toy q4_k_m") == 1
 
-        return scenario
-
-    drive(listed(1), (160, 50))
-    drive(listed(0), (160, 50), model=str(home / "bundles" / "copy"))  # it has its folder's name
+    drive(listed_once, (160, 50))
+    drive(listed_once, (160, 50), model=str(home / "bundles" / "copy"))
 
 
 @pytest.mark.usefixtures("imported")

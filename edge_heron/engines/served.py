@@ -197,7 +197,8 @@ def _content(message: Message, urls: Mapping[int, str]) -> str | list[dict[str, 
 
 def _data_url(image: Image.Image) -> str:
     """Encoded afresh from the pixels, so that no EXIF, such as a photo's location, leaves with them."""
-    copy, data = Image.frombytes("RGB", image.size, image.tobytes()), io.BytesIO()
+    copy, data = image.copy(), io.BytesIO()
+    copy.info.clear()
     copy.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE), Image.Resampling.LANCZOS)
     copy.save(data, "JPEG", quality=95, subsampling=0)
     return "data:image/jpeg;base64," + base64.b64encode(data.getvalue()).decode()

@@ -65,6 +65,7 @@ def sweep_of(store: Store, record: SweepRecord, reports: Sequence[RunReport] = (
         found = run_results(store, name, questions, runs.answer_texts(store, name))
         results[name] = next(each for each in found if each.judge.key == entry.judge_key)
     advice, remarks = recommend(record, candidates, results), []
+    unsteady: dict[str, str] = {}
     for entrant, candidate in zip(entrants, candidates, strict=True):
         if entrant.run and entrant.run not in live:
             remarks.append(
@@ -89,13 +90,16 @@ def sweep_of(store: Store, record: SweepRecord, reports: Sequence[RunReport] = (
                 )
             )
         if entrant.latency and entrant.latency.unsteady:
-            remarks.append(
-                tr(
-                    "Warning: the timings of {name} are unsteady: {why}.",
-                    name=candidate.name,
-                    why=entrant.latency.unsteady,
-                )
+            unsteady[candidate.name] = entrant.latency.unsteady
+    if unsteady:
+        first_cause = next(iter(unsteady.values()))
+        remarks.append(
+            tr(
+                "Warning: the timings of {name} are unsteady: at one time, {why}.",
+                name=", ".join(unsteady),
+                why=first_cause,
             )
+        )
     choice = advice.choice
     return Sweep(
         source=", ".join(models),

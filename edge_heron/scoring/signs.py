@@ -68,10 +68,12 @@ def _letters(text: str) -> str:
 
 def _is_echo(question: str, reply: str) -> bool:
     """The reply is the question's own words and nothing new. An option that it picks is no echo."""
-    left = _letters(reply)
+    left, asked = _letters(reply), _letters(question)
+    if not set(_LEAD_IN.sub("", left)) <= set(asked):  # most replies, and quick to tell
+        return False
     lines = re.sub(r"(?m)^\(?[A-Z][.):] ?.*$", "", unicodedata.normalize("NFKC", question))
     sentences = [said for sentence in SENTENCE_END.split(lines) if len(said := _letters(sentence)) > 3]
-    if left and left in _letters(question):
+    if left and left in asked:
         several_lines = reply.strip().count("\n") > 1
         return several_lines or any(
             said in left or (said.endswith(left) and 2 * len(left) > len(said)) for said in sentences

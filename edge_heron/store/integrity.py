@@ -63,7 +63,8 @@ def _questions(store: Store, key: str) -> dict[str, Question]:
     for row in store.query(sql, [key]):
         question = found[row["question_id"]] = question_from(row)
         written_id = question.id if isinstance(question.id, int) else row["question_id"]
-        as_read.append(replace(question, id=written_id, reference=row["reference"]))
+        differs = (written_id, row["reference"]) != (question.id, question.reference)
+        as_read.append(replace(question, id=written_id, reference=row["reference"]) if differs else question)
     if benchmark_key(as_read) != key:
         raise damaged(store.path, "a question has changed")
     return found

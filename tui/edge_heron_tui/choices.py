@@ -2,21 +2,23 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from edge_heron.benchmarks import sample
 from edge_heron.benchmarks.catalogue import CATALOGUE as BENCHMARKS
 from edge_heron.benchmarks.drawn import catalogue as drawn
-from edge_heron.engines.installed import installed_bundles
+from edge_heron.engines.installed import installed_bundles, manifest_in
 from edge_heron.engines.resolve import converted_folder
 from edge_heron.files.paths import data_dir
 from edge_heron.jobs.demo import DEMO_LIMIT
 from edge_heron.remote.hub import downloaded_repository
 from edge_heron.text.sizes import size_text
 from edge_heron_models import catalogue
+from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
-from edge_heron_models.manifest import DECODER_FILE, ENCODER_FILE
+from edge_heron_models.manifest import DECODER_FILE, ENCODER_FILE, Manifest
 from edge_heron_tui.preferences import load_preferences
 
 DEMO = "demo"
@@ -37,10 +39,8 @@ def model_choices(given: str | None) -> list[Choice]:
         weights = content_key([str(manifest.files.get(name)) for name in (DECODER_FILE, ENCODER_FILE)])
         if weights not in seen and os.path.realpath(each.folder) not in places:
             size = size_text(sum(entry.bytes for entry in manifest.files.values()))
-            title = f"{manifest.name} {manifest.quant}{' calibrated' if manifest.calibration else ''}"
-            choices.append(
-                Choice(str(each.folder), title, f"ready, {size}, {manifest.vision}, {manifest.licence}")
-            )
+            about = f"ready, {size}, {manifest.vision}, {manifest.licence}"
+            choices.append(Choice(str(each.folder), _bundle_title(manifest), about))
         seen.add(weights)
     abouts = {
         entry.name: _about(entry.repository, entry.bytes, entry.licence, "on disk, to convert")
@@ -72,11 +72,24 @@ def bench_choices(given: str | None) -> list[Choice]:
 
 
 def _own(given: str | None, remembered: Iterable[str]) -> list[Choice]:
-    first = [Choice(given, Path(given).name or given, "from the command line")] if given else []
+    first = [Choice(given, _title(given), "from the command line")] if given else []
     others = (
         path for path in remembered if os.path.lexists(path) and path != os.path.realpath(given or os.devnull)
     )
-    return [*first, *(Choice(path, Path(path).name, f"in {Path(path).parent}") for path in others)]
+    return [*first, *(Choice(path, _title(path), f"in {Path(path).parent}") for path in others)]
+
+
+def _title(place: str) -> str:
+    """A bundle's folder may be called no more than `q8_0`."""
+    name = Path(place).name or place
+    with suppress(EdgeHeronError):
+        manifest = manifest_in(Path(place))
+        return _bundle_title(manifest) + (f" ({name})" if name != manifest.quant else "")
+    return name
+
+
+def _bundle_title(manifest: Manifest) -> str:
+    return f"{manifest.name} {manifest.quant}{' calibrated' if manifest.calibration else ''}"
 
 
 def _about(repository: str, size: int | None, licence: str | None, when_here: str) -> str:

@@ -55,14 +55,15 @@ def measure_latency(
     meter, load, times, start = Meter(), OthersLoad(), list[tuple[float, float]](), time.perf_counter()
     with meter.running(), closing(open_model(model, ignore, confirm, shared)) as engine:
         on_event(Progress("Timing single questions", 0, len(questions)))
-        with shared.bypassed():  # the cold start and the peak memory must hold the encoder's
-            _ask(engine, benchmark, questions[0], decoding, unseen=True)
-        cold_start_s = time.perf_counter() - start
+        before, shared.cold_start = shared.saved_s, True
+        _ask(engine, benchmark, questions[-1], decoding, unseen=len(questions) == 1)
+        warm, shared.cold_start = time.perf_counter(), False
+        cold_start_s = warm - start + shared.saved_s - before
         for question in questions:
             before = shared.saved_s
             first, whole = _ask(engine, benchmark, question, decoding)
             times.append((first + shared.saved_s - before, whole + shared.saved_s - before))
-            if len(times) >= _FEWEST_SAMPLES and time.perf_counter() - start - cold_start_s > _ENOUGH_S:
+            if len(times) >= _FEWEST_SAMPLES and time.perf_counter() - warm > _ENOUGH_S:
                 break
         reading, busy = meter.reading(), load.share()
     on_event(Progress("Timing single questions", len(questions), len(questions)))

@@ -58,6 +58,10 @@ class Embedder:
             return np.load(self._file), ms
         if self._shared and (found := self._shared.find(self._checksum, tiles.pixels)):
             embeddings, ms, self.backend = found
+            if self._shared.cold_start:
+                self._encoder = self._encoder or (yield from self._open())
+                self._encoder.encode(tiles.pixels[0])
+                self._shared.saved_s -= ms / 1000 / len(tiles.pixels)
             return embeddings, ms
         task, watch, encoded = "Encoding the image", Stopwatch(), list[Floats]()
         for tile in tiles.pixels:
@@ -86,4 +90,4 @@ class Embedder:
 
 
 def _key(tiles: Tiles) -> bytes:
-    return hashlib.sha256(tiles.pixels.tobytes()).digest()
+    return hashlib.sha256(np.ascontiguousarray(tiles.pixels).data).digest()

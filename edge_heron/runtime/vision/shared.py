@@ -3,8 +3,7 @@
 import hashlib
 import shutil
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,21 +19,11 @@ class SharedEmbeddings:
     folder: Path
     saved_s: float = 0.0
     """The time that this process would have spent on encoding what it found here."""
-    _bypassed: bool = False
-
-    @contextmanager
-    def bypassed(self) -> Iterator[None]:
-        """Nothing is found, so the encoder loads and runs."""
-        self._bypassed = True
-        try:
-            yield
-        finally:
-            self._bypassed = False
+    cold_start: bool = False
+    """While set, one tile of what is found is encoded again, so that the encoder loads and runs."""
 
     def find(self, encoder: str, pixels: Floats) -> tuple[Floats, float, str] | None:
         """The embeddings, the milliseconds that they took, and the back end. `encoder` is its checksum."""
-        if self._bypassed:
-            return None
         with suppress(OSError, EOFError, zipfile.BadZipFile), np.load(self._path(encoder, pixels)) as saved:
             found = saved["embeddings"], float(saved["ms"]), str(saved["backend"])
             self.saved_s += found[1] / 1000

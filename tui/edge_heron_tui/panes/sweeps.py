@@ -35,6 +35,7 @@ from edge_heron_tui.widgets.prose import prose
 _NONE_YET = """No sweep yet. A sweep tries several models and quantizations, and says which to ship.
 
 Under Start (1), tick the models with Space, and then press Enter on a benchmark."""
+_FRAME = 5  # columns of border, padding and scrollbar
 _ORDERS: dict[str, Callable[[Candidate], float | None]] = {
     "model": lambda c: 0,
     "score": lambda c: None if c.score is None else -c.score,
@@ -70,6 +71,9 @@ class SweepsPane(Pane):
     async def reload(self) -> None:
         found = await self.session.cache.read(lambda store: sweeps(store, report(store)))
         self._sweeps, self._at = found, self._at if list(found) == list(self._sweeps) else 0
+        self._show()
+
+    def on_resize(self) -> None:
         self._show()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -124,7 +128,13 @@ class SweepsPane(Pane):
         headline = [line(f"Ship {choice.name}.", "bold green")] if choice else []
         warnings = (prose(remark, "yellow") for remark in sweep.remarks)
         self._advice.update(Group(*headline, prose(sweep.reason), *map(prose, sweep.evidence), *warnings))
-        self._table.update(rows("candidate", DECIDING))
+        deciding, console = rows("candidate", DECIDING), self.app.console
+        if (
+            console.measure(deciding, options=console.options.update_width(999)).maximum
+            > self.app.size.width - _FRAME
+        ):
+            deciding = rows("candidate", {name: cell for name, cell in DECIDING.items() if name != "top-1"})
+        self._table.update(deciding)
         self._table.border_subtitle = line(
             sweep.benchmark + (f", scores by {sweep.judge}" if sweep.judge else "")
         )

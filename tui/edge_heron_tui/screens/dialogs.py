@@ -29,7 +29,7 @@ _HELP = """\
 [b]On the run in view[/]
 [b]m[/]    mark answers yourself   [b]e[/]  export   [b]r[/]  rename   [b]Del[/]  remove
 
-[b]Start[/]   Enter on a model, then on a benchmark. [b]Space[/] ticks models to sweep.
+[b]Start[/]   Enter on a model, then a benchmark. [b]Space[/] ticks for a sweep.
         [b]→[/] completes a path. ↓ marks a download.
 [b]Read[/]    [b]/[/] search  [b]v[/] beside  [b]d[/] where they differ  [b]o[/] order  [b]f[/] picture
 [b]Scores[/]  [b]c[/] compares the other runs with this one;  [b]Enter[/] reads it
