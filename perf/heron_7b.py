@@ -51,6 +51,8 @@ def _from_the_cache(db: Path) -> dict[str, float]:
 @click.option("--images", default=6, show_default=True)
 @click.option("--only", type=click.Choice(CASES), multiple=True, help="Time only these.")
 def main(as_json: bool, work: Path, images: int, only: tuple[str, ...]) -> None:
+    # In a process of its own: on Linux, every later child would inherit this one's peak memory as its own.
+    measure_module("perf.random_bundle", work)
     (old, new), bench, db = build_bundles(work), inputs.heron_bench(), work / "perf.db"
     measure("doctor", "--model", new)  # the self-test is paid once for a device, not once for a run
     cases: dict[str, dict[str, Any]] = {}

@@ -6,6 +6,7 @@ Two random layers are converted, and repeated to make 32. Either way, half the l
 import json
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import gguf
@@ -65,3 +66,7 @@ def _repeat(source: Path, target: Path, biases: bool) -> None:
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+
+
+if __name__ == "__main__":
+    build_bundles(Path(sys.argv[1]))

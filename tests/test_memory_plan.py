@@ -12,6 +12,7 @@ from llama_cpp import mtmd_cpp
 from edge_heron import api
 from edge_heron.device.hardware import Hardware
 from edge_heron.events import Failed
+from edge_heron.files.image_decoding import decode_image
 from edge_heron.records.answers import Decoding
 from edge_heron.records.messages import question_about
 from edge_heron.runtime import planning
@@ -73,6 +74,23 @@ def test_taking_turns_frees_the_encoder_first_and_changes_no_answer(toy_bundle, 
     monkeypatch.setattr(Decoder, "__init__", lambda *a, **k: order.append("decoder loaded") or load(*a, **k))
     invoke(*run, "--db", tmp_path / "tight.db", status=1)
     assert order == ["encoder freed", "decoder loaded"]
+    assert texts("toy", "--db", tmp_path / "tight.db") == texts("toy")
+
+
+@pytest.mark.parametrize("options", [(), ("--overlap",), ("--temperature", 1, "--seed", 3)])
+def test_taking_turns_decodes_no_photo_beside_the_decoder(toy_bundle, bench, tmp_path, monkeypatch, options):
+    run = ("run", "--model", toy_bundle, "--bench", bench, "--max-new-tokens", 8, "--name", "toy", *options)
+    (bench / "images/1.png").write_bytes((bench / "images/0.png").read_bytes())
+    invoke(*run)
+    order, load = [], Decoder.__init__
+    monkeypatch.setattr("edge_heron.engines.bundle.require_fit", lambda *_: Plan(True, 4096, 10**9))
+    monkeypatch.setattr(
+        "edge_heron.jobs.run.decode_image", lambda *a: order.append("photo") or decode_image(*a)
+    )
+    monkeypatch.setattr(Decoder, "__init__", lambda *a, **k: order.append("decoder") or load(*a, **k))
+    invoke(*run, "--db", tmp_path / "tight.db")
+    assert order.count("photo") > 2
+    assert order[order.index("decoder") :] == ["decoder"]
     assert texts("toy", "--db", tmp_path / "tight.db") == texts("toy")
 
 

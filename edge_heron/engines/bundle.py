@@ -3,7 +3,6 @@
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
 
 from PIL import Image
 
@@ -27,6 +26,7 @@ from edge_heron.runtime.batching import (
 from edge_heron.runtime.context_budget import ContextBudget
 from edge_heron.runtime.families.frontend import BeforeImages, Tiles, prefix_segments, prefix_size
 from edge_heron.runtime.families.lookup import open_frontend
+from edge_heron.runtime.images import Identity, StandIn
 from edge_heron.runtime.llama.decoder import ContextError, Decoder
 from edge_heron.runtime.llama.gguf_header import read_shape
 from edge_heron.runtime.overlap import USUAL_CELLS, Overlap
@@ -73,7 +73,9 @@ class BundleEngine:
         self._decoder: Decoder | None = None
         self._plan: Plan | None = None
         self._overlap: Overlap | None = None
-        self._upcoming: Iterable[Image.Image] = ()
+        self._upcoming: Iterable[tuple[str, Image.Image]] = ()
+        self._stand_ins: dict[str, StandIn] = {}
+        self._kept_tiles: dict[Identity, Tiles] = {}
         self.identity = identity_of(bundle, tiling)
         if tiling and FAMILIES[self._spec.family].has_tiling:
             self.identity = self.identity.with_image_limit(max_image_tokens)
@@ -81,9 +83,12 @@ class BundleEngine:
     def close(self) -> None:
         self._free_decoder()
         self._embedder.close()
+        self._stand_ins.clear()
+        self._kept_tiles.clear()
 
-    def look_ahead(self, images: Iterable[Image.Image]) -> None:
+    def look_ahead(self, images: Iterable[tuple[str, Image.Image]]) -> Mapping[str, Image.Image]:
         self._upcoming = images
+        return self._stand_ins
 
     def prompt(self, question: str) -> str:
         return self._frontend.prompt(question)
@@ -109,7 +114,7 @@ class BundleEngine:
         if self._decoder and self._decoder.prefix_key == group.key:
             tiles, size = None, self._decoder.prefix_cells
         else:
-            tiles = [frontend.tiles(image) for image in group.images]
+            tiles = self._tiles(group)
             size = prefix_size(group.lead, tiles)
         room = most_cells(*self._memory)
         budget = ContextBudget(self._spec.context_length, size, frontend.default_answer_limit, room)
@@ -125,7 +130,7 @@ class BundleEngine:
             if self._decoder and self._decoder.keep_prefix(group.key, text_tokens(batches)):
                 prefilled = Prefilled(self._decoder, self._backend(self._decoder))
             else:
-                tiles = tiles or [frontend.tiles(image) for image in group.images]
+                tiles = tiles or self._tiles(group)
                 prefilled = yield from self._prefill(group, tiles, batches, task)
         except ContextError as error:
             yield from fail([key for batch in batches for key in batch], task.wanted, error)
@@ -134,6 +139,12 @@ class BundleEngine:
             yield from self._overlap.add(prefilled, _wanted(batches, task), task)
         else:
             yield from answer_batches(prefilled, batches, task)
+
+    def _tiles(self, group: Group[BeforeImages]) -> list[Tiles]:
+        return [
+            self._kept_tiles[image.identity] if isinstance(image, StandIn) else self._frontend.tiles(image)
+            for image in group.images
+        ]
 
     def _prefill(
         self, group: Group[BeforeImages], images: list[Tiles], batches: list[Batch], task: Task
@@ -208,9 +219,13 @@ class BundleEngine:
             f"To stay within {size_text(plan.peak_bytes)}, images are encoded before the decoder loads"
         )
         self._free_decoder()
-        for tiles in chain(images, map(self._frontend.tiles, self._upcoming)):
-            if not self._embedder.has(tiles):
-                yield from self._embedder.keep(tiles)
+        for tiles in images:
+            yield from self._embedder.keep(tiles)
+        for name, image in self._upcoming:
+            if not isinstance(image, StandIn):  # or it has come before
+                kept = yield from self._embedder.keep(self._frontend.tiles(image))
+                self._stand_ins[name] = stand_in = StandIn(image)
+                self._kept_tiles[stand_in.identity] = kept
 
     def _free_decoder(self) -> None:
         decoder, self._decoder = self._decoder, None

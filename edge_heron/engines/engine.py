@@ -43,8 +43,11 @@ class Engine(Protocol):
     def prompt(self, question: str) -> str:
         """The text that the model is given for a question. It is part of the answer's cache key."""
 
-    def look_ahead(self, images: Iterable[Image.Image]) -> None:
-        """Offer the images that `generate` will be given. They are decoded only if they are asked for."""
+    def look_ahead(self, images: Iterable[tuple[str, Image.Image]]) -> Mapping[str, Image.Image]:
+        """Offer the images that `generate` will be given, by name. They are decoded only when asked for.
+
+        The result gains a stand-in for each one that is encoded early, to be given in its place.
+        """
 
     def generate(
         self,

@@ -62,8 +62,9 @@ class GgufEngine:
     def prompt(self, question: str) -> str:
         return question  # the template is inside the file that the fingerprint covers
 
-    def look_ahead(self, images: Iterable[Image.Image]) -> None:
+    def look_ahead(self, images: Iterable[tuple[str, Image.Image]]) -> Mapping[str, Image.Image]:
         """mtmd's encoder lives as long as the decoder, so nothing is gained by encoding early."""
+        return {}
 
     def generate(
         self,

@@ -68,8 +68,9 @@ class ServedEngine:
     def prompt(self, question: str) -> str:
         return question
 
-    def look_ahead(self, images: Iterable[Image.Image]) -> None:
+    def look_ahead(self, images: Iterable[tuple[str, Image.Image]]) -> Mapping[str, Image.Image]:
         """No image is sent before its turn."""
+        return {}
 
     def generate(
         self,

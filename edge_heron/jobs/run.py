@@ -4,7 +4,7 @@ import functools
 import hashlib
 import secrets
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
@@ -99,6 +99,7 @@ class _Runner:
         self._options, self._listener = options, on_event
         self._meter, self._measurement_id = Meter(), secrets.token_hex(8)
         self._open: dict[QuestionId, tuple[Question, str]] = {}  # asked and not ended, with the cache key
+        self._stand_ins: Mapping[str, Image.Image] = {}  # by the digest of the file
         number, count = options.shard
         # By id, so that sorting a table changes neither a shard nor a batch.
         by_id = sorted(benchmark.questions, key=lambda question: id_order(question.id))
@@ -137,7 +138,8 @@ class _Runner:
         }
         if work:
             self._show_progress()
-            self._engine.look_ahead(self._readable([name for names in work for name in names]))
+            upcoming = self._readable([name for names in work for name in names])
+            self._stand_ins = self._engine.look_ahead(upcoming)
         with self._meter.running():
             for names, wanted in work.items():
                 self._on_event(ImageStarted(tuple(wanted)))
@@ -150,12 +152,18 @@ class _Runner:
         with self._meter.waiting():
             self._listener(event)
 
-    def _readable(self, names: list[str]) -> Iterator[Image.Image]:
+    def _readable(self, names: list[str]) -> Iterator[tuple[str, Image.Image]]:
         for done, name in enumerate(names):
             self._on_event(Progress("Encoding images", done, len(names)))
             with suppress(ImageError):  # reported when its turn comes
-                yield self._benchmark.open_image(name)
+                yield self._open_image(name)
         self._on_event(Progress("Encoding images", len(names), len(names)))
+
+    def _open_image(self, name: str) -> tuple[str, Image.Image]:
+        """Beside it, the digest of the very bytes that were decoded."""
+        data = self._benchmark.read_image(name)
+        digest = _digest(data)
+        return digest, self._stand_ins.get(digest) or decode_image(data, self._benchmark.image_path(name))
 
     def _keys(self, digests: list[str], questions: list[Question]) -> dict[QuestionId, str]:
         model, settings = self._engine.identity.fingerprint, self._options.decoding.settings()
@@ -182,17 +190,14 @@ class _Runner:
         return done
 
     def _answer_images(self, names: tuple[str, ...], wanted: dict[QuestionId, Question]) -> None:
-        questions, decoding, digests, images = self._groups[names], self._options.decoding, [], []
+        questions, decoding = self._groups[names], self._options.decoding
         try:
-            for name in names:
-                data = self._benchmark.read_image(name)
-                digests.append(_digest(data))  # of the very bytes that are decoded
-                images.append(decode_image(data, self._benchmark.image_path(name)))
+            opened = [self._open_image(name) for name in names]
         except EdgeHeronError as error:
             for key in wanted:
                 self._fail(Failed(key, str(error)))
             return
-        keys = self._keys(digests, questions)
+        keys, images = self._keys([digest for digest, _ in opened], questions), [image for _, image in opened]
         conversations = {
             q.id: question_about(images, decoding.asked(q.text), decoding.system) for q in questions
         }

@@ -1,6 +1,5 @@
 """Conversations as tokens, grouped by the prefix that they share."""
 
-import hashlib
 from collections.abc import Callable, Collection, Generator, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
@@ -10,10 +9,10 @@ from PIL import Image
 from edge_heron.events import Event, Failed
 from edge_heron.records.messages import Conversation, images_in
 from edge_heron.records.questions import QuestionId
+from edge_heron.runtime.images import identify
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
 
-_STRIP_ROWS = 128
 Lead = TypeVar("Lead", bound=Hashable)
 
 
@@ -49,7 +48,7 @@ def group_by_prefix(
 ) -> Generator[Event, None, list[Group[Lead]]]:
     """Yield a failure for each wanted conversation that is refused; return the groups with work in them."""
     distinct = {id(image): image for each in conversations.values() for image in images_in(each)}
-    pixels = {name: (image.size, _checksum(image)) for name, image in distinct.items()}
+    pixels = {name: identify(image) for name, image in distinct.items()}
     groups: dict[Hashable, Group[Lead]] = {}
     for question_id, conversation in conversations.items():
         try:
@@ -65,14 +64,6 @@ def group_by_prefix(
             [(m.role, [p if isinstance(p, str) else pixels[id(p)] for p in m.parts]) for m in conversation]
         )
     return [group for group in groups.values() if any(key in wanted for key in group.prompts)]
-
-
-def _checksum(image: Image.Image) -> str:
-    """In strips: `tobytes` would hold two more copies of a photo, 200 MB at 35 megapixels."""
-    digest = hashlib.sha256()
-    for top in range(0, image.height, _STRIP_ROWS):
-        digest.update(image.crop((0, top, image.width, min(top + _STRIP_ROWS, image.height))).tobytes())
-    return digest.hexdigest()
 
 
 def fail(

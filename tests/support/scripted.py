@@ -33,7 +33,7 @@ class ScriptedEngine:
         return question
 
     def look_ahead(self, images):
-        pass
+        return {}
 
     def generate(self, conversations, wanted, decoding, choices=None):
         events, self.first_events = self.first_events, ()

@@ -25,6 +25,8 @@ class Tiles:
     """How much of the context the image takes."""
     marks: Sequence[list[int]] = ([], [])
     """The tokens before each tile, and those after the last."""
+    kept_as: bytes | None = None
+    """In place of the pixels, the name under which their embeddings are kept."""
 
 
 class Frontend(Protocol):

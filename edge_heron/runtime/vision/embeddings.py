@@ -3,6 +3,7 @@
 import hashlib
 import tempfile
 from collections.abc import Callable, Generator
+from dataclasses import replace
 from typing import IO
 
 import numpy as np
@@ -79,15 +80,20 @@ class Embedder:
         """With no events."""
         return run_to_end(self.embed(tiles))[0]
 
-    def keep(self, tiles: Tiles) -> Generator[Event, None, None]:
-        embeddings, ms = yield from self.embed(tiles)
+    def keep(self, tiles: Tiles) -> Generator[Event, None, Tiles]:
+        """Returns the tiles without their pixels, which `embed` then no longer needs."""
+        if not self.has(tiles):
+            self._write(_key(tiles), *(yield from self.embed(tiles)))
+        return replace(tiles, pixels=np.empty(0, np.float32), kept_as=_key(tiles))
+
+    def _write(self, key: bytes, embeddings: Floats, ms: float) -> None:
         if self._file is None:
             # Nameless, so that a kill leaves nothing behind; not in /tmp, which may itself be memory.
             data_dir().mkdir(parents=True, exist_ok=True)
             self._file = tempfile.TemporaryFile(dir=data_dir())  # noqa: SIM115
-        self._kept[_key(tiles)] = (self._file.seek(0, 2), ms)
+        self._kept[key] = (self._file.seek(0, 2), ms)
         np.save(self._file, embeddings)
 
 
 def _key(tiles: Tiles) -> bytes:
-    return hashlib.sha256(np.ascontiguousarray(tiles.pixels).data).digest()
+    return tiles.kept_as or hashlib.sha256(np.ascontiguousarray(tiles.pixels).data).digest()
