@@ -193,6 +193,7 @@ def test_any_image_and_any_question(toy_bundle, bench):
 
     async def scenario(user):
         await user.press("6")
+        await user.sees("Model: toy q4_k_m")  # its folder is called only q4_k_m
         await user.type(bench / "rule.json")
         await user.waits_until(lambda: "not an image" in user.toasts)
         await user.press("shift+tab", "ctrl+u")

@@ -72,14 +72,14 @@ def bench_choices(given: str | None) -> list[Choice]:
 
 
 def _own(given: str | None, remembered: Iterable[str]) -> list[Choice]:
-    first = [Choice(given, _title(given), "from the command line")] if given else []
+    first = [Choice(given, title_of(given), "from the command line")] if given else []
     others = (
         path for path in remembered if os.path.lexists(path) and path != os.path.realpath(given or os.devnull)
     )
-    return [*first, *(Choice(path, _title(path), f"in {Path(path).parent}") for path in others)]
+    return [*first, *(Choice(path, title_of(path), f"in {Path(path).parent}") for path in others)]
 
 
-def _title(place: str) -> str:
+def title_of(place: str) -> str:
     """A bundle's folder may be called no more than `q8_0`."""
     name = Path(place).name or place
     with suppress(EdgeHeronError):

@@ -17,6 +17,7 @@ from edge_heron.jobs.child import JobStoppedError
 from edge_heron.records.model import Model
 from edge_heron.reports.tables import line
 from edge_heron.text.flags import as_flags
+from edge_heron_tui.choices import title_of
 from edge_heron_tui.model_job import Ended, JobEvent, ModelJob
 from edge_heron_tui.panes.pane import titled
 from edge_heron_tui.panes.working import WorkingPane
@@ -49,7 +50,7 @@ class AskPane(WorkingPane):
 
     def enter(self) -> None:
         if not self.active_job:
-            self.outcome = f"Model: {Path(self.session.model).name} (chosen under Start)"
+            self.outcome = f"Model: {title_of(self.session.model)} (chosen under Start)"
         self.redraw()
         (self._question if self._image.value else self._image).focus()
 
