@@ -5,12 +5,13 @@ from contextlib import closing
 from pathlib import Path
 
 import gguf
+import llama_cpp
 import numpy as np
 import pytest
 
 from edge_heron.device.hardware import Hardware
 from edge_heron.runtime.llama import kernels
-from edge_heron.runtime.llama.decoder import Decoder, TokenInput
+from edge_heron.runtime.llama.decoder import Decoder, Mode, TokenInput
 from edge_heron.runtime.llama.native import GgmlInitParams, ggml
 from edge_heron_models.bundle import open_bundle
 from edge_heron_models.errors import EdgeHeronError
@@ -164,3 +165,23 @@ def test_a_run_records_its_kernels_and_needs_no_compiler(toy_bundle, bench, tmp_
     ]
     assert used == [best, "llama.cpp"]
     assert "cannot be built" in invoke("doctor").stdout
+
+
+def test_a_build_with_amx_repacks_no_weights_and_keeps_our_kernels(toy_bundle, monkeypatch):
+    """Repacking is the only way into llama.cpp's AMX code. Here, only its list of features is made up."""
+    logs, best = [], kernels.name()
+    monkeypatch.setattr(
+        "edge_heron.runtime.llama.decoder.backend_in_log", lambda log: logs.append(log) or "CPU"
+    )
+    monkeypatch.setattr(kernels, "_load", kernels._load.__wrapped__)
+
+    def load(**options):
+        with closing(Decoder(toy_bundle / "decoder.gguf", None, Hardware("cpu"), **options)) as decoder:
+            return decoder.kernels, "REPACK model buffer" in logs[-1] or "AMX model buffer" in logs[-1]
+
+    features = llama_cpp.llama_print_system_info().replace(b" AMX_INT8 = 1 |", b"")
+    monkeypatch.setattr(llama_cpp, "llama_print_system_info", lambda: features)
+    assert load(mode=Mode(own_kernels=False)) == ("llama.cpp", True)
+    features += b"AMX_INT8 = 1 | "
+    assert load(mode=Mode(own_kernels=False)) == ("llama.cpp", False)
+    assert load() == (best, False)

@@ -1,4 +1,4 @@
-"""Compiling llama-cpp-python into a wheel, with only the libraries that edge-heron loads."""
+"""Compiling llama-cpp-python into a wheel, with only the parts that edge-heron uses."""
 
 import os
 import re

@@ -14,7 +14,7 @@ from edge_heron.device.hardware import Hardware
 from edge_heron.device.memory import available_bytes
 from edge_heron.runtime.arrays import Floats, Segment
 from edge_heron.runtime.llama import kernels
-from edge_heron.runtime.llama.devices import require_device
+from edge_heron.runtime.llama.devices import built_with, require_device
 from edge_heron.runtime.llama.gguf_header import read_shape
 from edge_heron.runtime.llama.graph import GraphEdits
 from edge_heron.runtime.llama.native import native_call
@@ -261,10 +261,12 @@ class Decoder:
 def _load(path: Path, use_gpu: bool, keep_mapped: bool) -> tuple[llama_cpp.llama_model_p, str]:
     params = llama_cpp.llama_model_default_params()
     params.n_gpu_layers = -1 if use_gpu else 0
+    # Repacking would hand the weights to llama.cpp's AMX code, which can crash: see docs/performance.md.
+    params.use_extra_bufts = not built_with("AMX_INT8")
     if not use_gpu:
         # Repacked weights of a mapped file are resident twice, so either read the file or leave it mapped.
         fits = path.stat().st_size < 0.8 * available_bytes()
-        params.use_extra_bufts = fits and not keep_mapped
+        params.use_extra_bufts &= fits and not keep_mapped
         params.load_mode = (
             llama_cpp.LLAMA_LOAD_MODE_NONE if params.use_extra_bufts else llama_cpp.LLAMA_LOAD_MODE_MMAP
         )

@@ -44,6 +44,13 @@ def processors() -> list[Processor]:
     return found
 
 
+def built_with(*instruction_sets: str) -> bool:
+    """Whether llama.cpp was compiled for all of them, by its own names, such as `AVX2`."""
+    with native_call():
+        features = llama_cpp.llama_print_system_info().decode()
+    return all(f" {each} = 1" in features for each in instruction_sets)
+
+
 def require_device(hardware: Hardware) -> bool:
     """Whether the decoder will run on a GPU; an error if it has to and cannot."""
     with native_call():

@@ -15,8 +15,8 @@ from pathlib import Path
 import llama_cpp
 from platformdirs import user_cache_path
 
-from edge_heron.runtime.llama.devices import processors
-from edge_heron.runtime.llama.native import NativeCall, ggml, native_call
+from edge_heron.runtime.llama.devices import built_with, processors
+from edge_heron.runtime.llama.native import NativeCall, ggml
 from edge_heron.runtime.llama.xpos import query_scales, require_every_node
 from edge_heron_models.errors import one_line
 from edge_heron_models.spec import XPos
@@ -98,12 +98,10 @@ def _processor_flags() -> frozenset[str]:
 
 @functools.cache
 def _load(variant: str) -> ctypes.CDLL | str:
-    with native_call():
-        features = llama_cpp.llama_print_system_info().decode()
-    if sys.platform != "linux" or not all(f"{each} = 1" in features for each in ("AVX2", "FMA", "F16C")):
+    if sys.platform != "linux" or not built_with("AVX2", "FMA", "F16C"):
         return "they are for Linux on AVX2"
-    if "AMX_INT8 = 1" in features or any(processor.accelerator for processor in processors()):
-        return "llama.cpp has AMX or a BLAS here"  # and a BLAS could not run a node that we had rewritten
+    if any(processor.accelerator for processor in processors()):
+        return "llama.cpp has a BLAS here"  # which could not run a node that we had rewritten
     flags = (*_FLAGS, *VARIANTS[variant][1])
     ctypes.CDLL(ggml()._name, ctypes.RTLD_GLOBAL)  # ours takes ggml's symbols from there
     headers = Path(llama_cpp.__file__).parents[1] / "include"
