@@ -17,7 +17,7 @@ from edge_heron.records.answers import Answer, Decoding
 from edge_heron.records.model import Model
 from edge_heron_models.catalogue import DEFAULT_MODEL
 from edge_heron_models.errors import EdgeHeronError, OfflineError
-from edge_heron_models.precisions import DEFAULT_VISION
+from edge_heron_models.precisions import AUTO_VISION
 
 if TYPE_CHECKING:
     from edge_heron.files.given_images import GivenImages
@@ -35,7 +35,7 @@ def convert(
     out: str | Path,
     *,
     quant: str | None = None,
-    vision: str = DEFAULT_VISION,
+    vision: str = AUTO_VISION,
     force: bool = False,
     check: bool = True,
     calibrate: str | Path | None = None,
@@ -125,23 +125,24 @@ def run(
 ) -> "RunSummary":
     """Answer what is not cached yet."""
     from edge_heron.benchmarks.load import load_benchmark
+    from edge_heron.device.hardware import hardware_for
     from edge_heron.jobs.prepare import open_model
-    from edge_heron.jobs.refresh import source_of
     from edge_heron.jobs.run import RunOptions, run_benchmark
     from edge_heron.store.database import open_store
 
     decoding = Decoding(
         max_new_tokens, no_repeat_ngram, system, prompt, temperature, seed, constrained, overlap
     )
-    chosen = RunOptions(
-        name, limit, decoding, replace, shard, source_of(bench, encoding, scorer, columns, sample)
-    )
+    chosen = RunOptions(name, limit, decoding, replace, shard, hardware_for(_model(model)))
     folder = Path(images).expanduser() if images else True
     benchmark = load_benchmark(
         bench, on_event, folder, encoding, scorer=scorer, columns=columns, sample=sample, confirm=confirm
     )
     # The cache first: a fault in it should show before a conversion that takes ten minutes.
-    with open_store(_cache(db)) as store, closing(open_model(_model(model), on_event, confirm)) as engine:
+    with (
+        open_store(_cache(db), on_event=on_event) as store,
+        closing(open_model(_model(model), on_event, confirm)) as engine,
+    ):
         return run_benchmark(store, engine, benchmark, chosen, on_event)
 
 
@@ -162,8 +163,7 @@ def sync(
     abandon_batches: bool = False,
     retry_failed: bool = False,
     concurrency: int = 4,
-    timeout_s: float | None = 120.0,
-    reread: bool = False,
+    timeout_s: float | None = None,
     on_event: Listener = ignore,
 ) -> "SyncSummary":
     """Judge what is pending. The keywords are the flags of the `sync` command."""
@@ -187,20 +187,17 @@ def sync(
         retry_failed=retry_failed,
         concurrency=concurrency,
         timeout_s=timeout_s,
-        reread=reread,
     )
-    with open_store(_cache(db), create=False) as store:
+    with open_store(_cache(db), create=False, on_event=on_event) as store:
         return sync(store, options, on_event)
 
 
 def report(*, db: str | Path | None = None) -> "list[RunReport]":
-    """One entry for each run and judge."""
-    from edge_heron.jobs.refresh import refresh
+    """One entry for each run and judge, as the benchmarks' files are now."""
     from edge_heron.reports.leaderboard import report
     from edge_heron.store.database import open_store
 
     with open_store(_cache(db), create=False) as store:
-        refresh(store, ignore)
         return report(store)
 
 

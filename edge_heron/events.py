@@ -101,9 +101,6 @@ class Connectivity:
     """Waiting will not mend it, as with a certificate that is not trusted."""
 
 
-Looking, Link = ImageStarted, Connectivity  # their names in 0.1.0
-
-
 Event = Notice | Progress | Started | Loaded | ImageStarted | Text | Answered | Failed | Judged | Connectivity
 Listener = Callable[[Event], None]
 Confirm = Callable[[str], None]

@@ -2,11 +2,13 @@
 
 import itertools
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from edge_heron.files.stamps import weights_stamp
 from edge_heron.records.measurements import Latency
 from edge_heron.records.sweeps import Entrant, SweepRecord
 from edge_heron.reports.comparing import compare
@@ -127,3 +129,31 @@ def test_references_that_all_got_zero_are_named_as_the_cause():
         for names in itertools.permutations(["zero", "fine"]):
             (pair,) = compare(store, names).pairs
             assert (pair.verdict, pair.remark) == ("cannot tell", "every reference in a got 0")
+
+
+@pytest.mark.parametrize(
+    ("drifts", "choice"),
+    [
+        ({"q8": None, "q4": None, "q2": None}, "q8"),
+        ({"q8": 0.001, "q4": 0.01, "q2": None}, "q4"),
+        ({"q8": None, "q4": 0.2, "q2": 0.9}, "q8"),
+        ({"q8": 0.1, "q4": None, "q2": None}, "q8"),
+    ],
+)
+@pytest.mark.parametrize("scored", [False, True])
+def test_drift_that_was_not_measured_is_not_taken_for_none(drifts, choice, scored):
+    questions = questions_on(8)
+    marks = {name: all_marked(questions, 6) if scored else {} for name in drifts}
+    found = advice(questions, marks, [entrant(name, int(name[1]), kl=kl) for name, kl in drifts.items()])
+    assert found.recommended_run == choice
+    assert ("drift was not measured" in found.reason) == (drifts[choice] is None)
+
+
+def test_a_path_whose_weights_have_changed_is_not_offered(tmp_path):
+    (weights := tmp_path / "decoder.gguf").write_text("measured")
+    measured = replace(entrant("q8", 8), path=str(tmp_path), stamp=weights_stamp(tmp_path))
+    assert advice(questions_on(2), {"q8": {}}, [measured]).recommended_path == str(tmp_path)
+    weights.write_text("converted again")
+    found = advice(questions_on(2), {"q8": {}}, [measured])
+    assert (found.recommended_path, found.choice.serve) == (None, None)
+    assert "have changed since they were measured" in found.remarks[0]

@@ -132,8 +132,13 @@ def test_a_bad_row_is_named_and_nothing_is_stored(take_in, reviews, tmp_path, fi
     assert report() == []
 
 
-def test_answers_to_other_questions_draw_a_warning(take_in, answers):
-    edit_row(answers, 1, prompt="Something else?")
+def test_answers_to_other_questions_are_refused_where_most_differ(take_in, answers, bench):
+    asked = [row["jp"] for row in read_rows(bench / "questions_ja.jsonl")]
+    for number in range(9):
+        edit_row(answers, number, prompt="Something else?" if 0 < number < 6 else asked[number])
+    assert "5 of its 9 prompts do not hold the question" in refusal(*take_in)
+    assert report() == []
+    edit_row(answers, 5, prompt=asked[5])
     assert "line 2); are they answers to toys?" in invoke(*take_in).stderr
 
 

@@ -7,8 +7,12 @@ from contextlib import closing
 import pytest
 import trustme
 
+from edge_heron.events import ignore
+from edge_heron.jobs.sync.job import SyncJob
+from edge_heron.jobs.sync.options import SyncOptions
 from edge_heron.remote.endpoint import resolve_endpoint
-from tests.support.cli import invoke, refusal, report
+from edge_heron.store.database import open_store
+from tests.support.cli import export, invoke, refusal, report
 from tests.support.data import parse_rows
 from tests.support.judge import Judge, completion
 from tests.support.loopback import Response
@@ -46,11 +50,16 @@ def test_a_local_judge_needs_no_key_and_costs_nothing(judge):
     assert (report()[0]["judged"], report()[0]["cost_usd"]) == (9, 0)
 
 
-def test_a_hosted_judge_of_unknown_price_is_capped_all_the_same(judge, monkeypatch):
-    monkeypatch.setattr("edge_heron.remote.endpoint.Endpoint.is_private", False)
+@pytest.mark.parametrize("url", ["http://192.168.1.5:4000/v1", "http://gateway/v1", "http://judge.test/v1"])
+def test_a_judge_of_unknown_price_is_free_only_on_loopback_or_when_it_is_said_to_be(judge, monkeypatch, url):
+    monkeypatch.setenv("http_proxy", judge.url)  # so that every request stays on loopback
+    monkeypatch.delenv("no_proxy", raising=False)
+    monkeypatch.delenv("NO_PROXY", raising=False)
     judge.models = ["new"]
-    result = invoke("sync", "--judge", "new", "--max-cost", 0.01, status=1)
-    assert ("--price" in result.stderr, judge.chats) == (True, [])
+    command = ("sync", "--judge", "new", "--base-url", url, "--max-cost", 0.01)
+    assert ("--price" in invoke(*command, status=1).stderr, judge.chats) == (True, [])
+    invoke(*command, "--price", "0/0")
+    assert len(judge.chats) == 9
 
 
 def test_parameters_and_price_stay_with_the_default_judge(judge, bench):
@@ -113,10 +122,38 @@ def test_an_announced_shutdown_is_warned_of(judge):
     assert "gpt-6-sol is 2029-01-01" in invoke("sync", "--judge", "gpt-6-sol").stderr
 
 
-def test_a_model_that_changes_under_its_name_is_warned_of(judge):
+def test_a_judge_is_the_model_that_replied(judge):
+    def boards():
+        return {e["judge"]: (e["judged"], e["pooled"], e["judge_models"], e["cost_usd"]) for e in report()}
+
+    judge.reply = lambda body: completion("8 8", model="old") if len(judge.chats) < 3 else completion("8 4", model="new")
+    assert invoke("sync", "--judge", "gpt-6-sol", "--concurrency", 1).stderr.count("now replies as new") == 1
+    each = 0.0034
+    old = {"gpt-6-sol (old)": (2, 100, ["old"], pytest.approx(2 * each))}
+    assert boards() == old | {"gpt-6-sol (new)": (7, 50, ["new"], pytest.approx(7 * each))}
+    invoke("sync")
+    assert boards() == old | {"gpt-6-sol (new)": (9, 50, ["new"], pytest.approx(9 * each))}
+    assert len(judge.chats) == 11
+    assert len(export("mine", "--reviews", "--judge", "gpt-6-sol (old)")) == 2
+    assert "choose one judge" in refusal("export", "mine", "--reviews", "--judge", "gpt-6-sol")
+
+
+def test_runs_that_two_models_judged_under_one_name_are_not_ranked_together(judge, bench):
+    invoke("sync")
+    judge.reply = lambda body: completion("8 8", model="successor")
+    invoke("import", bench / "answers_gpt4.jsonl", "--bench", bench, "--name", "other")
+    invoke("sync", "--run", "other")
+    assert len({entry["judge_key"] for entry in report()}) == 2
+    assert "judges are never mixed" in refusal("compare", "mine", "other")
+
+
+def test_a_watch_does_not_pay_for_ever_where_two_models_take_turns(judge, home):
     judge.reply = lambda body: completion("8 6", model="old" if "答え 0" in str(body) else "new")
-    assert invoke("sync").stderr.count("now answers as new") == 1
-    assert report()[0]["judge_models"] == ["new", "old"]
+    with open_store(home / "cache.db") as store:
+        job = SyncJob(store, SyncOptions(concurrency=1), ignore)
+        passes = [job.run() for _ in range(6)]
+    assert passes[-1] is False
+    assert len(judge.chats) <= 18
 
 
 def test_a_certificate_error_is_offline_and_shows_the_local_date():

@@ -267,6 +267,7 @@ def test_azures_batches_shrink_at_a_refused_creation_and_their_files_expire(judg
         return respond()
 
     monkeypatch.setenv("AZURE_OPENAI_API_KEY", "azure-key-0123")
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", judge.url)
     judge.around, judge.prompt = around, True
     said = invoke("sync", "--batch", "--azure", "--base-url", judge.base_url, "--judge", "gpt-6-sol").stderr
     assert (counts(), len(judge.billed), "does not list" in said) == ((9, 0), 9, False)

@@ -9,7 +9,7 @@ import pytest
 from edge_heron.benchmarks.load import load_benchmark
 from edge_heron.files.tables import TableReader
 from edge_heron.store.database import open_store
-from edge_heron.store.run_lock import hold_run
+from edge_heron.store.locks import hold_run
 from edge_heron_models.errors import EdgeHeronError
 from tests.support.cli import export, invoke, refusal, report, texts
 from tests.support.data import write_rows
@@ -101,6 +101,8 @@ def test_the_format_and_the_columns_can_be_named(take_in):
 def test_a_doc_id_is_joined_only_where_the_prompts_leave_no_doubt(take_in):
     row = {"doc_id": 1, "filtered_resps": ["2"], "input": "犬はいる？", "doc": {"question_id": 10}}
     assert "fit neither" in refusal(*take_in([row]))
+    assert "does not answer street" in refusal(*take_in([row], "--column", "id=doc.question_id"))
+    del row["input"]
     invoke(*take_in([row], "--column", "id=doc.question_id"))
     assert texts("x") == {10: "2"}
 

@@ -1,5 +1,6 @@
 """The leaderboard as CSV, as a page, and in Weights & Biases."""
 
+import codecs
 import csv
 import io
 import json
@@ -8,7 +9,10 @@ import shutil
 from html.parser import HTMLParser
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from edge_heron.reports.rows import as_csv
 from tests.support.cli import in_new_process, invoke, refusal, report, texts
 from tests.support.data import write_rows
 from tests.support.judge import completion
@@ -38,7 +42,16 @@ class Page(HTMLParser):
 
 
 def table(*arguments):
-    return list(csv.DictReader(io.StringIO(invoke("report", "--csv", *arguments).stdout)))
+    return list(csv.DictReader(io.StringIO(invoke("report", "--csv", *arguments).stdout_bytes.decode("utf-8-sig"))))
+
+
+@given(st.lists(st.text('=+-@＝;,\t\n\r" x1', max_size=8), min_size=1, max_size=3))
+def test_a_csv_is_marked_as_utf_8_and_holds_no_formula_whatever_separates_its_cells(cells):
+    data = as_csv([{str(number): cell for number, cell in enumerate(cells)}]).encode()
+    assert data.startswith(codecs.BOM_UTF8)
+    for separator in ",;\t":
+        for row in csv.reader(io.StringIO(data.decode("utf-8-sig"), newline=""), delimiter=separator):
+            assert not any(cell.lstrip().startswith(tuple("=+-@＝")) for cell in row), (separator, data)
 
 
 @pytest.mark.usefixtures("hostile")

@@ -1,4 +1,4 @@
-"""Scores by rule, wherever scores go; and what follows an edit or a change of pictures."""
+"""Scores by rule, wherever scores go."""
 
 import csv
 import io
@@ -112,31 +112,6 @@ def test_scores_follow_a_corrected_reference_with_no_new_run(says, counted):
     assert "good now follows the edited counts" in invoke("report").stderr
     assert (report()[0]["correct"], report()[0]["device"]) == (8, before["device"])
     assert before["device"]
-
-
-def test_after_an_edit_stale_runs_are_named_and_refreshing_them_is_free(tmp_path, judge):
-    rows = [row | {"context": "a picture"} for row in ROWS[:4]]
-    bench = write_table(tmp_path / "own", rows)
-    for model in ("a", "b"):
-        run(model, bench)
-    invoke("sync")
-    write_table(bench, [rows[0] | {"answer": "two"}, rows[1] | {"question": "何色？"}, *rows[2:]])
-    assert "stale: a, b. Bringing them up to date is free" in invoke("report").stderr
-    assert "stale: b." in run("a", bench)
-    assert "edge-heron refresh" in refusal("compare", "a", "b")
-    assert "it has no answer to 1 questions" in invoke("refresh").stderr
-    assert [(e["answered"], e["judged"], e["device"] is None) for e in report()] == [
-        (4, 2, False),
-        (3, 2, False),
-    ]
-    assert "stale" not in invoke("compare", "a", "b").stderr
-
-
-def test_a_table_that_no_longer_reads_leaves_its_scores_as_they_were(says, counted):
-    run("good", counted)
-    (counted / "questions.csv").write_text("image,question\n", encoding="utf-8")
-    assert "its runs are shown as they were" in invoke("report").stderr
-    assert report()[0]["correct"] == 7
 
 
 def test_with_no_scores_compare_lists_the_answers_that_differ(bench):

@@ -13,8 +13,9 @@ from edge_heron.records.answers import Decoding
 from edge_heron.records.messages import question_about
 from edge_heron.remote.endpoint import resolve_endpoint
 from edge_heron_models.errors import EdgeHeronError
-from tests.support.cli import export, invoke, refusal, report
+from tests.support.cli import export, invoke, refusal, report, texts
 from tests.support.judge import api_error, completion, with_usage
+from tests.support.loopback import Response
 
 
 @pytest.fixture
@@ -72,6 +73,45 @@ def test_a_server_that_is_down_or_lacks_the_model_stops_the_run(served, judge, u
     assert "cannot reach" in refusal(*served[:-2], "--base-url", unreachable, status=75)
 
 
+def test_a_served_answer_is_reused_only_to_resume_its_own_run(served, judge):
+    judge.reply = lambda body: completion("前")  # the replies name one model throughout, as Ollama's do
+    invoke(*served)
+    judge.reply = lambda body: completion("後")
+    assert "Nothing was asked" in invoke(*served).stderr
+    invoke(*served, "--name", "later")
+    assert [set(texts(name).values()) for name in ("served", "later")] == [{"前"}, {"後"}]
+    assert " 0 answered" in invoke(*served, "--name", "later").stderr
+    invoke(*served, "--replace", "--limit", 2)
+    assert list(texts("served").values()) == ["後", "後"]
+    assert [row["text"] for row in export("served", "--retired")] == ["前"] * 9
+
+
+@pytest.mark.parametrize("first", [2, 9])
+def test_a_run_stops_when_the_replies_name_another_model(served, judge, first):
+    judge.reply = lambda body: completion("赤", model="old.gguf" if len(judge.chats) <= 2 else "new.gguf")
+    invoke(*served, "--limit", first, status=int(first > 2))
+    assert "now replies as" in refusal(*served)
+    ((backend,),) = (entry["backends"] for entry in report())
+    assert (len(texts("served")), backend["decoder"].endswith("(old.gguf)")) == (2, True)
+
+
+def test_shards_that_two_served_models_answered_do_not_merge_into_one_run(served, judge, tmp_path):
+    invoke(*served, "--shard", "1/2")
+    judge.reply = lambda body: completion("赤", model="another")
+    invoke(*served, "--shard", "2/2", "--db", tmp_path / "other.db")
+    assert "replies from another model" in invoke("merge", tmp_path / "other.db", status=1).stderr
+    assert report()[0]["answered"] == 6
+
+
+def test_served_and_local_answers_have_one_limit_and_a_board_says_where_they_differ(served, judge, bench):
+    invoke(*served)
+    assert {body["max_tokens"] for body in judge.chats} == {256}
+    invoke(*served, "--name", "long", "--max-new-tokens", 999)
+    judge.models, judge.reply = ["gpt-6-sol"], lambda body: completion("8 6")
+    invoke("sync", "--judge", "gpt-6-sol")
+    assert "different limits on an answer's tokens (long: 999; served: 256)" in invoke("report").stdout
+
+
 @pytest.fixture
 def ask(judge):
     """The Answered or Failed event of each of so many questions."""
@@ -112,11 +152,15 @@ def test_a_thought_is_kept_apart_from_the_answer(ask, judge, reply):
         (completion("<think>迷", "length"), "max_new_tokens"),
         (completion("", "length", reasoning="迷"), "max_new_tokens"),
         (completion(None), "no text"),
+        (completion("赤", "error"), "error"),
+        (completion("赤", "abort"), "abort"),
+        (completion("赤", "content_filter"), "filter"),
+        (Response(completion("赤").body | {"error": {"message": "the upstream died"}}), "error"),
         (completion({"unknown": "赤"}), "no text"),
         (completion([{"type": "audio"}]), "no text"),
     ],
 )
-def test_no_reply_becomes_an_empty_answer_by_accident(ask, judge, reply, cause):
+def test_no_failed_reply_becomes_an_answer(ask, judge, reply, cause):
     judge.reply = lambda body: reply
     assert cause in ask()[0].reason
 
@@ -143,11 +187,11 @@ def test_sampling_settings_are_sent_and_constraints_are_refused(ask, judge):
 def test_a_run_stops_at_its_cap(ask, judge, usage):
     judge.reply = lambda body: with_usage(completion("赤"), *usage)
     with pytest.raises(EdgeHeronError, match=r"cost cap of \$0\.10"):
-        ask(9, max_cost=0.1)
+        ask(9, Decoding(max_new_tokens=1024), max_cost=0.1)
     assert len(judge.chats) == 4  # at the preset's price, each costs $0.022
 
 
-def test_a_private_model_is_free_until_it_is_given_a_price(ask, judge):
+def test_a_model_on_loopback_is_free_until_it_is_given_a_price(ask, judge):
     judge.models = ["llava"]
     assert len(ask(2, name="llava", max_cost=0)) == 2
     with pytest.raises(EdgeHeronError, match="cost cap"):
@@ -161,8 +205,9 @@ def test_a_rate_limit_fails_no_question(ask, judge):
 
 def test_azure_is_sent_the_limit_that_its_reasoning_models_take(ask, judge, monkeypatch):
     monkeypatch.setenv("AZURE_OPENAI_API_KEY", "azure-key-0123")
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", judge.url)
     ask(azure=True)
-    assert ("max_tokens" in judge.chats[0], judge.chats[0]["max_completion_tokens"]) == (False, 1024)
+    assert ("max_tokens" in judge.chats[0], judge.chats[0]["max_completion_tokens"]) == (False, 256)
 
 
 def test_a_server_that_refuses_everything_stops_the_run(served, judge):

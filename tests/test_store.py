@@ -1,9 +1,11 @@
 import hashlib
+import itertools
 import os
 import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -25,7 +27,11 @@ from edge_heron.store.questions import load_questions, save_benchmark
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
 from tests.support.cli import invoke, refusal, report
-from tests.support.data import ROOT
+from tests.support.data import ROOT, write_rows
+from tests.support.judge import completion
+from tests.support.made_up import add_run, questions_on, write_table
+from edge_heron.jobs.inventory import run_items
+from edge_heron.store.housekeeping import remove_run
 
 QUESTIONS = tuple(
     Question(i, "a.png", f"q{i}", "conv", None, "c", "r", "", Rubric("A", "p")) for i in range(3)
@@ -165,3 +171,72 @@ def test_an_older_cache_on_a_read_only_disk_is_read_and_not_written(tmp_path, mo
     assert report("--db", path, "--run", "heron")[0]["judged"] == 9
     assert "cannot be written" in refusal("import", answers, "--bench", bench, "--name", "x", "--db", path)
     assert path.read_bytes() == before
+
+
+def test_a_new_setting_at_its_default_changes_no_key():
+    @dataclass(frozen=True)
+    class Later(Decoding):
+        top_p: float = 1.0
+
+    assert Later(max_new_tokens=5).settings() == {"max_new_tokens": 5}
+    assert Later(top_p=0.0).settings() == {"top_p": 0.0}
+
+
+def test_a_run_with_an_unknown_setting_is_called_newer_and_not_damaged(imported, home):
+    sql(home / "cache.db", """UPDATE runs SET settings = '{"beams": 4}'""")
+    assert "made by a newer release, with the setting beams; upgrade" in refusal("report")
+
+
+def test_a_command_on_one_run_reads_no_other(imported, bench, home):
+    invoke("import", bench / "answers_gpt4.jsonl", "--bench", bench, "--name", "other")
+    sql(home / "cache.db", "UPDATE runs SET model = 'unreadable' WHERE name = 'other'")
+    for command in (["show", "mine"], ["export", "mine"], ["report", "--run", "mine"], ["rename", "mine", "b"]):
+        invoke(*command)
+    assert "damaged" in refusal("report")
+
+
+def test_removing_and_listing_take_steps_in_proportion_to_the_rows():
+    def steps(runs_held, answers):
+        questions, count = questions_on(answers), itertools.count()
+        with open_store(Path("never-made.db"), create=False) as store:
+            for number in range(runs_held):
+                add_run(store, f"r{number}", questions, dict.fromkeys(range(answers), (8, 6)))
+            store.db.conn.set_progress_handler(lambda: next(count) < 0, 100)
+            assert len(run_items(store)) == runs_held
+            remove_run(store, runs.find_run(store, "r0"))
+        return next(count)
+
+    small = steps(4, 30)
+    assert max(steps(40, 30), steps(4, 300)) < 12 * small
+
+
+def test_removing_a_run_leaves_nothing_of_it(judge, tmp_path, home):
+    def take_in(name, text, *options):
+        answers = write_rows(tmp_path / "a.jsonl", [{"question_id": 0, "text": text}])
+        invoke("import", answers, "--bench", tmp_path / name, "--name", name, *options)
+        invoke("sync")
+
+    for name in ("PRIVATE", "kept"):
+        write_table(tmp_path / name, [{"id": 0, "image": "0.png", "question": f"{name}?", "context": name}])
+    judge.reply = lambda body: completion("8 6\n" + ("PRIVATE" if "PRIVATE" in str(body) else "kept"))
+    take_in("kept", "kept")
+    take_in("PRIVATE", "PRIVATE first")
+    take_in("PRIVATE", "PRIVATE second", "--replace")
+    row = {"id": 0, "image": "0.png", "question": "PRIVATE?", "context": "PRIVATE", "reference": "PRIVATE"}
+    write_table(tmp_path / "PRIVATE", [row])
+    invoke("sync")
+    (home / "cache.db.run-0123456789ab.lock").touch()  # as a killed command leaves it
+    invoke("remove", "PRIVATE", "--yes")
+    assert [path.name for path in home.iterdir()] == ["cache.db"]
+    assert b"PRIVATE" not in (home / "cache.db").read_bytes()
+    assert [(entry["name"], entry["judged"]) for entry in report()] == [("kept", 1)]
+
+
+def test_a_run_that_has_changed_since_it_was_shown_is_not_removed(tmp_path):
+    with open_store(tmp_path / "cache.db") as store:
+        start_run(store, "x")
+        shown = runs.find_run(store, "x")
+        runs.save_run(store, replace(shown, fingerprint="other weights"))
+        with pytest.raises(EdgeHeronError, match="changed the run 'x' meanwhile"):
+            remove_run(store, shown)
+        assert runs.find_run(store, "x")

@@ -1,6 +1,7 @@
 """Marks that the user gives: stored as the judge `you`, and compared like any other's."""
 
 import json
+import shutil
 
 import pytest
 
@@ -11,6 +12,7 @@ from edge_heron.store.runs import list_runs
 from tests.support.cli import invoke, refusal, report
 from tests.support.data import write_rows
 from tests.support.made_up import write_table
+from tests.support.toys import picture
 
 
 def yours(*arguments):
@@ -65,3 +67,32 @@ def test_marks_survive_a_merge_and_a_rename(tmp_path):
     invoke("rename", "a", "renamed")
     invoke("merge", default_cache(), "--db", tmp_path / "all.db")
     assert yours("--db", tmp_path / "all.db")["renamed"]["pooled"] == 100
+
+
+@pytest.mark.usefixtures("by_rule")
+def test_marks_that_differ_in_a_merge_are_a_conflict_and_both_are_kept_until_one_is_chosen(tmp_path):
+    invoke("mark", "a", 1, "wrong")
+    invoke("mark", "a", 2, "wrong")
+    other = shutil.copy(default_cache(), tmp_path / "other.db")
+    invoke("mark", "a", 2, "right", "--db", other)
+    assert "Conflict: your marks for 1 answer differ" in invoke("merge", other, status=1).stderr
+    assert (yours()["a"]["judged"], yours()["a"]["failed"]) == (1, 1)
+    assert "marked it wrong and right" in invoke("show", "a", 2).stdout
+    assert "(disputed)" in invoke("show", "a").stdout
+    invoke("mark", "a", 2, "wrong")
+    invoke("merge", other)
+    assert (yours()["a"]["judged"], yours()["a"]["pooled"]) == (2, 0)
+
+
+@pytest.mark.usefixtures("by_rule")
+def test_a_mark_belongs_to_the_picture_and_the_reference_that_it_was_given_for(tmp_path):
+    for question in range(3):
+        invoke("mark", "a", question, "right")
+    table = tmp_path / "own/questions.csv"
+    before = table.read_text(encoding="utf-8")
+    table.write_text(before.replace("1.png,いくつ?,2", "1.png,いくつ?,9"), encoding="utf-8")
+    picture(99).save(tmp_path / "own/2.png")
+    invoke("import", tmp_path / "a", "--bench", tmp_path / "own", "--name", "a")  # the same words again
+    assert yours()["a"]["judged"] == 1
+    table.write_text(before, encoding="utf-8")
+    assert yours()["a"]["judged"] == 2

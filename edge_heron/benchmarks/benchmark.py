@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from edge_heron.files.images import locate, read_image_file
 from edge_heron.files.row import TableRow, excerpt
 from edge_heron.records.questions import Question, QuestionId, Rubric, benchmark_key
+from edge_heron.records.runs import BenchmarkSource
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -52,6 +53,8 @@ class Benchmark:
     """Set where no rule.json was found. The rubrics are then blank, which is enough to answer."""
     max_new_tokens: int | None = None
     """The length of an answer in the benchmark's own protocol."""
+    source: BenchmarkSource | None = None
+    """None for a named benchmark, which nobody edits."""
 
     @cached_property
     def key(self) -> str:

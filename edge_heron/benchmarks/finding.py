@@ -5,16 +5,20 @@ import re
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
+from edge_heron.benchmarks.columns import ROLES, required_columns
 from edge_heron.benchmarks.layouts import HERON_BENCH
 from edge_heron.benchmarks.rules import RULES
 from edge_heron.events import Listener, Notice
 from edge_heron.files.parquet import PARQUET
 from edge_heron.files.row import listed
+from edge_heron.files.tables import TableReader
 from edge_heron.files.workbook import WORKBOOK_SUFFIXES
 from edge_heron_models.errors import EdgeHeronError
 
-# The first kind that a folder has counts, so that a workbook may stay beside the CSV saved from it.
 _TEXT_KINDS = ((".csv", ".tsv", ".jsonl"), (".txt",), WORKBOOK_SUFFIXES)
+TABLE_SUFFIXES = (*(suffix for kind in _TEXT_KINDS for suffix in kind), ".json", PARQUET)
+_RESULT_COLUMNS = {"answer_mark", "prediction"}
+"""A table of results repeats the questions: `report --csv --answers` writes one, and so does VLMEvalKit."""
 _SHARD = re.compile(r"(-\d+-of-\d+(-\w+)?|(?<![^/])\d+)\.parquet$")
 
 
@@ -30,14 +34,11 @@ def find_table(folder: Path, on_event: Listener) -> list[Path]:
     ]
     for suffixes in _TEXT_KINDS:
         if tables := [path for path in files if path.suffix.lower() in suffixes]:
-            return [_only(folder, tables)]
-    shards = [
-        path.relative_to(folder) for depth in range(3) for path in folder.glob("*/" * depth + f"*{PARQUET}")
-    ]
-    if names := [path.as_posix() for path in shards if not any(part.startswith(".") for part in path.parts)]:
+            return [_only(folder, tables, files)]
+    if names := [path.relative_to(folder).as_posix() for path in parquet_files(folder)]:
         return [folder / name for name in one_split(names, str(folder), on_event)]
     if tables := [path for path in files if path.suffix.lower() == ".json"]:  # a data set's are its metadata
-        return [_only(folder, tables)]
+        return [_only(folder, tables, files)]
     if (folder / "ja").is_dir():
         raise EdgeHeronError(
             f"{folder} holds a benchmark for each language; choose one, such as {folder / 'ja'}"
@@ -47,13 +48,37 @@ def find_table(folder: Path, on_event: Listener) -> list[Path]:
     raise EdgeHeronError(f"{folder} is not a benchmark: it has no table; {hint}")
 
 
-def _only(folder: Path, tables: list[Path]) -> Path:
-    tables = [path for path in tables if path.stem.lower() == "questions"] or tables
-    if len(tables) > 1:
+def parquet_files(folder: Path) -> list[Path]:
+    found = (path for depth in range(3) for path in folder.glob("*/" * depth + f"*{PARQUET}"))
+    return [
+        path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    ]
+
+
+def _only(folder: Path, tables: list[Path], files: list[Path]) -> Path:
+    """A second table of questions may be the one that the user edits, so neither is preferred."""
+    table, *rivals = [path for path in tables if path.stem.lower() == "questions"] or tables
+    others = (path for path in files if path != table and path.suffix.lower() in TABLE_SUFFIXES)
+    rivals = rivals or [p for p in others if p.stem.lower() == table.stem.lower() or _holds_questions(p)]
+    if rivals:
         raise EdgeHeronError(
-            f"{folder} holds {tables[0].name} and {tables[1].name}; give the table itself as the benchmark"
+            f"{folder} holds {table.name} and {rivals[0].name}; give the table itself as the benchmark, "
+            "or move the other one out"
         )
-    return tables[0]
+    return table
+
+
+def _holds_questions(path: Path) -> bool:
+    reader, required = TableReader(keep_going=True), required_columns({})
+    try:
+        rows = (
+            reader.stream(path, required) if path.suffix.lower() == PARQUET else reader.rows(path, required)
+        )
+        present = next((row.columns.keys() for row in rows), set[str]())
+    except EdgeHeronError:
+        return False
+    needed = (*required, (*ROLES["reference"], *ROLES["context"]))
+    return all(present & set(names) for names in needed) and not present & _RESULT_COLUMNS
 
 
 def matching_shards(pattern: Path) -> list[Path]:

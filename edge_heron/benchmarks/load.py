@@ -19,6 +19,7 @@ from edge_heron.benchmarks.layouts import layout_named
 from edge_heron.benchmarks.own import Reading, read_own
 from edge_heron.benchmarks.references import UnscorableError, read_reference
 from edge_heron.benchmarks.rules import RULES
+from edge_heron.benchmarks.sources import source_of
 from edge_heron.benchmarks.subset import subset
 from edge_heron.events import Confirm, Listener, Notice, ignore
 from edge_heron.files.paths import data_dir
@@ -50,7 +51,12 @@ def load_benchmark(
     if sample is not None and sample < 1:
         raise EdgeHeronError("`sample` must be at least 1")
     reading = Reading(scorer, named_roles(columns))
+    source = None
+    if not (isinstance(name, str) and (name in KNOWN_NAMES or name.startswith(datasets.HUB_PREFIX))):
+        folder = images if isinstance(images, Path) else None
+        source = source_of(Path(name).expanduser(), folder, encoding, scorer, columns, sample)
     benchmark = read_benchmark(name, TableReader(on_event, encoding), images, reading, confirm)
+    benchmark = replace(benchmark, source=source)
     return benchmark if sample is None else subset(benchmark, sample)
 
 

@@ -46,11 +46,9 @@ def import_(
     from edge_heron.benchmarks.load import load_benchmark
     from edge_heron.cli.display import Display, say
     from edge_heron.exchange.importing import Reviews, read_import, store_import
-    from edge_heron.jobs.refresh import source_of
     from edge_heron.store.database import open_store
 
     own: dict[str, str] = {role: columns.pop(role) for role in ("answer", "id") if role in columns}
-    source = source_of(bench, encoding, scorer, columns)
     with Display() as display:
         benchmark = load_benchmark(
             bench, display, False, encoding, scorer=scorer, columns=columns, confirm=display.confirm
@@ -65,8 +63,8 @@ def import_(
             form=form,
             columns=own,
         )
-    with open_store(db) as store:
-        store_import(store, new, replace, source)
+    with open_store(db, on_event=Display()) as store:
+        store_import(store, new, replace)
     summary = f"Run {name}: answers to {len(new.answers)} of {len(benchmark.questions)} questions"
     if new.judge:
         marked = sum(verdict.marks is not None for verdict in new.verdicts.values())
@@ -83,19 +81,29 @@ def import_(
     metavar="NAME",
     help="Whose verdicts, where several judges have marked the run.",
 )
+@click.option("--retired", is_flag=True, help="The answers that no longer count, each with the reason.")
 @options.db
-def export(run: str, reviews: bool, judge: str | None, db: Path) -> None:
+def export(run: str, reviews: bool, retired: bool, judge: str | None, db: Path) -> None:
     """Print a run's answers or verdicts in Heron-Bench's format."""
     if judge and not reviews:
         raise click.UsageError("--judge goes with --reviews")
+    if retired and reviews:
+        raise click.UsageError("choose one of --reviews and --retired")
     from edge_heron.cli.display import Display
-    from edge_heron.exchange.exporting import export_answers, export_reviews
+    from edge_heron.exchange.exporting import export_answers, export_retired, export_reviews
     from edge_heron.store.database import open_store
+    from edge_heron.store.following import require_current
 
-    with Display() as display, open_store(db, create=False) as store:
-        rows = export_reviews(store, run, judge, display) if reviews else export_answers(store, run, display)
-    for row in rows:
-        click.echo(inert_json(row))
+    with Display() as display, open_store(db, False, display) as store:
+        if retired:
+            rows = export_retired(store, run)
+        else:
+            rows = (
+                export_reviews(store, run, judge, display) if reviews else export_answers(store, run, display)
+            )
+        for row in rows:
+            click.echo(inert_json(row))
+        require_current(store)
 
 
 @click.command()
@@ -104,13 +112,13 @@ def export(run: str, reviews: bool, judge: str | None, db: Path) -> None:
 @options.db
 def merge(others: tuple[Path, ...], suffix: str, db: Path) -> None:
     """Take in other devices' caches; conflicts are reported, never overwritten."""
-    from edge_heron.cli.display import say
+    from edge_heron.cli.display import Display, say
     from edge_heron.store.database import open_copy, open_store
     from edge_heron.store.merging import merge
 
     conflicts = 0
     for path in others:
-        with open_copy(path) as other, open_store(db) as store:
+        with open_copy(path) as other, open_store(db, on_event=Display()) as store:
             summary = merge(store, other, suffix)
         say(f"{path}: {summary.answers} new answers, {summary.verdicts} new verdicts")
         for line in summary.remarks:
@@ -121,7 +129,7 @@ def merge(others: tuple[Path, ...], suffix: str, db: Path) -> None:
     if conflicts:
         raise EdgeHeronError(
             f"{conflicts} conflicts; {db} keeps its own there and has the rest. "
-            "To take their runs in under other names, pass --suffix"
+            "--suffix takes a conflicting run in under another name"
         )
 
 
@@ -143,7 +151,7 @@ def baselines(bench: str, db: Path) -> None:
             read_import(path, benchmark, f"{model}@{benchmark.name}", on_event=display)
             for model, path in benchmark.baselines.items()
         ]
-    with open_store(db) as store, store.transaction():
+    with open_store(db, on_event=Display()) as store, store.transaction():
         for new in found:
             store_import(store, new)
     for new in found:

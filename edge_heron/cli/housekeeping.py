@@ -55,10 +55,9 @@ def list_(kind: str | None, as_json: bool, db: Path) -> None:
 @options.db
 def show(name: str, question: str | None, db: Path) -> None:
     """Show a run's answers, one of them in full, or a model."""
-    from edge_heron.cli.display import Display, print_sections
+    from edge_heron.cli.display import print_sections
     from edge_heron.engines.installed import manifest_in
     from edge_heron.jobs.housekeeping import find_item
-    from edge_heron.jobs.refresh import refresh
     from edge_heron.records.questions import question_id
     from edge_heron.reports import answer_tables, tables
     from edge_heron.reports.boards import boards
@@ -78,7 +77,6 @@ def show(name: str, question: str | None, db: Path) -> None:
                 )
             click.echo(f"{'on disk:':<16}{size_text(item.bytes)}")
             return
-        refresh(store, Display())
         run = runs.require_run(store, name if question else item.name)
         reports, entries = report(store, [run.name]), transcript(store, run)
         if question is None:

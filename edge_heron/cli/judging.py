@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 from edge_heron.cli import options
 from edge_heron.cli.judge_options import judge_options
@@ -35,50 +34,22 @@ from edge_heron_models.errors import EdgeHeronError
     "--timeout",
     "timeout_s",
     type=options.POSITIVE,
-    default=int(HOSTED_TIMEOUT_S),
-    show_default=True,
     metavar="SECONDS",
-    help=f"For one whole reply. Unless given, {PRIVATE_TIMEOUT_S:g} on a private address.",
+    help=f"For one reply.  [default: {HOSTED_TIMEOUT_S:g}, or {PRIVATE_TIMEOUT_S:g} on a private address]",
 )
 @click.option("--retry-failed", is_flag=True, help="Ask again where a reply was refused or unreadable.")
-@click.option(
-    "--reread", is_flag=True, help="Send nothing; read the stored replies again, and correct their marks."
-)
 @click.option("--abandon-batches", is_flag=True, help="Give up on batches that the endpoint does not know.")
 @click.option("--rules", type=options.PATH, metavar="FILE", help="A rule.json, for runs that have no rubric.")
 @options.db
 def sync(watch: bool, dry_run: bool, db: Path, **chosen: Any) -> None:
     """Send pending answers to a judge; text only, never images.
 
-    The API key is read from OPENAI_API_KEY. The exit status is 75 when the judge cannot be reached.
+    OPENAI_API_KEY goes only to OpenAI or to $OPENAI_BASE_URL; for another host's key, give --api-key-env.
+    The exit status is 75 when the judge cannot be reached.
     """
     if watch and dry_run:
         raise click.UsageError("--watch and --dry-run do not go together")
-    if chosen["reread"] and (watch or chosen["batch"] or chosen["retry_failed"] or chosen["runs"]):
-        raise click.UsageError(
-            "--reread reads the whole cache and sends nothing; only --dry-run goes with it"
-        )
-    if click.get_current_context().get_parameter_source("timeout_s") == ParameterSource.DEFAULT:
-        chosen["timeout_s"] = None
-    if chosen["reread"]:
-        _reread(db, dry_run)
-    else:
-        (_preview if dry_run else _watch if watch else _once)(SyncOptions(**chosen), db)
-
-
-def _reread(db: Path, dry_run: bool) -> None:
-    from edge_heron.cli.display import Display, say
-    from edge_heron.jobs.sync.reread import reread
-    from edge_heron.store.database import open_copy, open_store
-
-    with Display() as display, open_copy(db) if dry_run else open_store(db, create=False) as store:
-        corrected = reread(store, display)
-    if not corrected:
-        say("Every stored reply reads as it did")
-    elif dry_run:
-        say(f"Would make {corrected} corrections")
-    else:
-        say(f"Made {corrected} corrections. Next: {options.command('sync', db)}")
+    (_preview if dry_run else _watch if watch else _once)(SyncOptions(**chosen), db)
 
 
 def _once(chosen: SyncOptions, db: Path) -> None:
@@ -87,7 +58,7 @@ def _once(chosen: SyncOptions, db: Path) -> None:
     from edge_heron.store.database import open_store
     from edge_heron.store.pending import only_for_rules
 
-    with Display() as display, open_store(db, create=False) as store:
+    with Display() as display, open_store(db, False, display) as store:
         for_rules = only_for_rules(store, chosen.runs)
         summary = sync(store, chosen, display)
     if for_rules and not (summary.marked or summary.failed or summary.in_batches):
@@ -122,7 +93,7 @@ def _watch(chosen: SyncOptions, db: Path) -> None:
     signal.signal(signal.SIGTERM, terminate)
     say(f"Watching {db}; Ctrl-C stops")
     try:
-        with Display() as display, open_store(db) as store:
+        with Display() as display, open_store(db, on_event=display) as store:
             watch(store, chosen, threading.Event(), display)
     except KeyboardInterrupt:
         if not terminated.is_set():
@@ -148,9 +119,9 @@ def _preview(chosen: SyncOptions, db: Path) -> None:
     from edge_heron.cli.display import say
     from edge_heron.jobs.sync.preview import preview
     from edge_heron.remote.money import dollars
-    from edge_heron.store.database import open_store
+    from edge_heron.store.database import open_copy, open_store
 
-    with open_store(db, create=False) as store:
+    with open_copy(db) if db.exists() else open_store(db, create=False) as store:
         plan = preview(store, chosen, lambda body: click.echo(inert_json(body)))
     guess = " (the likely default; the endpoint was not asked)" if plan.guessed else ""
     say(f"Would send {plan.requests} requests to {plan.judge.name}{guess} at {plan.judge.endpoint}")
@@ -161,5 +132,5 @@ def _preview(chosen: SyncOptions, db: Path) -> None:
         f"Estimated cost: {dollars(plan.likely_usd)}{assumed} for about {plan.input_tokens:,} input tokens; "
         f"at most {dollars(plan.worst_usd)}; the cap is {dollars(chosen.max_cost)}"
     )
-    if plan.rubric_request:
-        raise EdgeHeronError(plan.rubric_request)
+    if plan.obstacle:
+        raise EdgeHeronError(plan.obstacle)

@@ -109,7 +109,7 @@ max_new_tokens = click.option(
     "--max-new-tokens",
     type=POSITIVE,
     metavar="N",
-    help="The longest answer.  [default: the model's own limit]",
+    help="The longest answer.  [default: the benchmark's limit, or 256]",
 )
 no_repeat_ngram = click.option(
     "--no-repeat-ngram",

@@ -41,18 +41,17 @@ def report(
     if (answers and not as_csv) or ((images or lang) and not html):
         raise click.UsageError("--answers goes with --csv, and --images and --lang with --html")
     from edge_heron.cli.display import Display, print_sections, say
-    from edge_heron.jobs.refresh import refresh
     from edge_heron.reports import leaderboard, published, rows, tables
     from edge_heron.reports.boards import boards
     from edge_heron.reports.sweep_tables import advice_lines, sweep_tables
     from edge_heron.reports.sweeps import sweeps
     from edge_heron.store.database import open_store
+    from edge_heron.store.following import require_current
     from edge_heron.store.runs import list_runs, require_run
 
-    with open_store(db, create=False) as store:
-        refresh(store, Display())
-        runs = [require_run(store, name) for name in names] or list_runs(store)
+    with open_store(db, False, Display()) as store:
         reports = leaderboard.report(store, names)
+        runs = [require_run(store, name) for name in names] or list_runs(store)
         if not reports:
             say(f"No runs in {db} yet; start with edge-heron run or edge-heron import")
         if as_json:
@@ -88,8 +87,9 @@ def report(
                 ),
                 tables.published_table(published.published_beside(reports)),
             )
-            if any(entry.judge is None and entry.answered for entry in reports):
+            if any(entry.judge is None and entry.answered and not entry.withheld for entry in reports):
                 say(f"To score what is not judged yet, run: {options.command('sync', db)}")
+        require_current(store)
 
 
 @click.command()
@@ -103,13 +103,11 @@ def report(
 def compare(runs: tuple[str, ...], judge: str | None, top: int, as_json: bool, db: Path) -> None:
     """Tell whether runs really differ, and how far two judges of a run agree."""
     from edge_heron.cli.display import Display, print_sections
-    from edge_heron.jobs.refresh import refresh
     from edge_heron.reports.comparing import compare
     from edge_heron.reports.tables import comparison_tables, other_answers
     from edge_heron.store.database import open_store
 
-    with open_store(db, create=False) as store:
-        refresh(store, Display())
+    with open_store(db, False, Display()) as store:
         found = compare(store, runs, judge, top)
     if as_json:
         click.echo(inert_json(asdict(found), indent=2))
@@ -125,14 +123,15 @@ def compare(runs: tuple[str, ...], judge: str | None, top: int, as_json: bool, d
 @click.command()
 @options.db
 def refresh(db: Path) -> None:
-    """Bring runs up to date with an edited benchmark; needs no model."""
+    """Read every run's benchmark again. Other commands do so when its files have changed."""
     from edge_heron.cli.display import Display, say
-    from edge_heron.jobs.refresh import refresh
     from edge_heron.store.database import open_store
+    from edge_heron.store.following import current_runs, require_current
 
-    with open_store(db, create=False) as store:
-        if not refresh(store, Display(), always=True):
-            say("No run's benchmark has changed")
+    with open_store(db, False, Display()) as store:
+        current_runs(store, reread=True)
+        require_current(store)
+    say("Every run is up to date with its benchmark")
 
 
 @click.command()
@@ -145,8 +144,9 @@ def mark(run: str, question: str, mark: str, db: Path) -> None:
 
     MARK is 0 to 10 where a judge scores the question, and otherwise right or wrong. none takes it away.
     """
+    from edge_heron.cli.display import Display
     from edge_heron.jobs.marking import mark_answer
     from edge_heron.store.database import open_store
 
-    with open_store(db, create=False) as store:
+    with open_store(db, False, Display()) as store:
         mark_answer(store, run, question, mark)

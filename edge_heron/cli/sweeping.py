@@ -105,7 +105,6 @@ def sweep(
     """
     from edge_heron.benchmarks.load import load_benchmark
     from edge_heron.cli.display import Display, print_sections
-    from edge_heron.jobs.refresh import source_of
     from edge_heron.jobs.run import RunOptions
     from edge_heron.jobs.sweep.options import SweepOptions
     from edge_heron.jobs.sweep.sweep import sweep
@@ -122,13 +121,13 @@ def sweep(
         quants=_listed(quant) if given else None,
         tilings=(True, False) if chosen.pop("both_tilings") else (tiling,),
         model=Model(**taken("device", "threads", "max_memory")),
-        run=RunOptions(**taken("limit"), decoding=decoding, source=source_of(bench, **reading)),
+        run=RunOptions(**taken("limit"), decoding=decoding),
         **chosen,
     )
     with Display() as display:
         confirm = None if yes else display.confirm
         benchmark = load_benchmark(bench, display, images or True, confirm=confirm, **reading)
-        with open_store(db) as store:
+        with open_store(db, on_event=display) as store:
             result = sweep(models, benchmark, store, plan, display, confirm)
     if as_json:
         click.echo(inert_json(asdict(result), indent=2))

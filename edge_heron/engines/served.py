@@ -9,11 +9,11 @@ from PIL import Image
 
 from edge_heron.engines.engine import ModelIdentity
 from edge_heron.events import Answered, Event, Failed, Notice, Text
-from edge_heron.records.answers import Answer, Backend, Decoding, Timing
+from edge_heron.records.answers import DEFAULT_MAX_NEW_TOKENS, Answer, Backend, Decoding, Timing
 from edge_heron.records.judges import Price
 from edge_heron.records.messages import Choices, Conversation, Message, images_in
 from edge_heron.records.questions import QuestionId
-from edge_heron.records.runs import ModelInfo
+from edge_heron.records.runs import SERVED, ModelInfo
 from edge_heron.remote import money
 from edge_heron.remote.chat import Reply, cut_prompt
 from edge_heron.remote.client import Client
@@ -24,7 +24,6 @@ from edge_heron.remote.sending import ChatRequest, Outcome, Sender
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
 
-_MAX_NEW_TOKENS = 1024
 _LONGEST_SIDE = 2048  # hosted models scale larger images down to this, or refuse them
 _TIMEOUT_S = 600.0  # a local server on a CPU takes minutes
 _FAULTS_IN_A_ROW = 3
@@ -41,18 +40,19 @@ class ServedEngine:
         max_cost: float | None = None,
         price: tuple[float, float] | None = None,
     ) -> None:
-        """A server's weights cannot be hashed, so `tag` is how a user says that they have changed."""
+        """`tag` names a version of the weights, which cannot be hashed."""
         budget = money.Budget(money.DEFAULT_MAX_COST if max_cost is None else max_cost)
         money.check_money(budget.cap_usd, price)
         self._name, self._endpoint, self._parameters = name, endpoint, dict(parameters)
-        self._price = Price(*price) if price else PRESETS.get(name, UNKNOWN).price
+        stated = Price(*price) if price else PRESETS.get(name, UNKNOWN).price
+        self._price = money.known_price(stated, endpoint.is_loopback)
         self._client, self._heard = Client(endpoint, _TIMEOUT_S), list[Event]()
-        reckoned = money.price_of(self._price, endpoint.is_private)
+        reckoned = money.price_of(self._price)
         self._sender = Sender(self._client, reckoned, budget, self._heard.append, salvage=False)
         self._announced, self._has_replied, self._slowed = False, False, False
         self._faults = self._refused_images = 0
         keyed: dict[str, Any] = {
-            "family": "served",
+            "family": SERVED,
             "source": name,
             "endpoint": endpoint.url,
             "parameters": self._parameters,
@@ -102,7 +102,7 @@ class ServedEngine:
             self._stop_if_hopeless(outcome, new_image=number == 0)
             if not isinstance(outcome, Reply):
                 yield Failed(key, str(outcome))
-            elif fault := cut_prompt(self._endpoint, body, outcome) or self._lack_of_text(outcome):
+            elif fault := cut_prompt(self._endpoint, body, outcome) or self._lack_of_answer(outcome):
                 yield Failed(key, fault)
             else:
                 yield from self._events(key, outcome)
@@ -111,7 +111,7 @@ class ServedEngine:
         yield Notice(f"Sending images and questions to {self._name} at {self._endpoint.url}")
         if warning := self._client.unlisted_warning(self._name):
             yield Notice(warning)
-        if self._price is None and not self._endpoint.is_private:
+        if self._price is None:
             yield Notice(money.assumed_price_warning(self._name))
 
     def _body(self, messages: list[dict[str, Any]], decoding: Decoding) -> dict[str, Any]:
@@ -120,7 +120,7 @@ class ServedEngine:
         limit = "max_completion_tokens" if is_openai else "max_tokens"
         defaults: dict[str, Any] = {
             "temperature": decoding.temperature or 0,
-            limit: decoding.max_new_tokens or _MAX_NEW_TOKENS,
+            limit: decoding.max_new_tokens or DEFAULT_MAX_NEW_TOKENS,
         }
         if decoding.temperature or decoding.seed:
             defaults["seed"] = decoding.seed
@@ -151,8 +151,10 @@ class ServedEngine:
             if self._refused_images >= _REFUSED_IMAGES:
                 raise EdgeHeronError(f"every request was refused: {outcome}; check `model` and `parameters`")
 
-    def _lack_of_text(self, reply: Reply) -> str | None:
+    def _lack_of_answer(self, reply: Reply) -> str | None:
         """An answer is empty only where the model plainly said nothing, and stopped."""
+        if reply.failure and not reply.refusal:
+            return f"{self._endpoint.host} {reply.failure}"
         split = reply.split
         if split.reply.strip() or reply.refusal:
             return None

@@ -30,6 +30,7 @@ def read_answers(
     form, column, rows = _read_rows(path, benchmark, reader, form, columns)
     questions = {question.id: question for question in benchmark.questions}
     answers, failed, mismatched = {}, [], []
+    prompts = 0
     for key, row in rows.items():
         if form not in ("vlmevalkit", "lmms-eval"):  # which have their own names for images
             _require_image(row, questions[key])
@@ -39,11 +40,18 @@ def read_answers(
             failed.append(row.place)
         prompt = next((row.columns[name] for name in FORMATS[form].asked if name in row.columns), None)
         if isinstance(prompt, str) and prompt:
+            prompts += 1
             english = benchmark.english.get(key)
             if not holds_question(prompt, questions[key]) and not (english and english.strip() in prompt):
                 mismatched.append(row.place)
     if not answers:
         raise EdgeHeronError(f"{path} holds no answers, only unfinished thoughts or failed requests")
+    if 2 * len(mismatched) > prompts:
+        raise EdgeHeronError(
+            f"{path} does not answer {benchmark.name}: {len(mismatched)} of its {prompts} prompts "
+            f"do not hold the question with their id (first: {mismatched[0]}); "
+            "check the benchmark and the ids"
+        )
     if failed:
         what = "an unfinished thought or a failed request"
         reader.on_event(Notice(f"Left out {len(failed)} rows that hold only {what} (first: {failed[0]})"))

@@ -11,8 +11,9 @@ from edge_heron.reports.results import run_results
 from edge_heron.scoring.rules.lookup import score_by_rule
 from edge_heron.store import runs
 from edge_heron.store.database import Store
-from edge_heron.store.integrity import verify
+from edge_heron.store.following import current_run, current_runs
 from edge_heron.store.questions import load_questions
+from edge_heron.store.retired import retired_answers
 from edge_heron.store.verdicts import run_verdicts
 from edge_heron_models.errors import EdgeHeronError
 
@@ -21,14 +22,15 @@ _GAPS = "Heron-Bench's own script needs a row for every question"
 
 
 def export_answers(store: Store, name: str, on_event: Listener = ignore) -> list[dict[str, Any]]:
-    verify(store)
-    run = runs.require_run(store, name)
+    """A run whose scores are withheld still gives its answers."""
+    (run,) = current_runs(store, [name])
+    is_scored = run.name not in store.withheld
     questions, answers = _in_order_of_id(store, run), runs.run_answers(store, run.name)
     if len(answers) < len(questions):
         on_event(Notice(f"{len(answers)} of {len(questions)} questions are answered; {_GAPS}"))
     return [
         (
-            answer.imported_row
+            (answer.imported_row and {k: v for k, v in answer.imported_row.items() if k != "rule"})
             or {
                 "question_id": question.id,
                 "images": question.image,
@@ -40,7 +42,7 @@ def export_answers(store: Store, name: str, on_event: Listener = ignore) -> list
                 "text": answer.text,
             }
         )
-        | ({} if question.scorer == JUDGE else {"rule": _by_rule(question, answer.text)})
+        | ({"rule": _by_rule(question, answer.text)} if is_scored and question.scorer != JUDGE else {})
         for question in questions
         if (answer := answers.get(question.id))
     ]
@@ -50,7 +52,7 @@ def export_reviews(
     store: Store, name: str, judge_name: str | None = None, on_event: Listener = ignore
 ) -> list[dict[str, Any]]:
     """Failures are left out: the format's only way to say one is [-1, -1], which readers average in."""
-    run = runs.require_run(store, name)
+    run = current_run(store, name)
     name, answers = run.name, {row["question_id"]: row for row in export_answers(store, run.name)}
     found = run_results(store, name, _in_order_of_id(store, run), runs.answer_texts(store, name))
     judge = _choose_judge(name, [each.judge for each in found], judge_name)
@@ -75,6 +77,23 @@ def export_reviews(
             Notice(f"{len(rows)} of {len(results.questions)} questions have marks; the others are left out")
         )
     return rows
+
+
+def export_retired(store: Store, name: str) -> list[dict[str, Any]]:
+    """The answers that no longer count, each with the question as it was asked, and the reason."""
+    (run,) = current_runs(store, [name])
+    return [
+        {
+            "question_id": each.question_id,
+            "images": each.asked.images[0],
+            "prompt": each.asked.text,
+            "model_id": run.name,
+            "metadata": each.answer.details(),
+            "text": each.answer.text,
+            "retired": each.reason,
+        }
+        for each in retired_answers(store, run.name)
+    ]
 
 
 def _in_order_of_id(store: Store, run: Run) -> list[Question]:

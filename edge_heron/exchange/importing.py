@@ -1,6 +1,5 @@
 """Taking in answers and verdicts that were made elsewhere."""
 
-import dataclasses
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,15 +15,15 @@ from edge_heron.records.answers import Decoding
 from edge_heron.records.judges import Judge, imported_judge
 from edge_heron.records.prompts import prompt_key
 from edge_heron.records.questions import JUDGE, Question, QuestionId
-from edge_heron.records.runs import IMPORTED, BenchmarkSource, ModelInfo, Run, RunInputs, StoredAnswer
+from edge_heron.records.runs import IMPORTED, ModelInfo, Run, StoredAnswer
 from edge_heron.records.verdicts import Verdict
 from edge_heron.store import runs, verdicts
+from edge_heron.store.attaching import attach_run, is_its_benchmark, place_of
 from edge_heron.store.database import Store
-from edge_heron.store.inputs import save_inputs
-from edge_heron.store.measurements import drop_measurements
+from edge_heron.store.inputs import current_pictures
+from edge_heron.store.locks import hold_run
 from edge_heron.store.questions import run_question
-from edge_heron.store.rubrics import register_benchmark
-from edge_heron.store.run_lock import hold_run
+from edge_heron.store.retired import empty_run
 from edge_heron_models.errors import EdgeHeronError
 
 
@@ -70,50 +69,49 @@ def read_import(
     return Import(run, benchmark, answers, imported_judge(reviews.judge) if reviews else None, found)
 
 
-def store_import(
-    store: Store, new: Import, replace: bool = False, source: BenchmarkSource | None = None
-) -> None:
+def store_import(store: Store, new: Import, replace: bool = False) -> None:
     """All or nothing. Importing again adds what is new, and changes nothing unless `replace`."""
-    name = new.run.name
-    with hold_run(store, name), store.transaction():
-        key = register_benchmark(store, new.benchmark, [name])
-        new = dataclasses.replace(new, run=dataclasses.replace(new.run, benchmark=key))
-        if replace:
-            runs.drop_answers(store, name, runs.run_answers(store, name))
-            drop_measurements(store, name)
+    name, benchmark = new.run.name, new.benchmark
+    pictures = current_pictures(store, benchmark, (image for q in benchmark.questions for image in q.images))
+    with store.transaction(), hold_run(store, name):
+        old = runs.find_run(store, name)
+        if old and replace:
+            empty_run(store, old)
             if new.judge:
                 verdicts.drop_imported_verdicts(store, name, new.judge)
-        elif conflict := _conflict(store, new):
-            raise EdgeHeronError(
-                f"the run {name!r} in {store.path} {conflict}; choose another `name`, or pass `replace=True`"
-            )
-        runs.save_run(store, new.run)
-        save_inputs(store, name, RunInputs(source=source))
-        for question in new.benchmark.questions:
+        elif old and old.fingerprint != IMPORTED:
+            raise _taken(store, name, "was answered here, not imported")
+        elif old and not is_its_benchmark(store, old, benchmark, pictures, named=True):
+            raise _taken(store, name, f"answers another benchmark ({place_of(store, old)})")
+        attach_run(store, new.run, benchmark, pictures)
+        if conflict := None if replace else _conflict(store, new):
+            raise _taken(store, name, conflict)
+        earlier = [answer.key for answer in runs.run_answers(store, name).values()]
+        for question in benchmark.questions:
             if answer := new.answers.get(question.id):
                 runs.add_answer(store, name, question, answer)
+        runs.delete_unheld(store, earlier)  # rows with the same answer and other columns
         if new.judge:
             held = verdicts.run_verdicts(store, name).get(new.judge, {})
             for question in new.benchmark.questions:
-                verdict, old = new.verdicts.get(question.id), held.get(question.id)
-                if verdict and (old is None or old.marks != verdict.marks):
+                verdict, known = new.verdicts.get(question.id), held.get(question.id)
+                if verdict and (known is None or known.marks != verdict.marks):
                     prompt = prompt_key(run_question(store, name, question.id), new.answers[question.id].text)
                     verdicts.add_verdict(store, new.judge, prompt, verdict, run=name)
 
 
+def _taken(store: Store, name: str, cause: str) -> EdgeHeronError:
+    return EdgeHeronError(
+        f"the run {name!r} in {store.path} {cause}; choose another `name`, or pass `replace=True`"
+    )
+
+
 def _conflict(store: Store, new: Import) -> str | None:
-    old = runs.find_run(store, new.run.name)
-    if old is None:
-        return None
-    if old.fingerprint != IMPORTED:
-        return "was answered here, not imported"
-    if old.benchmark != new.run.benchmark:
-        return f"answers another benchmark, or another version of it ({old.benchmark_name})"
-    for key, answer in runs.run_answers(store, old.name).items():
+    for key, answer in runs.run_answers(store, new.run.name).items():
         if key in new.answers and new.answers[key].text != answer.text:
             return f"has another answer to question {key}"
     for key, verdict in (
-        verdicts.run_verdicts(store, old.name).get(new.judge, {}) if new.judge else {}
+        verdicts.run_verdicts(store, new.run.name).get(new.judge, {}) if new.judge else {}
     ).items():
         if verdict.marks and key in new.verdicts and new.verdicts[key].marks != verdict.marks:
             return f"has other marks from this judge for question {key}"

@@ -25,6 +25,10 @@ _TURNS = {  # by EXIF orientation
 }
 
 
+def is_reduced(data: bytes) -> bool:
+    return False  # TEMPORARY until the serve branch is merged
+
+
 def decode_image(data: bytes, origin: object, within: int | None = None) -> Image.Image:
     """Decode by content, upright, with transparency over white. Errors name `origin`.
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from edge_heron.engines.installed import disk_bytes
 from edge_heron.files.paths import data_dir
 from edge_heron.jobs.inventory import Item, benchmark_items, model_items, run_items
-from edge_heron.store import housekeeping, runs
+from edge_heron.store import housekeeping, runs, sweeps
 from edge_heron.store.database import Store
 from edge_heron.text.names import full_name
 from edge_heron.text.sizes import size_text
@@ -67,6 +67,6 @@ def rename(store: Store, item: Item, name: str) -> None:
         raise EdgeHeronError(f"{new} exists already")
     new.parent.mkdir(exist_ok=True)
     Path(item.path).rename(new)
-    housekeeping.edit_sweeps(
+    sweeps.edit_sweeps(
         store, lambda each: replace(each, path=str(new.resolve())) if each.path == old else each
     )

@@ -1,7 +1,6 @@
 """Answering a benchmark: skip what is cached, and commit each new answer as it ends."""
 
 import functools
-import hashlib
 import secrets
 import sys
 from collections.abc import Iterator, Mapping
@@ -12,6 +11,7 @@ from importlib.metadata import version
 from PIL import Image
 
 from edge_heron.benchmarks.benchmark import Benchmark
+from edge_heron.device.hardware import Hardware
 from edge_heron.device.meter import Meter
 from edge_heron.engines.engine import Engine
 from edge_heron.events import (
@@ -27,22 +27,25 @@ from edge_heron.events import (
 )
 from edge_heron.files.image_decoding import decode_image
 from edge_heron.files.images import ImageError
-from edge_heron.jobs.refresh import stale_notice
+from edge_heron.files.stamps import picture_digest
+from edge_heron.jobs.reuse import take_from_cache
 from edge_heron.jobs.run_names import claim_name
-from edge_heron.records.answers import Decoding
+from edge_heron.records.answers import Answer, Decoding
 from edge_heron.records.measurements import DeviceMeasurement
 from edge_heron.records.messages import question_about
 from edge_heron.records.questions import Question, QuestionId, by_image, id_order
-from edge_heron.records.runs import BenchmarkSource, Run, RunInputs, StoredAnswer
+from edge_heron.records.runs import SERVED, Run, StoredAnswer, file_checksum
 from edge_heron.runtime.vision.shared import SharedEmbeddings
 from edge_heron.store import runs
 from edge_heron.store.database import Store
-from edge_heron.store.inputs import run_inputs, save_inputs
+from edge_heron.store.inputs import current_pictures, run_inputs, save_inputs
 from edge_heron.store.integrity import verify
-from edge_heron.store.measurements import drop_measurements, inherit_measurements, save_device_measurement
-from edge_heron.store.questions import path_text
+from edge_heron.store.measurements import drop_measurements, save_device_measurement
+from edge_heron.store.retired import replying_models, retire
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
+
+_CALIBRATED = "the model was calibrated on their images"
 
 
 @dataclass(frozen=True)
@@ -52,10 +55,13 @@ class RunOptions:
     """Answer only this many questions, from the first."""
     decoding: Decoding = field(default_factory=Decoding)
     replace: bool = False
-    """Let `name` pass from another model, benchmark or settings to these."""
+    """Let `name` pass from another model, benchmark or settings to these.
+
+    Answers that a server gave, or that were timed under other conditions, are then asked for again.
+    """
     shard: tuple[int, int] = (1, 1)
     """K of N, from 1. Images are dealt in turn, and each keeps all its questions."""
-    source: BenchmarkSource | None = None
+    hardware: Hardware = field(default_factory=Hardware)
     shared: SharedEmbeddings | None = None
     """Where the engine finds images that another has encoded."""
 
@@ -74,27 +80,42 @@ class RunSummary:
     """New answers that reached a length limit."""
     failures: dict[QuestionId, str] = field(default_factory=dict)
     unsupported: dict[QuestionId, str] = field(default_factory=dict)
-    """Questions of a kind that the model cannot take, such as those with several images."""
+    """Questions of a kind that the model cannot take, such as those with several images, or was tuned on."""
 
 
 def run_benchmark(
     store: Store, engine: Engine, benchmark: Benchmark, options: RunOptions, on_event: Listener = ignore
 ) -> RunSummary:
-    verify(store)
     if options.decoding.overlap and engine.identity.info.family in ("gguf", "served"):
         raise EdgeHeronError("`overlap` is for bundles; drop it")
     limit = options.decoding.max_new_tokens or benchmark.max_new_tokens
     options = replace(options, decoding=replace(options.decoding, max_new_tokens=limit))
+    pictures = current_pictures(store, benchmark, (image for q in benchmark.questions for image in q.images))
+    if pictures and set(map(file_checksum, pictures.values())) <= set(engine.identity.calibration_images):
+        raise EdgeHeronError(
+            f"{engine.identity.label} was calibrated on every image of {benchmark.name}, which would "
+            "flatter its score; calibrate on other images"
+        )
     with claim_name(
-        store, engine.identity, benchmark, options.decoding, options.name, options.replace
+        store, engine.identity, benchmark, pictures, options.decoding, options.name, options.replace
     ) as run:
-        return _Runner(store, engine, benchmark, options, on_event).run(run)
+        verify(store, [run.name])
+        return _Runner(store, engine, benchmark, pictures, options, on_event).run(run)
 
 
 class _Runner:
     def __init__(
-        self, store: Store, engine: Engine, benchmark: Benchmark, options: RunOptions, on_event: Listener
+        self,
+        store: Store,
+        engine: Engine,
+        benchmark: Benchmark,
+        pictures: Mapping[str, str],
+        options: RunOptions,
+        on_event: Listener,
     ) -> None:
+        self._pictures = pictures
+        self._is_served = engine.identity.info.family == SERVED
+        self._conditions = None if self._is_served else options.hardware.conditions()
         self._store, self._engine, self._benchmark = store, engine, benchmark
         self._options, self._listener = options, on_event
         self._meter, self._measurement_id = Meter(), secrets.token_hex(8)
@@ -107,35 +128,38 @@ class _Runner:
         self._groups = {q.images: list[Question]() for q in benchmark.questions if q.image in images}
         for question in (question for question in by_id if question.image in images):
             self._groups[question.images].append(question)
-        self._chosen = {q.id for q in benchmark.questions[: options.limit] if q.image in images}
+        self._chosen = {q.id: q for q in benchmark.questions[: options.limit] if q.image in images}
 
     def run(self, run: Run) -> RunSummary:
-        keys, pictures = dict[QuestionId, str](), dict[str, str]()
+        store, keys = self._store, dict[QuestionId, str]()
         for names, questions in self._groups.items():
-            with suppress(ImageError):  # reported when its turn comes
-                digests = [_digest(self._benchmark.read_image(name)) for name in names]
-                keys |= self._keys(digests, questions)
-                pictures.update(zip(names, digests, strict=True))
-        with self._store.transaction():
-            done = self._take_from_cache(run.name, keys)
-            known, folder = run_inputs(self._store, run.name), path_text(self._benchmark.images)
-            save_inputs(
-                self._store, run.name, RunInputs(folder, known.pictures | pictures, self._options.source)
-            )
+            if all(name in self._pictures for name in names):  # any other is reported when its turn comes
+                keys |= self._keys(names, questions)
+        tuned_on = self._calibration_questions()
+        fair = {key: question for key, question in self._chosen.items() if key not in tuned_on}
+        with store.transaction():
+            retire(store, run.name, tuned_on & runs.answer_texts(store, run.name).keys(), _CALIBRATED)
+            only_under = self._conditions if self._options.replace else None
+            done = take_from_cache(store, run, fair, keys, only_under)
+            work = {
+                names: wanted
+                for names, questions in self._groups.items()
+                if (wanted := {q.id: q for q in questions if q.id in fair and q.id not in done})
+            }
+            remark = self._set_conditions(run, has_work=bool(work))
+        self._repliers = replying_models(store, run.name) if self._is_served else set()
         self._summary = RunSummary(run.name, len(self._chosen), cached=len(done))
-        chosen = tuple(q.id for q in self._benchmark.questions if q.id in self._chosen)
-        self._on_event(Started(run.name, chosen, frozenset(done)))
-        if notice := stale_notice(self._store, run):
-            self._on_event(notice)
-        if seen := len(set(pictures.values()) & set(self._engine.identity.calibration_images)):
+        self._summary.unsupported = dict.fromkeys(self._chosen.keys() - fair.keys(), _CALIBRATED)
+        self._on_event(Started(run.name, tuple(fair), frozenset(done)))
+        if remark:
+            self._on_event(Notice(remark))
+        if self._repliers and not work:
             self._on_event(
-                Notice(f"Warning: this model was calibrated on {seen} of these images, which may flatter it")
+                Notice(
+                    f"Nothing was asked: this run is complete, with answers from {min(self._repliers)}. "
+                    "To ask the model that is served now, choose another `name`, or pass `replace=True`"
+                )
             )
-        work = {
-            names: wanted
-            for names, questions in self._groups.items()
-            if (wanted := {q.id: q for q in questions if q.id in self._chosen and q.id not in done})
-        }
         if work:
             self._show_progress()
             upcoming = self._readable([name for names in work for name in names])
@@ -147,6 +171,29 @@ class _Runner:
             if self._open:  # with `overlap`, the last answers are still being written
                 self._take(self._engine.generate({}, (), self._options.decoding))
         return self._summary
+
+    def _calibration_questions(self) -> set[QuestionId]:
+        seen = set(self._engine.identity.calibration_images)
+        images = {name for name, digest in self._pictures.items() if file_checksum(digest) in seen}
+        return {question.id for question in self._benchmark.questions if images.intersection(question.images)}
+
+    def _set_conditions(self, run: Run, has_work: bool) -> str | None:
+        """From now on, only figures from these conditions count. Returns what to say where there are none."""
+        store, inputs = self._store, run_inputs(self._store, run.name)
+        timed_under = {answer.conditions for answer in runs.run_answers(store, run.name).values()}
+        # Figures from a release that recorded no conditions stand, until something says that they differ.
+        may_differ = has_work or self._options.shared or self._options.hardware != Hardware()
+        if self._conditions is None or (None in timed_under and not inputs.conditions and not may_differ):
+            return None
+        save_inputs(store, run.name, replace(inputs, conditions=(self._conditions,)))
+        if not timed_under:  # whatever was measured was of answers that it no longer has
+            drop_measurements(store, run.name)
+        if has_work or not timed_under or self._conditions in timed_under:
+            return None
+        return (
+            "Its answers were timed on another machine or with other settings, so its speed, memory and "
+            "energy here are unknown; a run with `replace=True` answers again and measures them"
+        )
 
     def _on_event(self, event: Event) -> None:
         with self._meter.waiting():
@@ -162,32 +209,17 @@ class _Runner:
     def _open_image(self, name: str) -> tuple[str, Image.Image]:
         """Beside it, the digest of the very bytes that were decoded."""
         data = self._benchmark.read_image(name)
-        digest = _digest(data)
+        digest = picture_digest(data)
+        if digest != self._pictures.get(name):
+            raise ImageError(
+                f"the image {self._benchmark.image_path(name)} changed during the run; run again"
+            )
         return digest, self._stand_ins.get(digest) or decode_image(data, self._benchmark.image_path(name))
 
-    def _keys(self, digests: list[str], questions: list[Question]) -> dict[QuestionId, str]:
+    def _keys(self, names: tuple[str, ...], questions: list[Question]) -> dict[QuestionId, str]:
         model, settings = self._engine.identity.fingerprint, self._options.decoding.settings()
+        digests = [self._pictures[name] for name in names]
         return {q.id: content_key(model, *digests, self._engine.prompt(q.text), settings) for q in questions}
-
-    def _take_from_cache(self, name: str, keys: dict[QuestionId, str]) -> set[QuestionId]:
-        held = runs.run_answers(self._store, name)
-        # An image that cannot be read just now is no evidence against its answers.
-        stale = {key for key, answer in held.items() if keys.get(key, answer.key) != answer.key}
-        runs.drop_answers(self._store, name, stale)
-        if stale:
-            drop_measurements(self._store, name, ["drift"])
-        done = set()
-        for question in self._benchmark.questions:
-            if question.id not in self._chosen or question.id not in keys:
-                continue
-            if question.id in held and question.id not in stale:
-                done.add(question.id)
-            elif cached := runs.find_answer(self._store, keys[question.id]):
-                runs.add_answer(self._store, name, question, cached)
-                done.add(question.id)
-        if done - held.keys():
-            inherit_measurements(self._store, name)
-        return done
 
     def _answer_images(self, names: tuple[str, ...], wanted: dict[QuestionId, Question]) -> None:
         questions, decoding = self._groups[names], self._options.decoding
@@ -197,7 +229,7 @@ class _Runner:
             for key in wanted:
                 self._fail(Failed(key, str(error)))
             return
-        keys, images = self._keys([digest for digest, _ in opened], questions), [image for _, image in opened]
+        keys, images = self._keys(names, questions), [image for _, image in opened]
         conversations = {
             q.id: question_about(images, decoding.asked(q.text), decoding.system) for q in questions
         }
@@ -211,8 +243,10 @@ class _Runner:
                 self._fail(event)
             elif isinstance(event, Answered):
                 question, key = self._open.pop(event.question_id)
-                stored = StoredAnswer(key, event.answer.text, event.answer)
+                self._require_same_replier(event.answer)
+                stored = StoredAnswer(key, event.answer.text, event.answer, conditions=self._conditions)
                 with self._store.transaction():
+                    stored = runs.told_apart(self._store, stored)
                     runs.add_answer(self._store, self._summary.name, question, stored)
                     self._summary.answered += 1
                     if event.answer.timing.decode_ms is not None:  # or a server did the work
@@ -223,11 +257,27 @@ class _Runner:
             else:
                 self._on_event(event)
 
+    def _require_same_replier(self, answer: Answer) -> None:
+        if not self._is_served:
+            return
+        if others := self._repliers - {answer.backend.decoder}:
+            raise EdgeHeronError(
+                f"the server now replies as {answer.backend.decoder}, and the run {self._summary.name!r} has "
+                f"answers from {min(others)}; a run holds one model's answers, so choose another `name`, or "
+                "pass `replace=True`"
+            )
+        self._repliers.add(answer.backend.decoder)
+
     def _record_device(self) -> None:
         reading, shared = self._meter.reading(), self._options.shared
         if shared and reading.joules:  # the encoding that it was spared counts, at the power of the rest
             reading = replace(reading, joules=reading.joules * (1 + shared.saved_s / reading.seconds))
-        figures = DeviceMeasurement(**asdict(reading), answers=self._summary.answered, versions=_versions())
+        figures = DeviceMeasurement(
+            **asdict(reading),
+            answers=self._summary.answered,
+            versions=_versions(),
+            conditions=self._conditions,
+        )
         save_device_measurement(self._store, self._summary.name, self._measurement_id, figures)
 
     def _fail(self, event: Failed) -> None:
@@ -241,10 +291,6 @@ class _Runner:
         summary = self._summary
         done = summary.answered + len(summary.failures) + len(summary.unsupported)
         self._on_event(Progress("Answering", done, summary.questions - summary.cached, overall=True))
-
-
-def _digest(image: bytes) -> str:
-    return hashlib.sha256(image).hexdigest()
 
 
 @functools.cache

@@ -47,6 +47,8 @@ def _fault_of(reply: Reply) -> str | None:
     """Why there is no text to use."""
     if reply.refusal or reply.finish_reason == "content_filter":
         return f"the judge refused: {one_line(reply.refusal or 'content filter', 100)}"
+    if reply.failure:
+        return f"the judge {reply.failure}"
     if (split := reply.split).reply.strip():
         return None
     if reply.cut_off:

@@ -8,6 +8,8 @@ from edge_heron_models.errors import EdgeHeronError
 
 StopReason = Literal["stop", "length", "context"]
 QUESTION_FIELD = "{question}"
+DEFAULT_MAX_NEW_TOKENS = 256
+"""For every model, local or served, but one whose own protocol sets a limit."""
 
 
 @dataclass(frozen=True)
@@ -15,7 +17,7 @@ class Decoding:
     """The settings of a run. The defaults decode greedily from the bare question."""
 
     max_new_tokens: int | None = None
-    """None keeps the model family's own length limit."""
+    """None is `DEFAULT_MAX_NEW_TOKENS`, or the limit in the model's own protocol."""
     no_repeat_ngram: int = 0
     """Ban any run of this many tokens from appearing twice; 0 bans nothing."""
     system: str | None = None
@@ -42,6 +44,7 @@ class Decoding:
         if not 0 <= self.seed < 2**32:
             raise EdgeHeronError(f"`seed` must be from 0 to {2**32 - 1}")
         object.__setattr__(self, "temperature", float(self.temperature))  # 1 and 1.0 are one cache key
+        object.__setattr__(self, "system", self.system or None)
         stops = [self.stop] if isinstance(self.stop, str) else self.stop
         object.__setattr__(self, "stop", tuple(filter(None, stops)))
 
@@ -51,7 +54,9 @@ class Decoding:
 
     def settings(self) -> dict[str, Any]:
         """Only what differs from the default, so that a new setting leaves old cache keys valid."""
-        return {each.name: value for each in fields(self) if (value := getattr(self, each.name))}
+        return {
+            each.name: value for each in fields(self) if (value := getattr(self, each.name)) != each.default
+        }
 
 
 @dataclass(frozen=True)

@@ -27,16 +27,23 @@ class Price:
 
 @dataclass(frozen=True)
 class Judge:
-    """Marks are comparable only where name, endpoint and parameters are all equal."""
+    """Marks are comparable only where name, endpoint, parameters and the model that replied are all equal."""
 
     name: str
     endpoint: str
     parameters: dict[str, Any] = field(hash=False)
     price: Price | None = field(default=None, compare=False)
+    model: str | None = None
+    """As the replies name it, or empty if they do not. Set only where several have replied to one name."""
 
     @cached_property
     def key(self) -> str:
-        return content_key(self.endpoint, self.name, self.parameters)
+        model = () if self.model is None else (self.model,)
+        return content_key(self.endpoint, self.name, self.parameters, *model)
+
+    @property
+    def label(self) -> str:
+        return self.name if self.model is None else f"{self.name} ({self.model or 'unnamed'})"
 
 
 def imported_judge(name: str) -> Judge:
@@ -45,5 +52,5 @@ def imported_judge(name: str) -> Judge:
 
 def judge_labels(judges: Collection[Judge]) -> dict[Judge, str]:
     """Two endpoints can serve one model name; the start of the judge's key tells them apart."""
-    names = [judge.name for judge in judges]
-    return {j: j.name if names.count(j.name) == 1 else f"{j.name}@{j.key[:6]}" for j in judges}
+    labels = [judge.label for judge in judges]
+    return {j: j.label if labels.count(j.label) == 1 else f"{j.label}@{j.key[:6]}" for j in judges}

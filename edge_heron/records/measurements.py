@@ -21,6 +21,8 @@ class DeviceMeasurement(Reading):
 
     answers: int
     versions: dict[str, str]
+    conditions: str | None = None
+    """The machine and the settings. None where a release did not record them."""
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,11 @@ class Question:
         return (self.image, *self.more_images)
 
     @property
+    def highest_mark(self) -> int:
+        """The most that the user can give an answer, which the reference is taken to deserve."""
+        return 10 if self.scorer == JUDGE else 1
+
+    @property
     def letters(self) -> list[str]:
         return list(string.ascii_uppercase[: len(self.options)])
 

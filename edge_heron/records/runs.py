@@ -7,10 +7,13 @@ from typing import Any
 from pydantic import BaseModel
 
 from edge_heron.records.answers import Answer, Decoding
+from edge_heron.records.questions import Question, QuestionId
 from edge_heron_models.errors import EdgeHeronError
 
 IMPORTED = "imported"
 """The fingerprint of a run whose answers were made elsewhere."""
+SERVED = "served"
+"""The family of a model behind an endpoint. Its weights cannot be hashed."""
 
 
 class ModelInfo(BaseModel, frozen=True, extra="allow"):
@@ -62,20 +65,36 @@ class BenchmarkSource:
     scorer: str | None = None
     columns: dict[str, str] | None = None
     sample: int | None = None
+    images: str | None = None
+    """The folder that the user gave in place of the benchmark's own."""
 
 
 @dataclass(frozen=True)
 class RunInputs:
-    """Empty for what is not known, as with the pictures behind imported answers."""
+    """Empty for what is not known, such as pictures that are not on this machine."""
 
     folder: str | None = None
     pictures: dict[str, str] = field(default_factory=dict)
-    """The SHA-256 of each image, by name."""
+    """The `picture_digest` of each image, by name. Every answer that the run holds is about these."""
     source: BenchmarkSource | None = None
+    conditions: tuple[str, ...] = ()
+    """Those under which its speed, memory and energy count. A merged run may have several."""
 
     def other_pictures(self, pictures: Mapping[str, str]) -> list[str]:
-        """The names under which `pictures` has another image."""
-        return [name for name, digest in self.pictures.items() if pictures.get(name, digest) != digest]
+        """The names under which `pictures` has another file."""
+        return [
+            name
+            for name, digest in self.pictures.items()
+            if file_checksum(pictures.get(name, digest)) != file_checksum(digest)
+        ]
+
+    def counts(self, conditions: str | None) -> bool:
+        return not self.conditions or conditions in self.conditions
+
+
+def file_checksum(picture_digest: str) -> str:
+    """The file's SHA-256, without the names of the corrections to its decoding that follow it."""
+    return picture_digest.partition("+")[0]
 
 
 @dataclass(frozen=True)
@@ -86,6 +105,8 @@ class StoredAnswer:
     """With its tokens, timing and backend, where edge-heron asked the model."""
     imported_row: dict[str, Any] | None = None
     """As another program wrote it, with whatever columns that has."""
+    conditions: str | None = None
+    """The machine and the settings under which it was timed."""
 
     def details(self) -> dict[str, Any]:
         """The JSON that the cache and `export` keep beside the text."""
@@ -93,3 +114,29 @@ class StoredAnswer:
             left_out = ("text",) if self.generated.thought else ("text", "thought")
             return {name: value for name, value in asdict(self.generated).items() if name not in left_out}
         return {} if self.imported_row is None else {"row": self.imported_row}
+
+
+@dataclass(frozen=True)
+class Asked:
+    """All of a question that the model is given."""
+
+    text: str
+    images: tuple[str, ...]
+    pictures: tuple[str | None, ...]
+    """The digest of each image, where it is known."""
+
+    @classmethod
+    def of(cls, question: Question, pictures: Mapping[str, str]) -> "Asked":
+        return cls(question.text, question.images, tuple(map(pictures.get, question.images)))
+
+
+@dataclass(frozen=True)
+class RetiredAnswer:
+    """One that a run held, and that no longer counts."""
+
+    question_id: QuestionId
+    asked: Asked
+    answer: StoredAnswer
+    reason: str
+    revivable: bool
+    """Whether it counts again once the benchmark asks the same again."""

@@ -23,3 +23,5 @@ class Unscored:
     """The scorer tried and failed. This is counted beside the scores, and never as a zero."""
 
     explanation: str | None
+    disputed: bool = False
+    """The user's own marks disagree."""

@@ -13,6 +13,7 @@ class Entrant:
     run: str
     """Empty where it was ruled out before it ran."""
     fingerprint: str
+    """Empty once its run has been replaced or removed."""
     model: str
     quant: str
     bytes: int
@@ -28,10 +29,12 @@ class Entrant:
     """Why it could not be run."""
     latency: Latency | None = None
     peak_memory_bytes: int | None = None
-    """This and the rest are its run's figures, for when that run is gone."""
+    """This and the next three are its run's figures, under the sweep's conditions."""
     seconds_per_answer: float | None = None
     tokens_per_s: float | None = None
     joules_per_answer: float | None = None
+    stamp: str | None = None
+    """Changes when the weights at `path` do."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class SweepRecord:
     max_kl: float
     max_memory: int | None = None
     max_latency: float | None = None
+    machine: str | None = None
 
     @property
     def key(self) -> str:

@@ -14,11 +14,15 @@ from edge_heron.remote.faults import RetryableError
 from edge_heron.remote.money import input_tokens
 from edge_heron.remote.replies import Lenient, parse_reply
 from edge_heron.text.thoughts import Split, split_thought
+from edge_heron_models.errors import one_line
 
 # JSON can spell half a surrogate pair, which SQLite refuses.
 _Text = Annotated[InstanceOf[str], AfterValidator(lambda text: text.encode(errors="replace").decode())]
 _Count = Annotated[int, Field(strict=True, gt=0, lt=2**40)]
 """A count of 0 is how some servers say that they did not count."""
+_CUT_OFF = ("length", "max_tokens", "model_length")
+# Servers' words for an answer that the model ended itself. Any other means that something else ended it.
+_FINISHED = ("", "stop", "stop_sequence", "eos", "eos_token", "end_turn", "complete", "completed")
 _SMALL_CONTEXTS = (2048, 4096, 8192, 16384, 32768)
 
 
@@ -51,6 +55,7 @@ class _Message(BaseModel):
 class _Choice(BaseModel):
     message: _Message
     finish_reason: Lenient[_Text] = None
+    error: Any = None
 
 
 class _Usage(BaseModel):
@@ -69,6 +74,7 @@ class _Completion(BaseModel):
     choices: list[_Choice] = Field(min_length=1)
     model: Lenient[_Text] = None
     usage: Lenient[_Usage] = None
+    error: Any = None
 
 
 @dataclass(frozen=True)
@@ -87,7 +93,15 @@ class Reply:
 
     @property
     def cut_off(self) -> bool:
-        return self.finish_reason in ("length", "max_tokens", "model_length")
+        return (self.finish_reason or "").lower() in _CUT_OFF
+
+    @property
+    def failure(self) -> str | None:
+        """What the server did in place of answering. Its text is then a message or a fragment."""
+        if self.cut_off or (self.finish_reason or "").lower() in _FINISHED:
+            return None
+        said = f": {one_line(self.content, 200)}" if self.content and self.content.strip() else ""
+        return f"ended its reply with the finish reason {one_line(self.finish_reason, 40)}{said}"
 
     @property
     def split(self) -> Split:
@@ -122,7 +136,7 @@ def read_reply(endpoint: Endpoint, text: str) -> Reply:
         content="".join(said) if said else None,
         reasoning="\n".join(filter(None, thoughts)).strip() or None,
         refusal=message.refusal or next((part.refusal for part in parts if part.refusal), None),
-        finish_reason=choice.finish_reason,
+        finish_reason="error" if body.error or choice.error else choice.finish_reason,
         model=body.model,
         input_tokens=tokens_in,
         output_tokens=tokens_out,

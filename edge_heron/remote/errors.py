@@ -113,13 +113,12 @@ def _meaning(endpoint: Endpoint, status: int, raw: str, how: str) -> RemoteError
     words = str(detail.get("message") or raw.strip() or "no reason given").encode(errors="replace").decode()
     message = one_line(words, 200)
     said = f"{endpoint.host} answered {how} ({message})"
-    mend_key = f"{'check' if endpoint.key else 'set'} {endpoint.key_variable}"
     if 300 <= status < 400 or status in (407, 511):
         return LinkError(
             f"{endpoint.host} answered HTTP {status}; this network needs a login, or the base URL has moved"
         )
     if status == 401:  # not quoted: OpenAI's message shows the ends of the key
-        return StopError(f"{endpoint.host} rejected the API key (HTTP 401); {mend_key}")
+        return StopError(f"{endpoint.host} rejected the API key (HTTP 401); {endpoint.key_remedy}")
     if status == 402 or any(code in _NO_QUOTA or code.endswith(_NO_QUOTA_ENDINGS) for code in codes):
         return StopError(f"{said}; the quota is used up, so add credit or raise the account's limit")
     if status == 410 or codes[0] in _NO_MODEL or (status == 404 and "model" in message.lower()):
@@ -146,7 +145,7 @@ def _meaning(endpoint: Endpoint, status: int, raw: str, how: str) -> RemoteError
     if codes[0] in _BAD_PARAMETER:
         return StopError(f"{said}; change or remove {parameter or 'it'} with `parameters`")
     if _BAD_KEY.search(message):
-        return StopError(f"{said}; {mend_key}")
+        return StopError(f"{said}; {endpoint.key_remedy}")
     bare = "" if urlsplit(endpoint.url).path else "; the base URL usually ends in /v1"
     return RefusedError(said + bare, raw)
 

@@ -32,15 +32,21 @@ def dollars(amount: float) -> str:
     return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}"
 
 
-def price_of(known: Price | None, private: bool, batch: bool = False) -> Price:
-    price = known or (Price(0, 0) if private else ASSUMED_PRICE)
+def known_price(stated: Price | None, on_loopback: bool) -> Price | None:
+    """Any other address, a private one too, may be a gateway to a model that is paid for."""
+    return stated or (Price(0, 0) if on_loopback else None)
+
+
+def price_of(known: Price | None, batch: bool = False) -> Price:
+    price = known or ASSUMED_PRICE
     return Price(price.input / 2, price.output / 2) if batch else price
 
 
 def assumed_price_warning(name: str) -> str:
     return (
         f"The price of {name} is not known, so the cost cap reckons with "
-        f"{ASSUMED_PRICE.input:g}/{ASSUMED_PRICE.output:g} dollars a million tokens; `price` sets it"
+        f"{ASSUMED_PRICE.input:g}/{ASSUMED_PRICE.output:g} dollars a million tokens; "
+        "`price` sets it, and 0/0 says that the server is free"
     )
 
 

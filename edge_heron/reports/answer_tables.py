@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import RenderableType
 from rich.text import Text
 
-from edge_heron.records.scores import Score
+from edge_heron.records.scores import Score, Unscored
 from edge_heron.reports.figures import CUT_OFF, result_text
 from edge_heron.reports.tables import line, table
 from edge_heron.reports.transcript import TranscriptEntry
@@ -22,6 +22,8 @@ def answers_table(entries: Sequence[TranscriptEntry]) -> Iterator[RenderableType
             if isinstance(first, Score) and first.most != 1
             else first and result_text(first)
         )
+        if any(isinstance(each, Unscored) and each.disputed for each in entry.results.values()):
+            result = f"{result} (disputed)"
         return [str(entry.question.id), one_line(entry.question.text, 40), answer, result or "-"]
 
     yield table(

@@ -1,10 +1,13 @@
 """The boards on which runs may be ranked together."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from edge_heron.records.answers import DEFAULT_MAX_NEW_TOKENS
+from edge_heron.records.runs import SERVED
 from edge_heron.reports.leaderboard import RunReport
+from edge_heron.text.flags import as_flags
 from edge_heron.text.language import tr
 
 
@@ -23,7 +26,9 @@ class Board:
     def title(self) -> str:
         first = self.entries[0]
         state = tr("not judged yet")
-        if first.by_rule:
+        if first.withheld:
+            state = tr("no current scores")
+        elif first.by_rule:
             state = tr("scored by rule ({rules})", rules=", ".join(first.scorers))
         elif first.by_hand:
             state = tr("marked by {you}", you=first.judge)
@@ -39,7 +44,7 @@ class Board:
 
     @property
     def remarks(self) -> list[str]:
-        first, models = self.entries[0], sorted({m for entry in self.entries for m in entry.judge_models})
+        first = self.entries[0]
         remarks = []
         if any(entry.judged and not entry.whole for entry in self.entries):
             scored = tr("answered") if first.by_rule else tr("judged")
@@ -61,17 +66,49 @@ class Board:
             remarks.append(tr("Unclear answers count as wrong."))
         if written := first.model_written_references:
             remarks.append(tr("{n} references are model-written, from the context alone.", n=written))
-        if len(models) > 1:
-            remarks.append(
-                tr("The judge changed under its name: it has answered as {models}.", models=", ".join(models))
-            )
-        return remarks
+        return remarks + [remark for entry in self.entries for remark in _about_run(entry)] + self._limits()
+
+    def _limits(self) -> list[str]:
+        limits = {entry.name: _token_limit(entry) for entry in self.entries if entry.judge and entry.backends}
+        if len(set(limits.values())) < 2:
+            return []
+        listed = "; ".join(f"{name}: {limit}" for name, limit in limits.items())
+        return [tr("These runs had different limits on an answer's tokens ({limits}).", limits=listed)]
+
+
+def _token_limit(entry: RunReport) -> str:
+    if limit := entry.settings.get("max_new_tokens"):
+        return str(limit)
+    if entry.model_info.family == "heron-git":
+        return tr("Heron-GIT's own, which counts the prompt too")
+    return str(DEFAULT_MAX_NEW_TOKENS)
+
+
+def _about_run(entry: RunReport) -> Iterator[str]:
+    if entry.withheld:
+        yield tr("{run} has no scores: {why}", run=entry.name, why=as_flags(entry.withheld))
+    if entry.retired and entry.answered < entry.questions:
+        yield tr(
+            "{run} has retired answers ({n}), which do not count. Run or import it again to fill the gaps.",
+            run=entry.name,
+            n=entry.retired,
+        )
+    if entry.by_hand and entry.failed:
+        yield tr(
+            "{run} has disputed marks ({n}), which count once you mark those answers again.",
+            run=entry.name,
+            n=entry.failed,
+        )
+    if entry.model_info.family == SERVED and entry.backends:
+        yield tr("{run} was answered by {model}.", run=entry.name, model=entry.backends[0]["decoder"])
 
 
 def boards(reports: Sequence[RunReport]) -> list[Board]:
     groups: dict[object, list[RunReport]] = {}
     for entry in sorted(reports, key=lambda e: (e.benchmark, e.judge is None, not e.by_rule, e.judge or "")):
-        groups.setdefault((entry.benchmark_key, entry.pictures, entry.judge_key), []).append(entry)
+        groups.setdefault(
+            (entry.benchmark_key, entry.pictures, entry.judge_key, bool(entry.withheld)), []
+        ).append(entry)
     found = [Board(sorted(group, key=lambda e: (not e.whole, -(e.score or 0)))) for group in groups.values()]
     return [_qualified(board, [other for other in found if other.title == board.title]) for board in found]
 
@@ -80,6 +117,9 @@ def _qualified(board: Board, namesakes: list[Board]) -> Board:
     first, others, qualifier = board.entries[0], [other.entries[0] for other in namesakes], ""
     if any(other.benchmark_key != first.benchmark_key for other in others):
         qualifier += f", version {first.benchmark_key[:6]}"
+    places = {entry.benchmark_path for entry in board.entries}
+    if len(places) == 1 and first.benchmark_path and any(o.benchmark_path not in places for o in others):
+        qualifier += f", in {first.benchmark_path}"
     if first.pictures:
         qualifier += f", pictures {first.pictures}"
     if any(other.judge_key != first.judge_key for other in others):

@@ -3,7 +3,9 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
+from edge_heron.files.stamps import weights_stamp
 from edge_heron.records.sweeps import Entrant, SweepRecord
 from edge_heron.reports.leaderboard import RunReport
 from edge_heron.scoring.intervals import Interval
@@ -49,12 +51,15 @@ class Candidate:
 def candidate_of(
     record: SweepRecord, entrant: Entrant, live: RunReport | None, scored: RunReport | None
 ) -> Candidate:
-    device, speed, latency = live and live.device, live and live.speed, entrant.latency
+    latency = entrant.latency
+    # A sweep that timed it recorded its figures too. The run's own may since be for other conditions.
+    device, speed = (live.device, live.speed) if live and not latency else (None, None)
     peak = (
         device.peak_memory_bytes
         if device
         else entrant.peak_memory_bytes or (latency.peak_memory_bytes if latency else None)
     )
+    path = None if has_other_weights(entrant) else entrant.path
     excluded = entrant.refusal
     if not excluded and peak and record.max_memory and peak > record.max_memory:
         excluded = as_flags(tr("it used {size}, more than `max_memory`", size=size_text(peak)))
@@ -80,8 +85,8 @@ def candidate_of(
         name=" ".join(filter(None, (entrant.model * several, entrant.quant, entrant.setting * settings))),
         model=entrant.model,
         setting=entrant.setting,
-        path=entrant.path,
-        serve=entrant.path and shlex.join(["edge-heron", "serve", "--model", entrant.path, *entrant.flags]),
+        path=path,
+        serve=path and shlex.join(["edge-heron", "serve", "--model", path, *entrant.flags]),
         licence=entrant.licence,
         latency_s=latency.answer_s if latency else None,
         latency_p95_s=latency.answer_p95_s if latency else None,
@@ -89,6 +94,13 @@ def candidate_of(
         first_token_p95_s=latency.first_token_p95_s if latency else None,
         cold_start_s=latency.cold_start_s if latency else None,
     )
+
+
+def has_other_weights(entrant: Entrant) -> bool:
+    """Whether its path now holds a model that the sweep did not measure."""
+    if not entrant.stamp or not entrant.path:
+        return False
+    return weights_stamp(Path(entrant.path)) not in (None, entrant.stamp)
 
 
 def with_beaten_marked(candidates: Sequence[Candidate]) -> list[Candidate]:

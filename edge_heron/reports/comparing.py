@@ -12,9 +12,10 @@ from edge_heron.records.runs import Run
 from edge_heron.reports.differences import Difference, difference
 from edge_heron.reports.results import Results, run_results
 from edge_heron.scoring.aggregate import is_share
+from edge_heron.store.attaching import place_of
 from edge_heron.store.database import Store
+from edge_heron.store.following import current_runs, require_current
 from edge_heron.store.inputs import run_inputs
-from edge_heron.store.integrity import verify
 from edge_heron.store.questions import load_questions
 from edge_heron.store.runs import answer_texts, cut_off_answers, require_run
 from edge_heron_models.errors import EdgeHeronError
@@ -67,7 +68,7 @@ class Comparisons:
 
 
 def compare(store: Store, names: Sequence[str], judge: str | None = None, top: int = 5) -> Comparisons:
-    verify(store)
+    require_current(store, current_runs(store, names))
     found = [require_run(store, name) for name in names]
     names = [run.name for run in found]
     for first, second in itertools.combinations(found, 2):
@@ -111,11 +112,10 @@ def compare(store: Store, names: Sequence[str], judge: str | None = None, top: i
 
 def why_not_comparable(store: Store, first: Run, second: Run) -> str | None:
     if first.benchmark != second.benchmark:
-        remedy = "; edge-heron refresh brings them up to date, for free"
         return (
-            f"{first.name!r} answers {first.benchmark_name}, and {second.name!r} another benchmark "
-            f"or another version of it ({second.benchmark_name})"
-        ) + remedy * (first.benchmark_name == second.benchmark_name)
+            f"{first.name!r} answers {place_of(store, first)}, and {second.name!r} another benchmark "
+            f"or another version of it ({place_of(store, second)})"
+        )
     if other := run_inputs(store, first.name).other_pictures(run_inputs(store, second.name).pictures):
         return (
             f"{first.name!r} and {second.name!r} saw different pictures under the same names, such as "

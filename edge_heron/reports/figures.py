@@ -41,7 +41,7 @@ def tally_text(entry: RunReport) -> str:
 def result_text(result: Score | Unscored) -> str:
     """Of one answer."""
     if isinstance(result, Unscored):
-        return tr("no marks")
+        return tr("disputed") if result.disputed else tr("no marks")
     if result.most != 1:
         return tr(
             "{mark:g} against the reference's {reference:g}", mark=result.points, reference=result.out_of

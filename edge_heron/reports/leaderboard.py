@@ -33,9 +33,11 @@ from edge_heron.scoring.signs import signs
 from edge_heron.store import runs
 from edge_heron.store.charges import run_cost
 from edge_heron.store.database import Store
-from edge_heron.store.integrity import verify
+from edge_heron.store.following import current_runs
+from edge_heron.store.inputs import run_inputs
 from edge_heron.store.measurements import device_measurements, load_drift
 from edge_heron.store.questions import load_questions
+from edge_heron.store.retired import retired_answers
 
 SIGNS = ("cut_off", "empty", "looping", "wrong_language", "echo")
 
@@ -63,7 +65,7 @@ class RunReport:
     judge_endpoint: str | None
     judge_parameters: dict[str, Any] | None
     judge_models: list[str]
-    """As the replies name them. More than one means that the judge changed under its name."""
+    """As the replies name them. All the marks are from one."""
     cost_usd: float | None
     model: dict[str, Any]
     settings: dict[str, Any]
@@ -85,6 +87,11 @@ class RunReport:
     """The share of the run's answers that show each sign of trouble."""
     pictures: str | None
     """Where runs on this benchmark saw different pictures, a name for the set that this one saw."""
+    benchmark_path: str | None
+    retired: int
+    """Answers that no longer count, because their question or picture changed or they were replaced."""
+    withheld: str | None
+    """Why it has no scores, where its benchmark has changed and cannot be followed."""
 
     @property
     def score(self) -> float | None:
@@ -125,11 +132,10 @@ class RunReport:
 
 
 def report(store: Store, names: Sequence[str] = ()) -> list[RunReport]:
-    verify(store)
+    chosen = current_runs(store, names)
     benchmarks: dict[str, list[Question]] = {}
-    reports, sets = [], picture_sets(store)
-    chosen = {run.name: run for run in (runs.require_run(store, name) for name in names)}
-    for run in chosen.values() or runs.list_runs(store):
+    reports, sets = [], picture_sets(store, chosen)
+    for run in chosen:
         if run.benchmark not in benchmarks:
             benchmarks[run.benchmark] = load_questions(store, run.benchmark)
         reports += _run_reports(store, run, benchmarks[run.benchmark], sets.get(run.name))
@@ -140,6 +146,9 @@ def _run_reports(store: Store, run: Run, questions: list[Question], pictures: st
     texts, answered_here = runs.answer_texts(store, run.name), run.fingerprint != IMPORTED
     stored = runs.run_answers(store, run.name).values() if answered_here else ()
     generated = [answer.generated for answer in stored if answer.generated]
+    inputs = run_inputs(store, run.name)
+    timed = [answer.generated for answer in stored if answer.generated and inputs.counts(answer.conditions)]
+    measured = [each for each in device_measurements(store, run.name) if inputs.counts(each.conditions)]
     drift, found = load_drift(store, run.name), run_results(store, run.name, questions, texts)
     for_a_judge = [question for question in questions if question.scorer == JUDGE]
     unjudged = RunReport(
@@ -161,8 +170,8 @@ def _run_reports(store: Store, run: Run, questions: list[Question], pictures: st
         model=run.model.as_json(),
         settings=run.decoding.settings(),
         backends=sorted(map(asdict, {answer.backend for answer in generated}), key=str),
-        speed=run_speed(generated),
-        device=device_figures(device_measurements(store, run.name)) if answered_here else None,
+        speed=run_speed(timed),
+        device=device_figures(measured) if answered_here and texts else None,
         drift=asdict(drift) if drift and answered_here else None,
         reproduce=commands(run, None),
         pooled=None,
@@ -172,6 +181,9 @@ def _run_reports(store: Store, run: Run, questions: list[Question], pictures: st
         unclear=None,
         signs=_signs(questions, texts, len(runs.cut_off_answers(store, run.name))),
         pictures=pictures,
+        benchmark_path=inputs.source.path if inputs.source else None,
+        retired=len(retired_answers(store, run.name)),
+        withheld=store.withheld.get(run.name),
         **_coverage(for_a_judge or questions, texts),
     )
     reports = [_with_results(store, unjudged, run, texts, results) for results in found]
@@ -207,7 +219,7 @@ def _with_results(
     by_rule, free = judge.endpoint == RULES, judge.endpoint in (RULES, YOU)
     return replace(
         unjudged,
-        judge=judge.name,
+        judge=judge.label,
         judged=len(scored),
         failed=len(results.unscored),
         scores=category_scores(questions, scored) if scored else None,
@@ -221,7 +233,9 @@ def _with_results(
         judge_key=judge.key,
         judge_endpoint=judge.endpoint,
         judge_parameters=judge.parameters,
-        judge_models=sorted({verdict.model for verdict in results.verdicts if verdict.model}),
+        judge_models=sorted(
+            {verdict.model for verdict in results.verdicts if verdict.model}
+        ),
         cost_usd=None if free else run_cost(store, run.name, judge),
         reproduce=commands(run, None if free else judge),
         **_coverage(questions, texts),

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING
 from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.files.images import ImageError
 from edge_heron.files.paths import data_dir
-from edge_heron.records.runs import Run
+from edge_heron.records.runs import Run, file_checksum
 from edge_heron.store.database import Store
 from edge_heron.store.inputs import run_inputs
 from edge_heron.store.questions import image_folder
-from edge_heron.store.runs import list_runs
 from edge_heron_models.hashing import content_key
 
 if TYPE_CHECKING:
@@ -29,9 +28,10 @@ class Pictures:
 
     def thumbnail(self, image: str, side: int) -> "Image.Image | None":
         """None where it is not on this machine, or where another picture has taken its name."""
+        checksum = file_checksum(self.digests.get(image, ""))
         for place in self.places:
             with suppress(ImageError):
-                if self.digests.get(image) in (None, hashlib.sha256(place.read_image(image)).hexdigest()):
+                if checksum in ("", hashlib.sha256(place.read_image(image)).hexdigest()):
                     return place.open_image(image, within=side)
         return None
 
@@ -47,14 +47,14 @@ def pictures_of(store: Store, run: Run, folder: Path | None = None) -> Pictures:
     return Pictures(tuple(Benchmark(run.benchmark_name, place, ()) for place in places), inputs.pictures)
 
 
-def picture_sets(store: Store) -> dict[str, str]:
+def picture_sets(store: Store, runs: Sequence[Run]) -> dict[str, str]:
     """For each run on a benchmark that was answered with different pictures, a name for its own.
 
-    A run whose pictures are not known, such as an imported one, could belong to any, so it stands apart.
+    A run whose pictures are not known, because they were not at hand, could belong to any. It stands apart.
     """
     sets: dict[str, list[tuple[dict[str, str], list[str]]]] = {}
     unknown: dict[str, list[str]] = {}
-    for run in list_runs(store):
+    for run in runs:
         inputs, known = run_inputs(store, run.name), sets.setdefault(run.benchmark, [])
         if not inputs.pictures:
             unknown.setdefault(run.benchmark, []).append(run.name)

@@ -63,11 +63,25 @@ def recommend(record: SweepRecord, candidates: Sequence[Candidate], results: Map
     by_size = sorted(unbeaten, key=lambda candidate: candidate.bytes)
     leader = scores.best(by_size)
     kin = [c for c in by_size if leader is None or (c.model, c.setting) == (leader.model, leader.setting)]
-    close = [candidate for candidate in kin if (candidate.mean_kl or 0) <= record.max_kl]
-    choice = close[0] if close else min(kin, key=lambda candidate: candidate.mean_kl or 0)
+    choice = _by_drift(kin, record.max_kl)
     rivals = [candidate for candidate in fitting if candidate is not choice]
     sentences = [*_why(record, choice, fitting, scores), *_standing(choice, rivals, scores)]
     return Advice(choice, " ".join(sentences), _evidence(choice, candidates, rivals, scores))
+
+
+def _by_drift(by_size: Sequence[Candidate], max_kl: float) -> Candidate:
+    """Drift that was not measured may be any amount. With no evidence, the most precise is safest."""
+    if len({candidate.model for candidate in by_size}) > 1:  # no scores tell the models apart
+        picks = [
+            _by_drift([c for c in by_size if c.model == model], max_kl)
+            for model in dict.fromkeys(c.model for c in by_size)
+        ]
+        return min(picks, key=lambda pick: (pick.mean_kl is not None and pick.mean_kl > max_kl, pick.bytes))
+    measured = {candidate: candidate.mean_kl for candidate in by_size if candidate.mean_kl is not None}
+    if close := [candidate for candidate, kl in measured.items() if kl <= max_kl]:
+        return close[0]
+    largest = max(by_size, key=lambda candidate: candidate.bytes)
+    return min(measured, key=measured.__getitem__) if largest in measured else largest
 
 
 def _why(record: SweepRecord, choice: Candidate, fitting: Sequence[Candidate], scores: _Scores) -> list[str]:
@@ -77,8 +91,18 @@ def _why(record: SweepRecord, choice: Candidate, fitting: Sequence[Candidate], s
         among = tr(" of {model}", model=f"{choice.model} {choice.setting}".rstrip())
         if not scores.has(choice):
             sentences.append(tr("With no scores, only size tells the models apart."))
-    beaten = [c for c in kin if (c.mean_kl or 0) <= limit and any(scores.outscores(o, c) for o in fitting)]
-    if kl is not None and kl > limit:
+    within = [c for c in kin if c.mean_kl is not None and c.mean_kl <= limit]
+    beaten = [c for c in within if any(scores.outscores(other, c) for other in fitting)]
+    if kl is None and len(kin) > 1:
+        sentences.append(
+            tr(
+                "Its drift was not measured, so this is the most precise quantization that meets your limits "
+                "and that no other outscores. To measure drift, sweep the checkpoint or add its "
+                "{reference} bundle.",
+                reference=record.reference,
+            )
+        )
+    elif kl is not None and kl > limit:
         passed = (
             tr("those within it score lower, beyond the noise")
             if beaten
@@ -96,16 +120,12 @@ def _why(record: SweepRecord, choice: Candidate, fitting: Sequence[Candidate], s
                 why=passed,
             )
         )
-    elif len(kin) > 1 or kl is not None:
-        close = (
-            ""
-            if kl is None
-            else tr(
-                " and keeps close to {reference} (KL {kl:.2g}, limit {limit:g})",
-                reference=record.reference,
-                kl=kl,
-                limit=limit,
-            )
+    elif kl is not None:
+        close = tr(
+            " and keeps close to {reference} (KL {kl:.2g}, limit {limit:g})",
+            reference=record.reference,
+            kl=kl,
+            limit=limit,
         )
         smaller = any(candidate.bytes < choice.bytes for candidate in beaten)
         sentences.append(

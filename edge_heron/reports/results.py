@@ -29,8 +29,10 @@ class Results:
 def run_results(
     store: Store, run: str, questions: Sequence[Question], answers: Mapping[QuestionId, str]
 ) -> list[Results]:
+    if run in store.withheld:
+        return []
     verdicts, found = run_verdicts(store, run), []
-    for scorer in scorers_for(questions, verdicts, run_marks(store, run)):
+    for scorer in scorers_for(questions, verdicts, run_marks(store, run, questions, answers)):
         covered = list(filter(scorer.covers, questions))
         given = {q.id: scorer.score(q, answers[q.id]) for q in covered if q.id in answers}
         scores = {key: result for key, result in given.items() if isinstance(result, Score)}

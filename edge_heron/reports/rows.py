@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator, Sequence
 
 from edge_heron.records.runs import Run
@@ -13,6 +14,8 @@ from edge_heron.store.database import Store
 from edge_heron.text.inert import inert
 
 Record = dict[str, str | float | None]
+# Where a spreadsheet may start a cell. One that splits at semicolons or tabs pays no heed to our quotes.
+_FORMULA_START = re.compile(r'(?:^|(?<=[;\t\n]))(?=(?:[^\S\t\n]|")*[=+\-@＝＋－＠])')
 
 
 def score_rows(reports: Sequence[RunReport]) -> Iterator[Record]:
@@ -74,15 +77,14 @@ def as_csv(rows: Sequence[Record]) -> str:
     columns, text = list(dict.fromkeys(name for row in rows for name in row)) or ["name"], io.StringIO()
     lines: list[Sequence[object]] = [columns, *([row.get(name) for name in columns] for row in rows)]
     csv.writer(text, lineterminator="\n").writerows([_inert_cell(cell) for cell in cells] for cells in lines)
-    return text.getvalue()
+    return "\ufeff" + text.getvalue()  # without it, Excel does not read UTF-8
 
 
 def _inert_cell(cell: object) -> object:
     """A spreadsheet would run text that starts like a formula, even inside quotes."""
     if not isinstance(cell, str):
         return cell
-    text = inert(cell.replace("\r\n", "\n"))
-    return f"'{text}" if text.lstrip().startswith(tuple("=+-@＝＋－＠")) else text
+    return _FORMULA_START.sub("'", inert(cell.replace("\r\n", "\n")))
 
 
 def _costs(entry: RunReport) -> Record:

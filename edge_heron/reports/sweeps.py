@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from edge_heron.records.sweeps import SweepRecord
-from edge_heron.reports.candidates import Candidate, candidate_of, with_beaten_marked
+from edge_heron.reports.candidates import Candidate, candidate_of, has_other_weights, with_beaten_marked
 from edge_heron.reports.leaderboard import RunReport, report
 from edge_heron.reports.recommendation import recommend
 from edge_heron.reports.results import run_results
@@ -12,6 +12,7 @@ from edge_heron.store import runs
 from edge_heron.store.database import Store
 from edge_heron.store.questions import load_questions
 from edge_heron.store.sweeps import list_sweeps
+from edge_heron.text.flags import as_flags
 from edge_heron.text.language import tr
 
 
@@ -71,6 +72,8 @@ def sweep_of(store: Store, record: SweepRecord, reports: Sequence[RunReport] = (
             remarks.append(
                 tr("The run of {name} has been replaced or removed, so it has no score.", name=candidate.name)
             )
+        elif entrant.run and (why := live[entrant.run].withheld):
+            remarks.append(tr("{run} has no scores: {why}", run=candidate.name, why=as_flags(why)))
         elif (
             first
             and entrant.run
@@ -87,6 +90,13 @@ def sweep_of(store: Store, record: SweepRecord, reports: Sequence[RunReport] = (
                     name=candidate.name,
                     n=own.judged,
                     all=own.questions,
+                )
+            )
+        if has_other_weights(entrant):
+            remarks.append(
+                tr(
+                    "The files of {name} have changed since they were measured; sweep again.",
+                    name=candidate.name,
                 )
             )
         if entrant.latency and entrant.latency.unsteady:
@@ -113,7 +123,7 @@ def sweep_of(store: Store, record: SweepRecord, reports: Sequence[RunReport] = (
         recommended_path=choice.path if choice else None,
         evidence=advice.evidence,
         remarks=remarks,
-        machine=next((entry.device.machine for entry in entries if entry.device), None),
+        machine=record.machine or next((entry.device.machine for entry in entries if entry.device), None),
     )
 
 

@@ -9,6 +9,7 @@ from edge_heron.records.scores import Score, Unscored
 from edge_heron.reports.results import run_results
 from edge_heron.store import runs
 from edge_heron.store.database import Store
+from edge_heron.store.following import current_runs
 from edge_heron.store.questions import load_questions
 
 
@@ -22,6 +23,7 @@ class TranscriptEntry:
 
 
 def transcript(store: Store, run: Run) -> list[TranscriptEntry]:
+    (run,) = current_runs(store, [run.name])
     answers, questions = runs.answer_texts(store, run.name), load_questions(store, run.benchmark)
     found = sorted(run_results(store, run.name, questions, answers), key=lambda each: -len(each.scores))
     labels = judge_labels([each.judge for each in found])

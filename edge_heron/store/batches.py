@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from edge_heron.records.judges import Judge
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron.store.judges import judge_from, save_judge
 
 

@@ -1,10 +1,10 @@
 """What judging has cost. A verdict or a reference holds its own stated cost; every other try is a charge."""
 
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from edge_heron.records.judges import Judge
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron.store.judges import save_judge
 
 
@@ -39,12 +39,13 @@ def run_cost(store: Store, run: str, judge: Judge) -> float | None:
         )
         SELECT sum(cost_usd) AS usd FROM (
             SELECT cost_usd FROM verdicts WHERE prompt IN prompts AND judge = :judge AND run IN ('', :run)
+            AND (:model IS NULL OR coalesce(model, '') = :model)
             UNION ALL SELECT cost_usd FROM written_references WHERE subject IN subjects AND judge = :judge
             UNION ALL SELECT cost_usd FROM charges
             WHERE (subject IN prompts OR subject IN subjects) AND judge = :judge
         )
         """,
-        {"run": run, "judge": judge.key},
+        {"run": run, "judge": replace(judge, model=None).key, "model": judge.model},
     )
     # Rounded, so that the order of the rows, which a merge changes, does not show.
     return None if row["usd"] is None else round(float(row["usd"]), 8)

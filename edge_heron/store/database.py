@@ -1,80 +1,23 @@
-"""Opening the cache, and writing to it in transactions that survive a power cut."""
+"""Opening the cache. An older one is migrated, and its old contents are kept in a file beside it."""
 
+import itertools
+import shutil
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any
 
-from sqlite_utils import Database
-
+from edge_heron.events import Listener, Notice, ignore
+from edge_heron.store.connection import Store as Store
+from edge_heron.store.connection import explained as explained
 from edge_heron.store.migrations import APPLICATION_ID, SCHEMA_VERSION, migrations
-from edge_heron_models.errors import EdgeHeronError, one_line
+from edge_heron_models.errors import EdgeHeronError
 
 _BUSY_TIMEOUT_S = 30
-_DAMAGED = "the file is damaged; restore a copy, or try sqlite3's .recover on one"
-_REMEDIES = {
-    "disk is full": "the disk is full; free some space and run the command again",
-    "disk I/O error": "the disk is full or failing; what was saved before is intact",
-    "not a database": "this is not an SQLite file; choose another `db`",
-    "malformed": _DAMAGED,
-    "Could not decode": _DAMAGED,
-    "unsupported file format": _DAMAGED,
-    "locked": "another program is holding it; try again when that has finished",
-    "readonly": "it cannot be written; check its permissions and those of its folder",
-    "unable to open": "it cannot be opened; check the path and its permissions",
-}
-
-
-class Store:
-    """One connection, for one thread."""
-
-    def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
-        self.path = path
-        self.db = Database(connection, execute_plugins=False)
-        self.verified = False
-
-    def query(self, sql: str, parameters: Sequence[object] | dict[str, Any] = ()) -> list[dict[str, Any]]:
-        """Fetched whole, since an open cursor would block other processes' writes."""
-        return list(self.db.query(sql, parameters))
-
-    def insert_new(self, table: str, row: Mapping[str, object]) -> bool:
-        """Add a row unless its key is taken. Unlike OR IGNORE, a broken constraint still fails."""
-        marks = ", ".join("?" * len(row))
-        sql = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks}) ON CONFLICT DO NOTHING"
-        return bool(self.db.execute(sql, list(row.values())).rowcount)
-
-    def data_version(self) -> int:
-        """Changes when another connection has committed."""
-        return int(self.db.execute("PRAGMA data_version").fetchone()[0])
-
-    @contextmanager
-    def snapshot(self) -> Iterator[None]:
-        """Reads inside it see one state. Others' commits wait, so it is for a few seconds at most."""
-        self.db.execute("SAVEPOINT reading")
-        try:
-            yield
-        finally:
-            self.db.execute("RELEASE reading")
-
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Takes the write lock at once, so that what is read inside still holds. Inner ones join it."""
-        connection = self.db.conn
-        if connection.in_transaction:
-            yield
-            return
-        try:
-            connection.execute("BEGIN IMMEDIATE")
-            yield
-            connection.commit()
-        except BaseException:
-            connection.rollback()
-            raise
 
 
 @contextmanager
-def open_store(path: Path, create: bool = True) -> Iterator[Store]:
+def open_store(path: Path, create: bool = True, on_event: Listener = ignore) -> Iterator[Store]:
     """Without `create`, a cache that does not exist reads as an empty one and no file is made."""
     on_disk = create or path.exists()
     if create:
@@ -85,10 +28,10 @@ def open_store(path: Path, create: bool = True) -> Iterator[Store]:
         closing(sqlite3.connect(place, timeout=_BUSY_TIMEOUT_S)) as connection,
         ExitStack() as copies,
     ):
-        store = Store(path, connection)
+        store = Store(path, connection, on_event, private=not on_disk)
         # The rollback journal keeps the cache one file that can be copied. EXTRA also syncs its
         # folder, and fullfsync is what makes macOS reach the disk.
-        for pragma in ("synchronous = EXTRA", "fullfsync = ON", "foreign_keys = ON"):
+        for pragma in ("synchronous = EXTRA", "fullfsync = ON", "foreign_keys = ON", "secure_delete = ON"):
             connection.execute(f"PRAGMA {pragma}")
         try:
             _bring_up_to_date(store)
@@ -96,53 +39,64 @@ def open_store(path: Path, create: bool = True) -> Iterator[Store]:
             if "readonly" not in str(error):
                 raise
             # An older cache on a read-only disk can still be read, and a write fails as it would have.
-            store = copies.enter_context(open_copy(path))
+            store = copies.enter_context(open_copy(path, on_event))
             store.db.execute("PRAGMA query_only = ON")
         yield store
 
 
 @contextmanager
-def open_copy(path: Path) -> Iterator[Store]:
+def open_copy(path: Path, on_event: Listener = ignore) -> Iterator[Store]:
     """A snapshot of a cache. An older one is migrated in the copy, and the file stays as it is."""
     if not path.is_file():
         raise EdgeHeronError(f"the cache {path} does not exist")
     with closing(sqlite3.connect("")) as connection:  # a temporary file
         with explained(path), closing(sqlite3.connect(path, timeout=_BUSY_TIMEOUT_S)) as original:
             original.backup(connection)
-            store = Store(path, connection)
+            store = Store(path, connection, on_event, private=True)
             _bring_up_to_date(store)
         yield store
 
 
-def damaged(path: Path, symptom: str) -> EdgeHeronError:
-    return EdgeHeronError(f"the cache {path}: {_DAMAGED} ({one_line(symptom, 80)})")
-
-
-@contextmanager
-def explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except UnicodeDecodeError as error:  # SQLite's own message quotes a damaged schema
-        if b"malformed" not in error.object:
-            raise
-        raise damaged(path, "its schema has changed") from None
-    except sqlite3.DatabaseError as error:
-        for symptom, remedy in _REMEDIES.items():
-            if symptom in str(error):
-                raise EdgeHeronError(f"the cache {path}: {remedy}") from None
-        raise
+def old_copies(path: Path) -> list[Path]:
+    """The files that migrations have left beside a cache."""
+    prefix = f"{path.name}.schema"
+    return sorted(file for file in path.parent.glob("*.bak") if file.name.startswith(prefix))
 
 
 def _bring_up_to_date(store: Store) -> None:
-    if _version(store) < SCHEMA_VERSION:
+    if _version(store) == SCHEMA_VERSION:
+        return
+    said = []
+    with ExitStack() as undo:
         with store.transaction():
-            if _version(store) < SCHEMA_VERSION:  # unless another process was first to the lock
-                migrations.apply(store.db)
-                store.db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                store.db.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
-    (verdict,) = store.db.execute("PRAGMA quick_check(1)").fetchone()
-    if verdict != "ok":
-        raise damaged(store.path, verdict)
+            if (version := _version(store)) == SCHEMA_VERSION:  # another process was first to the lock
+                return
+            # First, since this is what fails on a read-only disk.
+            store.db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            if version and not store.private:
+                copy = _keep_copy(store.path, version, undo)
+                said.append(f"Upgraded the cache {store.path}; the old file is kept as {copy.name}")
+            migrations.apply(store.db)
+            store.db.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
+            if version:
+                from edge_heron.store.repairs import repair  # loads the judge's parsers
+
+                said += repair(store, version)
+        undo.pop_all()
+    for text in said:
+        store.on_event(Notice(text))
+
+
+def _keep_copy(path: Path, version: int, undo: ExitStack) -> Path:
+    """Through SQLite, since opening and closing the file by other means would release this process's lock."""
+    names = (f"{path.name}.schema{version}{f'-{n}' if n > 1 else ''}.bak" for n in itertools.count(1))
+    copy = next(file for file in map(path.with_name, names) if not file.exists())
+    copy.touch(0o600, exist_ok=False)
+    undo.callback(copy.unlink)
+    with closing(sqlite3.connect(path)) as original, closing(sqlite3.connect(copy)) as target:
+        original.backup(target)
+    shutil.copymode(path, copy)
+    return copy
 
 
 def _version(store: Store) -> int:

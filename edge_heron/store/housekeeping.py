@@ -1,23 +1,45 @@
 """Renaming and removing runs."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from edge_heron.records.runs import Run
-from edge_heron.records.sweeps import Entrant
 from edge_heron.store import runs
-from edge_heron.store.database import Store
-from edge_heron.store.run_lock import hold_run
-from edge_heron.store.sweeps import list_sweeps, save_sweep
+from edge_heron.store.connection import Store
+from edge_heron.store.locks import clear_locks, hold_run
+from edge_heron.store.questions import drop_unused_benchmark
+from edge_heron.store.sweeps import edit_sweeps, unlink_run
 from edge_heron_models.errors import EdgeHeronError
 
-_TABLES_BY_RUN = ("run_answers", "measurements", "run_inputs", "verdicts")
+_TABLES_BY_RUN = ("run_answers", "retired_answers", "former_prompts", "measurements", "run_inputs")
 _ITS_OWN = """
-    SELECT {0} FROM run_answers WHERE run = :run AND {0} NOT NULL
-    EXCEPT SELECT {0} FROM run_answers WHERE run != :run
+    SELECT own FROM (
+        SELECT {0} AS own FROM run_answers WHERE run = :run UNION SELECT {0} FROM {1} WHERE run = :run
+    )
+    WHERE NOT EXISTS (SELECT 1 FROM run_answers WHERE {0} = own AND run != :run)
+    AND NOT EXISTS (SELECT 1 FROM {1} WHERE {0} = own AND run != :run)
 """
-_OWN_ANSWERS = f"answers WHERE key IN ({_ITS_OWN.format('answer')})"
-_OWN_VERDICTS = f"verdicts WHERE run = :run OR run = '' AND prompt IN ({_ITS_OWN.format('prompt')})"
+_OWN_ANSWERS = f"answers WHERE key IN ({_ITS_OWN.format('answer', 'retired_answers')})"
+_OWN_VERDICTS = f"""verdicts WHERE id IN (
+    SELECT id FROM verdicts WHERE run = :run AND run != ''
+    UNION ALL SELECT id FROM verdicts
+    WHERE run = '' AND prompt IN ({_ITS_OWN.format("prompt", "former_prompts")})
+)"""
+_OWN_REFERENCES = """written_references
+    WHERE subject IN (SELECT subject FROM questions JOIN runs USING (benchmark) WHERE name = :run)
+    AND NOT EXISTS (
+        SELECT 1 FROM questions q JOIN runs USING (benchmark)
+        WHERE q.subject = written_references.subject AND name != :run
+    )
+"""
+_TEXTS = (
+    "answers",
+    "verdicts",
+    "written_references",
+    "questions",
+    "rubrics",
+    "image_folders",
+    "missing_rubrics",
+)
 
 
 @dataclass(frozen=True)
@@ -43,38 +65,41 @@ def holdings(store: Store, run: str) -> Holdings:
 
 def rename_run(store: Store, run: Run, name: str) -> None:
     renamed = replace(run, name=name)
-    with store.transaction():
+    with store.transaction(), hold_run(store, run.name):
+        _require_unchanged(store, run)
         if runs.find_run(store, name):
             raise EdgeHeronError(f"there is a run called {name!r} already")
-        with hold_run(store, run.name):
-            runs.save_run(store, renamed)
-            for table in _TABLES_BY_RUN:
-                store.db.execute(f"UPDATE {table} SET run = ? WHERE run = ?", [name, run.name])
-            store.db.execute("DELETE FROM runs WHERE name = ?", [run.name])
-            edit_sweeps(store, lambda each: replace(each, run=name) if each.run == run.name else each)
+        runs.save_run(store, renamed)
+        for table in _TABLES_BY_RUN:
+            store.db.execute(f"UPDATE {table} SET run = ? WHERE run = ?", [name, run.name])
+        store.db.execute("UPDATE verdicts SET run = ? WHERE run = ? AND run != ''", [name, run.name])
+        store.db.execute("DELETE FROM runs WHERE name = ?", [run.name])
+        edit_sweeps(store, lambda each: replace(each, run=name) if each.run == run.name else each)
 
 
 def remove_run(store: Store, run: Run) -> None:
-    """A sweep goes with the last of its runs."""
-    with hold_run(store, run.name), store.transaction():
+    """With all that is its alone, retired answers included. The file is rewritten, so no trace stays."""
+    with store.transaction(), hold_run(store, run.name):
+        _require_unchanged(store, run)
         store.db.execute("PRAGMA defer_foreign_keys = ON")
-        for rows in (_OWN_VERDICTS, _OWN_ANSWERS, *(f"{table} WHERE run = :run" for table in _TABLES_BY_RUN)):
+        by_run = (f"{table} WHERE run = :run" for table in _TABLES_BY_RUN)
+        for rows in (_OWN_VERDICTS, _OWN_ANSWERS, _OWN_REFERENCES, *by_run, "runs WHERE name = :run"):
             store.db.execute(f"DELETE FROM {rows}", {"run": run.name})
-        store.db.execute("DELETE FROM runs WHERE name = ?", [run.name])
-        for table in ("questions", "rubrics", "image_folders", "missing_rubrics"):
-            store.db.execute(f"DELETE FROM {table} WHERE benchmark NOT IN (SELECT benchmark FROM runs)")
-        left = {other.name for other in runs.list_runs(store)}
-        for record in list_sweeps(store):
-            if not any(entrant.run in left for entrant in record.entrants):
-                store.db.execute("DELETE FROM sweeps WHERE key = ?", [record.key])
+        store.db.execute("DELETE FROM picture_digests")
+        drop_unused_benchmark(store, run.benchmark)
+        unlink_run(store, run.name)
+        drop_ownerless(store)
+        clear_locks(store)
     store.db.vacuum()
 
 
-def edit_sweeps(store: Store, edit: Callable[[Entrant], Entrant]) -> None:
-    with store.transaction():
-        records = list_sweeps(store)
-        edited = [replace(record, entrants=tuple(map(edit, record.entrants))) for record in records]
-        if edited != records:
-            store.db.execute("DELETE FROM sweeps")
-            for record in edited:
-                save_sweep(store, record)
+def drop_ownerless(store: Store) -> None:
+    """Schema 3 did not record whose a replaced answer was, so such rows go with the last run."""
+    if not store.query("SELECT 1 FROM runs LIMIT 1"):
+        for table in _TEXTS:
+            store.db.execute(f"DELETE FROM {table}")
+
+
+def _require_unchanged(store: Store, run: Run) -> None:
+    if runs.find_run(store, run.name) != run:
+        raise EdgeHeronError(f"another command has changed the run {run.name!r} meanwhile; nothing was done")

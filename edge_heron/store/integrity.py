@@ -4,52 +4,88 @@ The keys do that: a benchmark's is a hash of its questions, a prompt's of the qu
 verdict's of its row.
 """
 
+import functools
 import json
+import os
 import sqlite3
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from edge_heron.records.prompts import prompt_key
 from edge_heron.records.questions import Question, benchmark_key
+from edge_heron.records.runs import Run
 from edge_heron.store import runs
-from edge_heron.store.database import Store, damaged, explained, open_store
+from edge_heron.store.connection import Store, damaged, explained
+from edge_heron.store.database import open_store
 from edge_heron.store.inputs import run_inputs
 from edge_heron.store.judges import list_judges
 from edge_heron.store.measurements import device_measurements, load_drift, load_latency
 from edge_heron.store.questions import QUESTION_COLUMNS, QUESTION_JOINS, question_from
+from edge_heron.store.retired import retired_answers
 from edge_heron.store.sweeps import list_sweeps
 from edge_heron.store.verdicts import verdict_id
 
 
-def verify(store: Store) -> None:
-    """Reads the whole cache, once for each connection."""
-    if store.verified:
-        return
+def verify(store: Store, names: Sequence[str] = ()) -> list[Run]:
+    """The runs so named, with their rows checked once for each connection. No names means the whole cache."""
     try:
         with explained(store.path), store.snapshot():
-            _read_everything(store)
+            if not store.verified:
+                _verify_tables(store)
+            if not names and None not in store.verified:
+                _verify_file(store)
+            named = {run.name: run for run in (runs.require_run(store, name) for name in names)}
+            chosen = list(named.values()) or runs.list_runs(store)
+            if None not in store.verified:
+                _verify_runs(store, [run for run in chosen if run.name not in store.verified], bool(names))
     except (ValueError, LookupError, TypeError, sqlite3.DatabaseError) as error:
         raise damaged(store.path, f"a row cannot be read: {type(error).__name__}") from None
-    store.verified = True
+    store.verified.update(named or [None])
+    return chosen
 
 
-def _read_everything(store: Store) -> None:
+def _verify_tables(store: Store) -> None:
+    if _expected_columns() - _columns(store):
+        raise damaged(store.path, "a table has changed")
+    list_judges(store)
+
+
+def _verify_file(store: Store) -> None:
     (structure,) = store.db.execute("PRAGMA integrity_check(1)").fetchone()
     if structure != "ok" or store.query("PRAGMA foreign_key_check"):
         raise damaged(store.path, "its rows and indexes disagree")
-    with open_store(Path(store.path, "none"), create=False) as empty:
-        if _columns(empty) - _columns(store):
-            raise damaged(store.path, "a table has changed")
+    if store.query("SELECT 1 FROM verdicts WHERE run != '' AND run NOT IN (SELECT name FROM runs)"):
+        raise damaged(store.path, "a verdict has changed")
+    list_sweeps(store)
+    _verify_verdicts(store, store.db.query("SELECT * FROM verdicts"))
+
+
+def _verify_runs(store: Store, chosen: Sequence[Run], with_verdicts: bool) -> None:
     benchmarks: dict[str, dict[str, Question]] = {}
-    for run in runs.list_runs(store):
+    for run in chosen:
         if run.benchmark not in benchmarks:
             benchmarks[run.benchmark] = _questions(store, run.benchmark)
         _verify_answers(store, run.name, benchmarks[run.benchmark])
-        for read in (runs.run_answers, run_inputs, device_measurements, load_drift, load_latency):
+        for read in (
+            runs.run_answers,
+            retired_answers,
+            run_inputs,
+            device_measurements,
+            load_drift,
+            load_latency,
+        ):
             read(store, run.name)
-    list_judges(store)
-    list_sweeps(store)
-    _verify_verdicts(store)
+        if with_verdicts:
+            sql = "SELECT v.* FROM run_answers a JOIN verdicts v USING (prompt) WHERE a.run = ?"
+            _verify_verdicts(store, store.query(sql, [run.name]))
+
+
+@functools.cache
+def _expected_columns() -> set[tuple[str, str]]:
+    with open_store(Path(os.devnull, "none"), create=False) as empty:
+        return _columns(empty)
 
 
 def _columns(store: Store) -> set[tuple[str, str]]:
@@ -78,14 +114,11 @@ def _verify_answers(store: Store, run: str, questions: dict[str, Question]) -> N
             raise damaged(store.path, f"an answer of the run {run!r} has changed")
 
 
-def _verify_verdicts(store: Store) -> None:
-    names = {run.name for run in runs.list_runs(store)}
-    for row in store.db.query("SELECT * FROM verdicts"):
+def _verify_verdicts(store: Store, rows: Iterable[dict[str, Any]]) -> None:
+    for row in rows:
         marks = [row["reference_mark"], row["answer_mark"]]
         if not row["run"]:
             intact = row["id"] == verdict_id(row)
-        elif row["run"] not in names:
-            intact = False
         elif row["status"] != "marked":
             intact = marks == [None, None]
         else:  # a merge gives an imported verdict a new id, but its file's own row is kept

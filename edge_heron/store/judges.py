@@ -5,7 +5,7 @@ from dataclasses import astuple
 from typing import Any
 
 from edge_heron.records.judges import Judge, Price
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 
 
 def save_judge(store: Store, judge: Judge) -> None:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from edge_heron.records.measurements import DeviceMeasurement, Drift, Latency
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 
 
 def save_device_measurement(store: Store, run: str, measurement_id: str, figures: DeviceMeasurement) -> None:
@@ -14,16 +14,18 @@ def save_device_measurement(store: Store, run: str, measurement_id: str, figures
     _save(store, run, measurement_id, "device", figures)
 
 
-def raise_peak_memory(store: Store, run: str, peak_bytes: int) -> None:
-    """In the run's latest device measurement, unless that is higher."""
+def raise_peak_memory(store: Store, run: str, conditions: str, peak_bytes: int) -> None:
+    """In the run's latest device measurement under these conditions, unless that is higher."""
     with store.transaction():
         store.db.execute(
             """
             UPDATE measurements SET figures = json_set(figures, '$.peak_memory_bytes', :peak)
-            WHERE rowid = (SELECT max(rowid) FROM measurements WHERE run = :run AND kind = 'device')
-            AND json_extract(figures, '$.peak_memory_bytes') < :peak
+            WHERE rowid = (
+                SELECT max(rowid) FROM measurements
+                WHERE run = :run AND kind = 'device' AND json_extract(figures, '$.conditions') = :conditions
+            ) AND json_extract(figures, '$.peak_memory_bytes') < :peak
             """,
-            {"run": run, "peak": peak_bytes},
+            {"run": run, "conditions": conditions, "peak": peak_bytes},
         )
 
 

@@ -1,16 +1,21 @@
 """Taking another cache's contents into this one. Nothing that is here is ever overwritten."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from edge_heron.records.runs import Run, RunInputs
+from edge_heron.records.questions import Question
+from edge_heron.records.runs import SERVED, Run, RunInputs
 from edge_heron.store import runs
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
+from edge_heron.store.following import current_runs
 from edge_heron.store.inputs import run_inputs, save_inputs
-from edge_heron.store.integrity import verify
-from edge_heron.store.questions import load_questions
+from edge_heron.store.marks import learn_pictures, merge_marks
+from edge_heron.store.questions import drop_unused_benchmark, load_questions
+from edge_heron.store.retired import add_retired, replying_models, retired_answers
 from edge_heron.store.rubrics import borrow_rubrics
 from edge_heron.store.sweeps import list_sweeps, save_sweep
+from edge_heron.text.counts import counted
 from edge_heron_models.hashing import content_key
 
 
@@ -26,21 +31,19 @@ class MergeSummary:
 def merge(store: Store, other: Store, suffix: str = "") -> MergeSummary:
     """All or nothing. `other` is a copy, and `suffix` keeps its run names apart from ours."""
     summary = MergeSummary()
-    verify(other)
+    current_runs(other)
+    current_runs(store)
     with store.transaction():
         borrow_rubrics(store, other)
         borrow_rubrics(other, store)
-        for table in (
-            "rubrics",
-            "questions",
-            "missing_rubrics",
-            "image_folders",
-            "judges",
-            "charges",
-            "marks",
-        ):
+        for table in ("rubrics", "questions", "missing_rubrics", "image_folders", "judges", "charges"):
             for row in other.query(f"SELECT * FROM {table}"):
                 store.insert_new(table, row)
+        if disputed := merge_marks(store, other):
+            summary.conflicts.append(
+                f"your marks for {counted(disputed, 'answer')} differ there; both are kept, and neither "
+                "counts until you mark the answer again (edge-heron show lists them as disputed)"
+            )
         _merge_defaults(store, other, summary)
         _merge_references(store, other, summary)
         taken = {
@@ -51,9 +54,12 @@ def merge(store: Store, other: Store, suffix: str = "") -> MergeSummary:
         _merge_verdicts(store, other, taken, summary)
         _merge_batches(store, other)
         _merge_sweeps(store, other, taken)
-        for row in other.query("SELECT * FROM measurements"):
-            if row["run"] in taken:
-                store.insert_new("measurements", row | {"run": taken[row["run"]]})
+        for table in ("measurements", "former_prompts"):
+            for row in other.query(f"SELECT * FROM {table}"):
+                if row["run"] in taken:
+                    store.insert_new(table, row | {"run": taken[row["run"]]})
+        for row in other.query("SELECT DISTINCT benchmark FROM rubrics"):
+            drop_unused_benchmark(store, row["benchmark"])
     return summary
 
 
@@ -82,36 +88,26 @@ def _merge_references(store: Store, other: Store, summary: MergeSummary) -> None
 
 
 def _merge_run(store: Store, other: Store, run: Run, name: str, summary: MergeSummary) -> bool:
-    ours, seen, their_inputs = (
-        runs.find_run(store, name),
-        run_inputs(store, name),
-        run_inputs(other, run.name),
-    )
-    if ours is None:
+    if (ours := runs.find_run(store, name)) is None:
         runs.save_run(store, replace(run, name=name))
-    elif difference := _difference(ours, run, bool(seen.other_pictures(their_inputs.pictures))):
+    elif difference := _difference(store, ours, other, run):
         summary.conflicts.append(f"the run {name!r} has {difference} there")
         return False
-    pictures = their_inputs.pictures | seen.pictures
-    save_inputs(
-        store,
-        name,
-        RunInputs(seen.folder or their_inputs.folder, pictures, seen.source or their_inputs.source),
-    )
+    questions = load_questions(store, run.benchmark)
     held, theirs, clashes = runs.run_answers(store, name), runs.run_answers(other, run.name), []
-    for question in load_questions(store, run.benchmark):
+    replaced = {each.answer.key for each in retired_answers(store, name) if not each.revivable}
+    _merge_inputs(store, replace(run, name=name), questions, other, run)
+    for each in retired_answers(other, run.name):
+        add_retired(store, name, replace(each, answer=runs.told_apart(store, each.answer)))
+    for question in questions:
         if (answer := theirs.get(question.id)) is None:
             continue
+        answer = runs.told_apart(store, answer)  # another device's words and timings are its own
         if question.id in held:
             clashes += [question.id] if held[question.id].text != answer.text else []
-            continue
-        if (cached := runs.find_answer(store, answer.key)) and (
-            name != run.name or cached.text != answer.text
-        ):
-            # Another device answered the same prompt. Its words and timings are its own.
-            answer = replace(answer, key=content_key(answer.key, answer.text, answer.details()))
-        runs.add_answer(store, name, question, answer)
-        summary.answers += 1
+        elif answer.key not in replaced:
+            runs.add_answer(store, name, question, answer)
+            summary.answers += 1
     if clashes:
         listed = ", ".join(map(str, clashes[:8])) + (", …" if clashes[8:] else "")
         summary.conflicts.append(
@@ -120,11 +116,28 @@ def _merge_run(store: Store, other: Store, run: Run, name: str, summary: MergeSu
     return True
 
 
-def _difference(ours: Run, theirs: Run, other_pictures: bool) -> str | None:
+def _merge_inputs(store: Store, ours: Run, questions: Sequence[Question], other: Store, theirs: Run) -> None:
+    seen, given = run_inputs(store, ours.name), run_inputs(other, theirs.name)
+    pictures = given.pictures | seen.pictures
+    learn_pictures(store, ours, questions, pictures)
+    conditions = tuple(sorted({*seen.conditions, *given.conditions}))
+    merged = RunInputs(seen.folder or given.folder, pictures, seen.source or given.source, conditions)
+    save_inputs(store, ours.name, merged)
+
+
+def _difference(store: Store, ours: Run, other: Store, theirs: Run) -> str | None:
     for attribute, words in (("fingerprint", "model"), ("decoding", "decoding"), ("benchmark", "benchmark")):
         if getattr(ours, attribute) != getattr(theirs, attribute):
             return f"another {words}"
-    return "other pictures" if other_pictures else None
+    seen, given = run_inputs(store, ours.name).pictures, run_inputs(other, theirs.name).pictures
+    if any(given.get(image, digest) != digest for image, digest in seen.items()):
+        return "other pictures"
+    if (
+        ours.model.family == SERVED
+        and len(replying_models(store, ours.name) | replying_models(other, theirs.name)) > 1
+    ):
+        return "replies from another model"
+    return None
 
 
 def _merge_sweeps(store: Store, other: Store, taken: dict[str, str]) -> None:
@@ -150,7 +163,8 @@ def _merge_verdicts(store: Store, other: Store, taken: dict[str, str], summary: 
         if any(_same_reply(held, row) for held in ours):
             continue
         differs = row["status"] == "marked" and any(
-            held["status"] == "marked" and _marks(held) != _marks(row) for held in ours
+            held["status"] == "marked" and held["model"] == row["model"] and _marks(held) != _marks(row)
+            for held in ours
         )
         if differs and row["run"]:  # imported marks are a record, not a second opinion
             clashes += 1

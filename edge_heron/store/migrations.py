@@ -1,11 +1,14 @@
-"""The cache's schema, as ordered steps. Add new steps at the end; a released step never changes."""
+"""The cache's schema, as ordered steps. Add new steps at the end; a released step never changes.
+
+These change only the tables. `repairs` then corrects what the rows hold.
+"""
 
 from sqlite_utils import Database, Migrations
 
 from edge_heron.store.old_sweeps import sweeps_of_schema_1
 
 APPLICATION_ID = 0x4548524E  # "EHRN"
-SCHEMA_VERSION = 3
+SCHEMA_VERSION = 4
 """The number of steps below."""
 
 migrations = Migrations("edge_heron")
@@ -30,6 +33,53 @@ def m003_marks(db: Database) -> None:
     db.execute(_THIRD_SCHEMA)
 
 
+@migrations()
+def m004_retired_answers_and_conditions(db: Database) -> None:
+    for statement in _FOURTH_SCHEMA.split(";\n"):
+        db.execute(statement)
+
+
+_FOURTH_SCHEMA = """
+CREATE INDEX run_answers_by_answer ON run_answers (answer);
+CREATE INDEX verdicts_by_run ON verdicts (run) WHERE run != '';
+CREATE INDEX verdicts_by_model ON verdicts (judge, coalesce(model, '')) WHERE status = 'marked';
+ALTER TABLE answers ADD COLUMN conditions TEXT;
+CREATE TABLE retired_answers (
+    run TEXT NOT NULL REFERENCES runs,
+    answer TEXT NOT NULL REFERENCES answers,
+    question_id TEXT NOT NULL,
+    asked TEXT NOT NULL,            -- JSON: the question's text, and its images' names and hashes
+    reason TEXT NOT NULL,
+    revivable INTEGER NOT NULL,     -- 1 if it counts again once the same is asked again
+    PRIMARY KEY (run, answer, question_id, asked)
+);
+CREATE INDEX retired_answers_by_answer ON retired_answers (answer);
+CREATE TABLE former_prompts (
+    run TEXT NOT NULL REFERENCES runs,
+    prompt TEXT NOT NULL,           -- judged before an edit. Its verdicts are removed with the run
+    PRIMARY KEY (run, prompt)
+);
+CREATE INDEX former_prompts_by_prompt ON former_prompts (prompt);
+CREATE TABLE picture_digests (
+    folder TEXT NOT NULL,           -- this table only saves reading unchanged pictures again
+    image TEXT NOT NULL,
+    stamp TEXT NOT NULL,            -- the file's size and times
+    digest TEXT NOT NULL,
+    PRIMARY KEY (folder, image)
+);
+ALTER TABLE marks RENAME TO old_marks;
+CREATE TABLE marks (
+    benchmark_name TEXT NOT NULL,
+    subject TEXT NOT NULL,          -- a hash of the images' names, the question and the answer
+    shown TEXT NOT NULL,            -- a hash of the pictures and the reference
+    points REAL NOT NULL,           -- the user's own: 0 to 10, or 0 or 1 where a rule scores the question
+    overruled INTEGER NOT NULL,     -- 1 where a merge brought two marks, and the user chose another
+    PRIMARY KEY (benchmark_name, subject, shown, points),
+    CHECK (points BETWEEN 0 AND 10)
+);
+INSERT INTO marks SELECT benchmark_name, subject, '', points, 0 FROM old_marks;
+DROP TABLE old_marks
+"""
 _THIRD_SCHEMA = """
 CREATE TABLE marks (
     benchmark_name TEXT NOT NULL,

@@ -1,19 +1,25 @@
 """What still awaits a judge, and what judging has cost."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from edge_heron.records.judges import Judge
 from edge_heron.records.questions import Question
 from edge_heron.store.charges import judge_cost
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron.store.questions import QUESTION_COLUMNS, QUESTION_JOINS, question_from
-from edge_heron.store.verdicts import STANDING
+from edge_heron.store.verdicts import STANDING, latest_model
 
 _ANSWERED_QUESTIONS = f"""
     run_answers a JOIN runs ON runs.name = a.run
     JOIN questions q ON q.benchmark = runs.benchmark AND q.question_id = a.question_id {QUESTION_JOINS}
 """
+_IN_FORCE = f"(v.status != 'marked' OR +coalesce(v.model, '') = :model) AND {STANDING}"
+"""Marks from a model that no longer replies under the judge's name do not settle an answer."""
+_OF_RUNS = """(:runs = '[]' OR a.run IN (SELECT value FROM json_each(:runs)))
+    AND a.run NOT IN (SELECT value FROM json_each(:withheld))"""
 _FOR_A_JUDGE = """EXISTS (
     SELECT 1 FROM runs JOIN questions q ON q.benchmark = runs.benchmark
     WHERE runs.name = a.run AND q.question_id = a.question_id AND q.scorer = 'judge'
@@ -47,19 +53,20 @@ def pending_prompts(store: Store, judge: Judge | None, runs: Sequence[str], retr
     rows = store.query(
         f"""
         SELECT prompt FROM run_answers a
-        WHERE {_of_runs(runs)} AND {_FOR_A_JUDGE} AND prompt IS NOT NULL AND a.run NOT IN (
+        WHERE {_OF_RUNS} AND {_FOR_A_JUDGE} AND prompt IS NOT NULL AND a.run NOT IN (
             SELECT name FROM runs JOIN missing_rubrics USING (benchmark)
         ) AND NOT EXISTS (
-            SELECT 1 FROM verdicts v WHERE v.prompt = a.prompt AND v.judge = ? AND v.status IN ({settled})
-            AND {STANDING}
+            SELECT 1 FROM verdicts v WHERE v.prompt = a.prompt AND v.judge = :judge
+            AND v.status IN ({settled}) AND {_IN_FORCE}
         ) AND NOT EXISTS (
             SELECT 1 FROM batch_requests r JOIN batches b ON b.token = r.batch
-            WHERE r.prompt = a.prompt AND b.judge = ?
+            WHERE r.prompt = a.prompt AND b.judge = :judge
         )
-        GROUP BY prompt ORDER BY (SELECT count(*) FROM verdicts v WHERE v.prompt = a.prompt AND v.judge = ?),
+        GROUP BY prompt
+        ORDER BY (SELECT count(*) FROM verdicts v WHERE v.prompt = a.prompt AND v.judge = :judge),
             min(a.run || printf(' %20s', a.question_id))
         """,
-        [*runs, *[judge.key if judge else ""] * 3],
+        _of_runs(store, runs) | _of_judge(store, judge),
     )
     return [row["prompt"] for row in rows]
 
@@ -82,10 +89,10 @@ def without_reference(store: Store, runs: Sequence[str]) -> list[Unreferenced]:
         f"""
         SELECT answers.text AS answer_text, {QUESTION_COLUMNS} FROM {_ANSWERED_QUESTIONS}
         JOIN answers ON answers.key = a.answer WHERE a.prompt IS NULL AND q.scorer = 'judge'
-        AND {_of_runs(runs)}
+        AND {_OF_RUNS}
         GROUP BY q.subject, answer_text ORDER BY printf('%20s', q.question_id)
         """,
-        list(runs),
+        _of_runs(store, runs),
     ):
         found.setdefault(row["subject"], Unreferenced(question_from(row), [])).answers.append(
             row["answer_text"]
@@ -98,10 +105,10 @@ def tally(store: Store, judge: Judge | None) -> Tally:
         f"""
         SELECT count(*) AS n, (
             SELECT max(CASE status WHEN 'marked' THEN 2 WHEN 'failed' THEN 1 END) FROM verdicts v
-            WHERE v.prompt = a.prompt AND v.judge = ? AND {STANDING}
+            WHERE v.prompt = a.prompt AND v.judge = :judge AND {_IN_FORCE}
         ) AS state FROM run_answers a WHERE {_FOR_A_JUDGE} GROUP BY state
         """,
-        [judge.key if judge else ""],
+        _of_judge(store, judge),
     )
     counts = {row["state"]: row["n"] for row in rows}
     cost = judge_cost(store, judge) if judge else 0.0
@@ -110,24 +117,28 @@ def tally(store: Store, judge: Judge | None) -> Tally:
 
 def only_for_rules(store: Store, runs: Sequence[str]) -> bool:
     """Whether there are answers, and none of them is for a judge."""
-    answers = f"SELECT 1 FROM run_answers a WHERE {_of_runs(runs)}"
+    answers = f"SELECT 1 FROM run_answers a WHERE {_OF_RUNS}"
     sql = f"SELECT EXISTS ({answers}) AND NOT EXISTS ({answers} AND {_FOR_A_JUDGE}) AS found"
-    return bool(store.query(sql, [*runs, *runs])[0]["found"])
+    return bool(store.query(sql, _of_runs(store, runs))[0]["found"])
 
 
-def _of_runs(runs: Sequence[str]) -> str:
-    return f"a.run IN ({', '.join('?' * len(runs))})" if runs else "1"
+def _of_runs(store: Store, runs: Sequence[str]) -> dict[str, Any]:
+    return {"runs": json.dumps(list(runs)), "withheld": json.dumps(list(store.withheld))}
+
+
+def _of_judge(store: Store, judge: Judge | None) -> dict[str, Any]:
+    return {"judge": judge.key if judge else "", "model": latest_model(store, judge)}
 
 
 def judged_by_others(store: Store, judge: Judge | None) -> int:
     """Of the answers that `tally` counts as pending, those that another judge has marked."""
     sql = f"""
         SELECT count(*) AS n FROM run_answers a WHERE EXISTS (
-            SELECT 1 FROM verdicts v WHERE v.prompt = a.prompt AND v.run IN ('', a.run) AND v.judge != :judge
+            SELECT 1 FROM verdicts v WHERE v.prompt = a.prompt AND v.run IN ('', a.run)
             AND v.status = 'marked' AND {STANDING}
         ) AND NOT EXISTS (
             SELECT 1 FROM verdicts v WHERE v.prompt = a.prompt AND v.judge = :judge
-            AND v.status IN ('marked', 'failed') AND {STANDING}
+            AND v.status IN ('marked', 'failed') AND {_IN_FORCE}
         ) AND {_FOR_A_JUDGE}
     """
-    return int(store.query(sql, {"judge": judge.key if judge else ""})[0]["n"])
+    return int(store.query(sql, _of_judge(store, judge))[0]["n"])

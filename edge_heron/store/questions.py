@@ -9,7 +9,7 @@ from typing import Any
 from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.records.prompts import subject_key
 from edge_heron.records.questions import MODEL_WRITTEN, Question, QuestionId, Rubric, question_id
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron_models.errors import EdgeHeronError
 
 QUESTION_COLUMNS = """
@@ -26,7 +26,11 @@ def save_benchmark(store: Store, benchmark: Benchmark) -> None:
     with store.transaction():
         if benchmark.images.is_dir():
             place = path_text(benchmark.images)
-            store.db.execute("INSERT OR REPLACE INTO image_folders VALUES (?, ?)", [benchmark.key, place])
+            store.db.execute(
+                "INSERT INTO image_folders VALUES (?, ?) "
+                "ON CONFLICT (benchmark) DO UPDATE SET folder = excluded.folder",
+                [benchmark.key, place],
+            )
         save_questions(store, benchmark.key, benchmark.questions)
 
 
@@ -43,6 +47,12 @@ def save_questions(store: Store, benchmark_key: str, questions: Sequence[Questio
             store.insert_new(
                 "questions", {"benchmark": benchmark_key, "question_id": str(question.id), **columns}
             )
+
+
+def drop_unused_benchmark(store: Store, benchmark_key: str) -> None:
+    if not store.query("SELECT 1 FROM runs WHERE benchmark = ? LIMIT 1", [benchmark_key]):
+        for table in ("questions", "rubrics", "image_folders", "missing_rubrics"):
+            store.db.execute(f"DELETE FROM {table} WHERE benchmark = ?", [benchmark_key])
 
 
 def path_text(path: Path) -> str:

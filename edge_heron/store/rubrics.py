@@ -12,7 +12,7 @@ from edge_heron.benchmarks.benchmark import Benchmark, MissingRules
 from edge_heron.records.prompts import prompt_key
 from edge_heron.records.questions import Question, benchmark_key, without_rubric
 from edge_heron.store import runs
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron.store.questions import load_questions, path_text, save_benchmark, save_questions
 
 

@@ -6,6 +6,7 @@ benchmark, and only points at answers.
 
 import json
 from collections.abc import Iterable
+from dataclasses import fields, replace
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -14,10 +15,11 @@ from edge_heron.records.answers import Answer, Decoding
 from edge_heron.records.prompts import prompt_key
 from edge_heron.records.questions import Question, QuestionId, question_id
 from edge_heron.records.runs import ModelInfo, Run, StoredAnswer
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron.store.questions import QUESTION_COLUMNS, QUESTION_JOINS, question_from, run_question
 from edge_heron.text.names import full_name, listed
 from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.hashing import content_key
 
 _PLAIN_COLUMNS = ("name", "benchmark", "benchmark_name", "fingerprint")
 _ANSWER = TypeAdapter(Answer)
@@ -50,21 +52,52 @@ def save_run(store: Store, run: Run) -> None:
 
 
 def find_answer(store: Store, key: str) -> StoredAnswer | None:
-    return next(map(_answer_from, store.query("SELECT * FROM answers WHERE key = ?", [key])), None)
+    return next(map(answer_from, store.query("SELECT * FROM answers WHERE key = ?", [key])), None)
+
+
+def told_apart(store: Store, answer: StoredAnswer) -> StoredAnswer:
+    """Under a key of its own, where the cache holds another answer to the same prompt."""
+    cached = find_answer(store, answer.key)
+    if cached is None or (cached.text, cached.details()) == (answer.text, answer.details()):
+        return answer
+    return replace(answer, key=f"{content_key(answer.text, answer.details())[:22]}-{plain_key(answer)}")
+
+
+def plain_key(answer: StoredAnswer) -> str:
+    """The hash of what produced it, without what `told_apart` adds."""
+    return answer.key.rpartition("-")[2]
+
+
+def save_answer(store: Store, answer: StoredAnswer) -> None:
+    """Where its key is already cached, that answer stands."""
+    row = {"key": answer.key, "text": answer.text, "details": _json(answer.details())}
+    store.insert_new("answers", row | {"conditions": answer.conditions})
 
 
 def add_answer(store: Store, run: str, question: Question, answer: StoredAnswer) -> None:
-    """Make `answer` the run's answer to `question`. Where its key is already cached, that answer stands."""
+    """Make `answer` the run's answer to `question`."""
     with store.transaction():
-        store.insert_new(
-            "answers", {"key": answer.key, "text": answer.text, "details": _json(answer.details())}
-        )
+        save_answer(store, answer)
         text = store.query("SELECT text FROM answers WHERE key = ?", [answer.key])[0]["text"]
         question = run_question(store, run, question.id)
+        _remember_prompt(store, run, question.id)
         store.db.execute(
             "INSERT OR REPLACE INTO run_answers VALUES (?, ?, ?, ?)",
             [run, str(question.id), answer.key, prompt_key(question, text) if question.reference else None],
         )
+
+
+def _remember_prompt(store: Store, run: str, key: QuestionId) -> None:
+    store.db.execute(
+        """
+        INSERT OR IGNORE INTO former_prompts SELECT run, prompt FROM run_answers a
+        WHERE run = ? AND question_id = ? AND (
+            EXISTS (SELECT 1 FROM verdicts WHERE prompt = a.prompt)
+            OR EXISTS (SELECT 1 FROM batch_requests WHERE prompt = a.prompt)
+        )
+        """,
+        [run, str(key)],
+    )
 
 
 def refresh_prompts(store: Store, subject: str) -> None:
@@ -83,15 +116,27 @@ def refresh_prompts(store: Store, subject: str) -> None:
 
 
 def drop_answers(store: Store, run: str, ids: Iterable[QuestionId]) -> None:
-    """Take answers out of a run. They stay in the cache."""
+    """Take answers out of a run. The caller puts them back under other ids, or retires them."""
     with store.transaction():
         for key in ids:
+            _remember_prompt(store, run, key)
             store.db.execute("DELETE FROM run_answers WHERE run = ? AND question_id = ?", [run, str(key)])
+
+
+def delete_unheld(store: Store, keys: Iterable[str]) -> None:
+    """Delete those of these answers that no run holds or has retired."""
+    store.db.conn.executemany(
+        """
+        DELETE FROM answers WHERE key = ? AND NOT EXISTS (SELECT 1 FROM run_answers WHERE answer = key)
+        AND NOT EXISTS (SELECT 1 FROM retired_answers WHERE answer = key)
+        """,
+        ([key] for key in keys),
+    )
 
 
 def run_answers(store: Store, run: str) -> dict[QuestionId, StoredAnswer]:
     rows = store.query("SELECT * FROM run_answers JOIN answers ON key = answer WHERE run = ?", [run])
-    return {question_id(row["question_id"]): _answer_from(row) for row in rows}
+    return {question_id(row["question_id"]): answer_from(row) for row in rows}
 
 
 def answer_texts(store: Store, run: str) -> dict[QuestionId, str]:
@@ -115,14 +160,20 @@ def cut_off_answers(store: Store, run: str) -> set[QuestionId]:
 
 
 def _run_from(row: dict[str, Any]) -> Run:
-    model, decoding = ModelInfo.model_validate_json(row["model"]), Decoding(**json.loads(row["settings"]))
-    return Run(**{name: row[name] for name in _PLAIN_COLUMNS}, model=model, decoding=decoding)
+    settings = json.loads(row["settings"])
+    if unknown := set(settings) - {each.name for each in fields(Decoding)}:
+        raise EdgeHeronError(
+            f"the run {row['name']!r} was made by a newer release, with the setting {listed(unknown)}; "
+            "upgrade edge-heron"
+        )
+    model = ModelInfo.model_validate_json(row["model"])
+    return Run(**{name: row[name] for name in _PLAIN_COLUMNS}, model=model, decoding=Decoding(**settings))
 
 
-def _answer_from(row: dict[str, Any]) -> StoredAnswer:
+def answer_from(row: dict[str, Any]) -> StoredAnswer:
     details = json.loads(row["details"])
     generated = _ANSWER.validate_python(details | {"text": row["text"]}) if "timing" in details else None
-    return StoredAnswer(row["key"], row["text"], generated, details.get("row"))
+    return StoredAnswer(row["key"], row["text"], generated, details.get("row"), row["conditions"])
 
 
 def _json(value: object) -> str:

@@ -1,9 +1,12 @@
 """Sweeps in the cache."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 from pydantic import TypeAdapter
 
-from edge_heron.records.sweeps import SweepRecord
-from edge_heron.store.database import Store
+from edge_heron.records.sweeps import Entrant, SweepRecord
+from edge_heron.store.connection import Store
 
 _RECORD = TypeAdapter(SweepRecord)
 
@@ -19,3 +22,21 @@ def list_sweeps(store: Store) -> list[SweepRecord]:
     return [
         _RECORD.validate_json(row["record"]) for row in store.query("SELECT * FROM sweeps ORDER BY rowid")
     ]
+
+
+def edit_sweeps(store: Store, edit: Callable[[Entrant], Entrant]) -> None:
+    with store.transaction():
+        records = list_sweeps(store)
+        edited = [replace(record, entrants=tuple(map(edit, record.entrants))) for record in records]
+        if edited != records:
+            store.db.execute("DELETE FROM sweeps")
+            for record in edited:
+                save_sweep(store, record)
+
+
+def unlink_run(store: Store, run: str) -> None:
+    """Whatever takes the name later is not the run that a sweep measured. A sweep goes with its last run."""
+    edit_sweeps(store, lambda each: replace(each, fingerprint="") if each.run == run else each)
+    for record in list_sweeps(store):
+        if not any(entrant.run and entrant.fingerprint for entrant in record.entrants):
+            store.db.execute("DELETE FROM sweeps WHERE key = ?", [record.key])

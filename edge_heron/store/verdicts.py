@@ -7,7 +7,7 @@ from typing import Any
 from edge_heron.records.judges import Judge
 from edge_heron.records.questions import QuestionId, question_id
 from edge_heron.records.verdicts import Marks, Verdict
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron.store.judges import list_judges, save_judge
 from edge_heron_models.hashing import content_key
 
@@ -51,13 +51,9 @@ def add_verdict(store: Store, judge: Judge, prompt: str, verdict: Verdict, run: 
         _insert(store, Reading(judge, prompt, earlier[0]["n"] + 1, verdict), run)
 
 
-def readings(store: Store, suspect_only: bool = False) -> Iterator[Reading]:
-    """With `suspect_only`, replies that open with a digit and gave marks are passed over, which is quick."""
+def readings(store: Store) -> Iterator[Reading]:
     after = ""
-    suspect = "AND NOT (status = 'marked' AND content GLOB '[0-9]*')" if suspect_only else ""
-    sql = f"""
-        SELECT * FROM verdicts v WHERE id > ? AND run = '' {suspect} AND {STANDING} ORDER BY id LIMIT {_PAGE}
-    """
+    sql = f"SELECT * FROM verdicts v WHERE id > ? AND run = '' AND {STANDING} ORDER BY id LIMIT {_PAGE}"
     while rows := store.query(sql, [after]):
         judges, after = list_judges(store), rows[-1]["id"]
         for row in rows:
@@ -86,11 +82,14 @@ def _insert(store: Store, reading: Reading, run: str) -> None:
 
 def drop_imported_verdicts(store: Store, run: str, judge: Judge) -> None:
     with store.transaction():
-        store.db.execute("DELETE FROM verdicts WHERE run = ? AND judge = ?", [run, judge.key])
+        store.db.execute("DELETE FROM verdicts WHERE run = ? AND run != '' AND +judge = ?", [run, judge.key])
 
 
 def run_verdicts(store: Store, run: str) -> dict[Judge, dict[QuestionId, Verdict]]:
-    """The verdict that counts for each question: the first with marks, or else the latest failure."""
+    """The verdict that counts for each question: the first with marks, or else the latest failure.
+
+    Where several models have replied to one judge's name, each of them is a judge.
+    """
     found: dict[Judge, dict[QuestionId, Verdict]] = {}
     rows = store.query(
         f"""
@@ -101,16 +100,46 @@ def run_verdicts(store: Store, run: str) -> dict[Judge, dict[QuestionId, Verdict
         [run],
     )
     judges = list_judges(store)  # after the verdicts, since a sync may add a judge between the two
+    changed = {
+        key: latest_model(store, judges[key])
+        for key in {row["judge"] for row in rows}
+        if _has_changed_model(store, key)
+    }
     for row in rows:
-        verdicts, key = found.setdefault(judges[row["judge"]], {}), question_id(row["question_id"])
+        judge = judges[row["judge"]]
+        if judge.key in changed:  # a request that got no reply is the failure of today's model
+            unnamed = "" if row["status"] == "marked" else changed[judge.key]
+            judge = replace(judge, model=row["model"] or unnamed)
+        verdicts, key = found.setdefault(judge, {}), question_id(row["question_id"])
         if key not in verdicts or verdicts[key].marks is None:
             verdicts[key] = _verdict_from(row)
-    return dict(sorted(found.items(), key=lambda item: (item[0].name, item[0].endpoint, item[0].key)))
+    return dict(sorted(found.items(), key=lambda item: (item[0].label, item[0].endpoint, item[0].key)))
 
 
-def reply_models(store: Store, judge: Judge) -> set[str]:
-    sql = "SELECT DISTINCT model FROM verdicts WHERE judge = ? AND model IS NOT NULL"
-    return {row["model"] for row in store.query(sql, [judge.key])}
+def latest_model(store: Store, judge: Judge | None) -> str | None:
+    """The model that last gave marks under this judge's name; empty where its reply named none."""
+    rows = store.query(
+        """
+        SELECT coalesce(model, '') AS model FROM verdicts WHERE +judge = ? AND status = 'marked'
+        ORDER BY rowid DESC LIMIT 1
+        """,
+        [judge.key if judge else ""],
+    )
+    return rows[0]["model"] if rows else None
+
+
+def has_marks_from(store: Store, judge: Judge, prompt: str, model: str) -> bool:
+    sql = f"""
+        SELECT 1 FROM verdicts v WHERE prompt = ? AND judge = ? AND status = 'marked'
+        AND +coalesce(model, '') = ? AND {STANDING}
+    """
+    return bool(store.query(sql, [prompt, judge.key, model]))
+
+
+def _has_changed_model(store: Store, judge_key: str) -> bool:
+    end = "SELECT {}(coalesce(model, '')) FROM verdicts WHERE judge = :judge AND status = 'marked'"
+    sql = f"SELECT ({end.format('min')}) != ({end.format('max')}) AS changed"
+    return bool(store.query(sql, {"judge": judge_key})[0]["changed"])
 
 
 def _verdict_from(row: dict[str, Any]) -> Verdict:

@@ -6,7 +6,7 @@ _ARGUMENTS = (
     "abandon_batches api_key_env azure base_url batch calibrate check columns concurrency constrained db "
     "device encoding force format images judge max_cost max_image_tokens max_kl max_latency "
     "max_memory max_new_tokens mmproj model name "
-    "no_repeat_ngram out overlap parameters port preset price prompt quant replace reread rules sample "
+    "no_repeat_ngram out overlap parameters port preset price prompt quant replace rules sample "
     "scorer seed system tag temperature threads tiling vision"
 )
 _SINGULAR = {"parameters": "param", "columns": "column"}

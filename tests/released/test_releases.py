@@ -61,21 +61,35 @@ def test_the_cache_reads_as_it_did(recorded):
     assert list(missing(recorded("outputs"), observe.outputs())) == []
 
 
-def test_opening_the_cache_keeps_every_row(recorded):
-    def rows():
-        tables = observe.column("cache.db", "SELECT name FROM sqlite_master WHERE type = 'table'")
-        with closing(sqlite3.connect("cache.db")) as connection:
-            connection.row_factory = sqlite3.Row
-            return {
-                table: list(map(dict, connection.execute(f"SELECT * FROM {table}")))
-                for table in tables
-                if not table.startswith("_")
-            }
+def rows(cache):
+    """By table. A run's inputs are parsed, since they may gain fields."""
+    tables = observe.column(cache, "SELECT name FROM sqlite_master WHERE type = 'table'")
+    with closing(sqlite3.connect(cache)) as connection:
+        connection.row_factory = sqlite3.Row
+        found = {
+            table: list(map(dict, connection.execute(f"SELECT * FROM {table} ORDER BY 1, 2")))
+            for table in tables
+            if not table.startswith("_")
+        }
+    for row in found.get("run_inputs", ()):
+        row["inputs"] = json.loads(row["inputs"])
+    return found
 
-    before = rows()
+
+@pytest.mark.parametrize("benchmarks", ["here", "elsewhere"])
+def test_opening_the_cache_keeps_every_row_and_the_old_file(recorded, benchmarks, tmp_path, monkeypatch):
+    if benchmarks == "elsewhere":
+        shutil.copy("cache.db", tmp_path)
+        monkeypatch.chdir(tmp_path)
+    before, (version,) = rows("cache.db"), observe.column("cache.db", "PRAGMA user_version")
     assert all(before.values()), "the fixture leaves a table empty"
-    report("--db", "cache.db")
-    assert list(missing(before, rows())) == []
+    assert f"kept as cache.db.schema{version}.bak" in invoke("report", "--db", "cache.db").stderr
+    (old,) = Path().glob("*.bak")
+    assert (rows(old), observe.column(old, "PRAGMA user_version")) == (before, [version])
+    if benchmarks == "here":  # these two only note where the files are now, and in what state
+        del before["image_folders"]
+        before.pop("run_inputs", None)
+    assert list(missing(before, rows("cache.db"))) == []
 
 
 def test_the_cache_merges_whole_into_a_new_one(recorded):

@@ -24,7 +24,7 @@ from edge_heron_models.errors import EdgeHeronError
 from edge_heron_tui.threads import in_thread
 
 if TYPE_CHECKING:
-    from edge_heron.judge.money import Budget
+    from edge_heron.remote.money import Budget
 
 _VIRTUAL_INTERFACES = ("docker", "br-", "veth", "virbr", "l4tbr", "vmnet")
 
@@ -86,7 +86,7 @@ class BackgroundSync:
 
     def _watch(self, stop: threading.Event) -> None:
         from edge_heron.jobs.sync.watch import watch
-        from edge_heron.judge.money import Budget
+        from edge_heron.remote.money import Budget
 
         def listen(event: Event) -> None:
             if stop.is_set():

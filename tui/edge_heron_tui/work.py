@@ -39,5 +39,5 @@ def run_sweep(
 ) -> object:
     from edge_heron.jobs.sweep.sweep import sweep
 
-    with open_store(db) as store:
+    with open_store(db, on_event=on_event) as store:
         return sweep(models, benchmark, store, options, on_event, confirm)

@@ -1,15 +1,14 @@
 """Timing what an application sees: one question on a new image, alone."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 
 import numpy as np
 
 from edge_heron.benchmarks.benchmark import Benchmark
-from edge_heron.device import sensors
+from edge_heron.device.hardware import hardware_for
 from edge_heron.device.load import OthersLoad
-from edge_heron.device.machine import machine_name
 from edge_heron.device.meter import Meter
 from edge_heron.engines.engine import Engine
 from edge_heron.events import Confirm, Failed, Listener, Progress, Text, ignore
@@ -34,17 +33,16 @@ def sample_questions(questions: Sequence[Question]) -> list[Question]:
     return [group[number % len(group)] for number, (_, group) in enumerate(groups)]
 
 
-def conditions(model: Model, questions: Sequence[Question]) -> str:
-    settings = (model.device, model.threads, model.max_memory)
-    return content_key(
-        machine_name(), sensors.power_mode(), settings, [(q.images, q.text) for q in questions]
-    )
+def conditions(model: Model, questions: Sequence[Question], pictures: Mapping[str, str]) -> str:
+    asked = [(question.text, *map(pictures.get, question.images)) for question in questions]
+    return content_key(hardware_for(model).conditions(), asked)
 
 
 def measure_latency(
     model: Model,
     benchmark: Benchmark,
     questions: Sequence[Question],
+    conditions: str,
     decoding: Decoding,
     shared: SharedEmbeddings,
     *,
@@ -79,7 +77,7 @@ def measure_latency(
         first_token_p95_s=first_p95,
         cold_start_s=cold_start_s,
         samples=len(times),
-        conditions=conditions(model, questions),
+        conditions=conditions,
         peak_memory_bytes=reading.peak_memory_bytes,
         unsteady=" and ".join(doubts) or None,
     )

@@ -12,9 +12,11 @@ from filelock import FileLock, Timeout
 
 from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.benchmarks.load import load_benchmark
-from edge_heron.device.hardware import Hardware
+from edge_heron.device.hardware import Hardware, hardware_for
+from edge_heron.device.machine import machine_name
 from edge_heron.events import Confirm, Event, Listener, Notice, Started, ignore
 from edge_heron.files.paths import data_dir
+from edge_heron.files.stamps import weights_stamp
 from edge_heron.jobs.child import ChildJob
 from edge_heron.jobs.prepare import open_model
 from edge_heron.jobs.run import RunOptions, RunSummary, run_benchmark
@@ -35,6 +37,7 @@ from edge_heron.runtime.planning import TooLargeError
 from edge_heron.runtime.vision.shared import SharedEmbeddings
 from edge_heron.store import measurements, runs
 from edge_heron.store.database import Store, open_store
+from edge_heron.store.inputs import run_inputs
 from edge_heron.store.sweeps import save_sweep
 from edge_heron.text.flags import as_flags
 from edge_heron_convert.importance import calibration_set, image_checksum
@@ -107,16 +110,20 @@ class _Job:
             self.on_event(Notice(f"Warning: {message}"))
         questions, timed = latency.sample_questions(answered), measurements.load_latency(store, summary.name)
         held_timing = timed
-        if not timed or timed.unsteady or timed.conditions != latency.conditions(entry.model, questions):
+        conditions = latency.conditions(entry.model, questions, run_inputs(store, summary.name).pictures)
+        if not timed or timed.unsteady or timed.conditions != conditions:
             decoding = replace(runs.require_run(store, summary.name).decoding, constrained=False)
-            timing = ChildJob(latency.measure_latency, *arguments, questions, decoding, self.shared)
+            timing = ChildJob(
+                latency.measure_latency, *arguments, questions, conditions, decoding, self.shared
+            )
             try:
                 timed = timing.finish(self.on_event)
             except TooLargeError as error:  # its answers are from when there was more memory
                 return _Outcome(entry, summary.name, as_flags(error.shortfall), has_answers=True)
             measurements.save_latency(store, summary.name, timed)
         if summary.answered or timed is not held_timing:  # a run on shared embeddings had no encoder
-            measurements.raise_peak_memory(store, summary.name, timed.peak_memory_bytes)
+            hardware = hardware_for(entry.model).conditions()
+            measurements.raise_peak_memory(store, summary.name, hardware, timed.peak_memory_bytes)
         return _Outcome(entry, summary.name, latency=timed, has_answers=True)
 
     def record(self, outcomes: list[_Outcome]) -> SweepRecord:
@@ -124,7 +131,7 @@ class _Job:
         entrants = tuple(self._entrant(outcome, drifts.get(outcome.run)) for outcome in outcomes)
         entrants = _told_apart(entrants)
         limits = (options.max_kl, options.model.max_memory, options.max_latency)
-        record = SweepRecord(self.benchmark.name, entrants, REFERENCE, *limits)
+        record = SweepRecord(self.benchmark.name, entrants, REFERENCE, *limits, machine_name())
         with self.store.transaction():
             for run, drift in drifts.items():
                 measurements.save_drift(self.store, run, drift)
@@ -174,6 +181,7 @@ class _Job:
             fingerprint=run.fingerprint,
             bytes=run.model.bytes or 0,
             path=str(model.name),
+            stamp=weights_stamp(Path(model.name)),
             flags=tuple(as_options({name: value for name, value in settings.items() if value})),
             mean_kl=drift.mean_kl if drift else None,
             top1_agreement=drift.top1_agreement if drift else None,
@@ -214,8 +222,12 @@ def _run_one(
         on_event(event)
 
     try:
-        with open_store(db) as store, closing(open_model(model, on_event, confirm, shared)) as engine:
-            return run_benchmark(store, engine, benchmark, replace(options, shared=shared), listen), None
+        with (
+            open_store(db, on_event=on_event) as store,
+            closing(open_model(model, on_event, confirm, shared)) as engine,
+        ):
+            options = replace(options, shared=shared, hardware=hardware_for(model))
+            return run_benchmark(store, engine, benchmark, options, listen), None
     except TooLargeError as error:
         return RunSummary(started[-1], 0), as_flags(error.shortfall)
 

@@ -15,14 +15,13 @@ from edge_heron.store.batches import open_batches
 from edge_heron.store.database import Store
 from edge_heron.store.integrity import verify
 from edge_heron.store.judges import default_judge, list_judges
-from edge_heron.store.runs import require_run
 from edge_heron_models.errors import EdgeHeronError
 
 
 def checked(store: Store, options: SyncOptions) -> SyncOptions:
     """With each run's whole name. A damaged cache is refused here, before anything is paid for."""
-    verify(store)
-    return replace(options, runs=tuple(require_run(store, part).name for part in options.runs))
+    chosen = verify(store, options.runs)
+    return replace(options, runs=tuple(run.name for run in chosen)) if options.runs else options
 
 
 def endpoint_of(options: SyncOptions) -> Endpoint:

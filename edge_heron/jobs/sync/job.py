@@ -1,10 +1,7 @@
 """Judging the answers that have no verdict yet."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-
-from filelock import FileLock, Timeout
+from contextlib import AbstractContextManager, closing
 
 from edge_heron.events import Listener, Notice, ignore
 from edge_heron.jobs.sync import choice
@@ -12,8 +9,7 @@ from edge_heron.jobs.sync.batches import Batcher
 from edge_heron.jobs.sync.direct import DirectRequests
 from edge_heron.jobs.sync.ledger import Ledger
 from edge_heron.jobs.sync.options import SyncOptions, SyncSummary
-from edge_heron.jobs.sync.reread import reread, reread_hint
-from edge_heron.jobs.sync.rubrics import find_rubrics, unused_rules_warning
+from edge_heron.jobs.sync.preparing import prepare_runs, unused_rules_warning
 from edge_heron.records.judges import Judge
 from edge_heron.records.prompts import subject_key
 from edge_heron.remote import money
@@ -21,6 +17,7 @@ from edge_heron.remote.client import Client
 from edge_heron.remote.faults import ModelGoneError, OutageError
 from edge_heron.store import batches, judges, pending
 from edge_heron.store.database import Store
+from edge_heron.store.locks import hold
 from edge_heron_models.errors import EdgeHeronError, OfflineError
 
 
@@ -30,13 +27,10 @@ class BusyError(OutageError):
 
 def sync(store: Store, options: SyncOptions, on_event: Listener = ignore) -> SyncSummary:
     """Raises OfflineError if the endpoint cannot be reached; whatever has no verdict then stays pending."""
-    options = choice.checked(store, options)
-    if options.reread:
-        return SyncSummary(corrected=reread(store, on_event))
     job = SyncJob(store, options, on_event)
     job.run()
-    if job.rubric_request:
-        raise EdgeHeronError(job.rubric_request)
+    if job.obstacle:
+        raise EdgeHeronError(job.obstacle)
     return job.ledger.summary
 
 
@@ -55,17 +49,15 @@ class SyncJob:
         self._judge: Judge | None = None
         self._held_by_batches: dict[str, float] = {}
         self._introduced: set[Judge] = set()
-        self.rubric_request: str | None = None
-        """What to tell the user where the last pass left runs out for want of a rubric."""
+        self.obstacle: str | None = None
+        """What to tell the user where the last pass left runs out."""
         if warning := unused_rules_warning(store, options):
             on_event(Notice(warning))
-        if hint := reread_hint(store):
-            on_event(Notice(hint))
 
     def run(self) -> bool:
         """One pass over what is pending. Returns whether there was any reason to call the endpoint."""
         store, summary = self._store, self.ledger.summary
-        self.rubric_request = find_rubrics(store, self._options, self._on_event)
+        self.obstacle = prepare_runs(store, self._options, self._on_event)
         self._judge = choice.settled_judge(store, self.endpoint, self._options)
         busy = self._has_work()
         if busy:
@@ -154,17 +146,11 @@ class SyncJob:
             self.ledger.say_once(Notice(warning))
         if warning := client.unlisted_warning(judge.name):
             self.ledger.say_once(Notice(warning))
-        if judge.price is None and not self.endpoint.is_private:
+        if self.ledger.known_price(judge) is None:
             self.ledger.say_once(Notice(money.assumed_price_warning(judge.name)))
         self._introduced.add(judge)
 
 
-@contextmanager
-def _sole_sync(store: Store) -> Iterator[None]:
+def _sole_sync(store: Store) -> AbstractContextManager[None]:
     """Two syncs on one cache would both pay for the same verdicts."""
-    try:
-        held = FileLock(f"{store.path.resolve()}.sync.lock").acquire(timeout=0)
-    except Timeout:
-        raise BusyError(f"another sync is judging {store.path}; wait for it to finish") from None
-    with held:
-        yield
+    return hold(store, "sync", BusyError(f"another sync is judging {store.path}; wait for it to finish"))

@@ -13,7 +13,7 @@ from edge_heron.remote.billing import Cost
 from edge_heron.remote.chat import Reply, cut_prompt
 from edge_heron.remote.endpoint import Endpoint
 from edge_heron.remote.faults import RetryableError
-from edge_heron.remote.money import Budget, price_of
+from edge_heron.remote.money import Budget, known_price, price_of
 from edge_heron.remote.sending import ChatRequest, Outcome
 from edge_heron.store import verdicts
 from edge_heron.store.charges import Charge, add_charge
@@ -63,15 +63,19 @@ class Ledger:
         self.refused: set[str] = set()
         """Requests that failed for good in this sync, and which a watch must not pay for again."""
         self._said: set[Notice] = set()
-        self._models: dict[Judge, set[str]] = {}
+        self._models: dict[Judge, str | None] = {}
+        """The one that last gave marks under each judge's name."""
 
     def say_once(self, notice: Notice) -> None:
         if notice not in self._said:
             self._said.add(notice)
             self.on_event(notice)
 
+    def known_price(self, judge: Judge) -> Price | None:
+        return known_price(judge.price, self.endpoint.is_loopback)
+
     def price(self, judge: Judge, batch: bool) -> Price:
-        return price_of(judge.price, self.endpoint.is_private, batch)
+        return price_of(self.known_price(judge), batch)
 
     def charge(self, judge: Judge, subject: str, cost: Cost, batch: str | None = None) -> None:
         """For a try whose cost no verdict or reference holds. `batch` is the token of the one it was in."""
@@ -87,7 +91,7 @@ class Ledger:
     ) -> Verdict:
         """Silent, so that it can run inside a transaction; `announce` follows the commit."""
         if judge not in self._models:
-            self._models[judge] = verdicts.reply_models(self.store, judge)
+            self._models[judge] = verdicts.latest_model(self.store, judge)
         verdict = read_verdict(self.endpoint, request, outcome)
         self._count_tokens(outcome)
         with self.store.transaction():
@@ -95,6 +99,8 @@ class Ledger:
                 verdict = replace(verdict, cost_usd=self._paid(judge, cost))
             else:
                 self.charge(judge, request.key, cost, batch)
+            if verdicts.has_marks_from(self.store, judge, request.key, verdict.model or ""):
+                self.refused.add(request.key)  # two models take turns, and asking again would never end
             verdicts.add_verdict(self.store, judge, request.key, verdict)
             if verdict.status != "unanswered":
                 offer_default_judge(self.store, judge)
@@ -106,16 +112,17 @@ class Ledger:
 
     def announce(self, judge: Judge, label: str, verdict: Verdict) -> None:
         self.say_once(Notice(f"Judge: {judge.name} at {judge.endpoint}", "judge"))
-        models = self._models[judge]
-        if verdict.model and verdict.model not in models:
-            if models:  # Azure upgrades a deployment, and an alias moves, under the same name
+        if verdict.marks:
+            earlier, model = self._models[judge], verdict.model or ""
+            if earlier not in (None, model):  # Azure upgrades a deployment, and an alias moves
                 self.say_once(
                     Notice(
-                        f"Warning: {judge.name} now answers as {verdict.model}, and earlier verdicts came "
-                        f"from {', '.join(sorted(models))}; their marks may not be comparable"
+                        f"{judge.name} now replies as {model or 'an unnamed model'}, which is another judge "
+                        f"than {earlier or 'before'}. Their marks are kept apart, and the next sync has the "
+                        "new one judge the rest"
                     )
                 )
-            models.add(verdict.model)
+            self._models[judge] = model
         if verdict.marks is None:
             self.on_event(Notice(f"No marks for {label}: {verdict.error}", "unmarked"))
         self.on_event(Judged(label, verdict.marks is not None))
@@ -156,7 +163,7 @@ class Ledger:
 
     def _paid(self, judge: Judge, cost: Cost) -> float | None:
         """Adds it to the summary. An assumed price serves the cap, but is no record of what was paid."""
-        if judge.price is None and not self.endpoint.is_private:
+        if self.known_price(judge) is None:
             return None
         self.summary.cost_usd += cost.likely_usd
         return cost.likely_usd

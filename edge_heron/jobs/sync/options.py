@@ -37,8 +37,6 @@ class SyncOptions:
     azure: bool = False
     rules: str | Path | None = None
     """A rule.json, for runs that were answered without one."""
-    reread: bool = False
-    """Send nothing, and read the stored replies again."""
 
     def __post_init__(self) -> None:
         check_money(self.max_cost, self.price)
@@ -69,5 +67,3 @@ class SyncSummary:
     """Of every try."""
     unstated: int = 0
     """Tries that may be billed and stated no usage. The cost has an estimate, and the cap their most."""
-    corrected: int = 0
-    """Verdicts, references and answers that `reread` changed."""

@@ -8,13 +8,12 @@ from edge_heron.events import ignore
 from edge_heron.jobs.sync import choice
 from edge_heron.jobs.sync.ledger import verdict_requests
 from edge_heron.jobs.sync.options import SyncOptions
-from edge_heron.jobs.sync.rubrics import find_rubrics
+from edge_heron.jobs.sync.preparing import prepare_runs
 from edge_heron.judge.prompt import reference_request, verdict_request
 from edge_heron.records.judges import Judge
 from edge_heron.remote import money
 from edge_heron.store import pending
 from edge_heron.store.database import Store, open_copy
-from edge_heron.store.rubrics import awaiting_rubrics
 
 
 @dataclass
@@ -29,28 +28,29 @@ class Preview:
     input_tokens: int = 0
     likely_usd: float = 0.0
     worst_usd: float = 0.0
-    rubric_request: str | None = None
+    obstacle: str | None = None
     """Why some runs are left out."""
 
 
 def preview(store: Store, options: SyncOptions, show: Callable[[dict[str, Any]], None]) -> Preview:
     """`show` gets the body of each request."""
     options = choice.checked(store, options)
-    if not awaiting_rubrics(store):
+    if store.private:
         return _preview(store, options, show)
-    with open_copy(store.path) as copy:  # a rubric that is only tried out must not stay
-        request = find_rubrics(copy, options, ignore)
-        return replace(_preview(copy, options, show), rubric_request=request)
+    with open_copy(store.path) as copy:  # what is only tried out must not stay
+        return _preview(copy, options, show)
 
 
 def _preview(store: Store, options: SyncOptions, show: Callable[[dict[str, Any]], None]) -> Preview:
+    obstacle = prepare_runs(store, options, ignore)
     endpoint = choice.endpoint_of(options)
     settled = choice.settled_judge(store, endpoint, options)
     judge = settled or choice.likely_judge(endpoint, options)
-    result = Preview(judge, settled is None, judge.price is not None or endpoint.is_private)
+    known = money.known_price(judge.price, endpoint.is_loopback)
+    result = Preview(judge, settled is None, known is not None, obstacle=obstacle)
 
     def count(body: dict[str, Any], batch: bool) -> None:
-        price = money.price_of(judge.price, endpoint.is_private, batch)
+        price = money.price_of(known, batch)
         result.input_tokens += money.input_tokens(body)
         result.likely_usd += money.likely_cost(price, body)
         result.worst_usd += money.worst_cost(price, body)

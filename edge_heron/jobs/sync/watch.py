@@ -80,8 +80,8 @@ class _Watch:
                 before = store.data_version()
                 pause, wakeable = self._pass()
                 next_pass, version = time.monotonic() + pause, before if wakeable else None
-                if self._job.rubric_request:
-                    self._job.ledger.say_once(Notice(f"Warning: {self._job.rubric_request}"))
+                if self._job.obstacle:
+                    self._job.ledger.say_once(Notice(f"Warning: {self._job.obstacle}"))
             self._stop.wait(POLL_S)
 
     def _pass(self) -> tuple[float, bool]:

@@ -15,7 +15,7 @@ from edge_heron.reports.comparing import why_not_comparable
 from edge_heron.reports.pictures import Pictures, pictures_of
 from edge_heron.reports.tables import line
 from edge_heron.reports.transcript import TranscriptEntry, transcript
-from edge_heron.store.runs import list_runs
+from edge_heron.store.following import current_runs
 from edge_heron_tui.filtering import MARK_RANGES, ORDERS, STATES, Filter, rank, score_of, state_of
 from edge_heron_tui.messages import CacheChanged
 from edge_heron_tui.panes.pane import Pane, titled
@@ -101,7 +101,7 @@ class ReadPane(Pane):
             self.app.push_screen(FullPicture(self._images, self.shown[self.rows.cursor].question.image))
 
     async def reload(self) -> None:
-        runs = {run.name: run for run in await self.session.cache.read(list_runs)}
+        runs = {run.name: run for run in await self.session.cache.read(current_runs)}
         name = next((wish for wish in (self.session.run, self._value("run"), *runs) if wish in runs), None)
         self._offer("run", runs, name)
         if name is None:

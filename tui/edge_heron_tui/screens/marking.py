@@ -12,7 +12,6 @@ from textual.widgets import Static
 
 from edge_heron.jobs.marking import Unmarked
 from edge_heron.reports.pictures import Pictures
-from edge_heron.scoring.by_hand import highest_mark
 from edge_heron_tui.screens.dialogs import Dialog
 from edge_heron_tui.screens.full_picture import FullPicture
 from edge_heron_tui.session import Session
@@ -49,7 +48,7 @@ class Marking(Dialog[None]):
 
     async def on_key(self, event: events.Key) -> None:
         each = self._answers[self._at]
-        if (points := _KEYS[highest_mark(each.question)].get(event.key)) is None:
+        if (points := _KEYS[each.question.highest_mark].get(event.key)) is None:
             return
         with self._session.toasts.errors_once():
             await self._session.cache.read(lambda store: each.mark(store, points))
@@ -80,6 +79,6 @@ class Marking(Dialog[None]):
             )
         )
         self._keys.update(
-            _HINTS[highest_mark(question)]
+            _HINTS[question.highest_mark]
             + "  [b]Space[/] skip  [b]⌫[/] back  [b]f[/] picture  [b]Esc[/] done"
         )

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-from edge_heron.jobs.refresh import source_of
 from edge_heron.jobs.run import RunOptions
 from edge_heron.jobs.sweep.options import SweepOptions
 from edge_heron.text.sizes import parse_size, size_text
@@ -29,12 +28,11 @@ def sweep_form(session: Session, models: list[str], bench: str) -> Form[SweepOpt
             seconds = float(latency.removesuffix("s")) if latency else None
         except ValueError:
             raise ValueError("Max latency is a number of seconds") from None
-        source = source_of(bench, session.launch.encoding)
         return SweepOptions(
             quants=tuple(quants.lower().replace(",", " ").split()) or None,
             tilings=_TILINGS[tiling],
             model=replace(settings, max_memory=most, tiling=True),
-            run=RunOptions(limit=session.limit, decoding=session.decoding, source=source),
+            run=RunOptions(limit=session.limit, decoding=session.decoding),
             max_latency=seconds,
         )
 

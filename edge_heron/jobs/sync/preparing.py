@@ -1,4 +1,4 @@
-"""Finding the rule.json that a benchmark was answered without."""
+"""Making runs ready for a judge: up to date, and with the rule.json that they were answered without."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,13 +7,34 @@ from edge_heron.benchmarks.layouts import layout_named
 from edge_heron.benchmarks.rules import RULES, Rules, find_rules
 from edge_heron.events import Listener, Notice
 from edge_heron.jobs.sync.options import SyncOptions
+from edge_heron.records.questions import JUDGE
+from edge_heron.records.runs import Run
 from edge_heron.store.database import Store
+from edge_heron.store.following import current_runs
 from edge_heron.store.questions import load_questions
 from edge_heron.store.rubrics import awaiting_rubrics, supply_rubrics
+from edge_heron.store.runs import find_run
 from edge_heron_models.errors import EdgeHeronError
 
 
-def find_rubrics(store: Store, options: SyncOptions, on_event: Listener) -> str | None:
+def prepare_runs(store: Store, options: SyncOptions, on_event: Listener) -> str | None:
+    """Bring the chosen runs up to date, so that nothing is sent that the benchmark no longer holds.
+
+    Returns what to tell the user where some of them cannot be judged.
+    """
+    chosen = current_runs(store, [name for name in options.runs if find_run(store, name)])
+    request = _find_rubrics(store, options, on_event)
+    for run in chosen:
+        if (cause := store.withheld.get(run.name)) and not _needs_no_judge(store, run):
+            return f"the run {run.name!r} was not judged: {cause}"
+    return request
+
+
+def _needs_no_judge(store: Store, run: Run) -> bool:
+    return all(question.scorer != JUDGE for question in load_questions(store, run.benchmark))
+
+
+def _find_rubrics(store: Store, options: SyncOptions, on_event: Listener) -> str | None:
     """Returns what to tell the user where some of the chosen runs still have none."""
     given, request = Rules(Path(options.rules).expanduser()) if options.rules else None, None
     for entry in awaiting_rubrics(store):

@@ -1,0 +1,54 @@
+"""Where a user's benchmark is, and whether its tables have changed."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from edge_heron.benchmarks.finding import TABLE_SUFFIXES, matching_shards, parquet_files
+from edge_heron.benchmarks.rules import RULES
+from edge_heron.files.stamps import tables_stamp
+from edge_heron.records.runs import BenchmarkSource
+from edge_heron_models.hashing import content_key
+
+
+def source_of(
+    path: Path,
+    images: Path | None,
+    encoding: str | None,
+    scorer: str | None,
+    columns: Mapping[str, str] | None,
+    sample: int | None,
+) -> BenchmarkSource | None:
+    """None where `path` leads to nothing. Take it before the tables are read, so that no edit is missed."""
+    # A table that is a link keeps its own name, which says how to read it and where its images are.
+    path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+    if (stamp := source_stamp(path)) is None:
+        return None
+    folder = str(images.resolve()) if images else None
+    return BenchmarkSource(str(path), stamp, encoding, scorer, dict(columns or {}), sample, folder)
+
+
+def source_stamp(path: Path) -> str | None:
+    """Of all the files that reading the benchmark may look at. None where it is not on this machine."""
+    if path.is_dir():
+        folder = path
+        tables = {file for file in path.iterdir() if file.suffix.lower() in TABLE_SUFFIXES}
+        tables.update(parquet_files(path))
+    else:
+        folder = path.parent
+        tables = {path} if path.exists() else set(matching_shards(path))
+        if tables and path.suffix == ".jsonl":  # Heron-Bench's layout keeps the references in another file
+            tables.update(folder.glob("*.jsonl"))
+    if not tables:
+        return None
+    files = [
+        file for file in {*tables, folder / RULES} if file.is_file() and not file.name.startswith((".", "~"))
+    ]
+    return content_key(tables_stamp(files), (folder / "images").is_dir())
+
+
+def is_one_place(one: BenchmarkSource, other: BenchmarkSource) -> bool:
+    """A folder and a table in it are one place. The scorer and the encoding do not change what is asked."""
+    ours, theirs = Path(one.path), Path(other.path)
+    return (ours in (theirs, theirs.parent) or theirs == ours.parent) and (
+        (one.images, one.columns or {}, one.sample) == (other.images, other.columns or {}, other.sample)
+    )

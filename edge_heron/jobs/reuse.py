@@ -1,0 +1,44 @@
+"""Deciding which stored answers a run may keep or take, so that it need not ask again."""
+
+from collections.abc import Mapping
+
+from edge_heron.records.questions import Question, QuestionId
+from edge_heron.records.runs import SERVED, Run, StoredAnswer
+from edge_heron.store import runs
+from edge_heron.store.connection import Store
+from edge_heron.store.measurements import inherit_measurements
+from edge_heron.store.retired import REPLACED, retire
+
+
+def take_from_cache(
+    store: Store,
+    run: Run,
+    chosen: Mapping[QuestionId, Question],
+    keys: Mapping[QuestionId, str],
+    only_under: str | None,
+) -> set[QuestionId]:
+    """Returns the chosen questions that have an answer. `keys` lacks those whose image cannot be read.
+
+    With `only_under`, an answer that was timed under other conditions is not kept.
+    """
+    held = runs.run_answers(store, run.name)
+    if run.model.family == SERVED:  # nothing tells whether another run's server had these weights
+        return chosen.keys() & keys.keys() & held.keys()
+
+    def is_timed_right(answer: StoredAnswer) -> bool:
+        return only_under is None or answer.conditions == only_under
+
+    stale = {key for key, answer in held.items() if key in keys and keys[key] != runs.plain_key(answer)}
+    retire(store, run.name, stale, "the model would now be given another prompt or picture")
+    readable = [key for key in chosen if key in keys]
+    replaced = {key for key in readable if key in held and not is_timed_right(held[key])} - stale
+    retire(store, run.name, replaced, REPLACED)
+    done = {key for key in readable if key in held} - stale - replaced
+    taken = set()
+    for key in readable:
+        if key not in done and (cached := runs.find_answer(store, keys[key])) and is_timed_right(cached):
+            runs.add_answer(store, run.name, chosen[key], cached)
+            taken.add(key)
+    if taken:
+        inherit_measurements(store, run.name)
+    return done | taken

@@ -1,0 +1,144 @@
+"""Correcting what earlier releases stored, once their cache has today's tables."""
+
+import sqlite3
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from edge_heron.benchmarks.finding import TABLE_SUFFIXES
+from edge_heron.benchmarks.load import KNOWN_NAMES, load_benchmark
+from edge_heron.files.paths import data_dir
+from edge_heron.records.answers import DEFAULT_MAX_NEW_TOKENS
+from edge_heron.records.questions import id_order
+from edge_heron.records.runs import SERVED, BenchmarkSource, Run
+from edge_heron.store import marks, rereading, runs
+from edge_heron.store.connection import Store, damaged, explained
+from edge_heron.store.housekeeping import drop_ownerless
+from edge_heron.store.inputs import run_inputs, save_inputs
+from edge_heron.store.measurements import load_drift
+from edge_heron.store.questions import drop_unused_benchmark, image_folder, load_questions
+from edge_heron.store.retired import retire
+from edge_heron.text.counts import counted
+from edge_heron_models.errors import EdgeHeronError
+
+_OLD_SERVED_LIMIT = 1024
+
+
+def repair(store: Store, version: int) -> list[str]:
+    """`version` is the schema that the cache had. Returns what to tell the user."""
+    try:
+        with explained(store.path):
+            return _repair_schema_3(store) if version <= 3 else []
+    except (ValueError, LookupError, TypeError, sqlite3.DatabaseError) as error:
+        raise damaged(store.path, f"a row cannot be read: {type(error).__name__}") from None
+
+
+def _repair_schema_3(store: Store) -> list[str]:
+    corrected = {
+        "misread verdict": rereading.reread_verdicts(store),
+        "model-written reference": rereading.reread_references(store),
+        "answer": rereading.reread_answers(store),
+    }
+    said = [
+        f"Read the stored replies again, and corrected {counted(n, what)}"
+        for what, n in corrected.items()
+        if n
+    ]
+    for run in runs.list_runs(store):
+        _find_source(store, run)
+        _place_marks(store, run)
+        for step in (_retire_calibrated, _retire_other_models, _state_served_limit):
+            if done := step(store, run):
+                said.append(f"{run.name}: {done}")
+    store.db.execute("DELETE FROM marks WHERE shown = '' AND overruled")
+    for row in store.query("SELECT DISTINCT benchmark FROM rubrics"):
+        drop_unused_benchmark(store, row["benchmark"])
+    drop_ownerless(store)
+    return said
+
+
+def _find_source(store: Store, run: Run) -> None:
+    """Schema 1 recorded only the images' folder, and schema 3 not whether the user had named it."""
+    inputs = run_inputs(store, run.name)
+    folder = Path(inputs.folder) if inputs.folder else image_folder(store, run.benchmark)
+    source = inputs.source
+    if source is None:
+        source = _table_beside(folder, run) if folder else None
+    elif (path := Path(source.path)).is_file() and path.suffix.lower() not in TABLE_SUFFIXES:
+        source = None  # what a link pointed at, in the hub's cache
+    elif inputs.folder and folder and not _is_its_own(folder, path):
+        source = replace(source, images=inputs.folder)
+    if source != inputs.source:
+        save_inputs(store, run.name, replace(inputs, source=source))
+
+
+def _table_beside(images: Path, run: Run) -> BenchmarkSource | None:
+    for folder in (images, images.parent):
+        if folder.name == run.benchmark_name and not (folder.name in KNOWN_NAMES and _is_ours(folder)):
+            with suppress(EdgeHeronError, OSError):
+                if source := load_benchmark(folder, images=False).source:
+                    return replace(source, stamp="")
+    return None
+
+
+def _is_its_own(images: Path, source: Path) -> bool:
+    folder = source.parent if source.suffix.lower() in TABLE_SUFFIXES else source
+    return _is_ours(images) or images in (
+        folder,
+        folder / "images",
+        folder / "val2014",
+        folder.parent / "images",
+    )
+
+
+def _is_ours(folder: Path) -> bool:
+    return folder.is_relative_to(data_dir().resolve() / "benchmarks")
+
+
+def _place_marks(store: Store, run: Run) -> None:
+    """A mark did not say which picture and reference it was given for. The run's own are assumed."""
+    answers, pictures = runs.answer_texts(store, run.name), run_inputs(store, run.name).pictures
+    old = "benchmark_name = :benchmark_name AND subject = :subject AND shown = ''"
+    for question in load_questions(store, run.benchmark) if marks.has_marks(store, run) else ():
+        if question.id in answers:
+            key = vars(marks.mark_key(run, question, answers[question.id], pictures))
+            placed = f"SELECT benchmark_name, subject, :shown, points, 0 FROM marks WHERE {old}"
+            store.db.execute(f"INSERT OR IGNORE INTO marks {placed}", key)
+            store.db.execute(f"UPDATE marks SET overruled = 1 WHERE {old}", key)
+
+
+def _retire_calibrated(store: Store, run: Run) -> str | None:
+    """Only a sweep kept the evaluated images out of a calibration. The cache does not say which they were."""
+    if run.model.calibration != run.benchmark_name.rsplit("-sample", 1)[0] or load_drift(store, run.name):
+        return None
+    retire(store, run.name, runs.answer_texts(store, run.name), "the model was calibrated on this benchmark")
+    return "retired its answers, since it was calibrated on this benchmark; run it again for the other images"
+
+
+def _retire_other_models(store: Store, run: Run) -> str | None:
+    if run.model.family != SERVED:
+        return None
+    answers = runs.run_answers(store, run.name)
+    models = {
+        key: made.backend.decoder for key in sorted(answers, key=id_order) if (made := answers[key].generated)
+    }
+    first = next(iter(models.values()), None)
+    others = [key for key, model in models.items() if model != first]
+    retire(store, run.name, others, "another model gave the run's first answers")
+    return f"retired {counted(len(others), 'answer')} that {first} did not give" if others else None
+
+
+def _state_served_limit(store: Store, run: Run) -> str | None:
+    """A run whose answers all ended within today's default would have been the same under it."""
+    if run.model.family != SERVED or run.decoding.max_new_tokens:
+        return None
+    made = (answer.generated for answer in runs.run_answers(store, run.name).values())
+    # Where the server did not count them, no token is shorter than a byte.
+    if all(
+        (each.answer_tokens or len(each.text.encode())) <= DEFAULT_MAX_NEW_TOKENS for each in made if each
+    ):
+        return None
+    runs.save_run(store, replace(run, decoding=replace(run.decoding, max_new_tokens=_OLD_SERVED_LIMIT)))
+    return (
+        f"its limit of {_OLD_SERVED_LIMIT} tokens is now stated; to resume it, give that as `max_new_tokens`"
+    )
