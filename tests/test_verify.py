@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -6,6 +7,9 @@ import pytest
 from edge_heron_convert.drift import LogitDrift
 from tests.support import toys
 from tests.support.cli import invoke
+from tests.support.data import FORMAT_1, edit_json
+
+NOT_THE_SOURCE = "not the files that the bundle was converted from"
 
 
 def verify(bundle, source, bench, status=0):
@@ -16,7 +20,8 @@ def verify(bundle, source, bench, status=0):
 
 
 def test_an_f16_bundle_is_its_source(converted, toy_checkpoint, bench):
-    result, _ = verify(converted(toy_checkpoint, "f16"), toy_checkpoint, bench)
+    result, messages = verify(converted(toy_checkpoint, "f16"), toy_checkpoint, bench)
+    assert NOT_THE_SOURCE not in messages
     assert result["questions"] == result["identical_prompts"] == result["identical_answers"] == 9
     assert result["mean_kl"] < 1e-5
     assert (result["top1_agreement"], result["faults"]) == (1, [])
@@ -33,8 +38,24 @@ def test_the_encoders_loss_is_told_from_the_decoders(converted, toy_checkpoint, 
 def test_another_source_fails(toy_bundle, bench, tmp_path):
     result, messages = verify(toy_bundle, toys.write_checkpoint(tmp_path / "other", seed=1), bench, status=1)
     assert result["identical_answers"] == 0
-    assert "not the files that the bundle was converted from" in messages
+    assert NOT_THE_SOURCE in messages
+    assert "the weights" in messages
     assert "does not match" in messages.splitlines()[-1]
+
+
+def test_a_moved_source_is_the_same_until_a_setting_changes(toy_bundle, toy_checkpoint, bench, tmp_path):
+    moved = shutil.copytree(toy_checkpoint, tmp_path / "moved")
+    (moved / "README.md").write_text("Notes change nothing.")
+    assert NOT_THE_SOURCE not in verify(toy_bundle, moved, bench)[1]
+    edit_json(moved / "config.json", use_cache=False)
+    (moved / "processor_config.json").write_text("{}")
+    messages = verify(toy_bundle, moved, bench)[1]
+    assert NOT_THE_SOURCE in messages
+    assert "they differ in config.json, processor_config.json\n" in messages
+
+
+def test_a_manifest_that_lists_only_weights_knows_its_source(bench):
+    assert NOT_THE_SOURCE not in verify(FORMAT_1, FORMAT_1.parents[1] / "heron-source", bench)[1]
 
 
 def test_the_plain_report_has_a_line_for_each_part(toy_bundle, toy_checkpoint, bench):

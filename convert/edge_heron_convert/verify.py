@@ -13,13 +13,14 @@ from edge_heron.records.questions import QuestionId, by_image
 from edge_heron.runtime.llama.devices import require_device
 from edge_heron.text.sizes import size_text
 from edge_heron_convert.check import faults
+from edge_heron_convert.checkpoint import Checkpoint
 from edge_heron_convert.comparison import ConvertedModel, Sample, compare
 from edge_heron_convert.families import open_checkpoint, open_family
 from edge_heron_convert.source import open_source
 from edge_heron_models.bundle import Bundle
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import file_sha256
-from edge_heron_models.manifest import DECODER_FILE
+from edge_heron_models.manifest import DECODER_FILE, Origin, settings_files
 
 
 @dataclass(frozen=True)
@@ -78,11 +79,12 @@ def verify(
         require_space({source.repository.storage: download})
         on_event(Notice(f"The source is not on this machine: {size_text(download)} to download"))
     checkpoint = open_checkpoint(source, family, on_event)
-    if {file_sha256(shard) for shard in checkpoint.shards} != {
-        f.sha256 for f in manifest.source.files.values()
-    }:
+    if differences := _differences(manifest.source, checkpoint):
         on_event(
-            Notice(f"These are not the files that the bundle was converted from ({manifest.source.name})")
+            Notice(
+                f"These are not the files that the bundle was converted from ({manifest.source.name}): "
+                f"they differ in {', '.join(differences)}"
+            )
         )
     if family.spec.family != manifest.model.family or family.spec.vocabulary != manifest.model.vocabulary:
         raise EdgeHeronError(f"{bundle.folder} was not converted from {source.name}: the vocabularies differ")
@@ -115,3 +117,19 @@ def verify(
         decoder=decoder,
         faults=faults(result, manifest.quant, manifest.vision),
     )
+
+
+def _differences(origin: Origin, checkpoint: Checkpoint) -> list[str]:
+    """Judged by content, and only as far as the manifest can tell."""
+    recorded = {name: entry.sha256 for name, entry in origin.files.items()}
+    settings = {
+        name: value for name, value in recorded.items() if not name.endswith((".safetensors", ".bin"))
+    }
+    weights = {value for name, value in recorded.items() if name not in settings}
+    differences = [] if weights == set(map(file_sha256, checkpoint.shards)) else ["the weights"]
+    present = {path.name: file_sha256(path) for path in settings_files(checkpoint.folder)}
+    names = set(settings)
+    # A manifest of format 1 lists no settings, and one from the hub only those that were downloaded.
+    if settings and origin.revision is None:
+        names |= set(present)
+    return differences + [name for name in sorted(names) if settings.get(name) != present.get(name)]
