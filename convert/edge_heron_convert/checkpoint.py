@@ -3,16 +3,28 @@
 import pickle
 import re
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import torch
 from safetensors import SafetensorError, safe_open
+from torch.torch_version import TorchVersion
 
 from edge_heron_convert.weight_files import HOW_TO_MERGE
 from edge_heron_models.errors import EdgeHeronError, one_line
 
 Shape = tuple[int, ...]
+_SAFE_PICKLES_FROM = "2.10"  # before it, a crafted file gets past `weights_only` (CVE-2026-24747)
+
+
+def require_safe_loader(shards: Iterable[str]) -> None:
+    """By their names alone, so that it can be asked before a download."""
+    pickles = [name for name in shards if Path(name).suffix != ".safetensors"]
+    if pickles and TorchVersion(torch.__version__) < _SAFE_PICKLES_FROM:
+        raise EdgeHeronError(
+            f"{pickles[0]} is a pickle, which could run code under torch {torch.__version__}; run "
+            f'pip install "torch>={_SAFE_PICKLES_FROM}", or convert a checkpoint that is saved as safetensors'
+        )
 
 
 class Checkpoint:
@@ -77,6 +89,7 @@ def _read_shapes(shard: Path) -> dict[str, Shape]:
 
 
 def _map_pickle(shard: Path) -> dict[str, torch.Tensor]:
+    require_safe_loader([str(shard)])
     if not zipfile.is_zipfile(shard):
         raise EdgeHeronError(
             f"{shard} is truncated, or was saved by PyTorch before 1.6; copy or save it again"

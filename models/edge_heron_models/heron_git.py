@@ -118,6 +118,7 @@ class PreprocessorConfig(Settings):
     resample: Literal[3] = 3  # bicubic
     rescale_factor: RescaleFactor = 1 / 255
     do_resize: Literal[True] = True
+    use_square_size: Literal[False] = False
     do_center_crop: Literal[True] = True
     do_rescale: Literal[True] = True
     do_normalize: Literal[True] = True

@@ -13,7 +13,7 @@ from transformers.activations import ACT2FN
 
 from edge_heron.events import Listener, Progress
 from edge_heron.runtime.arrays import Floats
-from edge_heron_convert.as_published import published_config, published_processor
+from edge_heron_convert.as_published import from_settings, published_config, published_processor
 from edge_heron_convert.checkpoint import Checkpoint
 from edge_heron_convert.family import Case
 from edge_heron_convert.heron_git.tensors import CLIP, PROJECTION
@@ -31,10 +31,11 @@ class HeronGitReference:
         }
         self._config = SimpleNamespace(**config | {name: value for name, value in renamed.items() if value})
         self._head_size = self._config.hidden_size // self._config.num_attention_heads
-        self._vision = CLIPVisionConfig(**config["vision_config"])
+        self._vision = from_settings(CLIPVisionConfig, config["vision_config"])
         self._layers = layers
         self._pieces = SentencePieceProcessor(model_proto=tokenizer.read_bytes())
-        self._processor = CLIPImageProcessor(**published_processor(checkpoint.folder)["image_processor"])
+        pixels = published_processor(checkpoint.folder)["image_processor"]
+        self._processor = from_settings(CLIPImageProcessor, pixels)
 
     def prompt_ids(self, question: str) -> list[int]:
         return list(self._pieces.encode(PROMPT.format(question=question), add_bos=True))

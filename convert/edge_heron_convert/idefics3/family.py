@@ -37,7 +37,6 @@ class _Generation(Record):
 class Idefics3:
     def __init__(self, source: Source, raw_config: dict[str, Any]) -> None:
         folder = source.folder
-        self._raw_config = raw_config
         self._config = config = parse_settings(Config, raw_config, folder / "config.json")
         self.unused_tensors = tensors.UNUSED_IF_TIED if config.tie_word_embeddings else tensors.UNUSED
         self.layers = config.text_config.num_hidden_layers
@@ -82,7 +81,7 @@ class Idefics3:
         return tensors.decoder_shapes(self._config, layers)
 
     def vision_module(self, checkpoint: Checkpoint) -> tuple[torch.nn.Module, Any]:
-        module = TileEncoder(checkpoint, self._raw_config)
+        module = TileEncoder(checkpoint, self._config)
         return module, module.config
 
     def decoder_plan(self, checkpoint: Checkpoint, layers: int) -> DecoderPlan:

@@ -5,25 +5,30 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import transformers
 from PIL import Image
-from transformers import (
-    AutoConfig,
-    AutoModelForImageTextToText,
-    Idefics3ImageProcessor,
-    Idefics3Processor,
-    PreTrainedTokenizerFast,
-)
 from transformers.modeling_utils import no_init_weights
 
 from edge_heron.events import Listener, Progress
 from edge_heron.records.messages import Conversation, question_about
 from edge_heron.runtime.arrays import Floats
-from edge_heron_convert.as_published import published_config, published_processor
+from edge_heron_convert.as_published import (
+    from_settings,
+    published_config,
+    published_processor,
+    published_template,
+    published_tokenizer,
+)
 from edge_heron_convert.checkpoint import Checkpoint
 from edge_heron_convert.family import Case
 from edge_heron_convert.onnx_file import load_weights, quiet
 from edge_heron_convert.packing import pack
 from edge_heron_models.errors import EdgeHeronError, one_line
+
+_CLASSES = {  # the model, its config and its encoder's config
+    "idefics3": ("Idefics3ForConditionalGeneration", "Idefics3Config", "Idefics3VisionConfig"),
+    "smolvlm": ("SmolVLMForConditionalGeneration", "SmolVLMConfig", "SmolVLMVisionConfig"),
+}
 
 
 def load_processor(folder: Path) -> Any:
@@ -34,15 +39,10 @@ def load_processor(folder: Path) -> Any:
     try:
         settings = published_processor(folder)
         with quiet():
-            found, _ = Idefics3Processor.get_processor_dict(folder, local_files_only=True)
-            # Version 5 writes a list where 4 wants names. tokenizer.json holds those tokens too.
-            tokenizer = PreTrainedTokenizerFast.from_pretrained(
-                folder, local_files_only=True, extra_special_tokens={}
-            )
-            return Idefics3Processor(
-                Idefics3ImageProcessor.from_dict(settings["image_processor"]),
-                tokenizer,
-                chat_template=found.get("chat_template"),
+            return transformers.Idefics3Processor(
+                from_settings(transformers.Idefics3ImageProcessor, settings["image_processor"]),
+                published_tokenizer(folder),
+                chat_template=published_template(folder),
                 **{name: value for name, value in settings.items() if name == "image_seq_len"},
             )
     except Exception as error:  # tokenizers raises bare Exception
@@ -59,14 +59,24 @@ def chat_text(processor: Any, conversation: Conversation) -> str:
     return str(processor.apply_chat_template(messages, add_generation_prompt=True))
 
 
+def _empty_model(folder: Path, layers: int) -> Any:
+    settings = published_config(folder)
+    model, whole, vision = (getattr(transformers, name) for name in _CLASSES[settings["model_type"]])
+    config = from_settings(
+        whole,
+        settings,
+        vision_config=from_settings(vision, settings["vision_config"]),
+        text_config=from_settings(
+            transformers.LlamaConfig, settings["text_config"], num_hidden_layers=layers
+        ),
+    )
+    with no_init_weights():
+        return model(config)
+
+
 class Idefics3Reference:
     def __init__(self, checkpoint: Checkpoint, layers: int, tiling: bool) -> None:
-        config = AutoConfig.for_model(**published_config(checkpoint.folder))
-        config.text_config.num_hidden_layers = layers
-        with no_init_weights():
-            model = AutoModelForImageTextToText.from_config(
-                config, torch_dtype=torch.float32, trust_remote_code=False
-            )
+        model = _empty_model(checkpoint.folder, layers)
         model.tie_weights()
         self._model = model.float().eval().requires_grad_(False)
         load_weights(self._model, checkpoint, "")

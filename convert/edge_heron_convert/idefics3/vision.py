@@ -10,12 +10,17 @@ from transformers.models.idefics3.modeling_idefics3 import Idefics3Connector, Id
 from edge_heron_convert.checkpoint import Checkpoint
 from edge_heron_convert.idefics3.tensors import CONNECTOR, VISION
 from edge_heron_convert.onnx_file import load_weights
+from edge_heron_models.idefics3 import Config
 
 
 class TileEncoder(torch.nn.Module):
-    def __init__(self, checkpoint: Checkpoint, raw_config: dict[str, Any]) -> None:
+    def __init__(self, checkpoint: Checkpoint, config: Config) -> None:
         super().__init__()
-        whole = Idefics3Config(**raw_config)
+        whole = Idefics3Config(
+            vision_config=config.vision_config.model_dump(),
+            text_config=config.text_config.model_dump(include={"hidden_size", "num_attention_heads"}),
+            scale_factor=config.scale_factor,
+        )
         self.config: Any = whole.vision_config
         self.config._attn_implementation = "eager"
         with no_init_weights():
