@@ -61,6 +61,46 @@ def test_a_jetson_keeps_nvidias_libraries_and_builds_with_its_nvcc():
     assert build_variables(ORIN, plan)["CUDACXX"] == NVCC
 
 
+@pytest.mark.parametrize(
+    ("cuda", "index"),
+    [
+        ((11, 7), None),
+        ((11, 8), "cu118"),
+        ((12, 0), None),
+        ((12, 5), "cu125"),
+        ((12, 6), "cu125"),
+        ((12, 9), "cu125"),
+        ((13, 1), "cu130"),
+        ((13, 3), "cu132"),
+        ((14, 0), None),
+    ],
+)
+def test_a_cuda_with_no_index_takes_the_nearest_earlier_one_of_its_major_version(cuda, index):
+    found = make_plan(replace(LAPTOP, nvcc=NVCC, cuda=cuda), "cuda").llama_index
+    assert (found and found.rpartition("/")[2]) == index
+
+
+@pytest.mark.parametrize(("cuda", "index"), [((12, 8), "/jp6/cu126"), ((13, 2), "/sbsa/cu130")])
+def test_a_jetson_takes_the_nearest_index_too(cuda, index):
+    assert make_plan(replace(ORIN, cuda=cuda)).onnxruntime_index.endswith(index)
+
+
+@pytest.mark.parametrize(
+    ("host", "cuda", "suitable"),
+    [
+        (LAPTOP, (11, 8), ["1.18.1"]),
+        (LAPTOP, (12, 8), ["1.23.0", "1.26.0"]),
+        (LAPTOP, (13, 1), ["1.27.0"]),
+        (ORIN, (12, 6), ["1.18.1", "1.23.0", "1.26.0"]),
+        (ORIN, (13, 0), ["1.18.1", "1.23.0", "1.26.0", "1.27.0"]),
+    ],
+)
+def test_onnxruntime_gpu_is_a_build_for_the_machines_cuda(host, cuda, suitable):
+    wanted = make_plan(replace(host, nvcc=NVCC, cuda=cuda), "cuda").gpu_onnxruntime
+    assert list(Requirement(wanted).specifier.filter(["1.18.1", "1.23.0", "1.26.0", "1.27.0"])) == suitable
+    assert host.jetson or wanted in (ROOT / "docs/install.md").read_text(encoding="utf-8")
+
+
 def test_an_older_mac_is_not_held_to_wheels_that_it_cannot_load():
     assert (make_plan(MAC).unpinned, make_plan(replace(MAC, macos=13)).unpinned) == (
         set(),

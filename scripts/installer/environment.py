@@ -4,11 +4,13 @@ import os
 import re
 import subprocess
 import sys
+import zipfile
+import zlib
 from collections.abc import Collection
 from importlib.util import find_spec
 from pathlib import Path
 
-from installer.messages import InstallError
+from installer.messages import InstallError, say
 
 ROOT = Path(__file__).resolve().parents[2]
 LOCK = ROOT / "constraints.txt"
@@ -47,6 +49,20 @@ class Environment:
     def install(self, *arguments: object) -> None:
         self._run(self.pip("install", "--prefer-binary", *arguments))
 
+    def try_wheel(self, wheel: Path) -> bool:
+        """Install it without its dependencies. False if it is damaged, or pip will not take it."""
+        if not _is_whole(wheel):
+            say(f"{wheel.name} is damaged")
+            return False
+        try:
+            self.install("--quiet", "--force-reinstall", "--no-deps", wheel)
+        except InstallError:
+            return False
+        return True
+
+    def uninstall(self, package: str) -> None:
+        self._run([str(self.python), "-m", "pip", "uninstall", "--quiet", "--yes", package])
+
     def download(self, requirement: str, index: str, folder: Path) -> Path | None:
         """One wheel from an index that may be out of reach, or may not have it."""
         only = ["--no-deps", "--only-binary", ":all:", "--index-url", index]
@@ -72,3 +88,12 @@ class Environment:
     def _run(self, command: list[str]) -> None:
         if subprocess.run(command, stdout=sys.stderr, check=False).returncode:
             raise InstallError("pip failed, for the reason above; running this again keeps what is done")
+
+
+def _is_whole(wheel: Path) -> bool:
+    """pip finds a damaged member only halfway through, and leaves the files before it behind."""
+    try:
+        with zipfile.ZipFile(wheel) as archive:
+            return archive.testzip() is None
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError):
+        return False

@@ -14,13 +14,22 @@ def install_jetson_onnxruntime(environment: Environment, plan: Plan) -> None:
     """The two packages share one import name, so one that is there is never replaced."""
     if environment.evaluate("import importlib.util as u; assert u.find_spec('onnxruntime')") is not None:
         return
-    index = plan.onnxruntime_index
-    if not (index and _install_from(environment, "onnxruntime-gpu", index)):
+    if not _install_gpu_onnxruntime(environment, plan):
         say(
-            "No onnxruntime-gpu was found, so the CPU will encode images. To change that later, see "
+            "No working onnxruntime-gpu was found, so the CPU will encode images. To change that later, see "
             "docs/install.md."
         )
         environment.install("onnxruntime>=1.18,<2")
+
+
+def _install_gpu_onnxruntime(environment: Environment, plan: Plan) -> bool:
+    requirement, index = plan.gpu_onnxruntime, plan.onnxruntime_index
+    if not (requirement and index and _install_from(environment, requirement, index)):
+        return False
+    if environment.evaluate("import onnxruntime") is None:  # built for other libraries than the board's
+        environment.uninstall("onnxruntime-gpu")
+        return False
+    return True
 
 
 def install_cpu_torch(environment: Environment, plan: Plan) -> None:
@@ -32,6 +41,8 @@ def install_cpu_torch(environment: Environment, plan: Plan) -> None:
 def _install_from(environment: Environment, requirement: str, index: str) -> bool:
     say(f"Looking for {requirement} at {index}")
     with tempfile.TemporaryDirectory() as scratch:
-        if wheel := environment.download(requirement, index, Path(scratch)):
-            environment.install("--quiet", wheel)
-    return wheel is not None
+        wheel = environment.download(requirement, index, Path(scratch))
+        if wheel is None or not environment.try_wheel(wheel):
+            return False
+        environment.install("--quiet", wheel)  # now its dependencies
+    return True

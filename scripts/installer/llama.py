@@ -57,7 +57,8 @@ class Llama:
             )
 
     def _install(self, wheel: Path) -> bool:
-        self._environment.install("--quiet", "--force-reinstall", "--no-deps", wheel)
+        if not self._environment.try_wheel(wheel):
+            return False
         self._environment.install("--quiet", wheel)  # now its dependencies, which need no reinstalling
         return self.works()
 

@@ -83,5 +83,10 @@ def install(
     partial = record.with_suffix(".partial")
     partial.write_text(json.dumps(wanted), encoding="utf-8")
     partial.replace(record)
+    if plan.gpu_onnxruntime and not host.jetson:
+        say(
+            "To encode images on the GPU too, run in that environment: "
+            f'pip uninstall -y onnxruntime onnxruntime-gpu && pip install "{plan.gpu_onnxruntime}"'
+        )
     activate = environment.python.with_name("activate")
     say(f"Installed. To have edge-heron on your PATH, run: {'' if os.name == 'nt' else 'source '}{activate}")

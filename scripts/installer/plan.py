@@ -11,6 +11,11 @@ _NEWEST_PYTHON, _NEWEST_PYTHON_ON_OLD_MACS = (3, 14), (3, 13)
 _LLAMA_WHEELS = "https://abetlen.github.io/llama-cpp-python/whl"
 _TORCH_WHEELS = "https://download.pytorch.org/whl/cpu"
 _JETSON_WHEELS = "https://pypi.jetson-ai-lab.io"
+# The CUDA versions that have an index.
+_LLAMA_CUDAS = ((11, 8), (12, 1), (12, 2), (12, 3), (12, 4), (12, 5), (13, 0), (13, 2))
+_JETSON_CUDAS = ((12, 6), (12, 9), (13, 0))
+# PyPI's builds, by CUDA's major version. One for a later CUDA may not even import.
+_GPU_ONNXRUNTIMES = {11: ">=1.18,<1.19", 12: ">=1.19,<1.27", 13: ">=1.27,<2"}
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,8 @@ class Plan:
     torch_index: str | None
     """Where there is a torch without the gigabytes of CUDA, which conversion does not use."""
     onnxruntime_index: str | None
+    gpu_onnxruntime: str | None
+    """The versions of onnxruntime-gpu that suit this machine's CUDA, as a requirement."""
     can_convert: bool
     unpinned: frozenset[str]
     """Packages whose locked version has no wheel here, or that the system supplies."""
@@ -50,6 +57,7 @@ def make_plan(host: Host, backend: str | None = None, cmake_args: str = "", preb
         llama_index=f"{llama_wheels}/{flavour}" if flavour else None,
         torch_index=torch_wheels if prebuilt and host.system == "Linux" else None,
         onnxruntime_index=_jetson_index(host) if prebuilt and backend == "cuda" else None,
+        gpu_onnxruntime=_gpu_onnxruntime(host) if backend == "cuda" else None,
         can_convert=not intel_mac,  # its last torch is 2.2
         unpinned=frozenset(
             ["torch", "onnxruntime"] * (host.jetson or old_mac) + ["sentencepiece"] * intel_mac
@@ -72,7 +80,8 @@ def _llama_flavour(host: Host, backend: str) -> str | None:
     if host.architecture != "x86_64" or (host.system == "Linux" and "avx2" not in host.cpu_features):
         return None
     if backend == "cuda":
-        return f"cu{host.cuda[0]}{host.cuda[1]}" if host.cuda else None
+        cuda = _nearest_cuda(host.cuda, _LLAMA_CUDAS) if host.cuda else None
+        return f"cu{cuda[0]}{cuda[1]}" if cuda else None
     return None if host.system == "Darwin" else "cpu"
 
 
@@ -80,4 +89,19 @@ def _jetson_index(host: Host) -> str | None:
     if not (host.jetson and host.cuda):
         return None
     wheels = os.environ.get("EDGE_HERON_JETSON_WHEELS") or _JETSON_WHEELS
-    return f"{wheels}/{'jp6' if host.cuda[0] == 12 else 'sbsa'}/cu{host.cuda[0]}{host.cuda[1]}"
+    major, minor = _nearest_cuda(host.cuda, _JETSON_CUDAS) or host.cuda
+    return f"{wheels}/{'jp6' if major == 12 else 'sbsa'}/cu{major}{minor}"
+
+
+def _nearest_cuda(cuda: tuple[int, int], offered: tuple[tuple[int, int], ...]) -> tuple[int, int] | None:
+    """A build runs on the CUDA that it was made with, and on later ones of the same major version."""
+    return max((each for each in offered if each[0] == cuda[0] and each <= cuda), default=None)
+
+
+def _gpu_onnxruntime(host: Host) -> str | None:
+    if host.cuda is None:
+        return None
+    if host.jetson:  # its index has builds of its own for each CUDA, under earlier numbers than PyPI's
+        return "onnxruntime-gpu>=1.18," + ("<1.27" if host.cuda < (13, 0) else "<2")
+    versions = _GPU_ONNXRUNTIMES.get(host.cuda[0])
+    return f"onnxruntime-gpu{versions}" if versions else None
