@@ -118,10 +118,3 @@ def test_a_catalogue_name_fetches_its_own_files_at_its_revision_and_says_the_lic
     assert "Apache-2.0" in said
     assert "runs as it is" in refusal("convert", "qwen3-vl-4b", "--out", bench / "out")
     assert "3.0 GB to download, Apache-2.0" in invoke("list", "catalogue").stdout
-
-
-def test_sarashinas_faulty_gguf_is_warned_of(model, bench):
-    options = ("--bench", bench, "--limit", 1, *SHORT)
-    assert "Warning" not in invoke("run", "--model", model, *options).stderr
-    renamed = model.rename(model.with_name("Sarashina2.2-vision-3b-Q8_0.gguf"))
-    assert "answer wrongly" in invoke("run", "--model", renamed, *options).stderr

@@ -9,10 +9,15 @@ from edge_heron.events import Confirm, Listener, Notice
 from edge_heron.files.disk import require_space
 from edge_heron.remote.hub import Repository
 from edge_heron.text.sizes import size_text
+from edge_heron_models.catalogue import refuse_faulty
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.manifest import MANIFEST_FILE
 
 _PART = re.compile(r"-(\d{5})-of-(\d{5})\.gguf$")
+# As in llama.cpp's common/download.cpp, and in lower case only: a whole model may have MTP in its name.
+_COMPANIONS = ("imatrix", "mtp-", "eagle3-", "dflash-", "dspark-")
+_PRECISION = re.compile(r"(?<![a-z0-9])(?:[it]?q|b?f|(?:mx|nv)?fp)(?P<bits>\d+)(?:_\w+)?(?![a-z0-9])")
+_RECIPES = {"ud", "qad"}  # how a quantization was made
 _MODEL_ORDER = ("q4_k_m", "q8_0")
 _MMPROJ_ORDER = ("f16", "bf16", "f32", "q8_0")
 
@@ -34,18 +39,25 @@ def is_mmproj(name: str) -> bool:
 
 
 def local_pair(path: Path, mmproj: Path | None) -> GgufPair:
-    """`path` is a model file, or a folder that holds just one."""
+    """`path` is a model file, or a folder that holds one model, in any number of precisions."""
     folder = path if path.is_dir() else path.parent
-    names = sorted(file.name for file in folder.glob("*.gguf"))
+    # macOS leaves a ._ file beside each one on a foreign disk.
+    names = sorted(file.name for file in folder.glob("*.gguf") if not file.name.startswith("._"))
     if path.is_dir():
-        path = folder / _only(_models(names), f"{folder} holds", "GGUF models; give `model` the file")
+        found = _models(names)
+        if _of_one_model(found):
+            found = _tagged(found, _MODEL_ORDER) or found
+        path = folder / _only(found, f"{folder} holds", "GGUF models; give `model` the file")
     elif is_mmproj(path.name):
         raise EdgeHeronError(f"{path} is an mmproj file; give it as `mmproj`, and the model as `model`")
     elif (folder / MANIFEST_FILE).exists() and mmproj is None:
         raise EdgeHeronError(f"{path} is part of a bundle; give `model` its folder")
     if mmproj is None:
         found = list(filter(is_mmproj, names))
+        if _of_one_model(found):
+            found = _nearest_precision(found, path.name)
         mmproj = folder / _only(found, f"{folder} holds", "mmproj files; name the model's with `mmproj`")
+    refuse_faulty(files=[path.name, mmproj.name])
     pair = GgufPair(tuple(path.with_name(name) for name in _parts(path.name)), mmproj, path.name)
     for file in (*pair.parts, pair.mmproj):
         if not file.is_file():
@@ -57,24 +69,39 @@ def local_pair(path: Path, mmproj: Path | None) -> GgufPair:
 
 
 def choose_files(repository: Repository, quant: str | None, mmproj: str | None) -> list[str]:
-    """The model's parts, then its mmproj."""
+    """The model's parts, then its mmproj. `quant` may also be a file's name."""
+    refuse_faulty(repository.name)
     names = sorted(repository.sizes)
-    models, projectors = _models(names), list(filter(is_mmproj, names))
-    chosen = _tagged(models, [quant]) if quant else _tagged(models, _MODEL_ORDER) or models
+    models = _models(names)
+    if quant:
+        chosen = _named(names, quant) or _tagged(models, [quant])
+    else:
+        chosen = _tagged(models, _MODEL_ORDER) or models
     if len(chosen) != 1:
-        listed = ", ".join(models[:12]) or "none"
+        listed = ", ".join((chosen or models)[:12]) or "none"
         raise EdgeHeronError(
-            f"choose one model of {repository.name} as {repository.name}:QUANT; it has {listed}"
+            f"choose one model of {repository.name} as {repository.name}:QUANT or {repository.name}:FILE; "
+            f"it has {listed}"
         )
-    if mmproj is not None and mmproj not in projectors:
+    files = [*_parts(chosen[0]), _mmproj_for(chosen[0], repository, mmproj)]
+    refuse_faulty(files=files)
+    return files
+
+
+def _mmproj_for(model: str, repository: Repository, named: str | None) -> str:
+    projectors = sorted(filter(is_mmproj, repository.sizes))
+    if named in projectors:
+        return str(named)
+    if named is not None:
         raise EdgeHeronError(
-            f"{repository.name} has no {mmproj}; it has {', '.join(projectors) or 'no mmproj'}"
+            f"{repository.name} has no {named}; it has {', '.join(projectors) or 'no mmproj'}"
         )
-    projectors = [mmproj] if mmproj else _tagged(projectors, _MMPROJ_ORDER) or projectors
-    return [
-        *_parts(chosen[0]),
-        _only(projectors, f"{repository.name} has", "mmproj files; name one with `mmproj`"),
-    ]
+    for folder in PurePosixPath(model).parents:  # the model's own folder first
+        if beside := [name for name in projectors if PurePosixPath(name).parent == folder]:
+            projectors = beside
+            break
+    found = _nearest_precision(projectors, model)
+    return _only(found, f"{repository.name} has", "mmproj files; name one with `mmproj`")
 
 
 def fetch_pair(
@@ -93,10 +120,53 @@ def fetch_pair(
     return GgufPair(tuple(folder / name for name in files[:-1]), folder / files[-1], repository.name)
 
 
-def _models(names: Iterable[str]) -> list[str]:
+def _first_parts(names: Iterable[str]) -> list[str]:
     return [
         name for name in names if name.endswith(".gguf") and not is_mmproj(name) and name == _parts(name)[0]
     ]
+
+
+def _models(names: Iterable[str]) -> list[str]:
+    """Not the draft models and importance matrices that are published beside them."""
+    return [
+        name
+        for name in _first_parts(names)
+        if not any(word in PurePosixPath(name).name for word in _COMPANIONS)
+    ]
+
+
+def _named(names: Iterable[str], wanted: str) -> list[str]:
+    """By its path or else its name, with or without the ending, whatever words that holds."""
+    files, stem = _first_parts(names), _stem(wanted)
+    by_path = [name for name in files if _stem(name) == stem]
+    return by_path or [name for name in files if _stem(PurePosixPath(name).name) == stem]
+
+
+def _stem(name: str) -> str:
+    return _PART.sub("", name).removesuffix(".gguf").lower()
+
+
+def _words(name: str) -> set[str]:
+    return set(re.split(r"[-.]", _stem(PurePosixPath(name).name)))
+
+
+def _of_one_model(names: Sequence[str]) -> bool:
+    """Whether they differ only in precision. Unlike a repository, a folder may hold unrelated models."""
+    return len({frozenset(_words(_PRECISION.sub("", name.lower())) - {"", *_RECIPES}) for name in names}) == 1
+
+
+def _nearest_precision(projectors: Sequence[str], model: str) -> list[str]:
+    """Those with the model's own precision, or else the nearest number of bits."""
+    precision, bits = _precision(model)
+    distances = {name: abs(_precision(name)[1] - bits) for name in projectors}
+    nearest = [name for name in projectors if distances[name] == min(distances.values())]
+    return _tagged(nearest, [precision, *_MMPROJ_ORDER]) or nearest
+
+
+def _precision(name: str) -> tuple[str, int]:
+    """Its name and its bits. A file whose name gives none is taken to be unquantized."""
+    found = list(_PRECISION.finditer(_stem(PurePosixPath(name).name)))
+    return (found[-1][0], int(found[-1]["bits"])) if found else ("f16", 16)
 
 
 def _parts(name: str) -> list[str]:
@@ -112,8 +182,13 @@ def _tagged(names: Sequence[str], tags: Sequence[str]) -> list[str]:
         if found := [
             n for n in names if re.search(rf"(?<![a-z0-9]){re.escape(tag.lower())}(?!\w)", n.lower())
         ]:
-            return found
+            return _plainest(found)
     return []
+
+
+def _plainest(names: list[str]) -> list[str]:
+    """Q4_0 means x-Q4_0 where there is also x-QAD-Q4_0, whose name only adds to it."""
+    return [name for name in names if all(_words(name) <= _words(other) for other in names)] or names
 
 
 def _only(names: Sequence[str], owner: str, remedy: str) -> str:

@@ -11,7 +11,7 @@ from edge_heron.engines.resolve import HubPair, Ready
 from edge_heron.events import Confirm, Listener, Notice
 from edge_heron.records.model import Model
 from edge_heron_models.bundle import open_bundle
-from edge_heron_models.catalogue import known_fault
+from edge_heron_models.catalogue import refuse_faulty
 from edge_heron_models.errors import EdgeHeronError
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ def check_settings(model: Model, on_event: Listener) -> None:
         raise EdgeHeronError(
             "`parameters`, `tag`, `price` and `api_key_env` are for a served model; give `base_url` too"
         )
+    refuse_faulty(str(model.name).partition(":")[0])
     from edge_heron.runtime.llama.devices import require_device, unused_gpu_warning
 
     require_device(hardware_for(model))
@@ -70,15 +71,11 @@ def open_engine(
     from edge_heron.engines.gguf import GgufEngine
 
     hardware, pair = hardware_for(model), ready.weights
-    if fault := known_fault(
-        f"{pair.repository.name} {pair.files[0]}" if isinstance(pair, HubPair) else pair.label
-    ):
-        on_event(Notice(fault))
-    return GgufEngine(
-        _fetch(pair, hardware, on_event, confirm) if isinstance(pair, HubPair) else pair,
-        hardware,
-        model.max_image_tokens,
-    )
+    if isinstance(pair, HubPair):
+        pair = _fetch(pair, hardware, on_event, confirm)
+    engine = GgufEngine(pair, hardware, model.max_image_tokens)  # which loads nothing yet
+    refuse_faulty(checksums=(engine.identity.info.files or {}).values())
+    return engine
 
 
 def _fetch(pair: HubPair, hardware: Hardware, on_event: Listener, confirm: Confirm | None) -> GgufPair:

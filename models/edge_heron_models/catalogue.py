@@ -1,6 +1,11 @@
 """Published models that are known by a short name."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from edge_heron_models.errors import EdgeHeronError
 
 
 @dataclass(frozen=True)
@@ -88,11 +93,44 @@ def look_up_pair(name: str) -> PublishedPair | None:
     return next((entry for entry in PAIRS if entry.name == name.lower()), None)
 
 
-def known_fault(name: str) -> str | None:
-    """Of a GGUF model, by its file's or its repository's name."""
-    if "sarashina" in name.lower():
-        return (
-            "Warning: the public GGUF of Sarashina2.2-Vision is reported to load and answer wrongly: it "
-            "lacks the norm after the merger, and has Qwen's image markers. Do not trust its scores"
-        )
-    return None
+@dataclass(frozen=True)
+class FaultyPair:
+    """A GGUF repository whose files load and answer wrongly."""
+
+    repository: str
+    file_pattern: str
+    checksums: frozenset[str]
+    """Of those of its files whose SHA-256 is known, so that a renamed copy is found too."""
+    fault: str
+
+
+FAULTY_PAIRS = (
+    # The fault and the checksums are as github.com/Argos1111/jev_local reports them.
+    FaultyPair(
+        "mradermacher/sarashina2.2-vision-3b-GGUF",
+        r"sarashina2\.2-vision-3b\.(mmproj-)?(i?q\d\w*|f16)\.gguf",
+        frozenset(
+            {
+                "fc3cd632b72c76e7586652dd77463a50ab8b3a567af752cf4351e50435b02728",  # mmproj-f16
+                "6b66009e6cc2ed0be5061589475137a8c1b996c5d311ca79c746852589c95603",  # Q4_K_M
+                "ddaa9565c7b3c9cb47d855730421ff9c9ce7b5076c600cf884a84ff40d7feef6",  # Q8_0
+            }
+        ),
+        "its mmproj lacks the norm after the merger, and has Qwen's image markers",
+    ),
+)
+
+
+def refuse_faulty(repository: str = "", files: Iterable[str] = (), checksums: Iterable[str] = ()) -> None:
+    """By whatever is known so far of a GGUF model."""
+    names, known = [PurePosixPath(file).name for file in files], set(checksums)
+    for faulty in FAULTY_PAIRS:
+        if (
+            repository.lower() == faulty.repository.lower()
+            or any(re.fullmatch(faulty.file_pattern, name, re.IGNORECASE) for name in names)
+            or known & faulty.checksums
+        ):
+            raise EdgeHeronError(
+                f"the files of {faulty.repository} are known to answer wrongly: {faulty.fault}; "
+                "serve the original model with another program, and give `base_url`"
+            )
