@@ -1,4 +1,4 @@
-"""Heron-GIT's real shape on the first Heron-Bench images: `run` beside the first release and a plain program.
+"""Heron-GIT's real shape on the first Heron-Bench images: `run` beside a plain program.
 
     python -m perf.heron_7b --json
 
@@ -19,17 +19,12 @@ from edge_heron.store import runs
 from edge_heron.store.database import open_store
 from edge_heron_models.hashing import file_sha256
 from perf import inputs
-from perf.measure import measure, measure_module, measure_python
+from perf.measure import measure, measure_module
 from perf.random_bundle import build_bundles
-from perf.release import first_release
 from perf.workload import answer_lengths, first_questions
 
 OPTIONS = {"run": (), "overlap": ("--overlap",), "overlap_capped": ("--overlap", "--max-memory", "5.2GB")}
-CASES = ("first_release", *OPTIONS, "prefix_reuse")
-# The release has the same workload, on two images.
-_IN_THE_RELEASE = (
-    "import sys, perf.workload as w; w.first_questions.__defaults__ = ({},); w.main(*sys.argv[1:])"
-)
+CASES = (*OPTIONS, "prefix_reuse")
 
 
 def _from_the_cache(db: Path) -> dict[str, float]:
@@ -62,9 +57,6 @@ def main(as_json: bool, work: Path, images: int, only: tuple[str, ...]) -> None:
         db.unlink(missing_ok=True)
         if case in OPTIONS:
             cost = measure_module("perf.workload", new, bench, images, "--db", db, *OPTIONS[case])
-        elif case == "first_release":
-            with first_release() as tree:
-                cost = measure_python("-c", _IN_THE_RELEASE.format(images), old, bench, "--db", db, tree=tree)
         else:
             cost = measure_module("perf.plain_heron", old, bench, images)
         cases[case] = asdict(cost) | (_from_the_cache(db) if db.exists() else {})
@@ -76,8 +68,6 @@ def main(as_json: bool, work: Path, images: int, only: tuple[str, ...]) -> None:
         )
 
     figures = {
-        "speedup_vs_first_release": ratio("first_release", "run"),
-        "overlap_speedup_vs_first_release": ratio("first_release", "overlap"),
         "speedup_vs_prefix_reuse": ratio("prefix_reuse", "run"),
         "peak_rss_gb": cases.get("overlap_capped", {}).get("peak_rss_gb"),
         "capped_time_ratio": ratio("overlap_capped", "overlap"),

@@ -7,7 +7,6 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import psutil
 
@@ -19,25 +18,18 @@ class Cost:
     """The kernel's high-water mark, with mapped files; or more, if the process and its children were."""
 
 
-def measure(*arguments: object, tree: Path | None = None) -> Cost:
-    return measure_python("-m", "edge_heron", *arguments, tree=tree)
+def measure(*arguments: object) -> Cost:
+    return measure_module("edge_heron", *arguments)
 
 
 def measure_module(module: str, *arguments: object) -> Cost:
     return measure_python("-m", module, *arguments)
 
 
-def measure_python(*arguments: object, tree: Path | None = None) -> Cost:
-    """`tree` is another checkout of edge-heron, to run in place of this one."""
+def measure_python(*arguments: object) -> Cost:
     start, sums, ended = time.perf_counter(), [0], threading.Event()
     environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
-    if tree:
-        environment["PYTHONPATH"] = os.pathsep.join(
-            str(tree / part) for part in ("", "convert", "models", "tui")
-        )
-    process = subprocess.Popen(
-        [sys.executable, *map(str, arguments)], stdout=sys.stderr, cwd=tree, env=environment
-    )
+    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=sys.stderr, env=environment)
     root = psutil.Process(process.pid)
 
     def sample() -> None:

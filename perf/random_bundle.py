@@ -22,7 +22,7 @@ LAYERS = 32
 
 
 def build_bundles(work: Path) -> tuple[Path, Path]:
-    """In format 1, for the first release, and in today's. The first has only the right shape."""
+    """In format 1, which the plain program runs, and in format 2. The first has only the right shape."""
     old, new, seed = work / "format1", work / "format2", work / "seed"
     if (new / MANIFEST_FILE).exists():
         return old, new

@@ -1,4 +1,4 @@
-"""SmolVLM-256M, tiled: edge-heron beside its first release, and beside the best use of each peer.
+"""SmolVLM-256M, tiled: edge-heron beside the best use of each peer.
 
     python -m perf.smolvlm WORK_FOLDER LLAMA_SERVER MODEL.gguf MMPROJ.gguf
 
@@ -16,48 +16,41 @@ from edge_heron.benchmarks.load import load_benchmark
 from edge_heron_models.catalogue import DEMO_MODEL
 from perf import inputs
 from perf.measure import Cost, measure, measure_module
-from perf.release import first_release
 from perf.smolvlm_peers import MAX_NEW_TOKENS
 
 ROUNDS = {1: 2, 10: 1}  # by the number of questions; the best round counts
 
 
 def main(work: Path, *server: str) -> None:
-    bench, db, figures = inputs.heron_bench(), work / "perf.db", {}
+    bench = inputs.heron_bench()
+    bundle = work / "bundle"
+    db = work / "perf.db"
     dtype = _fastest_dtype()
 
-    def run(bundle: str, count: int, tree: Path | None = None) -> Cost:
+    def run(count: int) -> Cost:
         db.unlink(missing_ok=True)
         limits = ("--limit", count, "--max-new-tokens", MAX_NEW_TOKENS)
         # With a limit, `run` would still decode all of the image's questions.
         first = ("ask", *_first_question(bench), *limits[2:])
         command = first if count == 1 else ("run", "--bench", bench, *limits, "--db", db)
-        return measure(*command, "--model", work / bundle, tree=tree)
+        return measure(*command, "--model", bundle)
 
-    with first_release() as release:
-        for name, tree in (("today", None), ("first_release", release)):
-            if not (work / name).exists():
-                measure("convert", DEMO_MODEL, "--out", work / name, "--no-check", "--yes", tree=tree)
-        measure("doctor", "--model", work / "today")
-        for count, rounds in ROUNDS.items():
-            costs: dict[str, list[Cost]] = {}
-            for _ in range(rounds):
-                costs.setdefault("today", []).append(run("today", count))
-                costs.setdefault("first_release", []).append(run("first_release", count, release))
-                for peer, *options in (("transformers", dtype), ("llama-server", *server)):
-                    costs.setdefault(peer, []).append(
-                        measure_module("perf.smolvlm_peers", peer, count, *options)
-                    )
-            best = {name: min(each, key=lambda cost: cost.seconds) for name, each in costs.items()}
-            peer_s, ours_s = (
-                min(best["transformers"].seconds, best["llama-server"].seconds),
-                best["today"].seconds,
-            )
-            figures[f"{count} questions"] = {
-                "speedup_vs_best_peer": round(peer_s / ours_s, 2),
-                "speedup_vs_first_release": round(best["first_release"].seconds / ours_s, 2),
-                "cases": {name: list(map(asdict, each)) for name, each in costs.items()},
-            }
+    if not bundle.exists():
+        measure("convert", DEMO_MODEL, "--out", bundle, "--no-check", "--yes")
+    measure("doctor", "--model", bundle)
+    figures = {}
+    for count, rounds in ROUNDS.items():
+        costs: dict[str, list[Cost]] = {"edge-heron": [], "transformers": [], "llama-server": []}
+        for _ in range(rounds):
+            costs["edge-heron"].append(run(count))
+            for peer, *options in (("transformers", dtype), ("llama-server", *server)):
+                costs[peer].append(measure_module("perf.smolvlm_peers", peer, count, *options))
+        best_s = {name: min(cost.seconds for cost in each) for name, each in costs.items()}
+        peer_s = min(best_s["transformers"], best_s["llama-server"])
+        figures[f"{count} questions"] = {
+            "speedup_vs_best_peer": round(peer_s / best_s["edge-heron"], 2),
+            "cases": {name: list(map(asdict, each)) for name, each in costs.items()},
+        }
     print(json.dumps(figures | {"transformers_dtype": dtype}, indent=2))
 
 
