@@ -66,7 +66,7 @@ def test_a_run_falls_back_to_a_slower_way_that_is_right_and_says_so_each_time(
         assert "It runs on the CPU, node by node instead" in invoke(*run, "--db", tmp_path / name).stderr
     expected = export("a", "--db", tmp_path / "home/cache.db")[0]["metadata"]["token_ids"]
     assert export("a", "--db", tmp_path / "second.db")[0]["metadata"]["token_ids"] == expected
-    assert "takes the slower way" in refusal("doctor", "--model", toy_bundle)
+    assert "takes the fastest way that passed" in refusal("doctor", "--model", toy_bundle)
 
 
 def test_it_is_replayed_once_for_each_build_and_always_by_doctor(toy_bundle, bench, monkeypatch):

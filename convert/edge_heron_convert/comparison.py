@@ -50,6 +50,7 @@ class ConvertedModel:
     spec: ModelSpec
     hardware: Hardware
     tiling: bool
+    encoder_provider: str = "CPU"
 
 
 @dataclass
@@ -116,7 +117,7 @@ def _encode(
     samples: Sequence[Sample],
     decoding: Decoding,
 ) -> list[_Picture]:
-    encoder = Encoder(candidate.folder / ENCODER_FILE, candidate.hardware)
+    encoder = Encoder(candidate.folder / ENCODER_FILE, candidate.hardware, candidate.encoder_provider)
     pictures = []
     for sample in samples:
         image = sample.image()

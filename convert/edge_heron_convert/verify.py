@@ -1,16 +1,19 @@
 """Measuring how far a bundle has drifted from its source, on a benchmark's own images and questions."""
 
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.device.hardware import Hardware
-from edge_heron.events import Listener, Notice, ignore
+from edge_heron.events import Listener, Notice, ignore, run_to_end
 from edge_heron.files.disk import require_space
 from edge_heron.records.answers import Decoding
 from edge_heron.records.questions import QuestionId, by_image
 from edge_heron.runtime.llama.devices import require_device
+from edge_heron.runtime.self_test import SelfTest
+from edge_heron.runtime.vision.encoder import encoder_providers
 from edge_heron.text.sizes import size_text
 from edge_heron_convert.check import faults
 from edge_heron_convert.checkpoint import Checkpoint
@@ -94,7 +97,12 @@ def verify(
         for image, questions in by_image(benchmark.questions[: options.limit]).items()
     ]
     candidate = ConvertedModel(
-        bundle.folder, bundle.folder / DECODER_FILE, manifest.model, options.hardware, options.tiling
+        bundle.folder,
+        bundle.folder / DECODER_FILE,
+        manifest.model,
+        options.hardware,
+        options.tiling,
+        _provider_of_a_run(bundle, options.hardware, on_event),
     )
     reference = family.reference(checkpoint, family.layers, options.tiling)
     result = compare(candidate, reference, samples, Decoding(options.max_new_tokens), True, on_event)
@@ -117,6 +125,15 @@ def verify(
         decoder=decoder,
         faults=faults(result, manifest.quant, manifest.vision),
     )
+
+
+def _provider_of_a_run(bundle: Bundle, hardware: Hardware, on_event: Listener) -> str:
+    """Drift is measured where a run would encode."""
+    providers = encoder_providers(hardware)
+    if len(providers) == 1:
+        return providers[0]
+    with closing(run_to_end(SelfTest(bundle, hardware).encoder(), on_event)) as encoder:
+        return encoder.provider
 
 
 def _differences(origin: Origin, checkpoint: Checkpoint) -> list[str]:

@@ -35,11 +35,9 @@ def doctor(model: str | None, device: Device, max_memory: int | None, as_json: b
         if trials:
             click.echo("\nSelf-test:" + "".join(f"\n  {inert_line(as_flags(str(each)))}" for each in trials))
     if not all(trial.passed for trial in trials):
-        usable = sum(trial.passed for trial in trials) == 2
-        raise EdgeHeronError(
-            f"{model} failed its self-test; "
-            + ("a run takes the slower way that passed" if usable else "it will not run here")
-        )
+        if {trial.part for trial in trials if trial.passed} == {"encoder", "decoder"}:
+            raise EdgeHeronError(f"{model} failed its self-test; a run takes the fastest way that passed")
+        raise EdgeHeronError(f"{model} failed its self-test; it will not run here")
 
 
 def _show(found: "Diagnosis") -> None:

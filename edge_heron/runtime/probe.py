@@ -1,10 +1,12 @@
 """A bundle's probe: a picture and a few sequences, with what they gave where the bundle was made."""
 
+import timeit
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
+from time import perf_counter
 
 import numpy as np
 from PIL import Image
@@ -22,6 +24,7 @@ _PREFIX_ROWS = 40  # GPUs choose other kernels above 32 tokens, for a few, and f
 # Real text, since after random tokens a trained model's logits hang on the least rounding.
 _QUESTIONS = ("これは何？", "What colour is it?", "How many?")
 _LOGIT_COLUMNS = 2048
+_TIMED_RUNS = 2
 # Any change of arithmetic rounds the 8-bit activations anew, and so does this much noise in the input.
 _NUDGE, _NOISE_ALLOWED, _LEAST_LIMIT = 1e-3, 3.0, 0.02
 
@@ -65,6 +68,11 @@ class Probe:
         found = _embeddings(encoder, _pixels(self.image, spec, folder))
         return Expected(self.embeddings, self.embedding_limit).error(found)
 
+    def encoder_ms(self, encoder: Encoder, spec: ModelSpec, folder: Path) -> float:
+        """For one tile. The best run counts, since other programs can only slow one."""
+        encode = partial(encoder.encode, _pixels(self.image, spec, folder))
+        return 1000 * min(timeit.repeat(encode, timer=perf_counter, number=1, repeat=_TIMED_RUNS))
+
     def decoder_error(self, decoder: Decoder, spec: ModelSpec) -> float:
         found = _logits(decoder, spec, self.tokens, self.embeddings)
         return Expected(self.logits, self.logit_limit).error(found)
@@ -78,14 +86,18 @@ def load_probe(path: Path) -> Probe:
         raise EdgeHeronError(f"{path} is not a probe ({one_line(error)}); convert the model again") from None
 
 
+def record_encoder_probe(folder: Path, spec: ModelSpec) -> Probe:
+    """On the CPU. It has no logits yet, so it can test only an encoder."""
+    image = np.random.default_rng(0).integers(0, 256, (6, 6, 3), np.uint8)
+    with closing(Encoder(folder / ENCODER_FILE, Hardware("cpu"))) as encoder:
+        seen = Expected.measured(partial(_embeddings, encoder), _pixels(image, spec, folder))
+    return Probe(image, seen.rows, seen.limit, _tokens(image, spec, folder), np.empty(0, np.float32), 0)
+
+
 def record_probe(folder: Path, spec: ModelSpec, same_encoder: Probe | None = None) -> Probe:
     """On the CPU, in the plainest mode. `folder` holds a bundle's files, and needs no manifest yet."""
     hardware = Hardware("cpu")
-    if (probe := same_encoder) is None:
-        image = np.random.default_rng(0).integers(0, 256, (6, 6, 3), np.uint8)
-        with closing(Encoder(folder / ENCODER_FILE, hardware)) as encoder:
-            seen = Expected.measured(partial(_embeddings, encoder), _pixels(image, spec, folder))
-        probe = Probe(image, seen.rows, seen.limit, _tokens(image, spec, folder), np.empty(0, np.float32), 0)
+    probe = same_encoder or record_encoder_probe(folder, spec)
     plain = Mode(own_kernels=False, stepwise=True)
     with closing(
         Decoder(folder / DECODER_FILE, spec.xpos, hardware, keep_mapped=True, mode=plain)

@@ -1,6 +1,9 @@
 """The vision encoder, on ONNX Runtime."""
 
+import json
+import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -18,20 +21,21 @@ from edge_heron_models.precisions import DEFAULT_VISION
 _SUFFIX = "ExecutionProvider"
 _ACCELERATORS = ("Tensorrt", "CUDA", "ROCM", "CoreML")
 _COMPILERS = ("Tensorrt", "CoreML")
-"""These rebuild the graph in a precision of their own choice, so only a probe can vouch for them."""
+"""These rebuild the graph in a precision of their own choice, so neither stands in for another provider."""
 
 
-def encoder_providers(hardware: Hardware, has_probe: bool = False) -> list[str]:
-    """The providers to try, fastest first and the CPU last, by the names that `Encoder.backend` gives."""
+def encoder_providers(hardware: Hardware) -> list[str]:
+    """The providers that may be tried, with the CPU last."""
     offered = onnxruntime.get_available_providers() if hardware.device != "cpu" else []
-    found = [name for name in _ACCELERATORS if name + _SUFFIX in offered]
-    return [name for name in found if has_probe or name not in _COMPILERS] + ["CPU"]
+    return [name for name in _ACCELERATORS if name + _SUFFIX in offered] + ["CPU"]
 
 
 def best_vision(family: FamilyInfo, quant: str) -> str:
-    """int8 gains only on a CPU, and would be the larger part of an unquantized decoder's drift."""
-    gains = encoder_providers(Hardware(), has_probe=True) == ["CPU"]
-    return "int8" if family.int8_encoder and gains and quant != "f16" else DEFAULT_VISION
+    """What `auto` means. It is the same on every machine, because a bundle is often made for another one.
+
+    An int8 encoder would be the larger part of an unquantized decoder's drift.
+    """
+    return "int8" if family.int8_encoder and quant != "f16" else DEFAULT_VISION
 
 
 def cpu_encoder_warning(hardware: Hardware) -> str | None:
@@ -43,9 +47,12 @@ def cpu_encoder_warning(hardware: Hardware) -> str | None:
 
 
 class Encoder:
-    def __init__(self, path: Path, hardware: Hardware, provider: str | None = None) -> None:
-        """Runs on `provider`, or fails. With none, on the first that starts of those that need no probe."""
+    def __init__(self, path: Path, hardware: Hardware, provider: str = "CPU") -> None:
+        """Starts `provider`, or fails. The operators that it lacks go to the providers after it."""
         self._path = path
+        self.provider = provider
+        self.backend = provider
+        """Where the work runs, such as `CUDA`, or `CUDA+CPU` where CUDA lacks some of the operators."""
         # For Windows's own tracing, and for an application that imported onnxruntime before edge-heron.
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
@@ -53,28 +60,36 @@ class Encoder:
         options.log_severity_level = 4  # failures arrive as exceptions
         # Idle threads that spin would take the cores from the decoder, which runs next.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        names = encoder_providers(hardware)
-        if provider:  # what it has no operators for goes to those that follow it
-            names = names[names.index(provider) :] if provider in names else [provider, *names]
-        try:
-            providers = [(name + _SUFFIX, _settings(name, path)) for name in names]
-            self._session = onnxruntime.InferenceSession(str(path), options, providers=providers)
-        except Exception as error:  # onnxruntime's exceptions share no narrower base
-            raise EdgeHeronError(f"onnxruntime cannot load {path}: {one_line(error)}") from None
-        if provider:
-            self._session.disable_fallback()
-            if self.backend != provider:
-                raise EdgeHeronError(f"onnxruntime cannot start its {provider} provider for {path}")
+        if provider == "CPU":
+            self._session = _start(path, options, ["CPU"])
+        else:
+            offered = encoder_providers(hardware)
+            after = offered[offered.index(provider) + 1 :]
+            self._start_profiled(options, [provider, *(name for name in after if name not in _COMPILERS)])
         release_memory()  # loading passes through a second copy of the weights
+
+    def _start_profiled(self, options: onnxruntime.SessionOptions, providers: list[str]) -> None:
+        """A session lists a provider even if it runs no node. Only the profile of a run says what ran."""
+        with tempfile.TemporaryDirectory(prefix="edge-heron-") as scratch:
+            options.enable_profiling = True
+            options.profile_file_prefix = str(Path(scratch, "profile"))
+            self._session = _start(self._path, options, providers)
+            try:
+                if self._session.get_providers()[0] != self.provider + _SUFFIX:
+                    raise EdgeHeronError(
+                        f"onnxruntime cannot start its {self.provider} provider for {self._path}"
+                    )
+                self._run(np.zeros(self._session.get_inputs()[0].shape, np.float32))
+            finally:
+                profile = Path(self._session.end_profiling())
+            used = {
+                event["args"]["provider"] for event in json.loads(profile.read_bytes()) if _is_work(event)
+            }
+        self.backend = "+".join(name for name in providers if name + _SUFFIX in used) or "unknown"
 
     def close(self) -> None:
         del self._session
         release_memory()
-
-    @property
-    def backend(self) -> str:
-        """Asked of the session, which falls back to the CPU when a GPU provider fails."""
-        return str(self._session.get_providers()[0]).removesuffix(_SUFFIX)
 
     def encode_all(self, tiles: Floats) -> Floats:
         """[tiles, 3, size, size] -> [tiles, tokens, hidden]"""
@@ -82,13 +97,37 @@ class Encoder:
 
     def encode(self, tile: Floats) -> Floats:
         """[3, size, size] -> [tokens, hidden]"""
-        try:
-            (embeddings,) = self._session.run(None, {"pixel_values": tile[None]})
-        except Exception as error:
-            raise EdgeHeronError(f"onnxruntime failed on {self._path}: {one_line(error)}") from None
+        embeddings = self._run(tile[None])
         if not np.isfinite(embeddings).all():
             raise EdgeHeronError(f"the output of {self._path} is not finite; convert with `vision='fp32'`")
         return np.ascontiguousarray(embeddings[0], np.float32)
+
+    def _run(self, pixels: Floats) -> Floats:
+        try:
+            embeddings: Floats = self._session.run(None, {"pixel_values": pixels})[0]
+        except Exception as error:
+            raise EdgeHeronError(f"onnxruntime failed on {self._path}: {one_line(error)}") from None
+        return embeddings
+
+
+def _start(
+    path: Path, options: onnxruntime.SessionOptions, providers: list[str]
+) -> onnxruntime.InferenceSession:
+    try:
+        configured = [(name + _SUFFIX, _settings(name, path)) for name in providers]
+        session = onnxruntime.InferenceSession(str(path), options, providers=configured)
+    except Exception as error:  # onnxruntime's exceptions share no narrower base
+        raise EdgeHeronError(f"onnxruntime cannot load {path}: {one_line(error)}") from None
+    session.disable_fallback()  # or a failed run would move to the CPU, under the accelerator's name
+    return session
+
+
+def _is_work(event: dict[str, Any]) -> bool:
+    """Not a copy between devices, nor arithmetic on shapes, which onnxruntime always leaves to the CPU."""
+    node = event.get("args", {})
+    if "provider" not in node or node["op_name"].startswith("Memcpy"):
+        return False
+    return {kind for output in node.get("output_type_shape", ()) for kind in output} != {"int64"}
 
 
 def _settings(provider: str, path: Path) -> dict[str, str]:
