@@ -87,10 +87,6 @@ def test_heic_is_read_or_the_extra_is_named(monkeypatch):
         decode_image(data.getvalue(), "photo")
 
 
-def test_a_200_megapixel_photo_is_decoded_at_half_size():
-    assert decode_image(saved(Image.new("L", (16320, 12240)), "JPEG"), "x").size == (8160, 6120)
-
-
 def test_too_many_pixels_are_refused_from_the_header():
     with pytest.raises(EdgeHeronError, match="9000×9000, too many pixels"):
         decode_image(saved(Image.new("1", (9000, 9000)))[:100], "x")

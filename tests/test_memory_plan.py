@@ -11,13 +11,15 @@ from llama_cpp import mtmd_cpp
 
 from edge_heron import api
 from edge_heron.device.hardware import Hardware
-from edge_heron.events import Failed
+from edge_heron.events import Failed, ignore
 from edge_heron.files.image_decoding import decode_image
+from edge_heron.jobs.prepare import open_model
 from edge_heron.records.answers import Decoding
 from edge_heron.records.messages import question_about
 from edge_heron.runtime import planning
 from edge_heron.runtime.context_budget import ContextBudget
 from edge_heron.runtime.generation import GenerationRequest, generate
+from edge_heron.runtime.llama import projector
 from edge_heron.runtime.llama.decoder import Decoder
 from edge_heron.runtime.llama.gguf_header import read_shape
 from edge_heron.runtime.planning import Allowance, Needs, Plan, fit, least_bytes
@@ -26,7 +28,7 @@ from edge_heron_models.bundle import open_bundle
 from edge_heron_models.errors import EdgeHeronError
 from tests.support.cli import export, invoke, refusal, texts
 from tests.support.conversations import generate as answer
-from tests.support.toy_gguf import write_pair
+from tests.support.toy_gguf import KINDS, WIDTH, write_pair
 from tests.support.toys import picture
 
 HERON_7B = Needs(4_270_000_000, 1_231_000_000, 524_288, 577, 256)
@@ -182,3 +184,59 @@ def test_an_image_that_mtmd_refuses_fails_alone(tmp_path, monkeypatch, step):
     monkeypatch.setattr(mtmd_cpp, step, lambda *given: statuses.pop() if statuses else real(*given))
     ended = answer(model, asked)
     assert (type(ended[0]), ended[1].answer.text) == (Failed, usual[1].answer.text)
+
+
+@given(st.integers(0, 10**9), st.integers(0, 150_000_000), st.booleans())
+def test_recurrent_state_and_photos_count_in_full(state_bytes, photo_bytes, separable):
+    allowed = Allowance(10**10, 10**8, "free")
+    bare = replace(HERON_7B, separable=separable)
+    loaded = replace(bare, state_bytes=state_bytes, held_photo_bytes=photo_bytes)
+    photo_and_its_copy = 2 * 4 * 4096 * 4096
+    fixed = allowed.used_bytes + bare.decoder_bytes + 1024 * bare.cell_bytes + state_bytes
+    beside_the_decoder = photo_bytes if separable else bare.encoder_bytes + photo_and_its_copy
+    assert least_bytes(loaded, allowed) >= fixed + beside_the_decoder
+    assert least_bytes(loaded, allowed) >= least_bytes(bare, allowed) + state_bytes
+
+
+def test_a_small_model_needs_room_to_decode_a_photo():
+    assert least_bytes(Needs(1, 1, 1, 1, 1), Allowance(0, 0, "free")) >= 2 * 4 * 4096 * 4096
+
+
+def test_recurrent_state_is_planned_at_the_size_that_llama_cpp_gives_it(tmp_path, monkeypatch):
+    model = write_pair(tmp_path / "pair", "recurrent layers", conv_length=4097)
+    one_state = 4 * WIDTH * 4096  # a float for each channel and each earlier token in the convolution
+    planned = []
+    monkeypatch.setattr(planning, "fit", lambda needs, allowed: planned.append(needs) or fit(needs, allowed))
+    for path in (model, write_pair(tmp_path / "plain")):
+        with closing(open_model(api.Model(path), ignore, None)) as engine:
+            list(engine.generate({}, (), Decoding()))
+    assert [needs.state_bytes for needs in planned] == [10 * one_state, 0]
+
+
+def test_photos_that_do_not_fit_beside_the_decoder_fail_alone(toy_bundle, monkeypatch):
+    needs = Needs(read_shape([toy_bundle / "decoder.gguf"]).weight_bytes, 0, 1, 0, 0)
+    monkeypatch.setattr(planning, "PHOTO_BYTES", 0)
+    monkeypatch.setattr(planning, "_PHOTO_COPY_BYTES", 0)
+    total = least_bytes(needs, Allowance(0, 0, "free")) + 5_000_000
+    monkeypatch.setattr("edge_heron.engines.bundle.allowance", lambda _: Allowance(total, 0, "free"))
+    sizes = {"large": (1500, 1500), "small": (64, 64)}
+    asked = {name: question_about(picture(0, size), "what") for name, size in sizes.items()}
+    ended = answer(api.Model(toy_bundle), asked, Decoding(4))
+    assert "the 0 that fit the memory; raise `max_memory`" in ended["large"].reason
+    assert ended["small"].answer.answer_tokens
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_preparing_images_one_at_a_time_changes_no_answer(kind, tmp_path, monkeypatch):
+    model = api.Model(write_pair(tmp_path / "pair", kind))
+    images = [picture(0, (64, 64)), picture(1, (64, 64)), picture(2, (130, 70))]
+    asked = {0: question_about(images, "what"), 1: question_about(images[::-1], "what")}
+    one_at_a_time = answer(model, asked, Decoding(12))
+    bitmap = projector._bitmap
+    monkeypatch.setattr(projector, "_bitmap", lambda image, number, _: bitmap(image, number, True))
+    monkeypatch.setattr(
+        projector.Projector, "with_pixels", lambda self, chunks, *_: (each for each in chunks)
+    )
+    for key, together in answer(model, asked, Decoding(12)).items():
+        assert one_at_a_time[key].answer.token_ids == together.answer.token_ids
+        assert one_at_a_time[key].answer.image_tokens == together.answer.image_tokens

@@ -3,29 +3,24 @@
 import json
 import os
 import socket
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 
 import httpx2
 import openai
 import pytest
-import uvicorn
 from hypothesis import given
 from hypothesis import strategies as st
 
 from edge_heron import api
-from edge_heron.events import Progress, ignore
-from edge_heron.jobs.serve.app import MAX_BODY_BYTES, ChatApi
+from edge_heron.jobs.serve.limits import MAX_BODY_BYTES
 from edge_heron.jobs.serve.requests import parse_request
-from edge_heron.jobs.serve.worker import Worker
 from edge_heron.records.answers import Decoding
 from edge_heron.runtime.replies import ReplyStream
 from tests.support.cli import invoke, refusal, texts, until
 from tests.support.data import ROOT, shared
 from tests.support.loopback import Loopback
-from tests.support.scripted import ScriptedEngine
-from tests.support.serving import serving, user
+from tests.support.serving import EndlessEngine, in_this_process, serving, user
 
 TOYS = ROOT / "tests/released/7600059/files"
 HELLO = {"messages": [{"role": "user", "content": "hello"}]}
@@ -209,41 +204,11 @@ def test_beyond_loopback_it_needs_a_key_and_with_one_it_checks_it():
         assert "choose another --port" in refusal("serve", "--port", httpx2.URL(address).port)
 
 
-class EndlessEngine(ScriptedEngine):
-    started = stopped = 0
-
-    def generate(self, conversations, wanted, decoding, choices=None):
-        self.started += 1
-        try:
-            if decoding.max_new_tokens:
-                yield from super().generate(conversations, wanted, decoding)
-            while not decoding.max_new_tokens:
-                yield from list(super().generate(conversations, wanted, decoding))[: decoding.seed]
-                yield Progress("Thinking", 0, 1)
-                threading.Event().wait(0.005)
-        finally:
-            self.stopped += 1
-
-
-@contextmanager
-def in_this_process(engine, max_queue):
-    with closing(Worker(engine, ignore)) as worker, socket.create_server(("127.0.0.1", 0)) as listener:
-        app = ChatApi(worker, "endless", Decoding(), None, max_queue).app
-        server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="off"))
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        try:
-            yield listener.getsockname()
-        finally:
-            server.should_exit = True
-            thread.join()
-
-
 @pytest.mark.parametrize("extra", [{}, {"stream": True}, {"stream": True, "seed": 1}])
 def test_the_queue_is_bounded_and_a_client_that_leaves_stops_its_work(extra):
     engine, body = EndlessEngine("endless"), json.dumps(HELLO | extra)
     head = "POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
-    with in_this_process(engine, max_queue=1) as address:
+    with in_this_process(engine, max_queue=1) as (address, _):
         base = f"http://127.0.0.1:{address[1]}"
 
         def waiting():

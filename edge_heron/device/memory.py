@@ -9,6 +9,8 @@ from pathlib import Path
 import psutil
 
 ROOT = Path("/")
+_M_MMAP_THRESHOLD = -3  # from malloc.h
+_LARGE_BLOCK_BYTES = 2**20
 
 
 def resident_bytes() -> int:
@@ -49,6 +51,15 @@ def cgroup_folders(controller: str, root: Path = ROOT) -> Iterator[Path]:
         if not controllers or controller in controllers.split(","):
             group = Path(place.lstrip("/"))
             yield from (root / "sys/fs/cgroup" / controllers / level for level in (group, *group.parents))
+
+
+def return_large_blocks() -> None:
+    """For a long-lived process: from now on, a large block goes back to the system when it is freed.
+
+    Left to itself, glibc comes to keep up to 64 MB for each thread, which `malloc_trim` does not reach.
+    """
+    if sys.platform == "linux" and (tune := getattr(ctypes.CDLL(None), "mallopt", None)):
+        tune(_M_MMAP_THRESHOLD, _LARGE_BLOCK_BYTES)
 
 
 def release_memory() -> None:

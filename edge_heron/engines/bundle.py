@@ -4,12 +4,14 @@ from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
 from PIL import Image
 
 from edge_heron.device.hardware import Hardware
 from edge_heron.device.memory import release_memory
 from edge_heron.engines.bundle_identity import identity_of
 from edge_heron.events import Event, Loaded, Notice, Progress
+from edge_heron.files.image_memory import PIXEL_BYTES
 from edge_heron.records.answers import Backend, Decoding
 from edge_heron.records.messages import Choices, Conversation
 from edge_heron.records.questions import QuestionId
@@ -72,6 +74,7 @@ class BundleEngine:
         )
         self._decoder: Decoder | None = None
         self._plan: Plan | None = None
+        self._has_taken_turns = False
         self._overlap: Overlap | None = None
         self._upcoming: Iterable[tuple[str, Image.Image]] = ()
         self._stand_ins: dict[str, StandIn] = {}
@@ -85,6 +88,13 @@ class BundleEngine:
         self._embedder.close()
         self._stand_ins.clear()
         self._kept_tiles.clear()
+
+    def trim(self) -> None:
+        """Give back what one long question made it take."""
+        if self._decoder and not self._overlap:
+            self._decoder.trim()
+        if self._plan and self._plan.take_turns and not self._kept_tiles:
+            self._embedder.close()  # or its file would gain every image that is ever asked about
 
     def look_ahead(self, images: Iterable[tuple[str, Image.Image]]) -> Mapping[str, Image.Image]:
         self._upcoming = images
@@ -111,12 +121,10 @@ class BundleEngine:
         if self._plan is None:
             # A model that has no room for any image ends the run. One image that has none fails alone.
             self._fit(frontend.least_image_tokens, self._usual_answer_cells(task.decoding))
-        if self._decoder and self._decoder.prefix_key == group.key:
-            tiles, size = None, self._decoder.prefix_cells
-        else:
-            tiles = self._tiles(group)
-            size = prefix_size(group.lead, tiles)
-        room = most_cells(*self._memory)
+        size = sum(map(len, group.lead)) + sum(map(self._image_tokens, group.images))
+        photo_bytes = PIXEL_BYTES * sum(image.width * image.height for image in group.images)
+        needs, allowed = self._memory
+        room = most_cells(replace(needs, held_photo_bytes=photo_bytes), allowed)
         budget = ContextBudget(self._spec.context_length, size, frontend.default_answer_limit, room)
         if not (batches := (yield from plan_batches(group, budget, task))):
             return
@@ -125,13 +133,12 @@ class BundleEngine:
         if self._plan is None or size + longest_request(batches) > self._plan.max_cells:
             yield from self._end_overlap()
             self._free_decoder()
-            self._plan = self._fit(size, longest_request(batches))
+            self._plan = self._fit(size, longest_request(batches), photo_bytes)
         try:
             if self._decoder and self._decoder.keep_prefix(group.key, text_tokens(batches)):
                 prefilled = Prefilled(self._decoder, self._backend(self._decoder))
             else:
-                tiles = tiles or self._tiles(group)
-                prefilled = yield from self._prefill(group, tiles, batches, task)
+                prefilled = yield from self._prefill(group, batches, task)
         except ContextError as error:
             yield from fail([key for batch in batches for key in batch], task.wanted, error)
             return
@@ -140,23 +147,33 @@ class BundleEngine:
         else:
             yield from answer_batches(prefilled, batches, task)
 
-    def _tiles(self, group: Group[BeforeImages]) -> list[Tiles]:
-        return [
+    def _image_tokens(self, image: Image.Image) -> int:
+        if isinstance(image, StandIn):
+            return self._kept_tiles[image.identity].prefix_tokens
+        return self._frontend.image_tokens(image.size)
+
+    def _encode(self, image: Image.Image, plan: Plan) -> Generator[Event, None, tuple[Tiles, Floats, float]]:
+        """The tiles come back without their pixels, of which each image can have 50 MB."""
+        tiles = (
             self._kept_tiles[image.identity] if isinstance(image, StandIn) else self._frontend.tiles(image)
-            for image in group.images
-        ]
+        )
+        if plan.take_turns and not self._embedder.has(tiles):
+            yield from self._end_overlap()
+            yield from self._encode_ahead(tiles, plan)
+        embeddings, ms = yield from self._embedder.embed(tiles)
+        return replace(tiles, pixels=np.empty(0, np.float32)), embeddings, ms
 
     def _prefill(
-        self, group: Group[BeforeImages], images: list[Tiles], batches: list[Batch], task: Task
+        self, group: Group[BeforeImages], batches: list[Batch], task: Task
     ) -> Generator[Event, None, Prefilled]:
         plan = self._plan
         assert plan is not None
-        if plan.take_turns and not all(map(self._embedder.has, images)):
-            yield from self._end_overlap()
-            yield from self._encode_ahead(images, plan)
+        images: list[Tiles] = []
         encoded: list[tuple[Floats, float]] = []
-        for tiles in images:
-            encoded.append((yield from self._embedder.embed(tiles)))
+        for image in group.images:
+            tiles, embeddings, ms = yield from self._encode(image, plan)
+            images.append(tiles)
+            encoded.append((embeddings, ms))
         if self._decoder is None:
             if plan.take_turns:
                 self._embedder.free_encoder()
@@ -209,18 +226,21 @@ class BundleEngine:
             encoder_bytes *= 2  # a CPU widens the weights
         return Needs(shape.weight_bytes, encoder_bytes, shape.cell_bytes, 0, 0), allowance(self._hardware)
 
-    def _fit(self, image_cells: int, answer_cells: int) -> Plan:
+    def _fit(self, image_cells: int, answer_cells: int, photo_bytes: int = 0) -> Plan:
         needs, allowed = self._memory
-        needs = replace(needs, image_cells=image_cells, answer_cells=answer_cells)
+        needs = replace(
+            needs, image_cells=image_cells, answer_cells=answer_cells, held_photo_bytes=photo_bytes
+        )
         return require_fit(self.identity.label, needs, self._manifest.quant, allowed)
 
-    def _encode_ahead(self, images: list[Tiles], plan: Plan) -> Iterator[Event]:
-        yield Notice(
-            f"To stay within {size_text(plan.peak_bytes)}, images are encoded before the decoder loads"
-        )
+    def _encode_ahead(self, tiles: Tiles, plan: Plan) -> Iterator[Event]:
+        if not self._has_taken_turns:
+            self._has_taken_turns = True
+            yield Notice(
+                f"To stay within {size_text(plan.peak_bytes)}, images are encoded before the decoder loads"
+            )
         self._free_decoder()
-        for tiles in images:
-            yield from self._embedder.keep(tiles)
+        yield from self._embedder.keep(tiles)
         for name, image in self._upcoming:
             if not isinstance(image, StandIn):  # or it has come before
                 kept = yield from self._embedder.keep(self._frontend.tiles(image))

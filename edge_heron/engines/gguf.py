@@ -1,13 +1,14 @@
 """Answering with any GGUF model that has an mmproj file, with the same shared prefix as a bundle."""
 
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
 
 import llama_cpp
 from PIL import Image
 
 from edge_heron.device.hardware import Hardware
+from edge_heron.device.memory import release_memory
 from edge_heron.engines.engine import ModelIdentity
 from edge_heron.engines.gguf_files import GgufPair
 from edge_heron.events import Event, Loaded, Progress
@@ -21,6 +22,7 @@ from edge_heron.runtime.llama.decoder import ContextError, Decoder
 from edge_heron.runtime.llama.gguf_chat import GgufChat
 from edge_heron.runtime.llama.gguf_header import read_shape
 from edge_heron.runtime.llama.projector import Chunk, ImageRefusedError, Projector
+from edge_heron.runtime.llama.recurrent import recurrent_state_bytes
 from edge_heron.runtime.planning import Needs, plan_memory
 from edge_heron.runtime.prompts import Group, fail, group_by_prefix
 from edge_heron.runtime.stopwatch import Stopwatch
@@ -59,6 +61,11 @@ class GgufEngine:
         self._loaded = None
         self._resources.close()
 
+    def trim(self) -> None:
+        """Give back what one long question made it take."""
+        if self._loaded:
+            self._loaded.decoder.trim()
+
     def prompt(self, question: str) -> str:
         return question  # the template is inside the file that the fingerprint covers
 
@@ -87,6 +94,8 @@ class GgufEngine:
         shape, mmproj_bytes = read_shape(self._pair.parts), self._pair.mmproj.stat().st_size
         # Only mtmd can count an image's tokens, so each is held against `max_cells` when its turn comes.
         needs = Needs(shape.weight_bytes, mmproj_bytes, shape.cell_bytes, 1, _MAX_NEW_TOKENS, separable=False)
+        needs = replace(needs, state_bytes=recurrent_state_bytes(path))
+        release_memory()  # or the dry run's vocabulary would count as in use
         plan = plan_memory(self.identity.label, needs, None, self._hardware)
         decoder = Decoder(path, None, self._hardware, max_cells=plan.max_cells, few_logits=True)
         self._resources.callback(decoder.close)
@@ -110,7 +119,7 @@ def _answer(loaded: _Loaded, group: Group[str], task: Task) -> Iterator[Event]:
             if loaded.decoder.keep_prefix(group.key, text_tokens(batches)):
                 prefilled = Prefilled(loaded.decoder, loaded.backend)
             else:
-                prefilled = yield from _prefill(loaded, chunks, batches)
+                prefilled = yield from _prefill(loaded, group, chunks, batches)
                 loaded.decoder.prefix_key = group.key
     except (ImageRefusedError, ContextError) as error:
         yield from fail(unanswered, task.wanted, error)
@@ -118,18 +127,21 @@ def _answer(loaded: _Loaded, group: Group[str], task: Task) -> Iterator[Event]:
     yield from answer_batches(prefilled, batches, task)
 
 
-def _prefill(loaded: _Loaded, chunks: list[Chunk], batches: list[Batch]) -> Generator[Event, None, Prefilled]:
+def _prefill(
+    loaded: _Loaded, group: Group[str], chunks: list[Chunk], batches: list[Batch]
+) -> Generator[Event, None, Prefilled]:
     size = sum(chunk.tokens for chunk in chunks)
     at_once = max((chunk.tokens for chunk in chunks if chunk.indivisible), default=0)
     loaded.decoder.reset(size, text_tokens(batches), at_once)
     done, encoding, reading = 0, Stopwatch(), Stopwatch()
-    for chunk in chunks:
-        yield Progress("Reading the image", done, size, minor=True)
-        if chunk.is_image:
-            with encoding.running():
-                loaded.projector.encode(chunk)
-        with reading.running():
-            loaded.projector.read(chunk)
-        done += chunk.tokens
+    with closing(loaded.projector.with_pixels(chunks, group.lead, group.images)) as readable:
+        for chunk in readable:
+            yield Progress("Reading the image", done, size, minor=True)
+            if chunk.is_image:
+                with encoding.running():
+                    loaded.projector.encode(chunk)
+            with reading.running():
+                loaded.projector.read(chunk)
+            done += chunk.tokens
     yield Progress("Reading the image", size, size, minor=True)
     return Prefilled(loaded.decoder, loaded.backend, encoding.ms, reading.ms)

@@ -1,17 +1,24 @@
 """Turning an image file into the RGB picture that a person would see."""
 
 import io
+import math
 import warnings
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile
+from PIL.JpegImagePlugin import JpegImageFile
 
+from edge_heron.files.image_memory import decoding_bytes, opening_bytes
 from edge_heron.files.images import ImageError
 from edge_heron_models.errors import one_line
 
 MAX_ASPECT_RATIO = 100  # resizing a sliver by its shorter side would take gigabytes
 MAX_PIXELS = 64_000_000
-MAX_JPEG_PIXELS = 4 * MAX_PIXELS  # a JPEG can be decoded at half its size, which is how a phone's 200 MP fit
+MAX_JPEG_PIXELS = 4 * MAX_PIXELS  # a JPEG can be decoded at a fraction of its size, so a phone's 200 MP fit
+MAX_DECODED_PIXELS = 4096 * 4096
+_MOST_PIXELS_TO_HALVE = 36_000_000  # other formats are held whole, which leaves less room for the result
+_STRIP_PIXELS = 2**16
+_JPEGS = ("JPEG", "MPO")
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")  # leaves out EPS, which starts Ghostscript
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1")
 _TURNS = {  # by EXIF orientation
@@ -25,54 +32,137 @@ _TURNS = {  # by EXIF orientation
 }
 
 
-def decode_image(data: bytes, origin: object, within: int | None = None) -> Image.Image:
-    """Decode by content, upright, with transparency over white. Errors name `origin`.
+class OutOfMemoryError(ImageError):
+    """The image may be sound, and readable once there is more memory."""
 
-    `within` asks for a copy to look at, of at most that many pixels a side, which is much quicker for a JPEG.
+
+def decode_image(
+    data: bytes, origin: object, within: int | None = None, room_bytes: int | None = None
+) -> Image.Image:
+    """Decode by content, upright, with transparency over white, to at most `MAX_DECODED_PIXELS`.
+
+    Errors name `origin`. `within` asks for a copy to look at, of at most that many pixels a side, which is
+    much quicker for a JPEG. An image that takes more than `room_bytes` to decode is refused from its header.
     """
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # odd EXIF
-            image = _open(data, origin)
-            _require_limits(image, origin)
-            if within:
-                image.draft(None, (within, within))
-            elif image.width * image.height > MAX_PIXELS:
-                image.draft(None, (image.width // 2, image.height // 2))
-            picture = _upright(image)
+            picture = _turned(*_decode(data, origin, within, room_bytes))
             if within:
                 picture.thumbnail((within, within))
             return picture
     except ImageError:
         raise
+    except MemoryError:
+        raise OutOfMemoryError(f"there is not enough memory to decode {origin}; free some") from None
     except Exception as error:  # Pillow's parsers raise whatever the damage happens to cause
         raise ImageError(f"{origin} is a damaged image: {one_line(error)}") from None
 
 
 def upright_copy(image: Image.Image) -> Image.Image:
-    """What `decode_image` would make of the file that a caller has opened. `image` is left as it is."""
+    """A caller's image, treated as `decode_image` treats a file. `image` is left as it is."""
     if not all(image.size):
         raise ImageError(f"the image is {image.width}×{image.height}, and so has no pixels")
     _require_limits(image, "the image")
     try:
-        return _upright(image).copy()
+        return _turned(_rgb_copy(_as_its_file_is_decoded(image)), _turn(image))
+    except MemoryError:
+        raise OutOfMemoryError("there is not enough memory to copy the image; free some") from None
     except Exception as error:
         raise ImageError(f"the image cannot be read: {one_line(error)}") from None
 
 
-def _upright(image: Image.Image) -> Image.Image:
+def is_reduced(data: bytes) -> bool:
+    """Whether `decode_image` gives fewer pixels than edge-heron 0.2.0 gave a model. Only the header is read.
+
+    That release halved only JPEGs of over `MAX_PIXELS`. A file that is refused has no pixels to change.
+    """
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            image = _open(data, "")
+        _require_limits(image, "")
+    except Exception:
+        return False
+    earlier_divisor = 2 if image.width * image.height > MAX_PIXELS else 1
+    return _divisor(image) > earlier_divisor
+
+
+def _decode(
+    data: bytes, origin: object, within: int | None, room_bytes: int | None
+) -> tuple[Image.Image, Image.Transpose | None]:
+    """The decoder's buffers go when this returns, before turning the picture takes another copy."""
+    _require_room(opening_bytes(data), room_bytes, origin)
+    image = _open(data, origin)
+    _require_limits(image, origin)
+    cost = decoding_bytes(image, data, _divisor(image))
+    _require_room(cost, room_bytes, origin)
+    _scale_jpeg(image, within)
+    try:
+        return _rgb_copy(image), _turn(image)
+    except (OSError, RuntimeError, ValueError):
+        # The C libraries report a failed allocation as bad data. This touches no page, and fails as they did.
+        np.empty(cost, np.uint8)
+        raise
+
+
+def _divisor(image: Image.Image) -> int:
+    """What each side is divided by."""
+
+    def pixels(divisor: int) -> int:
+        return math.ceil(image.width / divisor) * math.ceil(image.height / divisor)
+
+    if pixels(1) <= MAX_DECODED_PIXELS:
+        return 1
+    if image.format in _JPEGS:  # libjpeg scales by powers of two as it decodes
+        return 2 if pixels(2) <= MAX_DECODED_PIXELS else 4
+    return 2 if pixels(1) <= _MOST_PIXELS_TO_HALVE else 3
+
+
+def _scale_jpeg(image: Image.Image, within: int | None = None) -> None:
+    """Have libjpeg decode it at a fraction of its size. Other formats are reduced by `_rgb_copy`."""
+    divisor = _divisor(image)
+    if within:
+        image.draft(None, (within, within))
+    elif image.format in _JPEGS and divisor > 1:
+        image.draft(None, (image.width // divisor, image.height // divisor))
+
+
+def _as_its_file_is_decoded(image: Image.Image) -> Image.Image:
+    """A large JPEG that is not loaded yet is opened again, because libjpeg's scaling gives other pixels."""
+    if not isinstance(image, JpegImageFile) or _divisor(image) == 1:
+        return image
+    if not (image.tile and image.fp) or image.tell() or image.decoderconfig:
+        return image  # the caller has loaded it, or chosen another frame or scale
+    image.fp.seek(0)
+    reopened = _open(image.fp.read(), "the image")
+    _scale_jpeg(reopened)
+    return reopened
+
+
+def _rgb_copy(image: Image.Image) -> Image.Image:
+    """Reduced in strips, because each step of a conversion copies what it is given. No metadata is kept."""
     image.load()
-    if (turn := _turn(image)) is None:
-        return _to_rgb(image)
-    turned = _to_rgb(image.transpose(turn))
-    turned.info = {}  # or its EXIF would have it turned again
-    return turned
+    divisor = _divisor(image)
+    width, height = image.size
+    copy = Image.new("RGB", (math.ceil(width / divisor), math.ceil(height / divisor)))
+    rows = divisor * max(1, _STRIP_PIXELS // (width * divisor))
+    for top in range(0, height, rows):
+        strip = _to_rgb(image.crop((0, top, width, min(top + rows, height))))
+        copy.paste(strip.reduce(divisor), (0, top // divisor))
+    return copy
+
+
+def _turned(image: Image.Image, turn: Image.Transpose | None) -> Image.Image:
+    return image if turn is None else image.transpose(turn)
 
 
 def _turn(image: Image.Image) -> Image.Transpose | None:
     """Not ImageOps.exif_transpose, which writes the other tags back and fails on a camera's odd ones."""
     try:
         return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except MemoryError:
+        raise
     except Exception:  # a viewer shows such a photo as it is stored
         return None
 
@@ -101,11 +191,19 @@ def _open(data: bytes, origin: object) -> ImageFile.ImageFile:
 def _require_limits(image: Image.Image, origin: object) -> None:
     """From the header alone."""
     size, pixels = f"{origin} is {image.width}×{image.height}", image.width * image.height
-    limit = MAX_JPEG_PIXELS if image.format in ("JPEG", "MPO") else MAX_PIXELS
+    limit = MAX_JPEG_PIXELS if image.format in _JPEGS else MAX_PIXELS
     if max(image.size) > MAX_ASPECT_RATIO * min(image.size):
         raise ImageError(f"{size}, thinner than {MAX_ASPECT_RATIO}:1; crop it")
     if pixels > limit:
         raise ImageError(f"{size}, too many pixels (the limit is {limit // 10**6} megapixels); scale it down")
+
+
+def _require_room(cost_bytes: int, room_bytes: int | None, origin: object) -> None:
+    if room_bytes is not None and cost_bytes > room_bytes:
+        raise ImageError(
+            f"{origin} takes {math.ceil(cost_bytes / 10**6)} MB to decode, and there is room for "
+            f"{max(0, room_bytes) // 10**6} MB; scale it down, or save it as a baseline JPEG"
+        )
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

@@ -1,6 +1,7 @@
 """Telling images apart, and standing in for one that has been encoded ahead of its turn."""
 
 import hashlib
+from collections.abc import Iterator
 
 from PIL import Image
 
@@ -8,18 +9,23 @@ _STRIP_ROWS = 128
 Identity = tuple[tuple[int, int], str]
 
 
+def pixel_strips(image: Image.Image) -> Iterator[bytes]:
+    """`tobytes` would hold two more copies of a photo, 100 MB at 16 megapixels."""
+    for top in range(0, image.height, _STRIP_ROWS):
+        yield image.crop((0, top, image.width, min(top + _STRIP_ROWS, image.height))).tobytes()
+
+
 def identify(image: Image.Image) -> Identity:
-    """Hashes in strips: `tobytes` would hold two more copies of a photo, 200 MB at 35 megapixels."""
     if isinstance(image, StandIn):
         return image.identity
     digest = hashlib.sha256()
-    for top in range(0, image.height, _STRIP_ROWS):
-        digest.update(image.crop((0, top, image.width, min(top + _STRIP_ROWS, image.height))).tobytes())
+    for strip in pixel_strips(image):
+        digest.update(strip)
     return image.size, digest.hexdigest()
 
 
 class StandIn(Image.Image):
-    """Takes an image's place in a conversation, with no pixels: decoding that photo again takes 240 MB."""
+    """Takes an image's place in a conversation, with no pixels: decoding that photo again takes 134 MB."""
 
     def __init__(self, image: Image.Image) -> None:
         super().__init__()

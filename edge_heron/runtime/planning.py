@@ -4,14 +4,19 @@ from dataclasses import dataclass, replace
 
 from edge_heron.device.hardware import Hardware
 from edge_heron.device.memory import available_bytes, cgroup_room_bytes, resident_bytes
+from edge_heron.files.image_decoding import MAX_DECODED_PIXELS
+from edge_heron.files.image_memory import PIXEL_BYTES
 from edge_heron.runtime.generation import MAX_BATCH_TOKENS
 from edge_heron.runtime.llama.devices import processors, require_device
 from edge_heron.text.sizes import size_text
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.precisions import QUANTIZATIONS
 
+_PHOTO_COPY_BYTES = PIXEL_BYTES * MAX_DECODED_PIXELS
+PHOTO_BYTES = 2 * _PHOTO_COPY_BYTES
+"""The largest decoded photo, and the copy that decoding or scaling it takes."""
 _CELL_STEP = 256  # llama.cpp rounds a context up to this
-# Measured at the 7B shape: llama.cpp's work buffers, the decoded image and the logits.
+# Measured at the 7B shape: llama.cpp's work buffers and the logits.
 _WORKING_BYTES = 130_000_000
 _ENCODER_WORKING_BYTES = 200_000_000
 _ENCODER_LOADING_FACTOR = 1.75  # for a moment, before the decoder is there
@@ -35,6 +40,10 @@ class Needs:
     """The longest prompt with its longest answer."""
     separable: bool = True
     """Whether the encoder can be freed before the decoder loads."""
+    state_bytes: int = 0
+    """What recurrent layers keep for all sequences, however short."""
+    held_photo_bytes: int = 0
+    """The current question's photos, which stay in memory even when the encoder is freed."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +96,7 @@ def fit(needs: Needs, allowed: Allowance) -> Plan | None:
 
 def most_cells(needs: Needs, allowed: Allowance) -> int:
     """How many tokens the KV cache can hold under any plan."""
-    return _cells(needs, allowed, needs.separable)
+    return max(0, _cells(needs, allowed, needs.separable))
 
 
 def least_bytes(needs: Needs, allowed: Allowance) -> int:
@@ -118,12 +127,15 @@ def require_fit(label: str, needs: Needs, quant: str | None, allowed: Allowance)
     raise error
 
 
-def _encoder_bytes(needs: Needs) -> int:
-    return needs.encoder_bytes + min(_ENCODER_WORKING_BYTES, needs.encoder_bytes)
+def _encoding_bytes(needs: Needs) -> int:
+    photo_bytes = max(PHOTO_BYTES, needs.held_photo_bytes + _PHOTO_COPY_BYTES)
+    return needs.encoder_bytes + min(_ENCODER_WORKING_BYTES, needs.encoder_bytes) + photo_bytes
 
 
 def _loading_bytes(needs: Needs, allowed: Allowance) -> int:
-    return allowed.used_bytes + round(needs.encoder_bytes * _ENCODER_LOADING_FACTOR)
+    """Before the decoder is there."""
+    loading = round(needs.encoder_bytes * _ENCODER_LOADING_FACTOR) + needs.held_photo_bytes
+    return allowed.used_bytes + max(loading, _encoding_bytes(needs))
 
 
 def _fixed_bytes(needs: Needs, allowed: Allowance, take_turns: bool) -> int:
@@ -131,7 +143,8 @@ def _fixed_bytes(needs: Needs, allowed: Allowance, take_turns: bool) -> int:
         allowed.used_bytes
         + needs.decoder_bytes
         + _WORKING_BYTES
-        + (0 if take_turns else _encoder_bytes(needs))
+        + needs.state_bytes
+        + (needs.held_photo_bytes if take_turns else _encoding_bytes(needs))
     )
 
 

@@ -21,15 +21,17 @@ KINDS = {
 }
 
 
-def write_pair(folder, kind="tiles", name="toy-Q8_0", template=TEMPLATE, seed=0, suppressed=()):
+def write_pair(
+    folder, kind="tiles", name="toy-Q8_0", template=TEMPLATE, seed=0, suppressed=(), conv_length=3
+):
     folder.mkdir(exist_ok=True)
     architecture, projector = KINDS[kind]
-    _write_model(folder / f"{name}.gguf", architecture, template, seed, suppressed)
+    _write_model(folder / f"{name}.gguf", architecture, template, seed, suppressed, conv_length)
     _write_mmproj(folder / "mmproj-toy-f16.gguf", projector)
     return folder / f"{name}.gguf"
 
 
-def _write_model(path, architecture, template, seed, suppressed):
+def _write_model(path, architecture, template, seed, suppressed, conv_length):
     writer = gguf.GGUFWriter(path, architecture)
     letters = [chr(code) for code in range(ord("a"), ord("z") + 1)]
     tokens = ["<unk>", *CONTROL, *(f"<0x{byte:02X}>" for byte in range(256)), "▁", *letters]
@@ -55,7 +57,7 @@ def _write_model(path, architecture, template, seed, suppressed):
     if architecture == "qwen2vl":
         writer.add_rope_dimension_sections([4, 6, 6, 0])
     if architecture == "lfm2":
-        writer.add_shortconv_l_cache(3)
+        writer.add_shortconv_l_cache(conv_length)
     square = (WIDTH, WIDTH)
     final_norm = "token_embd_norm" if architecture == "lfm2" else "output_norm"
     shapes = {"token_embd": (len(tokens), WIDTH), "output": (len(tokens), WIDTH), final_norm: (WIDTH,)}
@@ -63,7 +65,7 @@ def _write_model(path, architecture, template, seed, suppressed):
         parts = dict.fromkeys(("attn_norm", "ffn_norm"), (WIDTH,))
         parts |= dict.fromkeys(("ffn_gate", "ffn_up", "ffn_down"), square)
         if architecture == "lfm2" and layer == 0:
-            parts |= {"shortconv.conv": (WIDTH, 3), "shortconv.in_proj": (3 * WIDTH, WIDTH)}
+            parts |= {"shortconv.conv": (WIDTH, conv_length), "shortconv.in_proj": (3 * WIDTH, WIDTH)}
             parts |= {"shortconv.out_proj": square}
         else:
             parts |= dict.fromkeys(("attn_q", "attn_k", "attn_v", "attn_output"), square)

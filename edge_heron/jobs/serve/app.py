@@ -1,4 +1,4 @@
-"""The HTTP side of `serve`: routes, who may call them, and how much they may send."""
+"""The HTTP side of `serve`: its routes, who may call them, and the queue."""
 
 import asyncio
 import hmac
@@ -14,14 +14,12 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
+from edge_heron.jobs.serve.bodies import receive_body, spool_folder
 from edge_heron.jobs.serve.replies import Completion, Json, error_body
-from edge_heron.jobs.serve.requests import ChatRequest, RequestError, parse_request
+from edge_heron.jobs.serve.requests import RequestError, stopping_error
 from edge_heron.jobs.serve.worker import Piece, Work, Worker
 from edge_heron.records.answers import Answer, Decoding
 from edge_heron.text.inert import inert_json
-
-MAX_BODY_BYTES = 32_000_000
-_UPLOAD_S = 60
 
 
 def is_loopback(host: str) -> bool:
@@ -34,8 +32,14 @@ class ChatApi:
     def __init__(
         self, worker: Worker, name: str, decoding: Decoding, key: str | None, max_queue: int
     ) -> None:
-        self._worker, self._name, self._decoding, self._key = worker, name, decoding, key
-        self._places, self._requests, self._started = max_queue + 1, 0, int(time.time())
+        self._worker = worker
+        self._name = name
+        self._decoding = decoding
+        self._key = key
+        self._places = max_queue + 1
+        self._queue = set[Work]()
+        self._started = int(time.time())
+        self._spool_folder = spool_folder()
         routes = [
             Route("/v1/chat/completions", self, methods=["POST"]),
             Route("/v1/models", self._models),
@@ -47,39 +51,46 @@ class ChatApi:
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """A request holds its place from before its body is read until its reply is sent."""
+        """A request holds a place from when it has all arrived until its reply is sent."""
         request = Request(scope, receive)
         self._admit(request)
         # A page in a browser can post other types to any port without asking.
         if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
             raise RequestError("send the header Content-Type: application/json", status=415)
-        if self._requests >= self._places:
-            raise RequestError("too many requests are waiting; try again", None, 429, "queue_full")
-        self._requests += 1
-        try:
-            with suppress(ClientDisconnect):
-                await self._chat(parse_request(await _body(request)), request, send)
-        finally:
-            self._requests -= 1
+        self._require_place()  # which spares a body that would be refused
+        with suppress(ClientDisconnect), await receive_body(request, self._spool_folder) as body:
+            self._require_place()
+            work = Work(body, self._decoding)
+            self._queue.add(work)
+            try:
+                self._worker.submit(work)
+                await self._reply(work, request, send)
+            finally:
+                self._queue.remove(work)
+                work.abandon()
 
-    async def _chat(self, chat: ChatRequest, request: Request, send: Send) -> None:
-        work = Work(chat, chat.decoding(self._decoding))
-        self._worker.submit(work)
-        try:
-            # Not before there is something to send, so that a refusal still gets its own status.
-            piece = await _unless_gone(request, asyncio.ensure_future(_first(work, bool(chat.stream))))
-            if isinstance(piece, RequestError):
-                raise piece
-            completion = Completion(self._name)
-            if isinstance(piece, Answer) and not chat.stream:
-                response: Response = JSONResponse(completion.whole(piece))
-            else:
-                usage = bool(chat.stream_options and chat.stream_options.include_usage)
-                events = _events(completion, piece, work, usage)
-                response = StreamingResponse(events, 200, {"Cache-Control": "no-cache"}, "text/event-stream")
-            await response(request.scope, request.receive, send)
-        finally:
+    def cut_off(self) -> None:
+        """End every request that waits or is being answered."""
+        for work in self._queue:
+            work.pieces.put_nowait(stopping_error())
             work.abandon()
+
+    def _require_place(self) -> None:
+        if len(self._queue) >= self._places:
+            raise RequestError("too many requests are waiting; try again", None, 429, "queue_full")
+
+    async def _reply(self, work: Work, request: Request, send: Send) -> None:
+        # Not before there is something to send, so that a refusal still gets its own status.
+        piece = await _unless_gone(request, asyncio.ensure_future(work.pieces.get()))
+        if isinstance(piece, RequestError):
+            raise piece
+        completion = Completion(self._name)
+        if isinstance(piece, Answer) and not work.stream:
+            response: Response = JSONResponse(completion.whole(piece))
+        else:
+            events = _events(completion, piece, work)
+            response = StreamingResponse(events, 200, {"Cache-Control": "no-cache"}, "text/event-stream")
+        await response(request.scope, request.receive, send)
 
     async def _models(self, request: Request) -> Response:
         self._admit(request)
@@ -87,7 +98,7 @@ class ChatApi:
         return JSONResponse(model if request.path_params else {"object": "list", "data": [model]})
 
     async def _health(self, request: Request) -> Response:
-        return JSONResponse({"status": "ok", "requests": self._requests})
+        return JSONResponse({"status": "ok", "requests": len(self._queue)})
 
     def _admit(self, request: Request) -> None:
         if self._key is not None:
@@ -110,27 +121,6 @@ async def _refuse(request: Request, error: Exception) -> Response:
     )
 
 
-async def _body(request: Request) -> bytes:
-    async def read() -> bytes:
-        body = bytearray()
-        async for chunk in request.stream():
-            if len(body) + len(chunk) > MAX_BODY_BYTES:
-                raise RequestError(f"a request may be at most {MAX_BODY_BYTES // 10**6} MB", status=413)
-            body += chunk
-        return bytes(body)
-
-    try:
-        return await asyncio.wait_for(read(), _UPLOAD_S)
-    except asyncio.TimeoutError:
-        raise RequestError(f"the request took over {_UPLOAD_S} s to arrive", status=408) from None
-
-
-async def _first(work: Work, streaming: bool) -> Piece:
-    while isinstance(piece := await work.pieces.get(), str) and not streaming:
-        continue
-    return piece
-
-
 async def _unless_gone(request: Request, task: "asyncio.Future[Piece]") -> Piece:
     gone = asyncio.ensure_future(request.receive())  # after the body, nothing else can come
     try:
@@ -143,7 +133,7 @@ async def _unless_gone(request: Request, task: "asyncio.Future[Piece]") -> Piece
         task.cancel()
 
 
-async def _events(completion: Completion, piece: Piece, work: Work, usage: bool) -> AsyncIterator[str]:
+async def _events(completion: Completion, piece: Piece, work: Work) -> AsyncIterator[str]:
     def event(data: Json) -> str:
         return f"data: {inert_json(data)}\n\n"
 
@@ -155,6 +145,6 @@ async def _events(completion: Completion, piece: Piece, work: Work, usage: bool)
         yield event(error_body(piece))
         return
     yield event(completion.chunk({}, piece))
-    if usage:
+    if work.include_usage:
         yield event(completion.usage_chunk(piece))
     yield "data: [DONE]\n\n"

@@ -8,7 +8,7 @@ from edge_heron.jobs.serve.requests import RequestError
 from edge_heron.records.answers import Answer
 
 Json = dict[str, Any]
-_ERROR_TYPES = {429: "rate_limit_error", 500: "server_error"}
+_ERROR_TYPES = {429: "rate_limit_error", 500: "server_error", 503: "server_error"}
 
 
 def error_body(error: RequestError) -> Json:

@@ -1,19 +1,26 @@
 """Reading a request to OpenAI's chat API. What matters to the answer and is unsupported is refused."""
 
 import base64
+import re
 import secrets
+import string
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from PIL import Image
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
-from edge_heron.files.image_decoding import MAX_PIXELS, decode_image
+from edge_heron.files.image_decoding import decode_image
+from edge_heron.files.image_memory import PIXEL_BYTES
+from edge_heron.jobs.serve import limits
 from edge_heron.records.answers import Decoding
 from edge_heron.records.messages import Conversation, Message
 from edge_heron_models.errors import EdgeHeronError, first_problem
 
-_MOST_IMAGES, _MOST_CHARACTERS = 16, 500_000
+_MOST_PROBLEM_CHARACTERS = 300  # pydantic may quote the input
+_DATA_URL = re.compile(r"data:[^,]*;base64,", re.IGNORECASE)
+_WIDE_ESCAPE = re.compile(rb"\\u(?!00[0-7])")
 _NEUTRAL: dict[str, tuple[Any, ...]] = {  # the values at which a parameter changes nothing
     "n": (1,),
     "frequency_penalty": (0,),
@@ -33,6 +40,10 @@ class RequestError(EdgeHeronError):
     ) -> None:
         super().__init__(message)
         self.param, self.status, self.code = param, status, code
+
+
+def stopping_error() -> RequestError:
+    return RequestError("the server is shutting down; try again later", None, 503, "shutting_down")
 
 
 class _Text(BaseModel):
@@ -63,7 +74,7 @@ class _StreamOptions(BaseModel):
 
 
 class ChatRequest(BaseModel, extra="allow"):
-    messages: Annotated[list[_Message], Field(min_length=1, max_length=256)]
+    messages: Annotated[list[_Message], Field(min_length=1, max_length=limits.MAX_MESSAGES)]
     stream: bool | None = None
     stream_options: _StreamOptions | None = None
     max_tokens: Annotated[int, Field(ge=1)] | None = None
@@ -96,9 +107,14 @@ class ChatRequest(BaseModel, extra="allow"):
             stop=tuple(self.stop),
         )
 
-    def conversation(self, decoding: Decoding) -> Conversation:
-        """Decodes the images, so it waits for the request's turn."""
-        images, systems, turns = list[Image.Image](), list[str](), list[Message]()
+    def conversation(self, decoding: Decoding, room_bytes: int = limits.IMAGE_ROOM_BYTES) -> Conversation:
+        """Decodes the images within `room_bytes`. To make room it empties the request, so it comes last."""
+        if self.model_extra:
+            self.model_extra.clear()
+        parts = [part for message in self.messages for part in message.content]
+        images = iter(_images([part.image_url for part in parts if isinstance(part, _Picture)], room_bytes))
+        systems: list[str] = []
+        turns: list[Message] = []
         for message in self.messages:
             if message.role == "user":
                 turns.append(_user_turn(message, decoding, images))
@@ -113,35 +129,64 @@ class ChatRequest(BaseModel, extra="allow"):
 
 
 def parse_request(body: bytes) -> ChatRequest:
+    _require_modest_json(body)
     try:
         request = ChatRequest.model_validate_json(body)
     except ValidationError as error:
         place = error.errors()[0]["loc"]
-        raise RequestError(first_problem(error), str(place[0]) if place else None) from None
+        problem = first_problem(error)[:_MOST_PROBLEM_CHARACTERS]
+        raise RequestError(problem, str(place[0]) if place else None) from None
     parts = [(message.role, part) for message in request.messages for part in message.content]
     shown_by = [role for role, part in parts if isinstance(part, _Picture)]
-    characters = sum(len(part.text) for _, part in parts if isinstance(part, _Text))
+    text_bytes = sum(len(part.text.encode()) for _, part in parts if isinstance(part, _Text))
     faults = {
         "the last message must be the user's": request.messages[-1].role != "user",
         "only the user's messages may hold images": set(shown_by) - {"user"},
-        f"a request may hold at most {_MOST_IMAGES} images": len(shown_by) > _MOST_IMAGES,
-        f"a request may hold at most {_MOST_CHARACTERS:,} characters": characters > _MOST_CHARACTERS,
+        f"a request may hold at most {limits.MAX_PARTS:,} parts": len(parts) > limits.MAX_PARTS,
+        f"a request may hold at most {limits.MAX_IMAGES} images": len(shown_by) > limits.MAX_IMAGES,
+        f"a request may hold at most {limits.MAX_TEXT_BYTES:,} bytes of text": text_bytes
+        > limits.MAX_TEXT_BYTES,
     }
     if fault := next((words for words, found in faults.items() if found), None):
         raise RequestError(fault, "messages")
     return request
 
 
-def _user_turn(message: _Message, decoding: Decoding, images: list[Image.Image]) -> Message:
-    parts: list[str | Image.Image] = []
-    for part in message.content:
-        if isinstance(part, _Picture):
-            images.append(_image(part.image_url.url, f"image {len(images) + 1}"))
-            if sum(image.width * image.height for image in images) > MAX_PIXELS:
-                raise RequestError(
-                    f"the images have over {MAX_PIXELS // 10**6} megapixels in all", "messages"
-                )
-        parts.append(part.text if isinstance(part, _Text) else images[-1])
+def _require_modest_json(body: bytes) -> None:
+    """Before parsing, which takes up to 100 bytes for a value of two, and 4 for a character of one."""
+    plain = body.replace(b"\\\\", b"..").replace(b'\\"', b"..")  # now each quote begins or ends a string
+    pieces = plain.split(b'"', 4 * limits.MAX_JSON_VALUES + 1)  # a member has up to four
+    values = sum(piece.count(mark) for piece in pieces[::2] for mark in (b",", b"[", b"{"))
+    if values > limits.MAX_JSON_VALUES or len(pieces) > 4 * limits.MAX_JSON_VALUES + 1:
+        raise RequestError(f"a request may hold at most {limits.MAX_JSON_VALUES:,} JSON values", status=413)
+    image_bytes = sum(len(text) for text in pieces[1::2] if _is_like_an_image(text))
+    if len(body) - image_bytes > limits.MAX_BYTES_BESIDE_IMAGES:
+        most = limits.MAX_BYTES_BESIDE_IMAGES // 10**6
+        raise RequestError(
+            f"apart from its images' data: URLs, a request may be at most {most} MB", status=413
+        )
+
+
+def _is_like_an_image(text: bytes) -> bool:
+    return text[:5].lower() == b"data:" and text.isascii() and not _WIDE_ESCAPE.search(text)
+
+
+def _images(places: list[_Url], room_bytes: int) -> list[Image.Image]:
+    files = {f"image {number}": _take_file(place, number) for number, place in enumerate(places, 1)}
+    images: list[Image.Image] = []
+    pixels = 0
+    for name in list(files):
+        held_bytes = sum(map(len, files.values())) + PIXEL_BYTES * pixels
+        images.append(decode_image(files.pop(name), name, room_bytes=room_bytes - held_bytes))
+        pixels += images[-1].width * images[-1].height
+        if pixels > limits.MAX_PIXELS_IN_ALL:
+            most = limits.MAX_PIXELS_IN_ALL // 10**6
+            raise RequestError(f"the images have over {most} megapixels in all; scale them down", "messages")
+    return images
+
+
+def _user_turn(message: _Message, decoding: Decoding, images: Iterator[Image.Image]) -> Message:
+    parts = [part.text if isinstance(part, _Text) else next(images) for part in message.content]
     texts = [index for index, each in enumerate(parts) if isinstance(each, str)]
     if not texts:
         return Message("user", (*parts, decoding.asked("")))
@@ -151,16 +196,18 @@ def _user_turn(message: _Message, decoding: Decoding, images: list[Image.Image])
     return Message("user", tuple(parts))
 
 
-def _image(url: str, name: str) -> Image.Image:
-    header, _, data = url.partition(",")
-    if not (header.lower().startswith("data:") and header.lower().endswith(";base64")):
+def _take_file(place: _Url, number: int) -> bytes:
+    """Empties `place`, so that an image is not held twice."""
+    url = place.url
+    place.url = ""
+    if not (header := _DATA_URL.match(url)):
         raise RequestError(
-            f"{name} must be a base64 data: URL; this server fetches no URL and reads no file",
+            f"image {number} must be a base64 data: URL; this server fetches no URL and reads no file",
             "messages",
             code="invalid_image_url",
         )
     try:
-        content = base64.b64decode("".join(data.split()), validate=True)
+        letters = url[header.end() :].encode().translate(None, string.whitespace.encode())
+        return base64.b64decode(letters, validate=True)
     except ValueError:
-        raise RequestError(f"{name} is not valid base64", "messages", code="invalid_base64") from None
-    return decode_image(content, name)
+        raise RequestError(f"image {number} is not valid base64", "messages", code="invalid_base64") from None

@@ -4,47 +4,97 @@ import asyncio
 import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from typing import IO, Protocol, runtime_checkable
 
+from edge_heron.device.memory import available_bytes, release_memory, resident_bytes
 from edge_heron.engines.engine import Engine
 from edge_heron.events import Event, Listener, Notice, Text
+from edge_heron.files.image_decoding import OutOfMemoryError
 from edge_heron.files.images import ImageError
 from edge_heron.jobs.ask import QuestionError, StoppedError, answer_conversation
-from edge_heron.jobs.serve.requests import ChatRequest, RequestError
+from edge_heron.jobs.serve import limits
+from edge_heron.jobs.serve.ceiling import CeilingReached, memory_ceiling
+from edge_heron.jobs.serve.requests import RequestError, parse_request
 from edge_heron.records.answers import Answer, Decoding
-from edge_heron.runtime.planning import TooLargeError
+from edge_heron.records.messages import Conversation
+from edge_heron.runtime.planning import PHOTO_BYTES, TooLargeError
 from edge_heron_models.errors import EdgeHeronError
 
 Piece = str | Answer | RequestError
 
 
-class Work:
-    """Yields an answer's text, and then the answer or an error."""
+@runtime_checkable
+class _Trimmable(Protocol):
+    def trim(self) -> None:
+        """Give back what one long question made it take."""
 
-    def __init__(self, request: ChatRequest, decoding: Decoding) -> None:
-        self.request: ChatRequest | None = request
-        self.decoding, self.pieces = decoding, asyncio.Queue[Piece]()
-        self._loop, self._abandoned = asyncio.get_running_loop(), threading.Event()
+
+class Work:
+    """Yields an answer's text if it is to be streamed, and then the answer or an error."""
+
+    def __init__(self, body: IO[bytes], usual: Decoding) -> None:
+        self.pieces = asyncio.Queue[Piece]()
+        self.stream = False
+        self.include_usage = False
+        self._body = body
+        self._usual = usual
+        self._loop = asyncio.get_running_loop()
+        self._abandoned = threading.Event()
+        self._reading = threading.Lock()
+
+    def read(self, room_bytes: int) -> tuple[Conversation, Decoding]:
+        """Parsing multiplies a body's size, so it waits for the request's turn."""
+        most_resident_bytes = resident_bytes() + room_bytes + limits.METADATA_BYTES
+        request = parse_request(self._take_body())
+        self.stream = bool(request.stream)
+        self.include_usage = bool(request.stream_options and request.stream_options.include_usage)
+        decoding = request.decoding(self._usual)
+        try:
+            with memory_ceiling(most_resident_bytes):
+                return request.conversation(decoding, room_bytes), decoding
+        except CeilingReached:
+            raise RequestError(
+                "the images take too much memory to read; remove their metadata, or scale them down",
+                "messages",
+            ) from None
+
+    @property
+    def abandoned(self) -> bool:
+        return self._abandoned.is_set()
 
     def abandon(self) -> None:
-        self.request = None  # which may hold megabytes
         self._abandoned.set()
+        with self._reading:
+            self._body.close()
 
     def send(self, piece: Piece) -> None:
-        if not self._abandoned.is_set():
+        if not self.abandoned:
             self._loop.call_soon_threadsafe(self.pieces.put_nowait, piece)
 
     def listen(self, event: Event) -> None:
-        if self._abandoned.is_set():
-            raise StoppedError("the client has left")
-        if isinstance(event, Text):
+        self._require_client()
+        if isinstance(event, Text) and self.stream:
             self.send(event.text)
+
+    def _take_body(self) -> bytes:
+        with self._reading:
+            self._require_client()
+            with self._body:
+                return self._body.read()
+
+    def _require_client(self) -> None:
+        if self.abandoned:
+            raise StoppedError("the client has left")
 
 
 class Worker:
     """Requests never share a batch, so an answer does not depend on who else is asking."""
 
-    def __init__(self, engine: Engine, on_event: Listener) -> None:
-        self._engine, self._on_event, self._thread = engine, on_event, ThreadPoolExecutor(1)
+    def __init__(self, engine: Engine, on_event: Listener, max_memory: int | None = None) -> None:
+        self._engine = engine
+        self._on_event = on_event
+        self._max_memory = max_memory
+        self._thread = ThreadPoolExecutor(1)
 
     def submit(self, work: Work) -> None:
         self._thread.submit(self._do, work)
@@ -53,18 +103,34 @@ class Worker:
         self._thread.shutdown(cancel_futures=True)
 
     def _do(self, work: Work) -> None:
-        if (request := work.request) is None:
+        if work.abandoned:
             return
+        self._answer(work)
+        release_memory()  # first: a stopped answer lets go of the decoder as it is collected
+        if isinstance(self._engine, _Trimmable):
+            self._engine.trim()
+
+    def _answer(self, work: Work) -> None:
+        """An error is sent as a new one, without the traceback and context that hold the request."""
         try:
-            conversation = request.conversation(work.decoding)
-            work.send(answer_conversation(self._engine, conversation, work.decoding, work.listen))
+            conversation, decoding = work.read(self._image_room_bytes())
+            work.send(answer_conversation(self._engine, conversation, decoding, work.listen))
         except StoppedError:
             return
         except RequestError as error:
-            work.send(error.with_traceback(None))
+            work.send(RequestError(str(error), error.param, error.status, error.code))
+        except (MemoryError, OutOfMemoryError):
+            work.send(RequestError("the server ran out of memory", None, 503, "out_of_memory"))
         except (ImageError, QuestionError, TooLargeError) as error:
             work.send(RequestError(str(error), "messages"))
         except Exception as error:
             expected = isinstance(error, EdgeHeronError)
             self._on_event(Notice(f"A request failed: {error if expected else traceback.format_exc()}"))
             work.send(RequestError(str(error) if expected else "the server failed; see its log", status=500))
+
+    def _image_room_bytes(self) -> int:
+        """Less where memory is short, but always enough for one photo, which the memory plan counts."""
+        free = available_bytes()
+        if self._max_memory is not None:
+            free = min(free, self._max_memory - resident_bytes())
+        return min(limits.IMAGE_ROOM_BYTES, max(PHOTO_BYTES + limits.MAX_BODY_BYTES, free))

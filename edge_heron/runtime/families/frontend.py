@@ -35,6 +35,9 @@ class Frontend(Protocol):
 
     def tiles(self, image: Image.Image) -> Tiles: ...
 
+    def image_tokens(self, size: tuple[int, int]) -> int:
+        """The `prefix_tokens` of such an image, without the megabytes that its tiles take."""
+
     def tokenize(self, conversation: Conversation) -> Prompt[BeforeImages]:
         """It looks at no pixels. Raises `UnsupportedError` for what the family's prompt cannot hold."""
 

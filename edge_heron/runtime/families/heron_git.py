@@ -28,6 +28,9 @@ class HeronGitFrontend(Frontend):
         square = resized.crop((left, top, left + side, top + side))
         return Tiles(normalize(square, self._spec)[None], self._spec.image_tokens)
 
+    def image_tokens(self, size: tuple[int, int]) -> int:
+        return self._spec.image_tokens
+
     def tokenize(self, conversation: Conversation) -> Prompt[BeforeImages]:
         """The image comes first, wherever it was given. docs/heron-git.md has the format."""
         if (count := len(images_in(conversation))) != 1:

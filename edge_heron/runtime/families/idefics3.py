@@ -61,23 +61,35 @@ class Idefics3Frontend(Frontend):
 
     def tiles(self, image: Image.Image) -> Tiles:
         side = self._spec.image_size
+        size = image.size
+        columns, rows = self._tile_grid(size)
         # Each resize is one that transformers makes; fewer would give other pixels.
-        image = image.resize(_fit(image.size, self._longest_edge(image.size), even=True), _LANCZOS)
-        crops, rows, columns = [], 0, 0
-        if self._tiling and not self._spec.never_tiled:
-            columns, rows = _grid(image.size, side)
-            image = image.resize((columns * side, rows * side), _LANCZOS)
-            if rows * columns == 1:
-                rows = columns = 0
-            crops = [
-                image.crop((column * side, row * side, (column + 1) * side, (row + 1) * side))
-                for row in range(rows)
-                for column in range(columns)
-            ]
-        crops.append(image.resize((side, side), _LANCZOS))
+        image = image.resize(self._scaled(size), _LANCZOS)
+        if self._is_tiled:
+            image = image.resize((max(columns, 1) * side, max(rows, 1) * side), _LANCZOS)
+        pixels = np.empty((rows * columns + 1, 3, side, side), np.float32)
+        for index, (row, column) in enumerate(np.ndindex(rows, columns)):
+            crop = image.crop((column * side, row * side, (column + 1) * side, (row + 1) * side))
+            pixels[index] = normalize(crop, self._spec)
+        pixels[-1] = normalize(image.resize((side, side), _LANCZOS), self._spec)
+        return Tiles(pixels, self.image_tokens(size), self._between_tiles(rows, columns))
+
+    def image_tokens(self, size: tuple[int, int]) -> int:
+        columns, rows = self._tile_grid(size)
         marks = self._between_tiles(rows, columns)
-        tokens = sum(map(len, marks)) + len(crops) * self._spec.tile_tokens
-        return Tiles(np.stack([normalize(crop, self._spec) for crop in crops]), tokens, marks)
+        return sum(map(len, marks)) + (rows * columns + 1) * self._spec.tile_tokens
+
+    @property
+    def _is_tiled(self) -> bool:
+        return self._tiling and not self._spec.never_tiled
+
+    def _tile_grid(self, size: tuple[int, int]) -> tuple[int, int]:
+        """Columns and rows, which are 0 where the overview is all that there is."""
+        grid = _grid(self._scaled(size), self._spec.image_size)
+        return grid if self._is_tiled and grid != (1, 1) else (0, 0)
+
+    def _scaled(self, size: tuple[int, int]) -> tuple[int, int]:
+        return _fit(size, self._longest_edge(size), even=True)
 
     def _longest_edge(self, size: tuple[int, int]) -> int:
         """A smaller one is how transformers too takes fewer tiles."""

@@ -25,6 +25,8 @@ from edge_heron_models.spec import XPos
 MAX_SEQUENCES = 8
 PREFIX_SEQUENCE = MAX_SEQUENCES  # the id of the extra sequence that holds the shared prefix
 _CPU_CHUNK, _GPU_CHUNK = 128, 512  # tokens in one call; a caller can stop between calls
+_KEPT_TEXT_CELLS = 1024
+_KEPT_PREFIX_CELLS = 4608  # Qwen-VL's largest image, and a system message
 
 
 class ContextError(EdgeHeronError):
@@ -137,19 +139,38 @@ class Decoder:
         if key != self.prefix_key:
             return False
         cells = min(self.prefix_cells + text_cells, self._max_cells)
-        if cells > self._cells:
-            if cells + self.prefix_cells > self._max_cells:  # for a moment, the prefix is held twice
-                return False
+        if cells > self._cells and not self._resize(cells):
+            return False
+        self.text_cells = cells - self.prefix_cells
+        return True
+
+    def trim(self) -> None:
+        """Free the room that a long text took. A prefix of the usual size stays for the next question."""
+        cells = self.prefix_cells + _KEPT_TEXT_CELLS
+        if self.prefix_key is None or self.prefix_cells > _KEPT_PREFIX_CELLS:
+            wasteful = self._cells > _KEPT_TEXT_CELLS
+        else:
+            wasteful = self._cells >= cells + _KEPT_TEXT_CELLS and not self._resize(cells)
+        if wasteful:
             self.prefix_key = None
             with native_call():
-                size = llama_cpp.llama_state_seq_get_size(self.context, PREFIX_SEQUENCE)
-                state = (ctypes.c_uint8 * size)()
-                llama_cpp.llama_state_seq_get_data(self.context, state, size, PREFIX_SEQUENCE)
-            self._make_context(cells)
-            with native_call():
-                if not llama_cpp.llama_state_seq_set_data(self.context, state, size, PREFIX_SEQUENCE):
-                    return False
-        self.prefix_key, self.text_cells = key, cells - self.prefix_cells
+                self._free_context()
+
+    def _resize(self, cells: int) -> bool:
+        """Move the prefix into a new context. False where it must be read again."""
+        if max(cells, self._cells) + self.prefix_cells > self._max_cells:  # for a moment, it is held twice
+            return False
+        key = self.prefix_key
+        self.prefix_key = None
+        with native_call():
+            size = llama_cpp.llama_state_seq_get_size(self.context, PREFIX_SEQUENCE)
+            state = (ctypes.c_uint8 * size)()
+            llama_cpp.llama_state_seq_get_data(self.context, state, size, PREFIX_SEQUENCE)
+        self._make_context(cells)
+        with native_call():
+            if not llama_cpp.llama_state_seq_set_data(self.context, state, size, PREFIX_SEQUENCE):
+                return False
+        self.prefix_key = key
         return True
 
     def prefill(self, prefix: Sequence[Segment], text_tokens: int) -> Iterator[int]:

@@ -3,8 +3,8 @@
 import ctypes
 import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import llama_cpp
 from llama_cpp import mtmd_cpp as mtmd
 from PIL import Image
 
+from edge_heron.runtime.images import pixel_strips
 from edge_heron.runtime.llama.decoder import PREFIX_SEQUENCE, Decoder
 from edge_heron.runtime.llama.native import collect_log, native_call
 from edge_heron_models.errors import EdgeHeronError
@@ -30,6 +31,8 @@ class Chunk:
     is_image: bool
     indivisible: bool
     """Its tokens attend to each other both ways, so they must be read in one call."""
+    image: int | None
+    """Which of the images it is a view of."""
 
 
 class Projector:
@@ -59,24 +62,44 @@ class Projector:
         with native_call():
             mtmd.mtmd_free(self._context)
 
+    def chunks(self, prefix: str, images: Sequence[Image.Image]) -> AbstractContextManager[list[Chunk]]:
+        """`prefix` holds the marker once for each image. Encode only chunks that `with_pixels` gives."""
+        return self._chunks(prefix, images, 0 if len(images) == 1 else None)
+
+    def with_pixels(
+        self, chunks: list[Chunk], prefix: str, images: Sequence[Image.Image]
+    ) -> Generator[Chunk, None, None]:
+        """The same chunks, with one image prepared at a time: each can take 50 MB, however small its file."""
+        if len(images) <= 1:
+            yield from chunks
+            return
+        done = 0
+        for number in range(len(images)):
+            end = 1 + max(index for index, chunk in enumerate(chunks) if chunk.image == number)
+            with self._chunks(prefix, images, number) as prepared:
+                yield from prepared[done:end]
+            done = end
+        yield from chunks[done:]
+
     @contextmanager
-    def chunks(self, prefix: str, images: Sequence[Image.Image]) -> Iterator[list[Chunk]]:
-        """`prefix` holds the marker once for each image."""
-        text, chunks = prefix.encode(), mtmd.mtmd_input_chunks_init()
+    def _chunks(self, prefix: str, images: Sequence[Image.Image], shown: int | None) -> Iterator[list[Chunk]]:
+        """Only the image numbered `shown` has pixels. The others' tokens are just counted."""
+        text = prefix.encode()
+        bitmaps = [_bitmap(image, number, number == shown) for number, image in enumerate(images)]
+        chunks = mtmd.mtmd_input_chunks_init()
         assert chunks is not None
-        bitmaps = list(map(_bitmap, images))
         try:
             with native_call() as call:
                 words = mtmd.mtmd_input_text(text, len(text), False, True)
                 array = (mtmd.mtmd_bitmap_p_ctypes * len(bitmaps))(*bitmaps)
                 status = mtmd.mtmd_tokenize(self._context, chunks, ctypes.pointer(words), array, len(bitmaps))
+                for bitmap in bitmaps:  # the chunks have their own pixels
+                    mtmd.mtmd_bitmap_free(bitmap)
             if status != 0:
                 raise ImageRefusedError(f"{self._path} cannot take this image: {call.cause()}")
             yield [self._chunk(chunks, index) for index in range(mtmd.mtmd_input_chunks_size(chunks))]
         finally:
             mtmd.mtmd_input_chunks_free(chunks)
-            for bitmap in bitmaps:
-                mtmd.mtmd_bitmap_free(bitmap)
 
     def _chunk(self, chunks: mtmd.mtmd_input_chunks_p, index: int) -> Chunk:
         handle = mtmd.mtmd_input_chunks_get(chunks, index)
@@ -90,7 +113,8 @@ class Projector:
                     f"{self._path} needs tokens that this model lacks; is it another's mmproj?"
                 )
         indivisible = is_image and mtmd.mtmd_decode_use_non_causal(self._context, handle)
-        return Chunk(handle, count, is_image, indivisible)
+        image = int(mtmd.mtmd_input_chunk_get_id(handle) or 0) if is_image else None
+        return Chunk(handle, count, is_image, indivisible, image)
 
     def encode(self, chunk: Chunk) -> None:
         """The result stays in mtmd, for the `read` that follows."""
@@ -126,10 +150,12 @@ class Projector:
         decoder.position = end.value
 
 
-def _bitmap(image: Image.Image) -> mtmd.mtmd_bitmap_p:
-    pixels = image.tobytes()
-    bitmap: mtmd.mtmd_bitmap_p | None = mtmd.mtmd_bitmap_init(
-        image.width, image.height, (ctypes.c_uint8 * len(pixels)).from_buffer_copy(pixels)
-    )
+def _bitmap(image: Image.Image, number: int, with_pixels: bool) -> mtmd.mtmd_bitmap_p:
+    pixels = bytearray()
+    for strip in pixel_strips(image) if with_pixels else ():
+        pixels += strip
+    data = (ctypes.c_uint8 * len(pixels)).from_buffer(pixels) if with_pixels else None
+    bitmap: mtmd.mtmd_bitmap_p | None = mtmd.mtmd_bitmap_init(image.width, image.height, data)
     assert bitmap is not None
+    mtmd.mtmd_bitmap_set_id(bitmap, str(number).encode())
     return bitmap
