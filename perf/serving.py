@@ -2,6 +2,8 @@
 
 python -m perf.serving soak BUNDLE BENCH    1,000 requests from 8 clients; some leave early or are malformed
 python -m perf.serving latency SWEEP_JSON BENCH    each candidate's latency, beside the sweep's own figure
+python -m perf.serving memory MODEL [WORD...]    what the costliest requests add, and what stays (Linux);
+    with words, only the requests whose names hold one
 """
 
 import base64
@@ -28,8 +30,10 @@ from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.benchmarks.load import load_benchmark
 from edge_heron.jobs.sweep.latency import sample_questions
 from edge_heron.records.questions import Question
+from perf import costly_requests
 
 REQUESTS, CLIENTS = 1000, 8
+QUEUE_PLACES = 17
 
 
 @contextmanager
@@ -104,7 +108,52 @@ def latency(sweep_json: str, bench: str) -> dict[str, Any]:
     return figures
 
 
+def memory(model: str, *words: str) -> dict[str, Any]:
+    """Each request goes to a new server. The peak is the kernel's high-water mark, reset just before."""
+    cases = {name: (make, 1) for name, make in costly_requests.REQUESTS.items()}
+    cases["a full queue of the largest bodies"] = (costly_requests.largest_body, QUEUE_PLACES)
+    figures = {}
+    for name, (make, count) in cases.items():
+        if not words or any(word in name for word in words):
+            figures[name] = _memory_for(model, [make()] * count)
+            print(name, figures[name], file=sys.stderr)
+    most = {key: max(each[key] for each in figures.values()) for key in ("added_mb", "kept_mb")}
+    return {"requests": figures, "most": most}
+
+
+def _memory_for(model: str, bodies: list[bytes]) -> dict[str, Any]:
+    def post(body: bytes) -> httpx2.Response:
+        headers = {"Content-Type": "application/json"}
+        return httpx2.post(f"{client.base_url}chat/completions", content=body, headers=headers, timeout=None)
+
+    def status_mb(field: str) -> int:
+        kilobytes = Path(f"/proc/{process.pid}/status").read_text().partition(f"{field}:")[2].split()[0]
+        return round(int(kilobytes) * 1024 / 10**6)
+
+    with served(["serve", "--model", model, "--threads", "1"]) as (client, process):
+        post(b"{}")  # requests take turns, so when this is refused, all before it has been tidied up
+        Path(f"/proc/{process.pid}/clear_refs").write_text("5")
+        before = status_mb("VmRSS")
+        with ThreadPoolExecutor(len(bodies)) as clients:
+            replies = list(clients.map(post, bodies))
+        post(b"{}")
+        return {
+            "added_mb": status_mb("VmHWM") - before,
+            "kept_mb": status_mb("VmRSS") - before,
+            "outcome": sorted(
+                {r.json()["error"]["message"][:70] if r.is_error else "answered" for r in replies}
+            ),
+        }
+
+
 if __name__ == "__main__":
-    if len(sys.argv) != 4:
-        raise SystemExit(__doc__)
-    print(json.dumps({"soak": soak, "latency": latency}[sys.argv[1]](*sys.argv[2:]), indent=2))
+    match sys.argv[1:]:
+        case ["soak", bundle, bench]:
+            found = soak(bundle, bench)
+        case ["latency", sweep_json, bench]:
+            found = latency(sweep_json, bench)
+        case ["memory", model, *words]:
+            found = memory(model, *words)
+        case _:
+            raise SystemExit(__doc__)
+    print(json.dumps(found, indent=2))

@@ -112,15 +112,15 @@ def test_a_phones_64_megapixel_photo_has_room_beside_the_largest_file(progressiv
     room = limits.IMAGE_ROOM_BYTES - limits.MAX_BODY_BYTES * 3 // 4
     assert is_reduced(claiming((8000, 6000), progressive=progressive))
     with pytest.raises(ImageError, match="damaged image: image file is truncated"):
-        decode_image(claiming((9248, 6936), progressive=progressive), "x", room_bytes=room)
+        decode_image(claiming((9248, 6936), progressive=progressive), "x", room=lambda: room)
 
 
 def test_a_jpeg_in_several_scans_needs_room_for_all_its_samples():
     photo = noise("RGB", (400, 300))
     room = 9 * 400 * 300
-    assert decode_image(saved(photo, "JPEG", subsampling=0), "x", room_bytes=room).size == (400, 300)
+    assert decode_image(saved(photo, "JPEG", subsampling=0), "x", room=lambda: room).size == (400, 300)
     with pytest.raises(ImageError, match="x takes 2 MB to decode, and there is room for 1 MB"):
-        decode_image(saved(photo, "JPEG", subsampling=0, progressive=True), "x", room_bytes=room)
+        decode_image(saved(photo, "JPEG", subsampling=0, progressive=True), "x", room=lambda: room)
 
 
 def test_an_animated_png_without_room_is_refused_before_pillow_makes_its_canvases(monkeypatch):
@@ -128,7 +128,7 @@ def test_an_animated_png_without_room_is_refused_before_pillow_makes_its_canvase
     data = saved(frames[0], "PNG", save_all=True, append_images=frames[1:])
     monkeypatch.setattr(image_decoding, "_open", None)
     with pytest.raises(ImageError, match="takes 2 MB to decode"):
-        decode_image(data, "x", room_bytes=1_000_000)
+        decode_image(data, "x", room=lambda: 1_000_000)
 
 
 @pytest.mark.parametrize("step", ["crop", "getexif"])

@@ -16,7 +16,7 @@ from edge_heron.events import ignore
 from edge_heron.files import image_decoding
 from edge_heron.files.given_images import open_images
 from edge_heron.jobs.prepare import open_model
-from edge_heron.jobs.serve import ceiling, limits, requests
+from edge_heron.jobs.serve import ceiling, limits, requests, worker
 from edge_heron.jobs.serve.requests import ChatRequest, RequestError, parse_request
 from edge_heron.records.answers import Decoding
 from edge_heron.records.messages import images_in
@@ -29,6 +29,13 @@ from tests.support.serving import in_this_process, user
 from tests.support.toy_gguf import write_pair
 
 EMPTY = {"type": "text", "text": ""}
+
+
+@pytest.fixture(autouse=True)
+def steady_memory(monkeypatch):
+    """What this process happens to hold decides nothing."""
+    for module in (ceiling, requests, worker):
+        monkeypatch.setattr(module, "resident_bytes", lambda: 0)
 
 
 def shown(image, kind="PNG", **options):
@@ -112,7 +119,7 @@ def test_a_phones_photo_is_answered_however_short_memory_is():
 
 
 def test_metadata_that_swells_is_stopped_while_it_is_read(monkeypatch):
-    """Each tag that Pillow has stored counts as a gigabyte."""
+    """Each tag that Pillow has stored counts as a terabyte."""
     tags = []
     read = TiffImagePlugin.ImageFile._safe_read
     monkeypatch.setattr(TiffImagePlugin.ImageFile, "_safe_read", lambda *a: tags.append(1) or read(*a))
@@ -126,6 +133,13 @@ def test_metadata_that_swells_is_stopped_while_it_is_read(monkeypatch):
         assert "remove their metadata" in refused.json()["error"]["message"]
         tags.clear()
         assert post(address, asking(shown(toys.picture(0), "GIF"))).status_code == 200
+
+
+def test_what_a_header_takes_is_missing_from_the_room_for_its_pixels(monkeypatch):
+    readings = iter([0, 0, limits.IMAGE_ROOM_BYTES + limits.METADATA_BYTES])
+    monkeypatch.setattr(requests, "resident_bytes", lambda: next(readings))
+    with pytest.raises(image_decoding.ImageError, match="there is room for 0 MB"):
+        conversation(asking(shown(toys.picture(0))))
 
 
 def test_running_out_of_memory_is_a_503(monkeypatch):

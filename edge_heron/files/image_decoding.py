@@ -3,6 +3,7 @@
 import io
 import math
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile
@@ -31,23 +32,26 @@ _TURNS = {  # by EXIF orientation
     8: Image.Transpose.ROTATE_90,
 }
 
+Room = Callable[[], int]
+"""How many bytes decoding may take. It is asked again after the header is read, which takes some."""
+
 
 class OutOfMemoryError(ImageError):
     """The image may be sound, and readable once there is more memory."""
 
 
 def decode_image(
-    data: bytes, origin: object, within: int | None = None, room_bytes: int | None = None
+    data: bytes, origin: object, within: int | None = None, room: Room | None = None
 ) -> Image.Image:
     """Decode by content, upright, with transparency over white, to at most `MAX_DECODED_PIXELS`.
 
     Errors name `origin`. `within` asks for a copy to look at, of at most that many pixels a side, which is
-    much quicker for a JPEG. An image that takes more than `room_bytes` to decode is refused from its header.
+    much quicker for a JPEG. An image that takes more than `room` to decode is refused from its header.
     """
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # odd EXIF
-            picture = _turned(*_decode(data, origin, within, room_bytes))
+            picture = _turned(*_decode(data, origin, within, room))
             if within:
                 picture.thumbnail((within, within))
             return picture
@@ -89,14 +93,14 @@ def is_reduced(data: bytes) -> bool:
 
 
 def _decode(
-    data: bytes, origin: object, within: int | None, room_bytes: int | None
+    data: bytes, origin: object, within: int | None, room: Room | None
 ) -> tuple[Image.Image, Image.Transpose | None]:
     """The decoder's buffers go when this returns, before turning the picture takes another copy."""
-    _require_room(opening_bytes(data), room_bytes, origin)
+    _require_room(opening_bytes(data), room, origin)
     image = _open(data, origin)
     _require_limits(image, origin)
     cost = decoding_bytes(image, data, _divisor(image))
-    _require_room(cost, room_bytes, origin)
+    _require_room(cost, room, origin)
     _scale_jpeg(image, within)
     try:
         return _rgb_copy(image), _turn(image)
@@ -145,7 +149,7 @@ def _rgb_copy(image: Image.Image) -> Image.Image:
     image.load()
     divisor = _divisor(image)
     width, height = image.size
-    copy = Image.new("RGB", (math.ceil(width / divisor), math.ceil(height / divisor)))
+    copy = Image.new("RGB", (math.ceil(width / divisor), math.ceil(height / divisor)), color=None)
     rows = divisor * max(1, _STRIP_PIXELS // (width * divisor))
     for top in range(0, height, rows):
         strip = _to_rgb(image.crop((0, top, width, min(top + rows, height))))
@@ -198,11 +202,11 @@ def _require_limits(image: Image.Image, origin: object) -> None:
         raise ImageError(f"{size}, too many pixels (the limit is {limit // 10**6} megapixels); scale it down")
 
 
-def _require_room(cost_bytes: int, room_bytes: int | None, origin: object) -> None:
-    if room_bytes is not None and cost_bytes > room_bytes:
+def _require_room(cost_bytes: int, room: Room | None, origin: object) -> None:
+    if room and cost_bytes > (room_bytes := room()):
         raise ImageError(
             f"{origin} takes {math.ceil(cost_bytes / 10**6)} MB to decode, and there is room for "
-            f"{max(0, room_bytes) // 10**6} MB; scale it down, or save it as a baseline JPEG"
+            f"{max(0, room_bytes) // 10**6} MB; scale it down, or save it as a baseline JPEG with no metadata"
         )
 
 

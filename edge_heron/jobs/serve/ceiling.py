@@ -1,7 +1,7 @@
 """Stopping Python code that takes too much memory, where its input does not show how much it will take.
 
-Pillow sets no bound on metadata. A TIFF's or EXIF's tags may all point at the same megabyte, a PNG's comments
-may be compressed, and a JPEG may have millions of segments. All of these are parsed in Python.
+Metadata can take hundreds of megabytes: a PNG's comments may be compressed, a JPEG may have millions
+of segments, and many EXIF tags may point at the same data. Pillow parses all these in Python.
 """
 
 import sys

@@ -11,7 +11,8 @@ from typing import Annotated, Any, Literal
 from PIL import Image
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
-from edge_heron.files.image_decoding import decode_image
+from edge_heron.device.memory import resident_bytes
+from edge_heron.files.image_decoding import Room, decode_image
 from edge_heron.files.image_memory import PIXEL_BYTES
 from edge_heron.jobs.serve import limits
 from edge_heron.records.answers import Decoding
@@ -177,12 +178,18 @@ def _images(places: list[_Url], room_bytes: int) -> list[Image.Image]:
     pixels = 0
     for name in list(files):
         held_bytes = sum(map(len, files.values())) + PIXEL_BYTES * pixels
-        images.append(decode_image(files.pop(name), name, room_bytes=room_bytes - held_bytes))
+        images.append(decode_image(files.pop(name), name, room=_less_metadata(room_bytes - held_bytes)))
         pixels += images[-1].width * images[-1].height
         if pixels > limits.MAX_PIXELS_IN_ALL:
             most = limits.MAX_PIXELS_IN_ALL // 10**6
             raise RequestError(f"the images have over {most} megapixels in all; scale them down", "messages")
     return images
+
+
+def _less_metadata(room_bytes: int) -> Room:
+    """What a header takes can only be measured. The usual amount is free, so that noise decides nothing."""
+    usual_bytes = resident_bytes() + limits.METADATA_BYTES
+    return lambda: room_bytes - max(0, resident_bytes() - usual_bytes)
 
 
 def _user_turn(message: _Message, decoding: Decoding, images: Iterator[Image.Image]) -> Message:
