@@ -54,8 +54,9 @@ def _one(*arguments: Any, **options: Any) -> Callable[[], bytes]:
     return lambda: asking(picture(*arguments, **options))
 
 
-def _several(*megapixels: float) -> bytes:
-    return asking(*(picture("JPEG", "RGB", size, _FILE_BYTES // len(megapixels)) for size in megapixels))
+def _several(*megapixels: float, **fields: Any) -> bytes:
+    file_bytes = (_FILE_BYTES - limits.MAX_TEXT_BYTES) // len(megapixels)
+    return asking(*(picture("JPEG", "RGB", size, file_bytes) for size in megapixels), **fields)
 
 
 def _strip() -> bytes:
@@ -108,6 +109,8 @@ def largest_body() -> bytes:
 
 
 _LARGEST = 16.777  # that is decoded whole
+_MOST_PIXELS = (3.4, _LARGEST, _LARGEST)
+_ENDLESS: dict[str, Any] = {"max_tokens": 10**9, "stop": list("aeiou .。の")}
 _LONG_URL = "data:;base64,"
 REQUESTS: dict[str, Callable[[], bytes]] = {
     "JPEG, 64 MP in 24 MB": largest_body,
@@ -136,23 +139,24 @@ REQUESTS: dict[str, Callable[[], bytes]] = {
     "metadata: 63 comments after 64 MP": partial(_with_comments, 64, 63, last=True),
     "metadata: 50 comments after 16.8 MP": partial(_with_comments, _LARGEST, 50, last=True),
     "16 images, 37 MP in all": partial(_several, *[2.3] * limits.MAX_IMAGES),
-    "3 images, 37 MP in all": partial(_several, 3.4, _LARGEST, _LARGEST),
+    "3 images, 37 MP in all": partial(_several, *_MOST_PIXELS),
     "3 images, the last a progressive JPEG": lambda: asking(
         picture("JPEG", "RGB", 3.4),
         picture("JPEG", "RGB", _LARGEST),
         picture("JPEG", "RGB", _LARGEST, 15_000_000, progressive=True, subsampling=0),
     ),
     "JPEG, 100 times as wide as high": _strip,
-    "4 images, too many pixels": partial(_several, 3.4, _LARGEST, _LARGEST, 16),
+    "4 images, too many pixels": partial(_several, *_MOST_PIXELS, 16),
     "most text, in ASCII": lambda: asking(text=_longest_text("a1 .\n")),
     "most text, in emoji": lambda: asking(text=_longest_text("🦩🪿🫎")),
-    "most text, on the largest images": lambda: asking(
-        *[picture("JPEG", "RGB", size) for size in (3.4, _LARGEST, _LARGEST)], text=_longest_text("a1 .\n")
-    ),
+    "most text, on the largest images": lambda: _several(*_MOST_PIXELS, text=_longest_text("a1 .\n")),
     "most messages": _turns,
     "most parts": lambda: asking(empty_parts=limits.MAX_PARTS - 2),
     "most stop strings": lambda: asking(stop=["🦩" * 256] * 16),
-    "no limit on the answer": lambda: asking(max_tokens=10**9, stop=list("aeiou .。の")),
+    "no limit on the answer": lambda: asking(**_ENDLESS),
+    "no limit on the answer, on the largest images": partial(_several, *_MOST_PIXELS, **_ENDLESS),
+    # Their tiles fill SmolVLM's context.
+    "no limit on the answer, on 7 images": partial(_several, *[5.28] * 7, **_ENDLESS),
     "a million parts": lambda: asking(empty_parts=1_000_000),
     "49,000 wrong parts": partial(_parts, 0, 49_000),
     "a part's type of 31 MB": lambda: _parts({"type": _LONG_URL + "A" * 31_000_000}, 1),

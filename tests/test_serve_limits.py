@@ -15,6 +15,7 @@ from PIL import Image, TiffImagePlugin
 from edge_heron.events import ignore
 from edge_heron.files import image_decoding
 from edge_heron.files.given_images import open_images
+from edge_heron.jobs.ask import answer_conversation, ask_one
 from edge_heron.jobs.prepare import open_model
 from edge_heron.jobs.serve import ceiling, limits, requests, worker
 from edge_heron.jobs.serve.requests import ChatRequest, RequestError, parse_request
@@ -167,6 +168,18 @@ def test_run_ask_and_serve_see_the_same_pixels_of_a_reduced_photo(kind, bench, s
     assert [served["content"]] == [asked] == list(texts("ran").values())
 
 
+def test_a_bundle_frees_a_requests_pixels_once_it_has_encoded_them_and_never_a_callers(toy_bundle):
+    own = toys.picture(0)
+    served = conversation(asking(shown(own), EMPTY | {"text": "what"}))
+    with closing(open_model(Model(toy_bundle), ignore, None)) as engine:
+        answer = answer_conversation(engine, served, Decoding(4), ignore)
+    with pytest.raises(ValueError, match="closed image"):
+        images_in(served)[0].tobytes()
+    with closing(open_model(Model(toy_bundle), ignore, None)) as engine:
+        assert ask_one(engine, own, "what", Decoding(4)).token_ids == answer.token_ids
+    assert own.tobytes() == toys.picture(0).tobytes()
+
+
 @pytest.mark.parametrize("kind", ["bundle", "gguf"])
 def test_nothing_of_a_request_is_held_after_its_reply(kind, converted, toy_smolvlm, tmp_path, monkeypatch):
     model = converted(toy_smolvlm, "f16") if kind == "bundle" else write_pair(tmp_path / "pair")
@@ -191,7 +204,10 @@ def test_nothing_of_a_request_is_held_after_its_reply(kind, converted, toy_smolv
     with closing(open_model(Model(model), ignore, None)) as engine, in_this_process(engine) as (address, _):
         expected = post(address, short).json()["choices"]
         assert (
-            post(address, short | {"max_tokens": 10**6, "stop": list("abcdefghijklmnop")}).status_code == 200
+            post(
+                address, short | {"max_tokens": 10**6, "stop": expected[0]["message"]["content"]}
+            ).status_code
+            == 200
         )
         assert post(address, asking(photo, photo | {"image_url": "data:;base64,AAAA"})).status_code == 400
         post(address, {})  # requests take turns, so by this reply the others have been tidied up

@@ -28,7 +28,7 @@ from edge_heron.runtime.batching import (
 from edge_heron.runtime.context_budget import ContextBudget
 from edge_heron.runtime.families.frontend import BeforeImages, Tiles, prefix_segments, prefix_size
 from edge_heron.runtime.families.lookup import open_frontend
-from edge_heron.runtime.images import Identity, StandIn
+from edge_heron.runtime.images import Identity, StandIn, free_if_single_use
 from edge_heron.runtime.llama.decoder import ContextError, Decoder
 from edge_heron.runtime.llama.gguf_header import read_shape
 from edge_heron.runtime.overlap import USUAL_CELLS, Overlap
@@ -157,6 +157,7 @@ class BundleEngine:
         tiles = (
             self._kept_tiles[image.identity] if isinstance(image, StandIn) else self._frontend.tiles(image)
         )
+        free_if_single_use(image)
         if plan.take_turns and not self._embedder.has(tiles):
             yield from self._end_overlap()
             yield from self._encode_ahead(tiles, plan)

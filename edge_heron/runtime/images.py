@@ -1,4 +1,4 @@
-"""Telling images apart, and standing in for one that has been encoded ahead of its turn."""
+"""Telling images apart, and doing without their pixels once they have been encoded."""
 
 import hashlib
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from PIL import Image
 
 _STRIP_ROWS = 128
+_SINGLE_USE = "edge-heron: single use"
 Identity = tuple[tuple[int, int], str]
 
 
@@ -22,6 +23,16 @@ def identify(image: Image.Image) -> Identity:
     for strip in pixel_strips(image):
         digest.update(strip)
     return image.size, digest.hexdigest()
+
+
+def mark_single_use(image: Image.Image) -> None:
+    """The caller will not use it again, so an engine may free its pixels before the KV cache grows."""
+    image.info[_SINGLE_USE] = True
+
+
+def free_if_single_use(image: Image.Image) -> None:
+    if image.info.get(_SINGLE_USE):
+        image.close()
 
 
 class StandIn(Image.Image):

@@ -17,6 +17,7 @@ from edge_heron.files.image_memory import PIXEL_BYTES
 from edge_heron.jobs.serve import limits
 from edge_heron.records.answers import Decoding
 from edge_heron.records.messages import Conversation, Message
+from edge_heron.runtime.images import mark_single_use
 from edge_heron_models.errors import EdgeHeronError, first_problem
 
 _MOST_PROBLEM_CHARACTERS = 300  # pydantic may quote the input
@@ -178,8 +179,10 @@ def _images(places: list[_Url], room_bytes: int) -> list[Image.Image]:
     pixels = 0
     for name in list(files):
         held_bytes = sum(map(len, files.values())) + PIXEL_BYTES * pixels
-        images.append(decode_image(files.pop(name), name, room=_less_metadata(room_bytes - held_bytes)))
-        pixels += images[-1].width * images[-1].height
+        image = decode_image(files.pop(name), name, room=_less_metadata(room_bytes - held_bytes))
+        mark_single_use(image)
+        images.append(image)
+        pixels += image.width * image.height
         if pixels > limits.MAX_PIXELS_IN_ALL:
             most = limits.MAX_PIXELS_IN_ALL // 10**6
             raise RequestError(f"the images have over {most} megapixels in all; scale them down", "messages")
