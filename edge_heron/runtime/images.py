@@ -1,25 +1,42 @@
-"""Telling images apart, and standing in for one that has been encoded ahead of its turn."""
+"""Telling images apart, and doing without their pixels once they have been encoded."""
 
 import hashlib
+from collections.abc import Iterator
 
 from PIL import Image
 
 _STRIP_ROWS = 128
+_SINGLE_USE = "edge-heron: single use"
 Identity = tuple[tuple[int, int], str]
 
 
+def pixel_strips(image: Image.Image) -> Iterator[bytes]:
+    """`tobytes` would hold two more copies of a photo, 100 MB at 16 megapixels."""
+    for top in range(0, image.height, _STRIP_ROWS):
+        yield image.crop((0, top, image.width, min(top + _STRIP_ROWS, image.height))).tobytes()
+
+
 def identify(image: Image.Image) -> Identity:
-    """Hashes in strips: `tobytes` would hold two more copies of a photo, 200 MB at 35 megapixels."""
     if isinstance(image, StandIn):
         return image.identity
     digest = hashlib.sha256()
-    for top in range(0, image.height, _STRIP_ROWS):
-        digest.update(image.crop((0, top, image.width, min(top + _STRIP_ROWS, image.height))).tobytes())
+    for strip in pixel_strips(image):
+        digest.update(strip)
     return image.size, digest.hexdigest()
 
 
+def mark_single_use(image: Image.Image) -> None:
+    """The caller will not use it again, so an engine may free its pixels before the KV cache grows."""
+    image.info[_SINGLE_USE] = True
+
+
+def free_if_single_use(image: Image.Image) -> None:
+    if image.info.get(_SINGLE_USE):
+        image.close()
+
+
 class StandIn(Image.Image):
-    """Takes an image's place in a conversation, with no pixels: decoding that photo again takes 240 MB."""
+    """Takes an image's place in a conversation, with no pixels: decoding that photo again takes 134 MB."""
 
     def __init__(self, image: Image.Image) -> None:
         super().__init__()
