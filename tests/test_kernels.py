@@ -14,8 +14,6 @@ from edge_heron.runtime.llama import kernels
 from edge_heron.runtime.llama.decoder import Decoder, Mode, TokenInput
 from edge_heron.runtime.llama.native import GgmlInitParams, ggml
 from edge_heron_models.bundle import open_bundle
-from edge_heron_models.errors import EdgeHeronError
-from edge_heron_models.spec import XPos
 from tests.support.cli import export, invoke
 from tests.support.data import FORMAT_1
 
@@ -131,25 +129,24 @@ def test_every_variant_gives_the_same_bits(variant, kind, monkeypatch):
     assert np.array_equal(ours, multiply(kind, weights, tokens, True))
 
 
-def logits_of(bundle, xpos):
-    with closing(Decoder(bundle / "decoder.gguf", xpos, Hardware())) as decoder:
+def logits_of(bundle, xpos, **options):
+    with closing(Decoder(bundle / "decoder.gguf", xpos, Hardware(), **options)) as decoder:
         list(decoder.prefill([list(range(4, 304))], 8))
         decoder.fork(0)
         return np.stack(decoder.read([TokenInput(5 + n, 300 + n, 0, True) for n in range(8)]))
 
 
-def test_format_1s_xpos_in_c_is_its_xpos_in_the_callback(monkeypatch):
-    bundle = FORMAT_1  # whose products stay llama.cpp's, so that only xPos differs
+def test_format_1_keeps_its_xpos_beside_our_products(variant, monkeypatch):
+    bundle = FORMAT_1.with_name("q8_0")
     xpos = open_bundle(bundle).manifest.model.xpos
+    taken = []
+    take = kernels.Kernels.take
+    monkeypatch.setattr(kernels.Kernels, "take", lambda self, node: taken.append(node) or take(self, node))
     ours = logits_of(bundle, xpos)
-    monkeypatch.setenv("EDGE_HERON_KERNELS", "0")
-    expected, without = logits_of(bundle, xpos), logits_of(bundle, None)
-    assert 0 < np.abs(ours - expected).max() < np.abs(without - expected).max() / 30
-
-
-def test_format_1s_xpos_in_c_cannot_fail_silently():
-    with pytest.raises(EdgeHeronError, match="reached 0 of 4 rotary nodes"):
-        logits_of(FORMAT_1, XPos(rotary_dims=4, scale_base=128))
+    assert bool(taken) == ("Q8_0" in kernels.tensor_types())
+    expected = logits_of(bundle, xpos, mode=Mode(own_kernels=False))
+    without = logits_of(bundle, None)
+    assert np.abs(ours - expected).mean() < np.abs(without - expected).mean() / 5
 
 
 def test_a_run_records_its_kernels_and_needs_no_compiler(toy_bundle, bench, tmp_path, monkeypatch):

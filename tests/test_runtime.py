@@ -84,7 +84,6 @@ def test_batches_keep_every_request_and_fit_the_decoder(limits):
     ],
 )
 def test_format_1s_xpos_cannot_fail_silently(monkeypatch, method, replacement, error, message):
-    monkeypatch.setenv("EDGE_HERON_KERNELS", "0")
     monkeypatch.setattr(XPosHook, method, replacement)
     decoder = Decoder(FORMAT_1 / "decoder.gguf", open_bundle(FORMAT_1).manifest.model.xpos, Hardware())
     with closing(decoder), pytest.raises(error, match=message):

@@ -79,7 +79,7 @@ class Decoder:
         """How many tokens the sequences may hold between them."""
         self.xpos_stretch = 1
         """Multiplies the positions that xPos is told of, so that a short probe acts as a long text."""
-        use_gpu, folded = require_device(hardware), xpos if xpos and not xpos.in_graph else None
+        use_gpu = require_device(hardware)
         may_use_own = mode.own_kernels and not (use_gpu or observer) and kernels.why_unavailable() is None
         own_products = may_use_own and read_shape([path]).main_type in kernels.tensor_types()
         # They read the weights where they lie in the mapped file, so repacking would only cost memory.
@@ -89,15 +89,18 @@ class Decoder:
         self._vocabulary = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(self.model))
         hidden, heads = llama_cpp.llama_model_n_embd(self.model), llama_cpp.llama_model_n_head(self.model)
         layers = llama_cpp.llama_model_n_layer(self.model)
-        own = kernels.Kernels(folded, layers) if own_products or (may_use_own and folded) else None
-        self._hook: kernels.Kernels | GraphEdits | XPosHook | None = own
+        own = kernels.Kernels() if own_products else None
+        on_product = own.take if own else None
+        self._hook: GraphEdits | XPosHook | None = None
         if xpos and xpos.in_graph:
             shape = (layers, hidden, hidden // heads, self.chunk_tokens)
-            self._hook = GraphEdits(xpos, shape, mode.stepwise, own.take if own else None, observer)
-        elif xpos and not own:
-            self._hook = XPosHook(xpos, layers, heads, hidden // heads, observer)
+            self._hook = GraphEdits(xpos, shape, mode.stepwise, on_product, observer)
+        elif xpos:
+            self._hook = XPosHook(xpos, layers, heads, hidden // heads, on_product, observer)
         self._helpers = {helper for helper in (own, self._hook) if helper}
-        self._callback = self._hook.callback if self._hook else None
+        listener = self._hook or own
+        self._callback = listener.callback if listener else None
+        self._callback_state = own.state if own else None
         if observer and not self._hook:
             self._callback = llama_cpp.ggml_backend_sched_eval_callback(
                 lambda node, ask, _: observer(node, ask)
@@ -262,7 +265,7 @@ class Decoder:
             # On a CPU, flash attention slows a step of several sequences.
             params.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
         if self._callback:
-            params.cb_eval, params.cb_eval_user_data = self._callback, self._hook and self._hook.state
+            params.cb_eval, params.cb_eval_user_data = self._callback, self._callback_state
         with native_call() as call:
             self._free_context()
             self._context = llama_cpp.llama_init_from_model(self.model, params)

@@ -78,7 +78,7 @@ class GraphEdits:
             **{(op, s): self._scale for op in (self._add, self._mul) for s in (_QUERY, _KEY)},
         }
         self._ops, self._rooms = {op for op, _ in self._edits}, dict[int, _Room]()
-        self.state, self.callback = None, llama_cpp.ggml_backend_sched_eval_callback(self._on_node)
+        self.callback = llama_cpp.ggml_backend_sched_eval_callback(self._on_node)
         self.begin([], NativeCall())
 
     def close(self) -> None:

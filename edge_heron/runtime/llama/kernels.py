@@ -16,10 +16,8 @@ import llama_cpp
 from platformdirs import user_cache_path
 
 from edge_heron.runtime.llama.devices import built_with, processors
-from edge_heron.runtime.llama.native import NativeCall, ggml
-from edge_heron.runtime.llama.xpos import query_scales, require_every_node
+from edge_heron.runtime.llama.native import ggml
 from edge_heron_models.errors import one_line
-from edge_heron_models.spec import XPos
 
 VARIANTS = {  # the fastest first: what Linux must list of the processor, and the compiler's flags
     "avx512-vnni": (
@@ -36,13 +34,13 @@ _FLAGS = ("-O2", "-mavx2", "-mfma", "-mf16c", "-ffp-contract=off", "-fno-strict-
 
 
 class Kernels:
-    """One decoder's use of the library. With `xpos`, it stands in for format 1's `XPosHook` too."""
+    """One decoder's use of the library."""
 
-    def __init__(self, xpos: XPos | None = None, layers: int = 0) -> None:
+    def __init__(self) -> None:
         library = _library()
         assert isinstance(library, ctypes.CDLL)
-        self._library, self._xpos, self._layers = library, xpos, layers
-        self.state = library.kernels_open(xpos.rotary_dims if xpos else 0)
+        self._library = library
+        self.state = library.kernels_open()
         if not self.state:
             raise MemoryError
         self.callback = ctypes.cast(library.kernels_on_node, llama_cpp.ggml_backend_sched_eval_callback)
@@ -53,17 +51,6 @@ class Kernels:
     def take(self, node: int) -> None:
         """For a caller that has the evaluation callback for itself."""
         self._library.kernels_on_node(node, True, self.state)
-
-    def begin(self, positions: Sequence[int], call: NativeCall) -> None:
-        if self._xpos:
-            self._scales = query_scales(self._xpos, positions)
-            self._library.kernels_begin(self.state, self._scales.ctypes.data, len(positions))
-
-    def finish(self) -> None:
-        if self._xpos:
-            require_every_node(
-                [self._library.kernels_rotations(self.state, kind) for kind in (0, 1)], self._layers
-            )
 
 
 def why_unavailable() -> str | None:
@@ -119,8 +106,6 @@ def _load(variant: str) -> ctypes.CDLL | str:
     library.kernels_open.restype = ctypes.c_void_p
     library.kernels_on_node.argtypes = [ctypes.c_void_p, ctypes.c_bool, ctypes.c_void_p]
     library.kernels_close.argtypes = [ctypes.c_void_p]
-    library.kernels_begin.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int]
-    library.kernels_rotations.argtypes = [ctypes.c_void_p, ctypes.c_int]
     return library
 
 

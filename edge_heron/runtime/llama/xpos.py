@@ -1,6 +1,6 @@
 """xPos's scales, and how bundle format 1 applies them through the host. See docs/heron-git.md."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 
 import llama_cpp
 import numpy as np
@@ -23,12 +23,6 @@ def query_scales(xpos: XPos, positions: Sequence[int]) -> Floats:
     return np.tile(zeta**power, 2).astype(np.float32)  # NeoX pairs dimension i with i + dims / 2
 
 
-def require_every_node(seen: Collection[int], layers: int) -> None:
-    """Of queries and of keys. A node that was missed would give fluent, wrong answers, so it is an error."""
-    if set(seen) != {layers}:
-        raise mismatch(f"it reached {sum(seen)} of {2 * layers} rotary nodes")
-
-
 def mismatch(detail: str) -> EdgeHeronError:
     return EdgeHeronError(
         f"xPos cannot be applied with llama-cpp-python {llama_cpp.__version__}: {detail}; "
@@ -45,13 +39,15 @@ class XPosHook:
         layers: int,
         heads: int,
         head_size: int,
-        others: Callable[[int, bool], bool] | None = None,
+        on_product: Callable[[int], object] | None = None,
+        observer: Callable[[int, bool], bool] | None = None,
     ) -> None:
-        self._xpos, self._others = xpos, others
+        self._xpos = xpos
+        self._on_product = on_product
+        self._observer = observer
         self._layers = layers
         self._row_shape = (heads, head_size)
         self._ggml = ggml()
-        self.state = None
         self.callback = llama_cpp.ggml_backend_sched_eval_callback(self._on_node)
         self.begin([], NativeCall())
 
@@ -68,14 +64,19 @@ class XPosHook:
         self._error: BaseException | None = None
 
     def finish(self) -> None:
+        """A node that was missed would give fluent, wrong answers, so it is an error."""
         if self._error is not None:
             raise self._error
-        require_every_node(self._seen.values(), self._layers)
+        if set(self._seen.values()) != {self._layers}:
+            raise mismatch(f"it reached {sum(self._seen.values())} of {2 * self._layers} rotary nodes")
 
     def _on_node(self, tensor: int, ask: bool, _: object) -> bool:
         try:
-            if self._ggml.ggml_op_desc(tensor) != b"ROPE":
-                return self._others is not None and self._others(tensor, ask)
+            operation = self._ggml.ggml_op_desc(tensor)
+            if ask and self._on_product and operation == b"MUL_MAT":
+                self._on_product(tensor)
+            if operation != b"ROPE":
+                return self._observer is not None and self._observer(tensor, ask)
             if ask:
                 return True
             if self._call.interrupted or self._error is not None:
