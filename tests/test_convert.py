@@ -13,6 +13,7 @@ from edge_heron.events import Progress
 from edge_heron_convert import convert as converting
 from edge_heron_convert.heron_git import decoder as mapping
 from edge_heron_models.bundle import open_bundle
+from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.precisions import QUANTIZATIONS
 from tests.support.cli import in_new_process, invoke, refusal
 from tests.support.data import edit_json
@@ -186,6 +187,30 @@ def test_force_never_deletes_what_is_not_a_bundle(checkpoint, bundle):
     assert (bundle / "notes.txt").read_text() == "mine"
 
 
+def test_force_goes_by_the_manifest_and_not_by_the_names_of_files(toy_checkpoint, bundle, out):
+    out.mkdir(parents=True)
+    for folder in (out, bundle):
+        (folder / "tokenizer.json").write_text("mine")
+        assert "holds tokenizer.json" in refusal("convert", toy_checkpoint, "--out", folder, "--force")
+        assert (folder / "tokenizer.json").read_text() == "mine"
+
+
+def test_a_users_backup_beside_a_bundle_is_not_taken_for_a_leftover(toy_checkpoint, bundle):
+    backups = [shutil.copytree(bundle, bundle.with_name(name)) for name in (".bundle.old", ".bundle.partial")]
+    invoke("convert", toy_checkpoint, "--out", bundle, "--quant", "f16", "--force", "--no-check")
+    assert [open_bundle(backup).manifest.quant for backup in backups] == ["q4_k_m", "q4_k_m"]
+
+
+def test_a_checkpoint_that_is_saved_again_during_its_conversion_is_refused(checkpoint, out):
+    def save_again(event):
+        if isinstance(event, Progress) and event.task == "Checksumming the source" and not event.done:
+            edit_json(checkpoint / "config.json", transformers_version="5.0.0")
+
+    with pytest.raises(EdgeHeronError, match="changed while it was being converted"):
+        converting.convert(checkpoint, out, converting.ConvertOptions("f16", check=False), save_again)
+    assert_nothing_left(out)
+
+
 def test_an_interrupted_conversion_leaves_the_old_bundle(toy_checkpoint, bundle):
     def interrupt(event):
         if isinstance(event, Progress) and event.task.startswith("Quantizing"):
@@ -198,8 +223,8 @@ def test_an_interrupted_conversion_leaves_the_old_bundle(toy_checkpoint, bundle)
 
 
 def test_what_a_killed_conversion_left_is_cleared(toy_checkpoint, out):
-    (out.parent / ".bundle.partial").mkdir(parents=True)
-    (out.parent / ".bundle.partial" / "f16.gguf").write_text("half")
+    (out.parent / ".bundle.edge-heron-partial").mkdir(parents=True)
+    (out.parent / ".bundle.edge-heron-partial" / "f16.gguf").write_text("half")
     invoke("convert", toy_checkpoint, "--out", out, "--quant", "f16", "--no-check")
     assert list(out.parent.iterdir()) == [out]
     assert open_bundle(out).manifest.check is None
@@ -208,7 +233,7 @@ def test_what_a_killed_conversion_left_is_cleared(toy_checkpoint, out):
 
 def test_two_conversions_do_not_share_a_destination(toy_checkpoint, out):
     out.parent.mkdir()
-    with FileLock(out.parent / ".bundle.lock"):
+    with FileLock(out.parent / ".bundle.edge-heron-lock"):
         assert "another edge-heron is writing" in refusal("convert", toy_checkpoint, "--out", out)
 
 

@@ -14,8 +14,11 @@ from PIL import Image
 from edge_heron.benchmarks.hub_datasets import HUB_DATASETS
 from edge_heron.benchmarks.load import load_benchmark
 from edge_heron.events import Notice
+from edge_heron.files.owned import RECORD
 from edge_heron_models.errors import EdgeHeronError
 from tests.support.cli import invoke, refusal, report
+from tests.support.folders import contents
+from tests.support.hub import REVISION, SECOND_REVISION
 from tests.support.toys import picture
 
 
@@ -140,7 +143,7 @@ def publish(hub, tmp_path):
 
 
 @pytest.mark.parametrize("name", HUB_DATASETS)
-def test_each_named_benchmark_runs_by_its_protocol_and_then_needs_no_network(hub, publish, scripted, name):
+def test_each_named_benchmark_runs_by_its_protocol_and_downloads_once(hub, publish, scripted, name):
     files, expected = PUBLISHED[name]
     publish(HUB_DATASETS[name].repository, files)
     assert "2 questions" in invoke("pull", name).stderr
@@ -152,7 +155,8 @@ def test_each_named_benchmark_runs_by_its_protocol_and_then_needs_no_network(hub
     assert pictures(benchmark)[0] == [png(0), png(1)][: 2 if name == "jmmmu" else 1]
     assert benchmark.max_new_tokens == {"jammeval-heron": 100, "vqav2": 16, "gqa": 16}.get(name)
     invoke("run", "--model", "toy", "--bench", name)
-    assert (report()[0]["answered"], hub.requests) == (2, [])
+    assert (report()[0]["answered"], hub.downloads) == (2, [])
+    assert (hub.requests == []) == (HUB_DATASETS[name].revision is not None)
 
 
 @pytest.mark.parametrize("name", HUB_DATASETS)
@@ -198,6 +202,43 @@ def test_any_data_set_on_the_hub_is_read_by_its_address(hub, publish, use_hub, u
     benchmark = load_benchmark(address, columns={"image": "photo"})
     assert (benchmark.name, pictures(benchmark)) == ("cats", [[png(0)], [png(1)]])
     assert "once online" in refusal("pull", "gqa", status=75)
+
+
+def test_a_data_set_that_is_pushed_again_is_followed_and_offline_its_revision_is_named(
+    hub, publish, use_hub, unreachable, tmp_path
+):
+    publish("owner/cats", {"data/test.parquet": [plain(0)]})
+    address, pinned = "hf://datasets/owner/cats", f"hf://datasets/owner/cats@{REVISION}"
+    assert pictures(load_benchmark(address)) == pictures(load_benchmark(pinned)) == [[png(0)]]
+    publish("owner/cats", {"data/test.parquet": [plain(1) | {"answer": "犬"}]})
+    pushed = load_benchmark(address)
+    assert (pushed.questions[0].reference, pictures(pushed)) == ("犬", [[png(1)]])
+
+    (tmp_path / "published/README.md").write_text("A card changes no question.")
+    invoke("remove", "datasets/owner/cats", "--yes")
+    hub.requests.clear()
+    assert (load_benchmark(address).key, hub.downloads) == (pushed.key, [])
+
+    use_hub(unreachable)
+    events = []
+    assert pictures(load_benchmark(pinned, events.append)) == [[png(0)]]
+    assert load_benchmark(address, events.append).key == pushed.key
+    (notice,) = events
+    assert f"revision {SECOND_REVISION[:7]} of owner/cats" in notice.text
+
+
+@pytest.mark.parametrize("has_record", [True, False])
+def test_the_users_files_in_an_unpacked_folder_outlast_unpacking_again_and_remove(tmp_path, has_record):
+    first = load_benchmark(write(tmp_path / "t.parquet", [plain(0), plain(1)]))
+    folder = first.images.parent
+    if not has_record:  # as a release before the record left it
+        (folder / RECORD).unlink()
+    mine = {"notes.txt": b"notes", "images/mine.png": png(3), f"images/{first.questions[0].image}": png(4)}
+    for name, data in mine.items():
+        (folder / name).write_bytes(data)
+    assert pictures(load_benchmark(write(tmp_path / "t.parquet", [plain(2)]))) == [[png(2)]]
+    invoke("remove", "unpacked", "--yes")
+    assert contents(folder) == mine
 
 
 def test_a_folder_gives_its_test_split_in_order_with_shared_images_kept_once(tmp_path):

@@ -1,17 +1,21 @@
 """Models and benchmarks by name, through the real clients, from a hub on loopback."""
 
 import hashlib
+import json
 import shutil
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 import pytest
+from huggingface_hub import hf_hub_download
 
 from edge_heron.benchmarks.catalogue import CATALOGUE, PublishedBenchmark
 from edge_heron.events import Notice, Progress
+from edge_heron.files.owned import RECORD
 from edge_heron_convert.convert import ConvertOptions, convert
 from edge_heron_models.bundle import open_bundle
 from tests.support.cli import in_new_process, invoke, refusal, report
 from tests.support.data import edit_json, shared
+from tests.support.folders import contents
 from tests.support.hub import REVISION
 from tests.support.resuming import check_that_a_download_resumes
 
@@ -48,7 +52,7 @@ def test_run_with_no_arguments_fetches_everything_once(hub, published, toy_check
     assert "CC-BY-NC-4.0" in invoke("run", "--limit", 2, "--max-new-tokens", 4).stderr
     hub.requests.clear()
     invoke("run", "--max-new-tokens", 4)
-    assert hub.requests == []
+    assert [request.path.partition("?")[0] for request in hub.requests] == [f"/api/models/{V1}"]
     (entry,) = report()
     assert (entry["name"], entry["answered"]) == ("heron-git-v1-q4_k_m-max4@heron-bench", 9)
     assert (entry["model"]["source"], entry["model"]["revision"]) == (V1, REVISION)
@@ -78,7 +82,43 @@ def test_a_damaged_copy_is_mended(hub, published, home, bench):
     (copy / "rule.json").write_text("{}")
     invoke("pull")
     assert (copy / "rule.json").read_bytes() == (bench / "rule.json").read_bytes()
-    assert len(hub.requests) == 3
+    assert (len(hub.requests), (copy / "rule.json.yours-1").read_text()) == (3, "{}")
+
+
+@pytest.mark.parametrize("has_record", [True, False])
+def test_what_the_user_added_or_changed_outlasts_pull_and_remove(published, home, has_record):
+    invoke("pull")
+    copy = home / "benchmarks" / "heron-bench"
+    if not has_record:  # as a release before the record left it
+        (copy / RECORD).unlink()
+    mine = {"notes.txt": b"notes", "images/mine.png": b"photo", "images/0.png": b"retouched"}
+    for name, data in mine.items():
+        (copy / name).write_bytes(data)
+    for name in ("rule.json", "images/1.png"):
+        (copy / name).unlink()
+    invoke("pull")
+    assert (copy / "images/1.png").is_file()
+    assert "stay: images/0.png, images/mine.png, notes.txt" in invoke("remove", "heron-bench", "--yes").stderr
+    assert contents(copy) == mine
+
+
+def test_only_what_edge_heron_downloaded_is_removed_from_the_hubs_cache(hub, checkpoint, tmp_path):
+    (checkpoint / "training.log").write_text("loss")
+    hub.repositories |= {"owner/toy": checkpoint, V1: checkpoint}
+    theirs = [Path(hf_hub_download("owner/toy", name)) for name in ("training.log", "config.json")]
+    theirs.append(Path(hf_hub_download(V1, "config.json")))
+    invoke("convert", "owner/toy", "--out", tmp_path / "out", *QUICK)
+    assert [item["name"] for item in json.loads(invoke("list", "models", "--json").stdout)["models"]] == [
+        "owner/toy"
+    ]
+    assert "keeps no run, model or benchmark" in refusal("remove", V1, "--yes")
+    invoke("remove", "owner/toy", "--yes")
+    storage = tmp_path / "hub-cache" / "models--owner--toy"
+    assert all(path.read_bytes() == (checkpoint / path.name).read_bytes() for path in theirs)
+    assert (len(list(storage.glob("blobs/*"))), len(list(storage.glob("snapshots/*/*")))) == (2, 2)
+
+    hf_hub_download("owner/toy", "tokenizer.model")  # one that edge-heron once fetched
+    assert "keeps no run, model or benchmark" in refusal("remove", "owner/toy", "--yes")
 
 
 def test_with_no_network_the_status_is_75(use_hub, unreachable, tmp_path):

@@ -168,7 +168,6 @@ def test_several_models_share_one_table_and_a_corrected_config_is_noticed(toy_sm
     config = json.loads((source / "preprocessor_config.json").read_text()) | {"image_mean": [0.9, 0.1, 0.1]}
     (source / "preprocessor_config.json").write_text(json.dumps(config))
     result = invoke("sweep", source, "--no-tiling", *common)
-    assert "have changed, so its bundles are made again" in result.stderr
     assert open_bundle(Path(json.loads(result.stdout)["recommended_path"])).manifest.model.image_mean == (
         0.9,
         0.1,
@@ -219,12 +218,11 @@ def test_the_ui_and_the_page_show_the_table(again, tmp_path):
     assert "Ship q4_k_m" in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 
-def test_what_cannot_be_swept_is_refused(swept, tmp_path):
+def test_what_cannot_be_swept_is_refused(swept):
     command = swept[0]
     assert "--quant takes a list" in refusal(*command, "--quant", "q9")
     assert "none of q8_0, q4_k_m, q2_k fits" in refusal(*command, "--max-memory", "20MB")
     assert "also evaluated" in refusal(*command, "--calibrate", swept[1] / "toys")
-    assert "other weights" in refusal("sweep", toys.write_checkpoint(tmp_path / "toy", seed=1), *command[2:])
 
 
 def test_calibration_lowers_drift_at_the_same_size_on_images_that_it_has_not_seen(mini, tmp_path):

@@ -11,6 +11,7 @@ from edge_heron.device.machine import usable_cores
 from edge_heron.device.memory import available_bytes, release_memory, resident_bytes
 from edge_heron.events import Confirm, Listener, Notice, Progress, ignore
 from edge_heron.files.disk import require_space, staged_folder
+from edge_heron.files.owned import ANY_CONTENT, present
 from edge_heron.runtime.planning import Allowance, require_fit
 from edge_heron.runtime.probe import record_probe
 from edge_heron.runtime.vision.encoder import best_vision
@@ -23,10 +24,11 @@ from edge_heron_convert.gguf_file import write_gguf
 from edge_heron_convert.importance import UNCALIBRATED, calibration_set, gather_importance
 from edge_heron_convert.onnx_file import export_encoder
 from edge_heron_convert.quantize import quantize
-from edge_heron_convert.source import open_source
+from edge_heron_convert.source import Source, open_source
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.families import FAMILIES
 from edge_heron_models.hashing import file_sha256
+from edge_heron_models.jsonfile import parse, read_object
 from edge_heron_models.manifest import (
     DECODER_FILE,
     ENCODER_FILE,
@@ -36,20 +38,11 @@ from edge_heron_models.manifest import (
     FileEntry,
     Manifest,
     Origin,
-    settings_files,
 )
 from edge_heron_models.precisions import AUTO_VISION, DEFAULT_VISION, QUANTIZATIONS, VISION_CHOICES
 
 _TOOLS = ("edge-heron", "llama-cpp-python", "onnx", "optimum", "torch", "transformers")
-_BUNDLE_FILES = {
-    MANIFEST_FILE,
-    DECODER_FILE,
-    ENCODER_FILE,
-    PROBE_FILE,
-    "tokenizer.model",
-    "tokenizer.json",
-    ".DS_Store",
-}
+_FINDER_FILE = ".DS_Store"
 
 
 @dataclass(frozen=True)
@@ -83,6 +76,7 @@ def convert(
 ) -> Manifest:
     _require_free_name(out, options.force)
     source = open_source(source_name, on_event)
+    state = _state(source)
     family = open_family(source)
     quant = options.quant or FAMILIES[family.spec.family].default_quant
     if options.vision == AUTO_VISION:
@@ -105,7 +99,7 @@ def convert(
             confirm(f"Download {size_text(download)} of {source.name}?")
     checkpoint = open_checkpoint(source, family, on_event)
 
-    with staged_folder(out) as folder:
+    with staged_folder(out, replace=options.force) as folder:
         require_space({folder.parent: needs[out]})  # only now, with any leftovers of a killed conversion gone
         shutil.copyfile(family.tokenizer, folder / family.spec.tokenizer_file)
         export_encoder(
@@ -152,9 +146,7 @@ def convert(
             source=Origin(
                 name=source.name,
                 revision=revision,
-                files=_checksums(
-                    [*checkpoint.shards, *settings_files(source.folder)], "Checksumming the source", on_event
-                ),
+                files=_checksums(source.files(), "Checksumming the source", on_event),
             ),
             model=family.spec,
             files=_checksums(folder.iterdir(), "Checksumming the bundle", on_event),
@@ -163,9 +155,17 @@ def convert(
             calibration=calibration.record if calibration else None,
             vision_by_default=options.vision_by_default,
         )
+        if _state(source) != state:  # the manifest would vouch for weights that the bundle does not hold
+            raise EdgeHeronError(f"{source.folder} changed while it was being converted; run this again")
         manifest.write(folder)
         _require_free_name(out, options.force)  # again: minutes have passed
     return manifest
+
+
+def _state(source: Source) -> dict[Path, tuple[int, int, int]]:
+    """Empty for a revision on the hub, which cannot change."""
+    found = {} if source.repository else {path: path.stat() for path in source.files() if path.exists()}
+    return {path: (each.st_ino, each.st_size, each.st_mtime_ns) for path, each in found.items()}
 
 
 def _require_free_name(out: Path, force: bool) -> None:
@@ -175,13 +175,22 @@ def _require_free_name(out: Path, force: bool) -> None:
         raise EdgeHeronError(f"{out} is a file; choose another `out`")
     if out.resolve() == Path.cwd():
         raise EdgeHeronError(f"{out.resolve()} is the current folder; give the bundle a folder of its own")
-    names = {path.name for path in out.iterdir()}
-    if unknown := sorted(names - _BUNDLE_FILES):
+    names = {path.name for path in out.iterdir()} - {_FINDER_FILE}
+    if unknown := sorted(names - _bundle_files(out)):
         raise EdgeHeronError(f"{out} holds {unknown[0]}, which is no part of a bundle; choose another `out`")
     if names and not force:
         raise EdgeHeronError(
             f"{out} already exists; pass `force=True` to replace it, or choose another `out`"
         )
+
+
+def _bundle_files(folder: Path) -> set[str]:
+    """Only a manifest shows that a file is a bundle's: a tokenizer.json could be anyone's."""
+    try:
+        manifest = parse(Manifest, read_object(folder / MANIFEST_FILE), folder)
+    except EdgeHeronError:
+        return set()
+    return {path.name for path in present(folder, dict.fromkeys(manifest.file_names, ANY_CONTENT))}
 
 
 def _warn_of_short_memory(name: str, family: Family, on_event: Listener) -> None:

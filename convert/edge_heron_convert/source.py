@@ -9,6 +9,7 @@ from edge_heron.remote import hub
 from edge_heron_convert.weight_files import find_shards, refuse_adapters
 from edge_heron_models import catalogue
 from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.manifest import settings_files
 
 UNKNOWN_LICENCE = "not stated by the source"
 _DESCRIPTIONS = (
@@ -36,6 +37,10 @@ class Source:
     shards: list[str]
     repository: hub.Repository | None = None
 
+    def files(self) -> list[Path]:
+        """All that decide what it computes."""
+        return [*(self.folder / shard for shard in self.shards), *settings_files(self.folder)]
+
     def download_bytes(self) -> int:
         return self.repository.missing_bytes(self.shards) if self.repository else 0
 
@@ -56,14 +61,15 @@ def open_source(source: str | Path, on_event: Listener) -> Source:
         return Source(name, name, licence, folder, find_shards(files, folder.joinpath, folder, on_event))
     if folder.exists():
         raise EdgeHeronError(f"{folder} is a file; give the folder that holds config.json and the weights")
-    published = catalogue.look_up(str(source))
-    if catalogue.look_up_pair(str(source)):
+    name, revision = hub.split_revision(str(source))
+    published = catalogue.look_up(name)
+    if catalogue.look_up_pair(name):
         raise EdgeHeronError(f"{source} is published as GGUF, and runs as it is; give it as `model`")
-    if not published and not hub.is_hub_name(str(source)):
+    if not published and not hub.is_hub_name(name):
         known = ", ".join(entry.name for entry in catalogue.CATALOGUE)
         raise EdgeHeronError(f"{source} is not a folder, a hub name such as owner/model, or one of {known}")
-    name = published.repository if published else str(source)
-    repository = hub.open_repository(name)
+    name = published.repository if published else name
+    repository = hub.open_or_downloaded(name, revision, _has_weights, on_event)
     licence = _announce(name, published.licence if published else repository.licence, on_event)
     refuse_adapters(repository.sizes, name, on_event)
     shards = find_shards(
@@ -74,6 +80,16 @@ def open_source(source: str | Path, on_event: Listener) -> Source:
         licence = _licence_in_card(folder) or licence
     short_name = published.name if published else name.split("/")[1]
     return Source(name, short_name, licence, folder, shards, repository)
+
+
+def _has_weights(downloaded: hub.Repository) -> bool:
+    """A download that was declined or cut off leaves a revision that lacks some."""
+    folder = downloaded.storage / "snapshots" / downloaded.revision
+    try:
+        shards = find_shards(downloaded.sizes, folder.joinpath, folder, ignore)
+    except EdgeHeronError:
+        return False
+    return set(shards) <= set(downloaded.sizes)
 
 
 def _announce(name: str, licence: str | None, on_event: Listener) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from edge_heron.benchmarks import references
 from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.benchmarks.columns import Columns, find_columns
-from edge_heron.benchmarks.embedded import Unpacked, find_unpacked, holds_images, unpack
+from edge_heron.benchmarks.embedded import UNPACKED, Unpacked, find_unpacked, holds_images, unpack
 from edge_heron.benchmarks.hub_datasets import HubDataset
 from edge_heron.benchmarks.own import Reading, mention_ignored, read_questions, rules_beside
 from edge_heron.events import Confirm, Notice
@@ -40,12 +40,10 @@ def read_from_hub(address: str, reader: TableReader, reading: Reading, confirm: 
     if not (parts := _ADDRESS.fullmatch(address.removeprefix(HUB_PREFIX))):
         raise EdgeHeronError(f"{address} names no data set; write {HUB_PREFIX}OWNER/NAME")
     repository, revision, path = parts[1], parts[2], (parts[3] or "").strip("/")
-    folder = _own_folder([repository, revision, path], reading)
-    if not (rows := find_unpacked(folder, "")):
-        from edge_heron.benchmarks.fetching import fetch_table  # loads the HTTP clients
+    from edge_heron.benchmarks.fetching import Destination, fetch_table  # loads the hub's client
 
-        files = fetch_table(repository, revision, path, folder, reader.on_event, confirm)
-        rows = unpack(files, folder, "", reading.columns, reader)
+    to = Destination(_own_folder([repository, revision, path], reading), "", reading.columns, reader)
+    rows = fetch_table(repository, revision, path, to, confirm)
     words = re.findall(r"[\w.-]*\w", path.removesuffix(".parquet").removesuffix(".tsv"))
     return _as_it_says(rows, "-".join([repository.split("/")[1], *words]), reader, reading, local=False)
 
@@ -53,14 +51,12 @@ def read_from_hub(address: str, reader: TableReader, reading: Reading, confirm: 
 def read_named(
     name: str, entry: HubDataset, reader: TableReader, reading: Reading, confirm: Confirm | None
 ) -> Benchmark:
+    from edge_heron.benchmarks.fetching import Destination, fetch_named  # loads the hub's client
+
     chosen = {**entry.columns, **reading.columns}
     folder = data_dir() / "benchmarks" / name
     stamp = content_key(entry.repository, entry.revision, entry.files, chosen["image"])
-    if not (rows := find_unpacked(folder, stamp)):
-        from edge_heron.benchmarks.fetching import fetch_named
-
-        files, image_files = fetch_named(name, entry, folder, reader.on_event, confirm)
-        rows = unpack(files, folder, stamp, chosen, reader, image_files)
+    rows = fetch_named(name, entry, Destination(folder, stamp, chosen, reader), confirm)
     chosen = {
         role: column for role, column in entry.optional_columns.items() if column in rows.columns
     } | chosen
@@ -106,7 +102,7 @@ def _as_it_says(rows: Unpacked, name: str, reader: TableReader, reading: Reading
 
 
 def _own_folder(source: object, reading: Reading) -> Path:
-    return data_dir() / "benchmarks" / "unpacked" / content_key(source, reading.columns.get("image"))[:16]
+    return data_dir() / "benchmarks" / UNPACKED / content_key(source, reading.columns.get("image"))[:16]
 
 
 @dataclass(frozen=True)

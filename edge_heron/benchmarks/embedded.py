@@ -16,13 +16,17 @@ from typing import Any
 
 from edge_heron.benchmarks.columns import find_columns, required_columns
 from edge_heron.events import Progress
-from edge_heron.files.disk import require_space, staged_folder
+from edge_heron.files.disk import require_space
+from edge_heron.files.owned import ANY_CONTENT, Written, writing_into
 from edge_heron.files.parquet import PARQUET, as_json
 from edge_heron.files.row import TableRow, as_list
 from edge_heron.files.tables import TableReader
 from edge_heron_models.errors import EdgeHeronError
 
+UNPACKED = "unpacked"
+"""The benchmark folder that holds a folder for each table with no name in the catalogue."""
 _ROWS, _INDEX = "rows.jsonl", "index.json"
+_IMAGE_NAME = re.compile(r"[0-9a-f]{20}\.[a-z]+")
 # PNG, JPEG, GIF, WebP, BMP and TIFF, as their first bytes are spelled in base64
 _BASE64_IMAGE = re.compile(
     r"""[\["']*(data:image/|(iVBORw0KGgo|/9j/|R0lGOD|UklGR|Qk|SUkqA|TU0AK)[\w+/=]{50})"""
@@ -59,6 +63,8 @@ class Unpacked:
         self._folder, self._index, self.images = folder, index, folder / "images"
         self.files = [Path(file) for file in index["files"]]
         self.columns: list[str] = index["columns"]
+        self.revision: str | None = index.get("revision")
+        self.contents: str | None = index.get("contents")
 
     def __iter__(self) -> Iterator[TableRow]:
         shared, image_columns = self._index["shared"], self._index["image_columns"]
@@ -79,7 +85,23 @@ def find_unpacked(folder: Path, stamp: str) -> Unpacked | None:
 
 
 def _extent(folder: Path) -> list[int]:
-    return [(folder / _ROWS).stat().st_size, sum(1 for _ in (folder / "images").iterdir())]
+    return [(folder / _ROWS).stat().st_size, len(_images(folder))]
+
+
+def _images(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("images/*") if _IMAGE_NAME.fullmatch(path.name)]
+
+
+def recognize_unpacked(folder: Path) -> Written:
+    """The index gives the size of the rows, and an image's name is the start of its checksum."""
+    written = {}
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        size = json.loads((folder / _INDEX).read_bytes())["extent"][0]
+        written = {f"images/{path.name}": path.stem for path in _images(folder)}
+        written[_INDEX] = ANY_CONTENT
+        if (folder / _ROWS).stat().st_size == size:
+            written[_ROWS] = ANY_CONTENT
+    return written
 
 
 def unpack(
@@ -89,10 +111,16 @@ def unpack(
     columns: Mapping[str, str],
     reader: TableReader,
     image_files: Sequence[Path] = (),
+    *,
+    revision: str | None = None,
+    contents: str | None = None,
 ) -> Unpacked:
-    """`files` has the name that messages give each. `image_files` hold the images that rows name by id."""
+    """`files` has the name that messages give each. `image_files` hold the images that rows name by id.
+
+    Files from the hub have a `revision`, and `contents` is a key that changes when they do.
+    """
     require_space({folder: sum(path.stat().st_size for path in (*files, *image_files))})
-    with staged_folder(folder) as staging:
+    with writing_into(folder, recognize_unpacked, reader.on_event, replace_all=True) as staging:
         writer, faults = _Writer(staging / "images"), reader.problems.count
         for path in image_files:
             writer.add_images(reader.stream(path, []))
@@ -113,6 +141,8 @@ def unpack(
             # A check goes on past a bad row. What it unpacked must not stand in for the table afterwards.
             "stamp": stamp if reader.problems.count == faults else None,
             "extent": _extent(staging),
+            "revision": revision,
+            "contents": contents,
             "files": list(files.values()),
             "columns": list(writer.columns),
             "image_columns": list(writer.image_columns),

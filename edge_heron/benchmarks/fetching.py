@@ -1,44 +1,108 @@
-"""Downloading a data set's files from the hub, once their size and licence have been shown."""
+"""Keeping a data set's unpacked copy the same as the hub's. Its size and licence come before a download."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from edge_heron.benchmarks.embedded import Unpacked, find_unpacked, unpack
 from edge_heron.benchmarks.finding import one_split
 from edge_heron.benchmarks.hub_datasets import HubDataset
 from edge_heron.events import Confirm, Listener, Notice
 from edge_heron.files.disk import require_space
 from edge_heron.files.parquet import PARQUET, require_pyarrow
 from edge_heron.files.row import listed
+from edge_heron.files.tables import TableReader
 from edge_heron.remote import hub
 from edge_heron.text.sizes import size_text
 from edge_heron_models.errors import EdgeHeronError
 
 _UNKNOWN = "not stated; see its page on the hub"
-Files = dict[Path, str]
-"""Each downloaded file, with its name on the hub."""
 
 
-def fetch_named(
-    name: str, entry: HubDataset, folder: Path, on_event: Listener, confirm: Confirm | None
-) -> tuple[Files, list[Path]]:
-    """Its rows' files, and those that hold only images."""
-    if entry.files.endswith(PARQUET):
+@dataclass(frozen=True)
+class Destination:
+    """Where a data set is unpacked, and how."""
+
+    folder: Path
+    stamp: str
+    columns: Mapping[str, str]
+    reader: TableReader
+
+
+@dataclass(frozen=True)
+class _Selection:
+    rows: list[str]
+    images: Sequence[str] = ()
+    """The files that hold only images."""
+    licence: str | None = None
+    credit: str | None = None
+
+
+def fetch_named(name: str, entry: HubDataset, to: Destination, confirm: Confirm | None) -> Unpacked:
+    def select(repository: hub.Repository) -> _Selection:
+        images = _matching(repository, entry.image_files) if entry.image_files else []
+        return _Selection(_matching(repository, entry.files), images, entry.licence, entry.credit)
+
+    held = find_unpacked(to.folder, to.stamp)
+    if not held and entry.files.endswith(PARQUET):
         require_pyarrow(name)
-    repository = hub.open_dataset(entry.repository, entry.revision)
-    rows = _matching(repository, entry.files)
-    images = _matching(repository, entry.image_files) if entry.image_files else []
-    on_event(Notice(entry.credit))
-    licence = entry.licence or repository.licence or _UNKNOWN
-    files = _download(repository, rows + images, licence, folder, on_event, confirm)
-    return dict(list(files.items())[: len(rows)]), list(files)[len(rows) :]
+    return _current(entry.repository, entry.revision, select, held, to, confirm)
 
 
 def fetch_table(
-    name: str, revision: str | None, path: str, folder: Path, on_event: Listener, confirm: Confirm | None
-) -> Files:
+    name: str, revision: str | None, path: str, to: Destination, confirm: Confirm | None
+) -> Unpacked:
     """`path` is a file, a pattern or a folder, and is empty for the whole data set."""
-    repository = hub.open_dataset(name, revision)
+
+    def select(repository: hub.Repository) -> _Selection:
+        return _Selection(_table_files(repository, revision, path, to.reader.on_event))
+
+    return _current(name, revision, select, find_unpacked(to.folder, to.stamp), to, confirm)
+
+
+def _current(
+    name: str,
+    revision: str | None,
+    select: Callable[[hub.Repository], _Selection],
+    held: Unpacked | None,
+    to: Destination,
+    confirm: Confirm | None,
+) -> Unpacked:
+    """The copy that is `held`, unless the hub's files differ from those that it was made of."""
+    on_event = to.reader.on_event
+    if held and hub.is_commit(revision):
+        return held
+    try:
+        repository = hub.open_repository(name, revision, "dataset", has_copy=held is not None)
+    except EdgeHeronError as error:
+        if held is None:
+            raise
+        on_event(hub.revision_in_use(name, held.revision, error))
+        return held
+    if held and held.revision == repository.revision:
+        return held
+    selected = select(repository)
+    contents = repository.content_key([*selected.rows, *selected.images])
+    if held and held.contents == contents:
+        return held
+    snapshot = _download(repository, selected, to.folder, on_event, confirm)
+    return unpack(
+        {snapshot / file: f"{name}/{file}" for file in selected.rows},
+        to.folder,
+        to.stamp,
+        to.columns,
+        to.reader,
+        [snapshot / file for file in selected.images],
+        revision=repository.revision,
+        contents=contents,
+    )
+
+
+def _table_files(
+    repository: hub.Repository, revision: str | None, path: str, on_event: Listener
+) -> list[str]:
+    name = repository.name
     if path in repository.sizes or "*" in path:
         files = _matching(repository, path)
     else:
@@ -50,10 +114,7 @@ def fetch_table(
         raise EdgeHeronError(
             f"{other} of {name} is neither Parquet nor TSV; download it, and give the folder"
         )
-    if any(file.endswith(PARQUET) for file in files):
-        require_pyarrow(name)
-    licence = repository.licence or _UNKNOWN
-    return _download(repository, files, licence, folder, on_event, confirm)
+    return files
 
 
 def _matching(repository: hub.Repository, pattern: str) -> list[str]:
@@ -66,16 +127,20 @@ def _matching(repository: hub.Repository, pattern: str) -> list[str]:
 
 def _download(
     repository: hub.Repository,
-    files: Sequence[str],
-    licence: str,
+    selected: _Selection,
     folder: Path,
     on_event: Listener,
     confirm: Confirm | None,
-) -> Files:
+) -> Path:
+    files = [*selected.rows, *selected.images]
+    if any(file.endswith(PARQUET) for file in files):
+        require_pyarrow(repository.name)
+    if selected.credit:
+        on_event(Notice(selected.credit))
     if size := repository.missing_bytes(files):
+        licence = selected.licence or repository.licence or _UNKNOWN
         on_event(Notice(f"{repository.name} is {size_text(size)} to download. Licence: {licence}", "licence"))
         require_space({repository.storage: size, folder: size})
         if confirm:
             confirm(f"Download {size_text(size)} of {repository.name}?")
-    snapshot = repository.download(files, on_event)
-    return {snapshot / file: f"{repository.name}/{file}" for file in files}
+    return repository.download(files, on_event)

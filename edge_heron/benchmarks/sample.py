@@ -6,7 +6,7 @@ It shows the whole job working, and is far too small to rank models.
 from pathlib import Path
 
 from edge_heron.benchmarks.benchmark import GENERAL_RUBRIC, Benchmark
-from edge_heron.files.disk import staged_folder
+from edge_heron.files.owned import writing_into
 from edge_heron.records.questions import Question
 
 NAME = "sample"
@@ -93,10 +93,11 @@ def load_sample(folder: Path, images: bool) -> Benchmark:
                     len(questions), image, text, category, subcategory, context, reference, "", GENERAL_RUBRIC
                 )
             )
-    if images and not all((folder / "images" / name).is_file() for name in _PICTURES):
+    if images and (missing := [name for name in _PICTURES if not (folder / "images" / name).is_file()]):
         from edge_heron.benchmarks.sample_pictures import draw
 
-        with staged_folder(folder / "images") as staging:
-            for name in _PICTURES:
-                draw(name).save(staging / name)
+        with writing_into(folder) as staging:
+            (staging / "images").mkdir()
+            for name in missing:
+                draw(name).save(staging / "images" / name)
     return Benchmark(NAME, folder / "images", tuple(questions))

@@ -4,6 +4,7 @@ import csv
 from pathlib import Path
 
 from edge_heron.benchmarks.sample import load_sample
+from edge_heron.benchmarks.sample_pictures import draw
 from edge_heron.files.images import IMAGE_SUFFIXES, image_files
 from edge_heron_models.errors import EdgeHeronError
 
@@ -28,7 +29,11 @@ def scaffold(folder: Path) -> int:
     if not found:
         if any((folder / "images").glob("*")):
             raise EdgeHeronError(f"{folder / 'images'} holds no image files ({', '.join(IMAGE_SUFFIXES)})")
-        examples = load_sample(folder, images=True).questions[::3]
+        # Drawn here, with no record: from now on the pictures are the user's.
+        examples = load_sample(folder, images=False).questions[::3]
+        (folder / "images").mkdir(exist_ok=True)
+        for question in examples:
+            draw(question.image).save(folder / "images" / question.image)
         rows = [
             [str(n), f"images/{q.image}", q.text, q.reference, q.category, q.context]
             for n, q in enumerate(examples, 1)

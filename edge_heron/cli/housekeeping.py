@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import click
@@ -28,13 +29,13 @@ def list_(kind: str | None, as_json: bool, db: Path) -> None:
     from edge_heron.store.database import open_store
 
     with open_store(db, create=False) as store:
-        everything = (
-            inventory.run_items(store),
-            inventory.model_items(),
-            inventory.benchmark_items(),
-            inventory.published_items(),
+        listers = (
+            partial(inventory.run_items, store),
+            inventory.model_items,
+            inventory.benchmark_items,
+            inventory.published_items,
         )
-    found = {name: items for name, items in zip(_KINDS, everything, strict=True) if kind in (None, name)}
+        found = {name: items() for name, items in zip(_KINDS, listers, strict=True) if kind in (None, name)}
     if as_json:
         click.echo(inert_json({name: list(map(asdict, items)) for name, items in found.items()}, indent=2))
         return
@@ -46,7 +47,8 @@ def list_(kind: str | None, as_json: bool, db: Path) -> None:
         ]
         sections.append([table([name, "", "on disk"], rows, texts=2) if rows else line(f"No {name} yet.")])
     print_sections(*sections)
-    say(f"{data_dir()} holds {size_text(disk_bytes([data_dir()]))}; a sweep's bundles share their encoder")
+    held = size_text(disk_bytes(data_dir().rglob("*")))
+    say(f"{data_dir()} holds {held}; a sweep's bundles share their encoder")
 
 
 @click.command()
@@ -106,9 +108,9 @@ def rename(name: str, new: str, db: Path) -> None:
     from edge_heron.store.database import open_store
 
     with open_store(db, create=False) as store:
-        item = housekeeping.find_item(store, name)
-        housekeeping.rename(store, item, new)
-    say(f"The {item.kind} {item.name} is now called {new}")
+        target = housekeeping.find_whole(store, name)
+        housekeeping.rename(store, target, new)
+    say(f"The {housekeeping.kind_of(target)} {target.name} is now called {new}")
 
 
 @click.command()
@@ -122,8 +124,8 @@ def remove(name: str, yes: bool, db: Path) -> None:
     from edge_heron.store.database import open_store
 
     with open_store(db, create=False) as store:
-        item = housekeeping.find_item(store, name, runs_first=False)
-        say(housekeeping.what_would_go(store, item))
+        removal = housekeeping.plan_removal(store, housekeeping.find_whole(store, name))
+        say(removal.description)
         try:
             agreed = yes or (sys.stdin is not None and click.confirm("Remove it?", err=True))
         except click.Abort:
@@ -131,5 +133,5 @@ def remove(name: str, yes: bool, db: Path) -> None:
             say("")
         if not agreed:
             raise EdgeHeronError("nothing was removed; --yes removes it without asking")
-        housekeeping.remove(store, item)
-    say(f"Removed {item.name}")
+        housekeeping.remove(store, removal)
+    say(f"Removed {removal.target.name}")

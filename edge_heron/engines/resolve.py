@@ -1,22 +1,21 @@
 """What a model's name means. The command line, the API and the UI all ask here."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from edge_heron.engines import gguf_files
+from edge_heron.engines.converted import converted_bundles, converted_folder, current_bundles
 from edge_heron.engines.gguf_files import GgufPair
-from edge_heron.engines.installed import installed_bundles
-from edge_heron.events import Listener, Notice, ignore
+from edge_heron.engines.installed import bundle_at, installed_bundles
+from edge_heron.events import Event, Listener, Notice, ignore
 from edge_heron.files.paths import data_dir
 from edge_heron.records.model import Model
 from edge_heron.remote import hub
-from edge_heron.text.names import full_name
+from edge_heron.text.names import suggestion
 from edge_heron_models import catalogue
 from edge_heron_models.catalogue import PublishedModel
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.families import FAMILIES, FamilyInfo, family_of_checkpoint
-from edge_heron_models.hashing import content_key
 from edge_heron_models.manifest import DECODER_FILE, MANIFEST_FILE
 
 
@@ -26,6 +25,8 @@ class HubPair:
 
     repository: hub.Repository
     files: list[str]
+    pinned_name: str
+    """A name for it that a later push to the repository does not affect."""
 
 
 @dataclass(frozen=True)
@@ -42,62 +43,82 @@ class NeedsConversion:
     published: PublishedModel | None = None
     local: bool = False
 
-    def bundle_folder(self, quant: str | None = None) -> Path:
+    @property
+    def label(self) -> str:
+        """For naming its bundles' folders. One that starts with a dot would count as unfinished."""
+        path = Path(self.source)
+        return (path.resolve() if self.local else path).name.lstrip(".")
+
+    def usual_folder(self, quant: str | None = None) -> Path:
         """At its default quantization, a named model goes where `resolve` looks for it."""
-        if not self.local:
-            usual = converted_folder(self.source)
-            is_default = quant is None or (self.family and quant == self.family.default_quant)
-            return usual if is_default else usual.with_name(f"{usual.name}-{quant}")
-        # Another checkpoint of the same name, or this one retrained, must not find this bundle.
-        folder = Path(self.source).resolve()
-        files = [
-            (path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in sorted(folder.iterdir())
-        ]
-        return data_dir() / "models" / f"{folder.name}-{quant}-{content_key(str(folder), files)[:6]}"
+        if self.local:
+            return data_dir() / "models" / f"{self.label}-{quant}"
+        usual = converted_folder(self.source)
+        is_default = quant is None or (self.family and quant == self.family.default_quant)
+        return usual if is_default else usual.with_name(f"{usual.name}-{quant}")
 
 
 def resolve(model: Model, on_event: Listener = ignore) -> Ready | NeedsConversion:
-    """Loads no weights. Only a hub name that is neither in the catalogue nor downloaded needs the network."""
+    """Loads no weights. A name on the hub means what the hub holds now, or offline what is here."""
+    found = identify(model, on_event)
+    if isinstance(found, NeedsConversion) and not found.local:
+        held = converted_bundles(found.source, found.usual_folder())
+        if current := current_bundles(found.source, held, on_event):
+            return Ready(next(iter(current)))
+    return found
+
+
+def identify(model: Model, on_event: Listener = ignore) -> Ready | NeedsConversion:
+    """As `resolve`, but a checkpoint stays a checkpoint even where it has been converted."""
     if model.base_url is not None:
         return Ready(None)
     text, path = str(model.name), Path(model.name).expanduser()
-    published = catalogue.look_up(text)
     if path.exists():
-        if published and isinstance(model.name, str):
+        if catalogue.look_up(text) and isinstance(model.name, str):
             on_event(Notice(f"{text} means the folder here, not the published model of that name"))
         return _on_disk(path, model)
-    name, _, quant = text.partition(":")
+    if bundle := _installed_as(text):
+        on_event(Notice(f"{text} means the bundle in {bundle}"))
+        return Ready(bundle)
+    address, _, quant = text.partition(":")
+    name, revision = hub.split_revision(address)
     mmproj = str(model.mmproj) if model.mmproj else None
     if listed := catalogue.look_up_pair(name):
-        pair = _on_the_hub(listed.repository, quant or listed.quant, mmproj or listed.mmproj, listed.revision)
-        assert pair is not None
-        return Ready(
-            replace(
-                pair, repository=replace(pair.repository, licence=listed.licence or pair.repository.licence)
-            )
-        )
-    if not published and (not hub.is_hub_name(name) or name.endswith(".gguf")):
-        installed = {each.name: each.folder for each in installed_bundles()}
-        if whole := full_name(text, installed):
-            on_event(Notice(f"{text} means the bundle in {installed[whole]}"))
-            return Ready(installed[whole])
-        known = ", ".join([*(e.name for e in catalogue.CATALOGUE), *(e.name for e in catalogue.PAIRS)])
-        raise EdgeHeronError(
-            f"{text} is not a bundle folder, a GGUF file, a hub name such as owner/model, or one of {known}; "
-            "a served model needs `base_url`"
-        )
-    if converted_folder(text).exists():
-        return Ready(converted_folder(text))
-    if published:
+        wanted = _WantedPair(name, quant or listed.quant, mmproj or listed.mmproj)
+        repository = wanted.open(listed.repository, revision or listed.revision, on_event)
+        return Ready(wanted.pair(replace(repository, licence=listed.licence or repository.licence)))
+    if not quant and (published := catalogue.look_up(name)):
         return NeedsConversion(text, FAMILIES[published.family], published)
-    pair = _on_the_hub(name, quant or None, mmproj)
-    return Ready(pair) if pair else NeedsConversion(text, None)
+    if not hub.is_hub_name(name) or name.endswith(".gguf"):
+        raise _unknown(text)
+    if not quant and converted_bundles(text, converted_folder(text)):
+        return NeedsConversion(text, None)
+    wanted = _WantedPair(name, quant or None, mmproj)
+    repository = wanted.open(name, revision, on_event)
+    if not quant and not _has_gguf(repository):
+        return NeedsConversion(text, None)
+    return Ready(wanted.pair(repository))
 
 
-def converted_folder(name: str) -> Path:
-    """Where the bundle of a catalogue or hub name is kept."""
-    published = catalogue.look_up(name)
-    return data_dir() / "models" / (published.name if published else name.replace("/", "--"))
+def _installed_as(name: str) -> Path | None:
+    """A published model's name stays its own, unless the user has put a local checkpoint's bundle there."""
+    if catalogue.look_up_pair(name):
+        return None
+    usual = converted_folder(name)
+    if (manifest := bundle_at(usual)) and manifest.source.revision is None:
+        return usual
+    if catalogue.look_up(hub.split_revision(name)[0]):
+        return None
+    return next((each.folder for each in installed_bundles() if each.name == name), None)
+
+
+def _unknown(text: str) -> EdgeHeronError:
+    published = [*(e.name for e in catalogue.CATALOGUE), *(e.name for e in catalogue.PAIRS)]
+    near = suggestion(text, [*(each.name for each in installed_bundles()), *published])
+    return EdgeHeronError(
+        f"{text} is not a bundle folder, a GGUF file, a hub name such as owner/model, "
+        f"or one of {', '.join(published)}; {near or 'a served model needs `base_url`'}"
+    )
 
 
 def _on_disk(path: Path, model: Model) -> Ready | NeedsConversion:
@@ -110,16 +131,36 @@ def _on_disk(path: Path, model: Model) -> Ready | NeedsConversion:
     return Ready(path)  # opening it says what a bundle needs
 
 
-def _on_the_hub(
-    name: str, quant: str | None, mmproj: str | None, revision: str | None = None
-) -> HubPair | None:
-    """None where the repository is a checkpoint to convert."""
-    if downloaded := hub.downloaded_repository(name):
-        with suppress(EdgeHeronError):  # what is here does not settle it, so ask the hub
-            files = gguf_files.choose_files(downloaded, quant, mmproj)
-            if set(files) <= set(downloaded.sizes):
-                return HubPair(downloaded, files)
-    repository = hub.open_repository(name, revision)
-    if not quant and not any(file.endswith(".gguf") for file in repository.sizes):
-        return None
-    return HubPair(repository, gguf_files.choose_files(repository, quant, mmproj))
+@dataclass(frozen=True)
+class _WantedPair:
+    name: str
+    quant: str | None
+    mmproj: str | None
+
+    def open(self, repository: str, revision: str | None, on_event: Listener) -> hub.Repository:
+        if hub.is_commit(revision) and self.quant and self.mmproj:  # the hub has nothing to add
+            for held in filter(self._is_in, hub.downloaded_revisions(repository, revision)):
+                return held
+        notices: list[Event] = []
+        found = hub.open_or_downloaded(repository, revision, self._settles, notices.append)
+        for notice in notices if _has_gguf(found) else ():  # of a checkpoint, the converter tells
+            on_event(notice)
+        return found
+
+    def pair(self, repository: hub.Repository) -> HubPair:
+        pinned = f"{self.name}@{repository.revision}" + (f":{self.quant}" if self.quant else "")
+        return HubPair(repository, gguf_files.choose_files(repository, self.quant, self.mmproj), pinned)
+
+    def _settles(self, downloaded: hub.Repository) -> bool:
+        is_checkpoint = not self.quant and "config.json" in downloaded.sizes and not _has_gguf(downloaded)
+        return is_checkpoint or self._is_in(downloaded)
+
+    def _is_in(self, downloaded: hub.Repository) -> bool:
+        try:
+            return set(self.pair(downloaded).files) <= set(downloaded.sizes)
+        except EdgeHeronError:
+            return False
+
+
+def _has_gguf(repository: hub.Repository) -> bool:
+    return any(file.endswith(".gguf") for file in repository.sizes)

@@ -30,22 +30,19 @@ def require_space(needs: Mapping[Path, int]) -> None:
 
 
 @contextmanager
-def staged_folder(target: Path) -> Iterator[Path]:
-    """Yield an empty folder that takes `target`'s place if the block succeeds.
-
-    The caller decides whether an existing `target` may be replaced.
-    """
+def staging_beside(target: Path) -> Iterator[Path]:
+    """Yield an empty folder on `target`'s disk, which is deleted afterwards. One writer at a time."""
     target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    staging, previous, lock = (
-        target.with_name(f".{target.name}.{end}") for end in ("partial", "old", "lock")
-    )
+    staging = _beside(target, "partial")
+    lock = _beside(target, "lock")
     try:
         held = FileLock(lock).acquire(timeout=0)
     except Timeout:
         raise EdgeHeronError(f"another edge-heron is writing {target}; wait for it to finish") from None
     with held:
         # With the lock held, these can only be left over from a process that was killed.
+        previous = _beside(target, "old")
         if previous.exists() and not target.exists():
             previous.rename(target)
         for leftover in (staging, previous):
@@ -53,12 +50,6 @@ def staged_folder(target: Path) -> Iterator[Path]:
         staging.mkdir()
         try:
             yield staging
-            _flush(staging)
-            if target.exists():
-                target.rename(previous)
-            staging.rename(target)
-            _flush_directory(target.parent)
-            shutil.rmtree(previous, ignore_errors=True)
         except OSError as error:
             if error.errno is not None and error.filename is None:  # a failed write names no file
                 error.filename = str(target)
@@ -69,9 +60,34 @@ def staged_folder(target: Path) -> Iterator[Path]:
                 lock.unlink()
 
 
+@contextmanager
+def staged_folder(target: Path, replace: bool = False) -> Iterator[Path]:
+    """Yield an empty folder that becomes `target` if the block succeeds.
+
+    A caller that passes `replace` has made sure that all in `target` is edge-heron's own.
+    """
+    target = target.resolve()
+    previous = _beside(target, "old")
+    with staging_beside(target) as staging:
+        yield staging
+        flush_folder(staging)
+        if target.exists():
+            if not replace and (not target.is_dir() or any(target.iterdir())):
+                raise EdgeHeronError(f"something else was put at {target} meanwhile; run this again")
+            target.rename(previous)
+        staging.rename(target)
+        _flush_directory(target.parent)
+        shutil.rmtree(previous, ignore_errors=True)
+
+
+def _beside(target: Path, ending: str) -> Path:
+    """It is deleted without a record, so its name is one that nobody else would choose."""
+    return target.with_name(f".{target.name}.edge-heron-{ending}")
+
+
 def write_whole(path: Path, text: str) -> None:
     """The old file stands until the new one is complete."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = _beside(path, "partial")
     try:
         with partial.open("w", encoding="utf-8") as file:
             file.write(text)
@@ -86,11 +102,11 @@ def write_whole(path: Path, text: str) -> None:
             partial.unlink()
 
 
-def _flush(folder: Path) -> None:
+def flush_folder(folder: Path) -> None:
     """Without this, a power cut could leave the new name on files with no contents."""
     for path in folder.iterdir():
         if path.is_dir():
-            _flush(path)
+            flush_folder(path)
         else:
             with path.open("r+b") as file:
                 os.fsync(file.fileno())

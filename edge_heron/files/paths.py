@@ -1,6 +1,8 @@
 """Where edge-heron keeps its own files."""
 
 import os
+import re
+from itertools import count
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -14,3 +16,15 @@ def data_dir() -> Path:
 def default_cache() -> Path:
     chosen = os.environ.get("EDGE_HERON_DB")
     return Path(chosen).expanduser() if chosen else data_dir() / "cache.db"
+
+
+def free_name(usual: Path) -> Path:
+    """`usual`, or if that is taken, the first free one of NAME+2, NAME+3 and so on. No hub name has a +."""
+    numbered = (usual if n == 1 else usual.with_name(f"{usual.name}+{n}") for n in count(1))
+    return next(path for path in numbered if not os.path.lexists(path))
+
+
+def taken_names(usual: Path) -> list[Path]:
+    """The paths that `free_name` could have given, and that are there."""
+    pattern = re.compile(rf"{re.escape(usual.name)}(\+\d+)?")
+    return sorted(path for path in usual.parent.glob("*") if pattern.fullmatch(path.name))

@@ -1,22 +1,28 @@
 """What edge-heron keeps on this machine, and the disk that it takes."""
 
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from huggingface_hub import constants
-
 from edge_heron.benchmarks.catalogue import CATALOGUE
-from edge_heron.engines.installed import disk_bytes, installed_bundles
+from edge_heron.benchmarks.on_disk import benchmark_files, folder_names
+from edge_heron.engines.installed import Installed, bundles_in, disk_bytes, find_installed, installed_bundles
+from edge_heron.files.owned import ANY_CONTENT, present
 from edge_heron.files.paths import data_dir
+from edge_heron.jobs.sweep.notes import note_files
+from edge_heron.remote import downloads
 from edge_heron.store import runs
 from edge_heron.store.database import Store
 from edge_heron.store.housekeeping import holdings
 from edge_heron.store.integrity import verify
 from edge_heron.text.sizes import size_text
 from edge_heron_models import catalogue
+from edge_heron_models.manifest import Manifest
 
 Kind = Literal["run", "bundle", "sweep folder", "download", "published", "benchmark"]
+_SWEEPS = "sweeps/"
+_DATA_SETS = "datasets/"
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,21 @@ class Item:
     path: str | None = None
 
 
+@dataclass(frozen=True)
+class OnDisk:
+    """Something that edge-heron made, in a folder that may hold other files too."""
+
+    name: str
+    kind: Kind
+    about: str
+    folder: Path
+    files: Mapping[Path, str]
+    """Those in its record, with their checksums. The record comes last, so that a removal can resume."""
+
+    def item(self) -> Item:
+        return Item(self.name, self.kind, self.about, disk_bytes(self.files), str(self.folder))
+
+
 def run_items(store: Store) -> list[Item]:
     verify(store)
     items = []
@@ -40,28 +61,7 @@ def run_items(store: Store) -> list[Item]:
 
 
 def model_items() -> list[Item]:
-    """Downloads are in the hub's own cache, which other programs may share."""
-    bundles, items = installed_bundles(), []
-    for each in bundles:
-        about = f"{each.manifest.quant}, {each.manifest.vision} encoder, {each.manifest.licence}"
-        items.append(_on_disk(each.name, "bundle", about, each.folder))
-    for folder in sorted(data_dir().glob("sweeps/[!.]*/")):
-        if inside := sum(each.folder.parent == folder for each in bundles):
-            items.append(
-                _on_disk(f"sweeps/{folder.name}", "sweep folder", f"{inside} of the bundles above", folder)
-            )
-    ours = {entry.repository for entry in catalogue.CATALOGUE} | {
-        each.manifest.source.name for each in bundles
-    }
-    for folder in sorted(Path(constants.HF_HUB_CACHE).glob("models--*")):
-        name, is_gguf = (
-            folder.name.removeprefix("models--").replace("--", "/"),
-            any(folder.glob("snapshots/*/*mmproj*.gguf")),
-        )
-        if is_gguf or name in ours:
-            about = "GGUF files" if is_gguf else "a checkpoint, needed only to convert"
-            items.append(_on_disk(name, "download", about, folder))
-    return items
+    return [each.item() for each in _models()]
 
 
 def published_items() -> list[Item]:
@@ -79,11 +79,88 @@ def published_items() -> list[Item]:
 
 def benchmark_items() -> list[Item]:
     """Those on disk, and then those that can be downloaded."""
-    abouts = {name: entry.summary for name, entry in CATALOGUE.items()}
-    folders = sorted(path for path in data_dir().glob("benchmarks/[!.]*") if path.is_dir())
-    here = [_on_disk(folder.name, "benchmark", abouts.pop(folder.name, ""), folder) for folder in folders]
-    return [*here, *(Item(name, "benchmark", about, 0) for name, about in abouts.items())]
+    here = {each.name: each.item() for each in _benchmarks()}
+    others = (
+        Item(name, "benchmark", entry.summary, 0) for name, entry in CATALOGUE.items() if name not in here
+    )
+    return [*here.values(), *others]
 
 
-def _on_disk(name: str, kind: Kind, about: str, folder: Path) -> Item:
-    return Item(name, kind, about, disk_bytes([folder]), str(folder))
+def all_on_disk() -> list[OnDisk]:
+    return [*_models(), *_benchmarks()]
+
+
+def called(name: str) -> list[OnDisk]:
+    """What has this whole name. Nothing else is read."""
+    found = []
+    if bundle := find_installed(name):
+        found.append(_bundle(bundle))
+    if name in folder_names():
+        found.append(_benchmark(name))
+    if name in _sweep_names():
+        found.append(_sweep_folder(name))
+    if name in downloads.recorded("model"):
+        found.append(_download(name))
+    if name.startswith(_DATA_SETS) and name.removeprefix(_DATA_SETS) in downloads.recorded("dataset"):
+        found.append(_data_set_download(name.removeprefix(_DATA_SETS)))
+    return list(_with_files(found))
+
+
+def _models() -> Iterator[OnDisk]:
+    yield from map(_bundle, installed_bundles())
+    yield from _with_files(map(_sweep_folder, _sweep_names()))
+    yield from _with_files(map(_download, downloads.recorded("model")))
+
+
+def _benchmarks() -> Iterator[OnDisk]:
+    yield from _with_files(map(_benchmark, folder_names()))
+    yield from _with_files(map(_data_set_download, downloads.recorded("dataset")))
+
+
+def _with_files(found: Iterable[OnDisk]) -> Iterator[OnDisk]:
+    return (each for each in found if each.files)
+
+
+def _bundle(bundle: Installed) -> OnDisk:
+    manifest = bundle.manifest
+    about = f"{manifest.quant}, {manifest.vision} encoder, {manifest.licence}"
+    if manifest.source.revision:
+        about += f", revision {manifest.source.revision[:7]}"
+    return OnDisk(bundle.name, "bundle", about, bundle.folder, _bundle_files(bundle.folder, manifest))
+
+
+def _bundle_files(folder: Path, manifest: Manifest) -> dict[Path, str]:
+    """By name alone, or a damaged bundle could not be removed."""
+    return present(folder, dict.fromkeys(manifest.file_names, ANY_CONTENT))
+
+
+def _sweep_names() -> list[str]:
+    return [_SWEEPS + folder.name for folder in sorted(data_dir().glob(f"{_SWEEPS}[!.]*")) if folder.is_dir()]
+
+
+def _sweep_folder(name: str) -> OnDisk:
+    folder = data_dir() / name
+    bundles = {path: manifest for path, manifest in bundles_in(folder, "*").items() if not path.is_symlink()}
+    files = present(folder, {path.name: ANY_CONTENT for path in note_files(folder)})
+    for path, manifest in bundles.items():
+        files |= _bundle_files(path, manifest)
+    return OnDisk(name, "sweep folder", f"{len(bundles)} of the bundles above", folder, files)
+
+
+def _download(name: str) -> OnDisk:
+    storage = downloads.storage_of(name)
+    files = dict.fromkeys(downloads.own_files(storage), ANY_CONTENT)
+    is_gguf = any(path.suffix == ".gguf" for path in files)
+    about = "GGUF files" if is_gguf else "a checkpoint, needed only to convert"
+    return OnDisk(name, "download", about, storage, files)
+
+
+def _data_set_download(name: str) -> OnDisk:
+    storage = downloads.storage_of(name, "dataset")
+    files = dict.fromkeys(downloads.own_files(storage), ANY_CONTENT)
+    return OnDisk(_DATA_SETS + name, "download", "a data set's files, needed only to unpack", storage, files)
+
+
+def _benchmark(name: str) -> OnDisk:
+    about = CATALOGUE[name].summary if name in CATALOGUE else ""
+    return OnDisk(name, "benchmark", about, data_dir() / "benchmarks" / name, benchmark_files(name))

@@ -5,11 +5,15 @@ from pathlib import Path
 
 from edge_heron.device.extras import require_convert
 from edge_heron.device.hardware import hardware_for
+from edge_heron.engines.converted import converted_bundles
 from edge_heron.engines.engine import Engine
+from edge_heron.engines.installed import installed_bundles
 from edge_heron.engines.opening import check_settings, open_engine
 from edge_heron.engines.resolve import NeedsConversion, Ready, resolve
 from edge_heron.events import Confirm, Listener, Notice
+from edge_heron.files.paths import free_name, taken_names
 from edge_heron.jobs.child import ChildJob
+from edge_heron.jobs.reuse import reusable
 from edge_heron.records.model import Model
 from edge_heron.runtime.vision.shared import SharedEmbeddings
 from edge_heron_models.bundle import why_not_a_bundle
@@ -25,13 +29,37 @@ def open_model(
     if isinstance(found, NeedsConversion):
         if found.local:  # the user chooses its quantization and where its bundle goes
             raise EdgeHeronError(why_not_a_bundle(Path(found.source)))
-        require_convert(f"{found.source} is not converted yet, and converting it")
-        folder = found.bundle_folder()
-        on_event(Notice(f"First use of {found.source}: converting it into {folder}"))
+        usual = found.usual_folder()
+        folder = free_name(usual)
+        if earlier := next(iter(converted_bundles(found.source, usual)), None):
+            require_convert(f"{found.source} has changed since {earlier} was made of it, and converting it")
+            on_event(Notice(f"{found.source} has changed on the hub: converting it again, into {folder}"))
+        else:
+            require_convert(f"{found.source} is not converted yet, and converting it")
+            on_event(Notice(f"First use of {found.source}: converting it into {folder}"))
         # Apart, so that PyTorch's memory is given back before the model loads.
         ChildJob(convert_to_run, model, folder).finish(on_event, confirm)
         found = Ready(folder)
     return open_engine(model, found, on_event, confirm, shared)
+
+
+def bundle_for(
+    checkpoint: NeedsConversion, quant: str, model: Model, *, on_event: Listener, confirm: Confirm | None
+) -> Path:
+    """Its current bundle at `quant`, which is converted if there is none. Meant for a process of its own."""
+    usual = checkpoint.usual_folder(quant)
+    own_folders = taken_names(usual)
+    held = {
+        each.folder: each.manifest
+        for each in installed_bundles()
+        if (each.manifest.quant, each.manifest.calibration) == (quant, None)
+        and (each.manifest.vision_by_default or each.folder in own_folders)
+    }
+    if current := reusable(checkpoint, held, on_event):
+        return next(iter(current))
+    folder = free_name(usual)
+    convert_to_run(model, folder, quant, on_event=on_event, confirm=confirm)
+    return folder
 
 
 def convert_to_run(

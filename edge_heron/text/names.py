@@ -1,6 +1,7 @@
-"""Letting any unambiguous part of a name stand for it."""
+"""Matching what a user typed to the names that there are."""
 
 from collections.abc import Collection
+from difflib import get_close_matches
 
 from edge_heron_models.errors import EdgeHeronError
 
@@ -13,6 +14,13 @@ def full_name(part: str, names: Collection[str]) -> str | None:
     if len(found) > 1:
         raise EdgeHeronError(f"{part!r} could mean {listed(found)}; give more of the name")
     return found[0] if found else None
+
+
+def suggestion(typed: str, names: Collection[str]) -> str | None:
+    """A question that offers the names near to it, for where only a whole name will do."""
+    holding = [name for name in names if typed.strip() and typed.casefold() in name.casefold()]
+    near = dict.fromkeys([*holding, *get_close_matches(typed, names)])
+    return f"did you mean {listed(near)}?" if near else None
 
 
 def listed(names: Collection[str]) -> str:

@@ -1,5 +1,6 @@
 """The format of a bundle's manifest.json. See docs/formats.md."""
 
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated
 
@@ -17,10 +18,14 @@ PROBE_FILE = "probe.npz"
 FileName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$")]
 
 
-def settings_files(checkpoint: Path) -> list[Path]:
-    """The small files of a checkpoint that could change what it computes."""
+def is_settings_file(name: str) -> bool:
+    """Whether it is one of the small files of a checkpoint that could change what it computes."""
     patterns = ("*config.json", "chat_template.*", "tokenizer.*", "special_tokens_map.json")
-    return sorted({path for pattern in patterns for path in checkpoint.glob(pattern) if path.is_file()})
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def settings_files(checkpoint: Path) -> list[Path]:
+    return sorted(path for path in checkpoint.glob("*") if is_settings_file(path.name) and path.is_file())
 
 
 class FileEntry(Record):
@@ -56,6 +61,11 @@ class Manifest(Record):
     calibration: Calibration | None = None
     vision_by_default: bool = False
     """Nobody asked for this encoder precision, so the names of its runs leave it out."""
+
+    @property
+    def file_names(self) -> list[str]:
+        """All that belongs to the bundle. Anything else in its folder is the user's."""
+        return [*self.files, MANIFEST_FILE]
 
     def write(self, folder: Path) -> None:
         (folder / MANIFEST_FILE).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")

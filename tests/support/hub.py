@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from tests.support.loopback import Loopback, Response
 
-REVISION = "a" * 40
+REVISION, SECOND_REVISION = "a" * 40, "b" * 40
 
 
 class Hub(Loopback):
@@ -16,6 +16,8 @@ class Hub(Loopback):
         """Folders by name; a data set's name starts with datasets/."""
         self.raw = {}
         self.licence = None
+        self.history = {}
+        """Each repository's listings by revision. A change to its folder counts as a push."""
         super().__init__()
 
     @property
@@ -28,25 +30,39 @@ class Hub(Loopback):
         path = unquote(request.path.partition("?")[0])
         if path in self.raw:
             return Response(self.raw[path])
-        if (name := path.removeprefix("/api/models/").partition("/revision/")[0]) in self.repositories:
-            files = [
-                {"rfilename": f.name, "size": f.stat().st_size} for f in self.repositories[name].iterdir()
-            ]
-            card = {"cardData": {"license": self.licence}} if self.licence else {}
-            return Response({"id": name, "sha": REVISION, "siblings": files} | card)
-        found = re.fullmatch(r"/api/(datasets/[^/]+/[^/]+)(/revision/\w+)?", path)
-        if found and (folder := self.repositories.get(found[1])):
-            paths = filter(Path.is_file, folder.rglob("*"))
-            files = [{"rfilename": f.relative_to(folder).as_posix(), "size": f.stat().st_size} for f in paths]
-            card = {"cardData": {"license": self.licence}} if self.licence else {}
-            return Response({"id": found[1], "sha": REVISION, "siblings": files} | card)
-        found = re.fullmatch(r"/(.+)/resolve/\w+/(.+)", path)
+        found = re.fullmatch(r"/api/(?:models/|(?=datasets/))(.+?)(?:/revision/(\w+))?", path)
+        if found and found[1] in self.repositories:
+            return self._describe(found[1], found[2])
+        found = re.fullmatch(r"/(.+)/resolve/(\w+)/(.+)", path)
         if not found or found[1] not in self.repositories:
             return Response({"error": "Repository not found"}, 401, {"X-Error-Code": "RepoNotFound"})
-        file = self.repositories[found[1]] / found[2]
+        file = self.repositories[found[1]] / found[3]
         if not file.is_file():
             return Response({"error": "Entry not found"}, 404, {"X-Error-Code": "EntryNotFound"})
         data = file.read_bytes()
-        return Response(
-            data, headers={"ETag": f'"{hashlib.sha256(data).hexdigest()}"', "X-Repo-Commit": REVISION}
-        )
+        revision = self._revision(found[1], found[2])
+        return Response(data, headers={"ETag": f'"{_checksum(data)}"', "X-Repo-Commit": revision})
+
+    def _describe(self, name, wanted):
+        folder, history = self.repositories[name], self.history.setdefault(name, {})
+        files = [
+            {
+                "rfilename": file.relative_to(folder).as_posix(),
+                "size": file.stat().st_size,
+                "blobId": _checksum(file.read_bytes()),
+            }
+            for file in sorted(filter(Path.is_file, folder.rglob("*")))
+        ]
+        if files != history.get(self._revision(name, None)):
+            history["abcdef"[len(history)] * 40] = files
+        revision = self._revision(name, wanted)
+        card = {"cardData": {"license": self.licence}} if self.licence else {}
+        return Response({"id": name, "sha": revision, "siblings": history[revision]} | card)
+
+    def _revision(self, name, wanted):
+        revisions = list(self.history.get(name) or [REVISION])
+        return wanted if wanted in revisions else revisions[-1]
+
+
+def _checksum(data):
+    return hashlib.sha256(data).hexdigest()

@@ -9,11 +9,11 @@ from pathlib import Path
 from edge_heron.benchmarks import sample
 from edge_heron.benchmarks.catalogue import CATALOGUE as BENCHMARKS
 from edge_heron.benchmarks.drawn import catalogue as drawn
+from edge_heron.engines.converted import converted_bundles, converted_folder
 from edge_heron.engines.installed import installed_bundles, manifest_in
-from edge_heron.engines.resolve import converted_folder
 from edge_heron.files.paths import data_dir
 from edge_heron.jobs.demo import DEMO_LIMIT
-from edge_heron.remote.hub import downloaded_repository
+from edge_heron.remote.hub import downloaded_revisions
 from edge_heron.text.sizes import size_text
 from edge_heron_models import catalogue
 from edge_heron_models.errors import EdgeHeronError
@@ -40,17 +40,20 @@ def model_choices(given: str | None) -> list[Choice]:
         if weights not in seen and os.path.realpath(each.folder) not in places:
             size = size_text(sum(entry.bytes for entry in manifest.files.values()))
             about = f"ready, {size}, {manifest.vision}, {manifest.licence}"
+            if manifest.source.revision:
+                about += f", revision {manifest.source.revision[:7]}"
             choices.append(Choice(str(each.folder), _bundle_title(manifest), about))
         seen.add(weights)
     abouts = {
-        entry.name: _about(entry.repository, entry.bytes, entry.licence, "on disk, to convert")
+        entry.name: "ready; follows the hub's newest revision"
+        if converted_bundles(entry.name, converted_folder(entry.name))
+        else _about(entry.repository, entry.bytes, entry.licence, "on disk, to convert")
         for entry in catalogue.CATALOGUE
-        if not converted_folder(entry.name).exists()
     }
     abouts |= {
         pair.name: _about(pair.repository, pair.bytes, pair.licence, "on disk") for pair in catalogue.PAIRS
     }
-    demo = Choice(DEMO, f"Demo: SmolVLM on {DEMO_LIMIT} questions", abouts.get(catalogue.DEMO_MODEL, "ready"))
+    demo = Choice(DEMO, f"Demo: SmolVLM on {DEMO_LIMIT} questions", abouts[catalogue.DEMO_MODEL])
     return [*choices, demo, *(Choice(name, name, about) for name, about in abouts.items())]
 
 
@@ -93,7 +96,7 @@ def _bundle_title(manifest: Manifest) -> str:
 
 
 def _about(repository: str, size: int | None, licence: str | None, when_here: str) -> str:
-    held = downloaded_repository(repository)
-    here = held and any(name.endswith((".safetensors", ".bin", ".gguf")) for name in held.sizes)
+    names = (name for held in downloaded_revisions(repository) for name in held.sizes)
+    here = any(name.endswith((".safetensors", ".bin", ".gguf")) for name in names)
     state = when_here if here else f"{size_text(size)} download" if size else "a download"
     return f"{state}, {licence}" if licence else state

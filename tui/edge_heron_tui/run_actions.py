@@ -9,7 +9,6 @@ from textual.app import App
 from edge_heron.exchange.exporting import export_answers
 from edge_heron.files.disk import write_whole
 from edge_heron.jobs import housekeeping
-from edge_heron.jobs.inventory import Item
 from edge_heron.jobs.marking import unmarked
 from edge_heron.records.runs import Run
 from edge_heron.reports.comparing import why_not_comparable
@@ -82,15 +81,15 @@ class RunActions:
         run = await self._run()
         name = await self._ask(Form("Rename", f"The run {run.name}", {"New name": field(run.name)}, str))
         if name and name != run.name:
-            await self._read(lambda store: housekeeping.rename(store, _item(run), name))
+            await self._read(lambda store: housekeeping.rename(store, run, name))
             self._session.run = name
 
     async def remove(self) -> None:
-        item = _item(await self._run())
-        question = await self._read(lambda store: housekeeping.what_would_go(store, item))
-        if await self._ask(YesOrNo("Remove", question, safe=True)):
-            await self._read(lambda store: housekeeping.remove(store, item))
-            self._session.toasts.say(f"Removed {item.name}")
+        run = await self._run()
+        removal = await self._read(lambda store: housekeeping.plan_removal(store, run))
+        if await self._ask(YesOrNo("Remove", removal.description, safe=True)):
+            await self._read(lambda store: housekeeping.remove(store, removal))
+            self._session.toasts.say(f"Removed {run.name}")
 
     async def _run(self) -> Run:
         if not (runs := await self._read(list_runs)):
@@ -101,10 +100,6 @@ class RunActions:
         return not path.exists() or bool(
             await self._ask(YesOrNo("Replace", f"{path} exists. Replace it?", True))
         )
-
-
-def _item(run: Run) -> Item:
-    return Item(run.name, "run", "", 0)
 
 
 def _file(name: str, *suffixes: str) -> Path:

@@ -7,11 +7,12 @@ from edge_heron.benchmarks.benchmark import GENERAL_RUBRIC, Benchmark
 from edge_heron.benchmarks.drawn.catalogue import NAME
 from edge_heron.benchmarks.drawn.dice import Dice
 from edge_heron.benchmarks.drawn.scenes import JAPANESE, KINDS, Fact
-from edge_heron.files.disk import staged_folder
+from edge_heron.files.owned import writing_into
 from edge_heron.records.questions import Question
 
 _ROUNDS = 8
 """A round is one picture of each kind, so the first questions are a fair spread."""
+_PICTURES = {f"{kind}-{n + 1}.png": kind for n in range(_ROUNDS) for kind in KINDS}
 _LETTERS = "ABCD"
 _BRIEFLY = {"en": "Answer briefly.", "ja": "簡潔に答えてください。"}
 _BY_LETTER = {"en": "Answer with the letter.", "ja": "選択肢のアルファベットだけで答えてください。"}
@@ -19,21 +20,22 @@ _BY_LETTER = {"en": "Answer with the letter.", "ja": "選択肢のアルファ�
 
 def load_drawn(folder: Path, images: bool) -> Benchmark:
     """Draws the pictures into `folder`/images the first time that they are wanted."""
-    names = {f"{kind}-{n + 1}.png": kind for n in range(_ROUNDS) for kind in KINDS}
-    scenes = {image: KINDS[kind](Dice(image)) for image, kind in names.items()}
+    scenes = {image: KINDS[kind](Dice(image)) for image, kind in _PICTURES.items()}
     # Every letter is right equally often, so a model that always says A scores what chance does.
     letters = cycle("BDACCADB")
     questions: list[Question] = []
     for image, (_, facts) in scenes.items():
         for fact in facts:
             letter = next(letters) if fact.options else None
-            questions += _in_both_languages(len(questions), image, names[image], fact, letter)
-    if images and not all((folder / "images" / image).is_file() for image in scenes):
+            questions += _in_both_languages(len(questions), image, _PICTURES[image], fact, letter)
+    if images and (missing := [image for image in scenes if not (folder / "images" / image).is_file()]):
         from edge_heron.benchmarks.drawn.pictures import draw
 
-        with staged_folder(folder / "images") as staging:
-            for image, (marks, _) in scenes.items():
-                draw(marks).save(staging / image)
+        with writing_into(folder) as staging:
+            (staging / "images").mkdir()
+            for image in missing:
+                marks, _ = scenes[image]
+                draw(marks).save(staging / "images" / image)
     return Benchmark(NAME, folder / "images", tuple(questions))
 
 

@@ -10,17 +10,19 @@ import numpy as np
 from edge_heron.device.extras import require_convert
 from edge_heron.device.hardware import Hardware
 from edge_heron.device.machine import usable_cores
+from edge_heron.engines.installed import bundle_at
 from edge_heron.events import Confirm, Listener
 from edge_heron.files.disk import require_space, staged_folder
+from edge_heron.files.paths import free_name, taken_names
+from edge_heron.jobs.sweep.notes import importance_file
 from edge_heron.runtime.arrays import Floats
 from edge_heron.runtime.planning import allowance
 from edge_heron.runtime.probe import load_probe, record_probe
 from edge_heron_convert.importance import UNCALIBRATED, CalibrationSet, gather_importance
 from edge_heron_convert.quantize import quantize, save_importance
-from edge_heron_models.bundle import Bundle, open_bundle
-from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.bundle import Bundle
 from edge_heron_models.hashing import content_key, file_sha256
-from edge_heron_models.manifest import DECODER_FILE, PROBE_FILE, FileEntry, Manifest
+from edge_heron_models.manifest import DECODER_FILE, PROBE_FILE, Calibration, FileEntry, Manifest
 from edge_heron_models.precisions import QUANTIZATIONS
 
 REFERENCE = "f16"
@@ -49,8 +51,9 @@ def convert_reference(
 
 def are_kin(one: Manifest, other: Manifest) -> bool:
     """Whether they differ only in the decoder's quantization."""
-    ours, theirs = one.source.files, other.source.files  # release 0.1.0 listed only the weights
-    same_source = ours.items() <= theirs.items() or theirs.items() <= ours.items()
+    # A manifest of format 1 records only the weights, so its revision must vouch for the settings.
+    same_settings = "config.json" in one.source.files or one.source.revision == other.source.revision
+    same_source = same_settings and one.source.files == other.source.files
     return same_source and (one.model, one.vision) == (other.model, other.vision)
 
 
@@ -62,12 +65,16 @@ def derive(
         return reference.folder
     calibration = None if quant in UNCALIBRATED else calibration
     manifest, record = reference.manifest, calibration.record if calibration else None
-    out = folder / (f"{quant}-calibrated-{content_key(record.images)[:6]}" if record else quant)
-    if out.exists():
-        held = open_bundle(out).manifest
-        if not are_kin(held, manifest) or held.quant != quant:
-            raise EdgeHeronError(f"{out} is another model's bundle; choose another `out`")
-        return out
+    usual = folder / (f"{quant}-calibrated-{content_key(record.images)[:6]}" if record else quant)
+    for path in taken_names(usual):
+        held = bundle_at(path)
+        if (
+            held
+            and are_kin(held, manifest)
+            and (held.quant, _images(held.calibration)) == (quant, _images(record))
+        ):
+            return path
+    out = free_name(usual)
     importance = _importance(reference, folder, calibration, on_event) if calibration else None
     require_space(
         {out: round(manifest.files[DECODER_FILE].bytes * (QUANTIZATIONS[quant].bits_per_weight + 0.5) / 16)}
@@ -104,10 +111,14 @@ def derive(
     return out
 
 
+def _images(calibration: Calibration | None) -> tuple[str, ...]:
+    return calibration.images if calibration else ()
+
+
 def _importance(
     reference: Bundle, folder: Path, chosen: CalibrationSet, on_event: Listener
 ) -> dict[str, Floats]:
-    path = folder / f"importance-{content_key(reference.fingerprint, chosen.record.images)[:12]}.npz"
+    path = importance_file(folder, content_key(reference.fingerprint, chosen.record.images))
     if not path.exists():
         spec, partial = reference.manifest.model, path.with_suffix(".partial.npz")
         gathered = gather_importance(

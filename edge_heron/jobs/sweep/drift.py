@@ -17,6 +17,7 @@ from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.device.hardware import Hardware
 from edge_heron.events import Listener, Progress, run_to_end
 from edge_heron.files.disk import write_whole
+from edge_heron.jobs.sweep.notes import DRIFT_NOTES, read_drift_notes
 from edge_heron.records.answers import Decoding
 from edge_heron.records.model import Model
 from edge_heron.records.questions import Question, QuestionId, id_order
@@ -30,7 +31,6 @@ from edge_heron.runtime.vision.shared import SharedEmbeddings
 from edge_heron_convert.drift import LogitDrift
 from edge_heron_models.bundle import Bundle, open_bundle
 from edge_heron_models.hashing import content_key
-from edge_heron_models.jsonfile import read_object
 
 TOKENS_PER_ANSWER, MOST_IMAGES = 64, 32
 Exchange = tuple[list[int], list[int]]
@@ -43,7 +43,7 @@ class Reference:
 
     folder: Path
     notes: Path
-    """Keeps each image's figures, so that a sweep resumes where it stopped."""
+    """The folder that keeps each image's figures, so that a sweep resumes where it stopped."""
 
 
 def measure_drift(
@@ -64,10 +64,8 @@ def measure_drift(
     frontend = open_frontend(
         reference.manifest.model, reference.folder, settings.tiling, settings.max_image_tokens
     )
-    known, totals = (
-        read_object(f16.notes) if f16.notes.exists() else {},
-        {name: LogitDrift() for name in others},
-    )
+    known = read_drift_notes(f16.notes)
+    totals = {name: LogitDrift() for name in others}
     groups = _spread([question for question in benchmark.questions if question.id in answers])
     with closing(Embedder(reference, SelfTest(reference, hardware).encoder, shared)) as embedder:
         for done, questions in enumerate(groups, 1):
@@ -95,8 +93,8 @@ def measure_drift(
                     for expected, actual in zip(truth, theirs, strict=True):
                         drift.add(expected, actual)
                     known[keys[name]] = [drift.tokens, drift.agreeing, drift.total_kl]
-                f16.notes.parent.mkdir(parents=True, exist_ok=True)
-                write_whole(f16.notes, json.dumps(known))
+                f16.notes.mkdir(parents=True, exist_ok=True)
+                write_whole(f16.notes / DRIFT_NOTES, json.dumps(known))
                 if done == len(groups):
                     on_event(Progress("Measuring drift", done, done))
             for name, total in totals.items():

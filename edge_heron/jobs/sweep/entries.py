@@ -1,29 +1,28 @@
 """From the names that a sweep is given to the models that it runs."""
 
+import os
 import re
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from edge_heron.device.extras import missing_for_convert
 from edge_heron.device.hardware import hardware_for
-from edge_heron.engines.installed import installed_bundles, manifest_in
-from edge_heron.engines.resolve import HubPair, NeedsConversion, Ready, converted_folder, resolve
-from edge_heron.events import Confirm, Listener, Notice
-from edge_heron.files.paths import data_dir
+from edge_heron.engines.installed import bundles_in, installed_bundles, manifest_in
+from edge_heron.engines.resolve import HubPair, NeedsConversion, Ready, identify
+from edge_heron.events import Confirm, Listener
+from edge_heron.files.paths import data_dir, free_name, taken_names
 from edge_heron.jobs.child import ChildJob
+from edge_heron.jobs.reuse import reusable
 from edge_heron.jobs.sweep import bundles
 from edge_heron.jobs.sweep.bundles import REFERENCE
 from edge_heron.jobs.sweep.drift import Reference
 from edge_heron.jobs.sweep.options import SweepOptions
-from edge_heron.jobs.sweep.reuse import Checkpoint
 from edge_heron.records.model import Model
 from edge_heron.runtime.planning import TooLargeError
 from edge_heron.text.flags import as_flags
 from edge_heron_convert.importance import UNCALIBRATED, CalibrationSet
 from edge_heron_models.bundle import open_bundle
-from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.families import FAMILIES
 from edge_heron_models.hashing import content_key
 from edge_heron_models.manifest import MANIFEST_FILE, Manifest
@@ -62,7 +61,7 @@ class Entries:
             confirm,
         )
         self._found = {
-            name: resolve(Model(name), on_event) for name in sources
+            name: identify(Model(name), on_event) for name in sources
         }  # a mistyped one fails at once
         self._given, self._alone = [Path(name).expanduser() for name in sources], len(self._found) == 1
 
@@ -72,73 +71,68 @@ class Entries:
             yield from self._of(source, found)
 
     def _of(self, source: str, found: Ready | NeedsConversion) -> Iterator[Entry]:
-        if isinstance(found, NeedsConversion) or (
-            found.weights == converted_folder(source) and not Path(source).exists()
-        ):
+        if isinstance(found, NeedsConversion):
+            current = reusable(found, self._held(), self._on_event)
             for vision in self._options.visions:
-                yield from self._of_checkpoint(source, vision)
+                yield from self._of_checkpoint(found, vision, current)
         elif isinstance(found.weights, Path):
             yield from self._of_bundle(found.weights)
         elif isinstance(found.weights, HubPair) and self._options.quants and ":" not in source:
             for quant in self._options.quants:
                 name = f"{source}:{quant}"
-                yield from self._of(name, resolve(Model(name)))
+                yield from self._of(name, identify(Model(name), self._on_event))
         elif pair := found.weights:
-            file, licence = (
-                (pair.files[0], pair.repository.licence) if isinstance(pair, HubPair) else (pair.label, None)
-            )
+            if isinstance(pair, HubPair):
+                file, licence = pair.files[0], pair.repository.licence
+                model = replace(self._options.model, name=pair.pinned_name, mmproj=pair.files[-1])
+            else:
+                file, licence = pair.label, None
+                # Only the folder is resolved: in the hub's cache, the file is a link to a nameless blob.
+                model = replace(self._options.model, name=pair.parts[0].parent.resolve() / pair.parts[0].name)
             stem = Path(file).name.removesuffix(".gguf")
             quant = named[1].lower() if (named := _QUANT_IN_A_NAME.search(stem)) else "gguf"
-            place = source if isinstance(pair, HubPair) else pair.parts[0].resolve()
-            entry = Entry(
-                _QUANT_IN_A_NAME.sub("", stem), quant, replace(self._options.model, name=place), "", licence
-            )
+            entry = Entry(_QUANT_IN_A_NAME.sub("", stem), quant, model, "", licence)
             yield from self._at_each_setting(entry, tiles=False, capped=True)
 
-    def _vision_for(self, source: str, checkpoint: Checkpoint) -> str:
+    def _held(self) -> dict[Path, Manifest]:
+        out = self._options.out
+        return (bundles_in(out, "*", "*/*") if out else {}) | _made(lambda _: True)
+
+    def _vision_for(self, checkpoint: NeedsConversion, current: dict[Path, Manifest]) -> str:
         """That of the bundles which it already has, so that a sweep resumes with them."""
-        places = self._options.out.glob(f"**/{REFERENCE}/{MANIFEST_FILE}") if self._options.out else ()
-        held = [*(manifest_in(path.parent) for path in places), *_made(lambda _: True).values()]
-        usual = (m for m in held if m.vision_by_default or m.vision == DEFAULT_VISION)
-        if found := next((m for m in usual if checkpoint.has_the_weights_of(m)), None):
-            return found.vision
+        for manifest in current.values():
+            if manifest.vision_by_default or manifest.vision == DEFAULT_VISION:
+                return manifest.vision
         from edge_heron.runtime.vision.encoder import best_vision
 
-        unconverted, quants = self._found[source], self._options.quants or DEFAULT_SWEEP
-        family = unconverted.family if isinstance(unconverted, NeedsConversion) else None
+        family, quants = checkpoint.family, self._options.quants or DEFAULT_SWEEP
         return (
             best_vision(family, REFERENCE if REFERENCE in quants else quants[0]) if family else DEFAULT_VISION
         )
 
-    def _of_checkpoint(self, source: str, asked: str) -> Iterator[Entry]:
-        checkpoint, quants, place = (
-            Checkpoint(source),
-            self._options.quants or DEFAULT_SWEEP,
-            Path(source).expanduser(),
-        )
-        vision = self._vision_for(source, checkpoint) if asked == AUTO_VISION else asked
-        name = place.resolve().name if place.is_dir() else place.name
-        folder = self._folder(f"{name}-{vision}", self._alone and len(self._options.visions) == 1)
-        if (folder / REFERENCE).exists():
-            held = manifest_in(folder / REFERENCE)
-            if not checkpoint.has_the_weights_of(held) or (held.quant, held.vision) != (REFERENCE, vision):
-                if self._options.out:
-                    raise EdgeHeronError(
-                        f"{folder / REFERENCE} is of other weights, or another `vision`; choose another `out`"
-                    )
-                folder = folder.with_name(f"{folder.name}-{content_key(_listing(place))[:6]}")
-            elif not checkpoint.is_the_source_of(held):
-                self._on_event(
-                    Notice(f"The settings in {source} have changed, so its bundles are made again")
-                )
-                for path in [
-                    path.parent
-                    for path in folder.glob("*/manifest.json")
-                    if manifest_in(path.parent).source == held.source
-                ]:
-                    shutil.rmtree(path)
-        made = _made(lambda m: m.vision == vision and checkpoint.is_the_source_of(m))
-        reference = folder / REFERENCE if (folder / REFERENCE).exists() else self._among(made, REFERENCE)
+    def _folder_for(self, name: str, made: dict[Path, Manifest]) -> Path:
+        """One whose usual names hold only these bundles. So a source that has changed gets a new one."""
+        only = self._alone and len(self._options.visions) == 1
+        first, usual = self._folder(name, only), self._folder(name, only=False)
+
+        def suits(folder: Path) -> bool:
+            taken = (folder / quant for quant in QUANTIZATIONS if os.path.lexists(folder / quant))
+            return not folder.is_file() and all(
+                path in made and made[path].quant == path.name for path in taken
+            )
+
+        suitable = list(filter(suits, [first, *taken_names(usual)]))
+        begun = [folder for folder in suitable if any(path.parent == folder for path in made)]
+        return next(iter(begun or suitable), free_name(usual))
+
+    def _of_checkpoint(
+        self, checkpoint: NeedsConversion, asked: str, current: dict[Path, Manifest]
+    ) -> Iterator[Entry]:
+        source, quants = checkpoint.source, self._options.quants or DEFAULT_SWEEP
+        vision = self._vision_for(checkpoint, current) if asked == AUTO_VISION else asked
+        made = {path: manifest for path, manifest in current.items() if manifest.vision == vision}
+        folder = self._folder_for(f"{checkpoint.label}-{vision}", made)
+        reference = folder / REFERENCE if folder / REFERENCE in made else self._among(made, REFERENCE)
         if reference is None and not (
             missing_for_convert() and all(self._among(made, quant) for quant in quants)
         ):
@@ -159,8 +153,11 @@ class Entries:
             except TooLargeError as error:
                 if self._alone:
                     raise
-                yield Entry(name, smallest, self._options.model, refusal=as_flags(error.shortfall))
+                yield Entry(
+                    checkpoint.label, smallest, self._options.model, refusal=as_flags(error.shortfall)
+                )
                 return
+            current[reference] = manifest_in(reference)  # `auto` may come to an encoder that is also named
         yield from self._quantizations(reference, quants, folder, made)
 
     def _of_bundle(self, bundle: Path) -> Iterator[Entry]:
@@ -188,7 +185,7 @@ class Entries:
             yield from self._bundle_entries(bundle, reference, folder)
 
     def _bundle_entries(self, bundle: Path, f16: Path | None, folder: Path) -> Iterator[Entry]:
-        reference = Reference(f16, folder / "drift.json") if f16 else None
+        reference = Reference(f16, folder) if f16 else None
         manifest, model = manifest_in(bundle), replace(self._options.model, name=bundle.resolve())
         usual = manifest.vision == DEFAULT_VISION or (
             manifest.vision_by_default and len(self._options.visions) == 1
@@ -217,8 +214,3 @@ class Entries:
 
 def _made(wanted: Callable[[Manifest], bool]) -> dict[Path, Manifest]:
     return {each.folder: each.manifest for each in installed_bundles() if wanted(each.manifest)}
-
-
-def _listing(folder: Path) -> list[tuple[str, int, int]]:
-    files = sorted(folder.resolve().iterdir()) if folder.is_dir() else []
-    return [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files]

@@ -9,7 +9,7 @@ from textual import on
 from edge_heron.engines.resolve import NeedsConversion, resolve
 from edge_heron.events import Notice, Progress
 from edge_heron.jobs.demo import demo_model
-from edge_heron.jobs.prepare import convert_to_run
+from edge_heron.jobs.prepare import bundle_for
 from edge_heron.records.model import Model
 from edge_heron.text.progress import progress_text
 from edge_heron_models.errors import EdgeHeronError
@@ -128,9 +128,7 @@ class WorkingPane(Pane):
 
 
 def _convert_first(found: NeedsConversion, quant: str, model: Model, work: Work, job: ModelJob) -> object:
-    folder = found.bundle_folder(quant)
-    if not folder.exists():
-        job.in_child(convert_to_run, model, folder, quant)
+    folder = job.in_child(bundle_for, found, quant, model)
     return work(job, replace(model, name=folder))
 
 
