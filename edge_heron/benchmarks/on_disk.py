@@ -30,7 +30,7 @@ def folder_names() -> list[str]:
 def benchmark_files(name: str) -> dict[Path, str]:
     """With the checksums that they had when they were written."""
     folder = data_dir() / "benchmarks" / name
-    files = {}
+    files: dict[Path, str] = {}
     for place in sorted(folder.glob("[0-9a-f]" * 16)) if name == UNPACKED else [folder]:
         if place == folder or not place.is_symlink():
             files |= present(place, {**written_in(place, _recognizer(name)), RECORD: ANY_CONTENT})

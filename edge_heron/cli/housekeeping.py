@@ -1,6 +1,7 @@
 """`list`, `show`, `rename` and `remove`."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -29,7 +30,7 @@ def list_(kind: str | None, as_json: bool, db: Path) -> None:
     from edge_heron.store.database import open_store
 
     with open_store(db, create=False) as store:
-        listers = (
+        listers: tuple[Callable[[], list[inventory.Item]], ...] = (
             partial(inventory.run_items, store),
             inventory.model_items,
             inventory.benchmark_items,

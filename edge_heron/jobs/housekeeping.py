@@ -37,7 +37,8 @@ def find_whole(store: Store, name: str) -> Run | OnDisk:
     """By its whole name. Where kinds share a name, `run:NAME` or the like says which."""
     if found := _exactly(store, name):
         return found
-    raise _not_found(name, [each.name for each in (*runs.list_runs(store), *all_on_disk())])
+    held: list[Run | OnDisk] = [*runs.list_runs(store), *all_on_disk()]
+    raise _not_found(name, [each.name for each in held])
 
 
 def find_item(store: Store, part: str) -> Item:
