@@ -202,3 +202,5 @@ def test_a_pair_that_is_pushed_again_is_followed_and_a_sweep_keeps_the_one_that_
     checksum, said = weights("owner/toy")
     assert (checksum, f"revision {SECOND_REVISION[:7]} of owner/toy" in said) == (new, True)
     assert weights(measured)[0] == old
+    snapshot = tmp_path / "hub-cache/models--owner--toy/snapshots" / REVISION
+    assert Path(sweep(snapshot)["path"]) == snapshot / file.name

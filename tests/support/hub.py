@@ -45,14 +45,7 @@ class Hub(Loopback):
 
     def _describe(self, name, wanted):
         folder, history = self.repositories[name], self.history.setdefault(name, {})
-        files = [
-            {
-                "rfilename": file.relative_to(folder).as_posix(),
-                "size": file.stat().st_size,
-                "blobId": _checksum(file.read_bytes()),
-            }
-            for file in sorted(filter(Path.is_file, folder.rglob("*")))
-        ]
+        files = [_listed(file, folder) for file in sorted(filter(Path.is_file, folder.rglob("*")))]
         if files != history.get(self._revision(name, None)):
             history["abcdef"[len(history)] * 40] = files
         revision = self._revision(name, wanted)
@@ -62,6 +55,15 @@ class Hub(Loopback):
     def _revision(self, name, wanted):
         revisions = list(self.history.get(name) or [REVISION])
         return wanted if wanted in revisions else revisions[-1]
+
+
+def _listed(file, folder):
+    """Weights are in Git LFS, whose checksum is not that of the pointer in the repository."""
+    size, checksum = file.stat().st_size, _checksum(file.read_bytes())
+    entry = {"rfilename": file.relative_to(folder).as_posix(), "size": size, "blobId": checksum}
+    if file.suffix in (".safetensors", ".gguf"):
+        entry |= {"blobId": checksum[:40], "lfs": {"sha256": checksum, "size": size, "pointerSize": 134}}
+    return entry
 
 
 def _checksum(data):
