@@ -1,44 +1,34 @@
-"""Deciding which stored answers a run may keep or take, so that it need not ask again."""
+"""Telling which bundles were made from a checkpoint as it is now."""
 
+import functools
 from collections.abc import Mapping
+from pathlib import Path
 
-from edge_heron.records.questions import Question, QuestionId
-from edge_heron.records.runs import SERVED, Run, StoredAnswer
-from edge_heron.store import runs
-from edge_heron.store.connection import Store
-from edge_heron.store.measurements import inherit_measurements
-from edge_heron.store.retired import REPLACED, retire
+from edge_heron.engines.converted import current_bundles
+from edge_heron.engines.resolve import NeedsConversion
+from edge_heron.events import Listener, ignore
+from edge_heron_convert.source import open_source
+from edge_heron_models.hashing import file_sha256
+from edge_heron_models.manifest import Manifest
 
 
-def take_from_cache(
-    store: Store,
-    run: Run,
-    chosen: Mapping[QuestionId, Question],
-    keys: Mapping[QuestionId, str],
-    only_under: str | None,
-) -> set[QuestionId]:
-    """Returns the chosen questions that have an answer. `keys` lacks those whose image cannot be read.
+def reusable(
+    checkpoint: NeedsConversion, bundles: Mapping[Path, Manifest], on_event: Listener
+) -> dict[Path, Manifest]:
+    """A folder's bundle must record exactly the files that converting would read today.
 
-    With `only_under`, an answer that was timed under other conditions is not kept.
+    A manifest of format 1 records only the weights, so it never does.
     """
-    held = runs.run_answers(store, run.name)
-    if run.model.family == SERVED:  # nothing tells whether another run's server had these weights
-        return chosen.keys() & keys.keys() & held.keys()
+    if not checkpoint.local:
+        return current_bundles(checkpoint.source, bundles, on_event)
+    files = {path.name: path for path in open_source(checkpoint.source, ignore).files()}
+    sizes = {name: path.stat().st_size if path.is_file() else None for name, path in files.items()}
+    checksum = functools.cache(file_sha256)
 
-    def is_timed_right(answer: StoredAnswer) -> bool:
-        return only_under is None or answer.conditions == only_under
+    def is_current(manifest: Manifest) -> bool:
+        recorded = manifest.source.files
+        if {name: entry.bytes for name, entry in recorded.items()} != sizes:
+            return False
+        return all(checksum(files[name]) == entry.sha256 for name, entry in recorded.items())
 
-    stale = {key for key, answer in held.items() if key in keys and keys[key] != runs.plain_key(answer)}
-    retire(store, run.name, stale, "the model would now be given another prompt or picture")
-    readable = [key for key in chosen if key in keys]
-    replaced = {key for key in readable if key in held and not is_timed_right(held[key])} - stale
-    retire(store, run.name, replaced, REPLACED)
-    done = {key for key in readable if key in held} - stale - replaced
-    taken = set()
-    for key in readable:
-        if key not in done and (cached := runs.find_answer(store, keys[key])) and is_timed_right(cached):
-            runs.add_answer(store, run.name, chosen[key], cached)
-            taken.add(key)
-    if taken:
-        inherit_measurements(store, run.name)
-    return done | taken
+    return {path: manifest for path, manifest in bundles.items() if is_current(manifest)}

@@ -28,7 +28,7 @@ from edge_heron.events import (
 from edge_heron.files.image_decoding import decode_image
 from edge_heron.files.images import ImageError
 from edge_heron.files.stamps import picture_digest
-from edge_heron.jobs.reuse import take_from_cache
+from edge_heron.jobs.cached_answers import take_from_cache
 from edge_heron.jobs.run_names import claim_name
 from edge_heron.records.answers import Answer, Decoding
 from edge_heron.records.measurements import DeviceMeasurement
