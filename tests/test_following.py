@@ -87,7 +87,9 @@ def as_link(folder, rows):
     return folder / "linked.csv"
 
 
-@pytest.mark.parametrize("save", [as_csv, as_workbook, as_hub_folder, as_pattern, as_tsv_with_images, as_link])
+@pytest.mark.parametrize(
+    "save", [as_csv, as_workbook, as_hub_folder, as_pattern, as_tsv_with_images, as_link]
+)
 def test_a_corrected_reference_is_followed_in_every_kind_of_table(save, take_in, tmp_path):
     (folder := tmp_path / "店\u3000A").mkdir()
     take_in(save(folder, ROWS))
@@ -104,8 +106,13 @@ READERS = {
     "api": lambda: api.report()[0].correct,
     "export": lambda: sum(row["rule"]["score"] for row in export("a")),
     "csv": lambda: invoke("report", "--csv", "--answers", "--run", "a").stdout.count(",rules,1"),
-    "show": lambda: sum(line.rstrip().endswith(" right") and "何色" in line for line in invoke("show", "a").stdout.splitlines()),
-    "compare": lambda: round(json.loads(invoke("compare", "a", "b", "--json").stdout)["pairs"][0]["pooled"] * 0.03),
+    "show": lambda: sum(
+        line.rstrip().endswith(" right") and "何色" in line
+        for line in invoke("show", "a").stdout.splitlines()
+    ),
+    "compare": lambda: round(
+        json.loads(invoke("compare", "a", "b", "--json").stdout)["pairs"][0]["pooled"] * 0.03
+    ),
 }
 
 
@@ -121,10 +128,9 @@ def test_the_ui_sees_the_edit(shop, take_in):
     take_in(shop)
     write_table(shop, [row | {"answer": "青"} for row in ROWS])
 
-    async def scenario(pilot):
-        await pilot.press("4")
-        await pilot.until(lambda: pilot.app.panes["scores"].chosen)
-        assert pilot.app.panes["scores"].chosen[1].correct == 3
+    async def scenario(user):
+        await user.press("4")
+        await user.sees("100.0")
 
     drive(scenario)
 
@@ -200,7 +206,9 @@ def test_sync_sends_todays_table_and_an_undone_edit_is_not_paid_for_again(tmp_pa
         (lambda shop: (shop / "questions.xlsx").touch(), "holds questions.csv and questions.xlsx"),
     ],
 )
-def test_a_benchmark_that_cannot_be_followed_has_no_scores_and_loses_nothing(spoil, cause, shop, take_in, tmp_path):
+def test_a_benchmark_that_cannot_be_followed_has_no_scores_and_loses_nothing(
+    spoil, cause, shop, take_in, tmp_path
+):
     for name in "ab":
         take_in(shop, name)
     whole, before = shutil.copytree(shop, tmp_path / "whole"), report()
@@ -244,14 +252,17 @@ def test_an_edit_during_a_run_is_never_scored_as_the_old_files(shop):
 def test_two_benchmarks_of_one_name_never_share_a_run(osaka_rows, tmp_path):
     for city in ("tokyo", "osaka"):
         (tmp_path / city).mkdir()
-    tokyo, osaka = write_table(tmp_path / "tokyo/test", ROWS), write_table(tmp_path / "osaka/test", osaka_rows)
+    tokyo, osaka = (
+        write_table(tmp_path / "tokyo/test", ROWS),
+        write_table(tmp_path / "osaka/test", osaka_rows),
+    )
     for bench in (tokyo, osaka, tokyo / "questions.csv", osaka):
         run("m", bench)
     assert [(entry["answered"], entry["device"] is None) for entry in report()] == [
         (3, False),
         (len(osaka_rows), False),
     ]
-    picture(99).save(osaka / "0.png")
+    write_table(osaka, [ROWS[0] | {"answer": "青"}])
     assert "answers to another benchmark" in run("m", osaka, "--name", "m@test", status=1)
     assert f"in {osaka}" in invoke("report").stdout
 

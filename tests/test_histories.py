@@ -39,7 +39,9 @@ def models_in_files(monkeypatch):
         return open_model(model, *rest) if model.base_url else FileEngine(model.name)
 
     def at_once(job, *arguments):
-        return SimpleNamespace(finish=lambda on_event, confirm=None: job(*arguments, on_event=on_event, confirm=confirm))
+        return SimpleNamespace(
+            finish=lambda on_event, confirm=None: job(*arguments, on_event=on_event, confirm=confirm)
+        )
 
     for module in ("prepare", "sweep.sweep", "sweep.latency"):
         monkeypatch.setattr(f"edge_heron.jobs.{module}.open_model", opened)

@@ -133,7 +133,7 @@ def test_a_bad_row_is_named_and_nothing_is_stored(take_in, reviews, tmp_path, fi
 
 
 def test_answers_to_other_questions_are_refused_where_most_differ(take_in, answers, bench):
-    asked = [row["jp"] for row in read_rows(bench / "questions_ja.jsonl")]
+    asked = [row["text"] for row in read_rows(bench / "questions_ja.jsonl")]
     for number in range(9):
         edit_row(answers, number, prompt="Something else?" if 0 < number < 6 else asked[number])
     assert "5 of its 9 prompts do not hold the question" in refusal(*take_in)

@@ -126,7 +126,9 @@ def test_a_judge_is_the_model_that_replied(judge):
     def boards():
         return {e["judge"]: (e["judged"], e["pooled"], e["judge_models"], e["cost_usd"]) for e in report()}
 
-    judge.reply = lambda body: completion("8 8", model="old") if len(judge.chats) < 3 else completion("8 4", model="new")
+    judge.reply = lambda body: (
+        completion("8 8", model="old") if len(judge.chats) < 3 else completion("8 4", model="new")
+    )
     assert invoke("sync", "--judge", "gpt-6-sol", "--concurrency", 1).stderr.count("now replies as new") == 1
     each = 0.0034
     old = {"gpt-6-sol (old)": (2, 100, ["old"], pytest.approx(2 * each))}

@@ -11,12 +11,12 @@ from edge_heron.remote.chat import Reply
 from edge_heron.store.database import open_store
 from edge_heron.store.verdicts import verdict_id
 from edge_heron.text.thoughts import Split
+from edge_heron_models.catalogue import FAULTY_PAIRS
 from tests.support.cli import export, invoke, refusal, report, texts
 from tests.support.data import ROOT, write_rows
+from tests.support.judge import completion
 from tests.support.made_up import write_table
 from tests.support.toys import picture
-from edge_heron_models.catalogue import FAULTY_PAIRS
-from tests.support.judge import completion
 
 DRAFT = "<think>\nAssistant 1: 9\nAssistant 2: 8\n"
 REPLIES = {
@@ -40,7 +40,9 @@ def as_schema_3(home):
                 columns = ", ".join(row[1] for row in old.execute(f"PRAGMA main.table_info({table})"))
                 old.execute(f"DELETE FROM main.{table}")
                 old.execute(f"INSERT INTO main.{table} SELECT {columns} FROM new.{table}")
-            old.execute("UPDATE main.run_inputs SET inputs = json_remove(inputs, '$.conditions', '$.source.images')")
+            old.execute(
+                "UPDATE main.run_inputs SET inputs = json_remove(inputs, '$.conditions', '$.source.images')"
+            )
             for statement in statements:
                 old.execute(statement)
         new.unlink()
@@ -145,7 +147,9 @@ def test_a_reference_with_a_thought_is_mended_and_its_answers_judged_again(
     assert "[Assistant 1]\n赤\n" in judge.chats[-1]["messages"][1]["content"]
 
 
-def test_a_cached_answer_loses_its_thought_and_one_that_is_all_thought_is_asked_again(judge, bench, blind, as_schema_3):
+def test_a_cached_answer_loses_its_thought_and_one_that_is_all_thought_is_asked_again(
+    judge, bench, blind, as_schema_3
+):
     run = (
         "run",
         "--model",

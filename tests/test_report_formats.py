@@ -42,7 +42,9 @@ class Page(HTMLParser):
 
 
 def table(*arguments):
-    return list(csv.DictReader(io.StringIO(invoke("report", "--csv", *arguments).stdout_bytes.decode("utf-8-sig"))))
+    return list(
+        csv.DictReader(io.StringIO(invoke("report", "--csv", *arguments).stdout_bytes.decode("utf-8-sig")))
+    )
 
 
 @given(st.lists(st.text('=+-@＝;,\t\n\r" x1', max_size=8), min_size=1, max_size=3))

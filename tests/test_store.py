@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edge_heron.benchmarks.benchmark import Benchmark
+from edge_heron.jobs.inventory import run_items
 from edge_heron.judge.presets import judge_named
 from edge_heron.records.answers import Decoding
 from edge_heron.records.prompts import prompt_key
@@ -21,6 +22,7 @@ from edge_heron.records.runs import ModelInfo, Run, StoredAnswer
 from edge_heron.records.verdicts import Marks, Verdict
 from edge_heron.store import runs, verdicts
 from edge_heron.store.database import open_store
+from edge_heron.store.housekeeping import remove_run
 from edge_heron.store.migrations import SCHEMA_VERSION, migrations
 from edge_heron.store.pending import pending_prompts
 from edge_heron.store.questions import load_questions, save_benchmark
@@ -30,8 +32,6 @@ from tests.support.cli import invoke, refusal, report
 from tests.support.data import ROOT, write_rows
 from tests.support.judge import completion
 from tests.support.made_up import add_run, questions_on, write_table
-from edge_heron.jobs.inventory import run_items
-from edge_heron.store.housekeeping import remove_run
 
 QUESTIONS = tuple(
     Question(i, "a.png", f"q{i}", "conv", None, "c", "r", "", Rubric("A", "p")) for i in range(3)
@@ -190,7 +190,12 @@ def test_a_run_with_an_unknown_setting_is_called_newer_and_not_damaged(imported,
 def test_a_command_on_one_run_reads_no_other(imported, bench, home):
     invoke("import", bench / "answers_gpt4.jsonl", "--bench", bench, "--name", "other")
     sql(home / "cache.db", "UPDATE runs SET model = 'unreadable' WHERE name = 'other'")
-    for command in (["show", "mine"], ["export", "mine"], ["report", "--run", "mine"], ["rename", "mine", "b"]):
+    for command in (
+        ["show", "mine"],
+        ["export", "mine"],
+        ["report", "--run", "mine"],
+        ["rename", "mine", "b"],
+    ):
         invoke(*command)
     assert "damaged" in refusal("report")
 
@@ -218,7 +223,9 @@ def test_removing_a_run_leaves_nothing_of_it(judge, tmp_path, home):
 
     for name in ("PRIVATE", "kept"):
         write_table(tmp_path / name, [{"id": 0, "image": "0.png", "question": f"{name}?", "context": name}])
-    judge.reply = lambda body: completion("8 6\n" + ("PRIVATE" if "PRIVATE" in str(body) else "kept"))
+    judge.reply = lambda body: completion(
+        ("8 6\n" if "[System]" in str(body) else "") + ("PRIVATE" if "PRIVATE" in str(body) else "fine")
+    )
     take_in("kept", "kept")
     take_in("PRIVATE", "PRIVATE first")
     take_in("PRIVATE", "PRIVATE second", "--replace")

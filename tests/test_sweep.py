@@ -246,11 +246,15 @@ def test_calibration_lowers_drift_at_the_same_size_on_images_that_it_has_not_see
     assert calibrated["mean_kl"] < 0.8 * plain["mean_kl"]
 
 
-def test_a_run_on_the_images_of_the_calibration_is_warned_of(toy_checkpoint, bench, tmp_path):
+def test_a_run_leaves_out_the_images_of_the_calibration(toy_checkpoint, bench, tmp_path):
     invoke("convert", toy_checkpoint, "--out", tmp_path / "bundle", "--calibrate", bench)
-    result = invoke("run", "--model", tmp_path / "bundle", "--bench", bench, "--max-new-tokens", 1)
-    assert "calibrated on 3 of these images" in result.stderr
-    assert report()[0]["name"] == "toy-q4_k_m-calibrated-max1@toys"
+    run = ("run", "--model", tmp_path / "bundle", "--bench", bench, "--max-new-tokens", 1)
+    assert "calibrated on every image" in refusal(*run)
+    toys.picture(99).save(bench / "images/0.png")
+    assert "Left out: 6 of 9 questions" in invoke(*run).stderr
+    assert [(entry["name"], entry["answered"]) for entry in report()] == [
+        ("toy-q4_k_m-calibrated-max1@toys", 3)
+    ]
 
 
 def test_every_candidates_cold_start_and_memory_hold_the_encoder_that_they_share(

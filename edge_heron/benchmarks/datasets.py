@@ -14,6 +14,7 @@ from edge_heron.benchmarks.own import Reading, mention_ignored, read_questions, 
 from edge_heron.events import Confirm, Notice
 from edge_heron.files.paths import data_dir
 from edge_heron.files.row import Problems, TableRow, as_list
+from edge_heron.files.stamps import tables_stamp
 from edge_heron.files.tables import TableReader
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
@@ -26,7 +27,7 @@ _POSITION = "row number"  # no column can be so called, since their spaces becom
 def read_local(files: Sequence[Path], name: str, reader: TableReader, reading: Reading) -> Benchmark | None:
     """None for a table that only names its images."""
     folder = _own_folder([str(path.resolve()) for path in files], reading)
-    stamp = content_key([(path.stat().st_size, path.stat().st_mtime_ns) for path in files])
+    stamp = tables_stamp(files)
     if not (rows := find_unpacked(folder, stamp)):
         if not holds_images(files[0], reading.columns):
             return None

@@ -76,6 +76,8 @@ def _say_scores(name: str, db: Path) -> bool:
 
     with open_store(db) as store:
         entries = report(store, [name])
+    if cause := entries[0].withheld:
+        raise EdgeHeronError(f"the run {name!r} has no current scores: {cause}")
     if signs := figures.signs_text(entries[0]):
         say(f"Signs of trouble in its answers: {signs}")
     for entry in (entry for entry in entries if entry.by_rule):

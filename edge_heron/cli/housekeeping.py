@@ -22,14 +22,14 @@ _KINDS = ("runs", "models", "benchmarks", "catalogue")
 @options.db
 def list_(kind: str | None, as_json: bool, db: Path) -> None:
     """List the runs, models and benchmarks here, with their disk use."""
-    from edge_heron.cli.display import print_sections, say
+    from edge_heron.cli.display import Display, print_sections, say
     from edge_heron.engines.installed import disk_bytes
     from edge_heron.files.paths import data_dir
     from edge_heron.jobs import inventory
     from edge_heron.reports.tables import line, table
     from edge_heron.store.database import open_store
 
-    with open_store(db, create=False) as store:
+    with open_store(db, False, Display()) as store:
         listers: tuple[Callable[[], list[inventory.Item]], ...] = (
             partial(inventory.run_items, store),
             inventory.model_items,
@@ -58,7 +58,7 @@ def list_(kind: str | None, as_json: bool, db: Path) -> None:
 @options.db
 def show(name: str, question: str | None, db: Path) -> None:
     """Show a run's answers, one of them in full, or a model."""
-    from edge_heron.cli.display import print_sections
+    from edge_heron.cli.display import Display, print_sections
     from edge_heron.engines.installed import manifest_in
     from edge_heron.jobs.housekeeping import find_item
     from edge_heron.records.questions import question_id
@@ -68,8 +68,10 @@ def show(name: str, question: str | None, db: Path) -> None:
     from edge_heron.reports.transcript import transcript
     from edge_heron.store import runs
     from edge_heron.store.database import open_store
+    from edge_heron.store.following import require_current
+    from edge_heron.store.retired import retired_answers
 
-    with open_store(db, create=False) as store:
+    with open_store(db, False, Display()) as store:
         if question is None and (item := find_item(store, name)).path:
             facts = asdict(item) | (
                 manifest_in(Path(item.path)).model_dump() if item.kind == "bundle" else {}
@@ -85,15 +87,19 @@ def show(name: str, question: str | None, db: Path) -> None:
         if question is None:
             scores = map(tables.board_tables, boards(reports))
             print_sections(answer_tables.answers_table(entries), *scores, tables.signs_table(reports))
-            return
-        if (entry := next((e for e in entries if e.question.id == question_id(question)), None)) is None:
-            raise EdgeHeronError(f"{run.name} has no question {question}; leave the id out to list them")
-        stored = runs.run_answers(store, run.name).get(entry.question.id)
-        print_sections(
-            answer_tables.answer_in_full(
-                entry, stored.generated.thought if stored and stored.generated else None
+        else:
+            wanted = question_id(question)
+            retired = [each for each in retired_answers(store, run.name) if each.question_id == wanted]
+            entry = next((each for each in entries if each.question.id == wanted), None)
+            if entry is None and not retired:
+                raise EdgeHeronError(f"{run.name} has no question {question}; leave the id out to list them")
+            stored = runs.run_answers(store, run.name).get(wanted)
+            thought = stored.generated.thought if stored and stored.generated else None
+            print_sections(
+                answer_tables.answer_in_full(entry, thought) if entry else (),
+                answer_tables.retired_in_full(retired),
             )
-        )
+        require_current(store)
 
 
 @click.command()
@@ -102,11 +108,11 @@ def show(name: str, question: str | None, db: Path) -> None:
 @options.db
 def rename(name: str, new: str, db: Path) -> None:
     """Give a run or a bundle another name."""
-    from edge_heron.cli.display import say
+    from edge_heron.cli.display import Display, say
     from edge_heron.jobs import housekeeping
     from edge_heron.store.database import open_store
 
-    with open_store(db, create=False) as store:
+    with open_store(db, False, Display()) as store:
         target = housekeeping.find_whole(store, name)
         housekeeping.rename(store, target, new)
     say(f"The {housekeeping.kind_of(target)} {target.name} is now called {new}")
@@ -118,11 +124,11 @@ def rename(name: str, new: str, db: Path) -> None:
 @options.db
 def remove(name: str, yes: bool, db: Path) -> None:
     """Remove a run, a model or a downloaded benchmark; asks first."""
-    from edge_heron.cli.display import say
+    from edge_heron.cli.display import Display, say
     from edge_heron.jobs import housekeeping
     from edge_heron.store.database import open_store
 
-    with open_store(db, create=False) as store:
+    with open_store(db, False, Display()) as store:
         removal = housekeeping.plan_removal(store, housekeeping.find_whole(store, name))
         say(removal.description)
         try:

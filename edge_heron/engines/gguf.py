@@ -12,7 +12,7 @@ from edge_heron.device.memory import release_memory
 from edge_heron.engines.engine import ModelIdentity
 from edge_heron.engines.gguf_files import GgufPair
 from edge_heron.events import Event, Loaded, Progress
-from edge_heron.records.answers import Backend, Decoding
+from edge_heron.records.answers import DEFAULT_MAX_NEW_TOKENS, Backend, Decoding
 from edge_heron.records.messages import Choices, Conversation
 from edge_heron.records.questions import QuestionId
 from edge_heron.records.runs import ModelInfo
@@ -27,8 +27,6 @@ from edge_heron.runtime.planning import Needs, plan_memory
 from edge_heron.runtime.prompts import Group, fail, group_by_prefix
 from edge_heron.runtime.stopwatch import Stopwatch
 from edge_heron_models.hashing import content_key, file_sha256
-
-_MAX_NEW_TOKENS = 256
 
 
 @dataclass(frozen=True)
@@ -93,7 +91,9 @@ class GgufEngine:
         path, threads = self._pair.parts[0], self._hardware.thread_count()
         shape, mmproj_bytes = read_shape(self._pair.parts), self._pair.mmproj.stat().st_size
         # Only mtmd can count an image's tokens, so each is held against `max_cells` when its turn comes.
-        needs = Needs(shape.weight_bytes, mmproj_bytes, shape.cell_bytes, 1, _MAX_NEW_TOKENS, separable=False)
+        needs = Needs(
+            shape.weight_bytes, mmproj_bytes, shape.cell_bytes, 1, DEFAULT_MAX_NEW_TOKENS, separable=False
+        )
         needs = replace(needs, state_bytes=recurrent_state_bytes(path))
         release_memory()  # or the dry run's vocabulary would count as in use
         plan = plan_memory(self.identity.label, needs, None, self._hardware)
@@ -112,7 +112,7 @@ def _answer(loaded: _Loaded, group: Group[str], task: Task) -> Iterator[Event]:
     try:
         with loaded.projector.chunks(group.lead, group.images) as chunks:
             size = sum(chunk.tokens for chunk in chunks)
-            budget = ContextBudget(context_length, size, lambda _: _MAX_NEW_TOKENS, loaded.max_cells)
+            budget = ContextBudget(context_length, size, lambda _: DEFAULT_MAX_NEW_TOKENS, loaded.max_cells)
             if not (batches := (yield from plan_batches(group, budget, task))):
                 return
             unanswered = [key for batch in batches for key in batch]

@@ -12,7 +12,7 @@ from edge_heron.files.paths import data_dir
 from edge_heron.jobs.inventory import Item, OnDisk, all_on_disk, called
 from edge_heron.records.runs import Run
 from edge_heron.store import housekeeping, runs, sweeps
-from edge_heron.store.database import Store
+from edge_heron.store.database import Store, old_copies
 from edge_heron.text.names import full_name, listed, suggestion
 from edge_heron.text.sizes import size_text
 from edge_heron_models import catalogue
@@ -84,11 +84,13 @@ def plan_removal(store: Store, target: Run | OnDisk) -> Removal:
         return _plan_files(target)
     own = housekeeping.holdings(store, target.name)
     paid = f", which cost ${own.cost_usd:,.2f}" if own.cost_usd else ""
-    return Removal(
-        target,
-        f"The run {target.name} will go, with {own.answers} answers and {own.verdicts} verdicts{paid}. "
+    sentences = [
+        f"The run {target.name} will go, with {own.answers} answers and {own.verdicts} verdicts{paid}.",
         "Answers and verdicts that another run shares stay.",
-    )
+    ]
+    if copies := [path.name for path in old_copies(store.path)]:
+        sentences.append(f"Copies from before an upgrade may hold it too, and stay: {listed(copies)}")
+    return Removal(target, " ".join(sentences))
 
 
 def _plan_files(target: OnDisk) -> Removal:

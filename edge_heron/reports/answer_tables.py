@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import RenderableType
 from rich.text import Text
 
+from edge_heron.records.runs import RetiredAnswer
 from edge_heron.records.scores import Score, Unscored
 from edge_heron.reports.figures import CUT_OFF, result_text
 from edge_heron.reports.tables import line, table
@@ -46,5 +47,14 @@ def answer_in_full(entry: TranscriptEntry, thought: str | None) -> Iterator[Rend
     }
     for heading, text in parts.items():
         if text:
-            yield line(heading, "bold")
-            yield Text(inert(text.replace("\r\n", "\n").strip()) + "\n", overflow="fold")
+            yield from _section(heading, text)
+
+
+def retired_in_full(retired: Sequence[RetiredAnswer]) -> Iterator[RenderableType]:
+    for each in retired:
+        yield from _section(f"An answer that was retired, since {each.reason}", each.answer.text or "(empty)")
+
+
+def _section(heading: str, text: str) -> Iterator[RenderableType]:
+    yield line(heading, "bold")
+    yield Text(inert(text.replace("\r\n", "\n").strip()) + "\n", overflow="fold")

@@ -233,9 +233,7 @@ def _with_results(
         judge_key=judge.key,
         judge_endpoint=judge.endpoint,
         judge_parameters=judge.parameters,
-        judge_models=sorted(
-            {verdict.model for verdict in results.verdicts if verdict.model}
-        ),
+        judge_models=sorted({verdict.model for verdict in results.verdicts if verdict.model}),
         cost_usd=None if free else run_cost(store, run.name, judge),
         reproduce=commands(run, None if free else judge),
         **_coverage(questions, texts),

@@ -19,6 +19,7 @@ from edge_heron.store.measurements import load_drift
 from edge_heron.store.questions import drop_unused_benchmark, image_folder, load_questions
 from edge_heron.store.retired import retire
 from edge_heron.text.counts import counted
+from edge_heron_models.catalogue import refuse_faulty
 from edge_heron_models.errors import EdgeHeronError
 
 _OLD_SERVED_LIMIT = 1024
@@ -47,7 +48,7 @@ def _repair_schema_3(store: Store) -> list[str]:
     for run in runs.list_runs(store):
         _find_source(store, run)
         _place_marks(store, run)
-        for step in (_retire_calibrated, _retire_other_models, _state_served_limit):
+        for step in (_retire_faulty, _retire_calibrated, _retire_other_models, _state_served_limit):
             if done := step(store, run):
                 said.append(f"{run.name}: {done}")
     store.db.execute("DELETE FROM marks WHERE shown = '' AND overruled")
@@ -105,6 +106,16 @@ def _place_marks(store: Store, run: Run) -> None:
             placed = f"SELECT benchmark_name, subject, :shown, points, 0 FROM marks WHERE {old}"
             store.db.execute(f"INSERT OR IGNORE INTO marks {placed}", key)
             store.db.execute(f"UPDATE marks SET overruled = 1 WHERE {old}", key)
+
+
+def _retire_faulty(store: Store, run: Run) -> str | None:
+    files = run.model.files or {}
+    try:
+        refuse_faulty(run.model.source.partition(":")[0], files, files.values())
+    except EdgeHeronError as fault:
+        retire(store, run.name, runs.answer_texts(store, run.name), "the model is known to answer wrongly")
+        return f"retired its answers, since {fault}"
+    return None
 
 
 def _retire_calibrated(store: Store, run: Run) -> str | None:

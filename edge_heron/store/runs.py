@@ -57,10 +57,14 @@ def find_answer(store: Store, key: str) -> StoredAnswer | None:
 
 def told_apart(store: Store, answer: StoredAnswer) -> StoredAnswer:
     """Under a key of its own, where the cache holds another answer to the same prompt."""
+
+    def content(each: StoredAnswer) -> str:
+        return content_key(each.text, each.details(), each.conditions)
+
     cached = find_answer(store, answer.key)
-    if cached is None or (cached.text, cached.details()) == (answer.text, answer.details()):
+    if cached is None or content(cached) == content(answer):
         return answer
-    return replace(answer, key=f"{content_key(answer.text, answer.details())[:22]}-{plain_key(answer)}")
+    return replace(answer, key=f"{content(answer)[:22]}-{plain_key(answer)}")
 
 
 def plain_key(answer: StoredAnswer) -> str:

@@ -86,9 +86,9 @@ def test_opening_the_cache_keeps_every_row_and_the_old_file(recorded, benchmarks
     assert f"kept as cache.db.schema{version}.bak" in invoke("report", "--db", "cache.db").stderr
     (old,) = Path().glob("*.bak")
     assert (rows(old), observe.column(old, "PRAGMA user_version")) == (before, [version])
-    if benchmarks == "here":  # these two only note where the files are now, and in what state
-        del before["image_folders"]
-        before.pop("run_inputs", None)
+    if benchmarks == "here":  # these then learn where the files are, and which pictures an import was about
+        for table in ("image_folders", "missing_rubrics", "run_inputs", "marks"):
+            before.pop(table, None)
     assert list(missing(before, rows("cache.db"))) == []
 
 

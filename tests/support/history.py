@@ -14,6 +14,7 @@ import pytest
 
 from edge_heron import api
 from edge_heron.benchmarks.load import load_benchmark
+from edge_heron.events import Started
 from edge_heron.exchange.importing import read_import, store_import
 from edge_heron.jobs import housekeeping
 from edge_heron.jobs.marking import mark_answer
@@ -43,6 +44,14 @@ class Notes:
     marks: dict = field(default_factory=dict)
     """For each row and answer, the marks that stand."""
     overruled: set = field(default_factory=set)
+
+
+def _refusal(command):
+    try:
+        command()
+    except api.EdgeHeronError as error:
+        return str(error)
+    return None
 
 
 class History:
@@ -110,17 +119,16 @@ class History:
     def _run(self, model, kind, weights):
         name, limit = self._pick((None, None, *NAMES)), self._pick((None, None, 2))
         take_over = self._pick((False, False, False, True)) and name is not None
-        started, shop = [], self.shops[self.shop]
+        events, shop = [], self.shops[self.shop]
         rows = list(shop.rows.values())[:limit]
-        try:
-            options = {"name": name, "limit": limit, "replace": take_over, "on_event": started.append}
-            name = api.run(model, shop.folder, db=self.db, **options).name
-        except api.EdgeHeronError as error:
-            name = name or next(event.run for event in started if hasattr(event, "cached"))
+        options = {"name": name, "limit": limit, "replace": take_over, "on_event": events.append}
+        refusal = _refusal(lambda: api.run(model, shop.folder, db=self.db, **options))
+        name = name or next(event.run for event in events if isinstance(event, Started))
+        if refusal:
             old = self.notes.runs[name]
             assert not take_over
-            assert (old.kind, old.model, old.shop) != (kind, weights, self.shop), error
-            if "now replies as" in str(error):  # it got as far as asking
+            assert (old.kind, old.model, old.shop) != (kind, weights, self.shop), refusal
+            if "now replies as" in refusal:  # it got as far as asking
                 self._move(old)
             return
         old = self.notes.runs.get(name)
@@ -157,12 +165,12 @@ class History:
         take_over = self._pick((False, True)) or bool(old and old.kind == "imported" and old.model != author)
         given = [{"question_id": row.id, "text": says(author, row.photo, row.question)} for row in rows]
         path = write_rows(self.folder.with_name("answers.jsonl"), given)
-        try:
-            with open_store(self.db) as store:
-                store_import(store, read_import(path, load_benchmark(shop.folder), name), take_over)
-        except api.EdgeHeronError as error:
+        new = read_import(path, load_benchmark(shop.folder), name)
+        with open_store(self.db) as store:
+            refusal = _refusal(lambda: store_import(store, new, take_over))
+        if refusal:
             assert not take_over
-            assert (old.kind, old.shop) != ("imported", self.shop), error
+            assert (old.kind, old.shop) != ("imported", self.shop), refusal
         else:
             self._note(name, NotedRun("imported", author, self.shop), rows, take_over)
 

@@ -34,7 +34,9 @@ def reply_as(model, body):
     """What a server with these weights replies."""
     parts = {part["type"]: part for part in body["messages"][-1]["content"]}
     data = base64.b64decode(parts["image_url"]["image_url"]["url"].partition(",")[2])
-    return completion(says(model, _photo_in(Image.open(io.BytesIO(data))), parts["text"]["text"]), model=model)
+    return completion(
+        says(model, _photo_in(Image.open(io.BytesIO(data))), parts["text"]["text"]), model=model
+    )
 
 
 class FileEngine(ScriptedEngine):
