@@ -24,12 +24,13 @@ _OWN_VERDICTS = f"""verdicts WHERE id IN (
     UNION ALL SELECT id FROM verdicts
     WHERE run = '' AND prompt IN ({_ITS_OWN.format("prompt", "former_prompts")})
 )"""
-_OWN_REFERENCES = """written_references
-    WHERE subject IN (SELECT subject FROM questions JOIN runs USING (benchmark) WHERE name = :run)
-    AND NOT EXISTS (
+_OWN_REFERENCES = """written_references WHERE subject IN (
+        SELECT subject FROM questions JOIN runs USING (benchmark) WHERE name = :run
+        UNION SELECT prompt FROM former_prompts WHERE run = :run
+    ) AND NOT EXISTS (
         SELECT 1 FROM questions q JOIN runs USING (benchmark)
         WHERE q.subject = written_references.subject AND name != :run
-    )
+    ) AND NOT EXISTS (SELECT 1 FROM former_prompts WHERE prompt = subject AND run != :run)
 """
 _TEXTS = (
     "answers",

@@ -56,7 +56,7 @@ CREATE TABLE retired_answers (
 CREATE INDEX retired_answers_by_answer ON retired_answers (answer);
 CREATE TABLE former_prompts (
     run TEXT NOT NULL REFERENCES runs,
-    prompt TEXT NOT NULL,           -- judged before an edit. Its verdicts are removed with the run
+    prompt TEXT NOT NULL,           -- or a written reference's subject, from before an edit
     PRIMARY KEY (run, prompt)
 );
 CREATE INDEX former_prompts_by_prompt ON former_prompts (prompt);

@@ -45,9 +45,18 @@ def require_run(store: Store, part: str) -> Run:
 
 
 def save_run(store: Store, run: Run) -> None:
+    """Where its benchmark changes, the references that were written for the old one stay the run's own."""
     row = {name: getattr(run, name) for name in _PLAIN_COLUMNS}
     row |= {"model": _json(run.model.as_json()), "settings": _json(run.decoding.settings())}
     with store.transaction():
+        store.db.execute(
+            """
+            INSERT OR IGNORE INTO former_prompts SELECT name, subject
+            FROM runs JOIN questions USING (benchmark) JOIN written_references USING (subject)
+            WHERE name = ? AND benchmark != ?
+            """,
+            [run.name, run.benchmark],
+        )
         store.db.table("runs").upsert(row, pk="name")
 
 
