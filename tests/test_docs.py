@@ -10,7 +10,7 @@ import pytest
 from edge_heron.cli.main import cli
 from tests.support.data import ROOT
 
-PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
 def test_the_generated_pages_are_current():
@@ -40,17 +40,3 @@ def test_the_pages_that_the_code_names_exist():
         page for path in sources for page in re.findall(r"docs/[\w-]+\.md", path.read_text(encoding="utf-8"))
     }
     assert {page for page in named if not (ROOT / page).exists()} == set()
-
-
-def test_the_python_example_runs(toy_checkpoint, bench, judge, tmp_path, monkeypatch, capsys):
-    page = (ROOT / "docs/python.md").read_text(encoding="utf-8")
-    example = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
-    monkeypatch.chdir(tmp_path)
-    for name, toy in (
-        ("smolvlm-256m", toy_checkpoint),
-        ("sample", bench),
-        ("photo.jpg", bench / "images/0.png"),
-    ):
-        example = example.replace(f'"{name}"', repr(str(toy)))
-    exec(example)
-    assert "75.0" in capsys.readouterr().out

@@ -124,13 +124,18 @@ def test_whichever_reader_comes_first_sees_the_edit(reader, shop, take_in):
     assert READERS[reader]() == 3
 
 
-def test_the_ui_sees_the_edit(shop, take_in):
+def test_the_ui_follows_an_edit_while_it_shows_the_scores(shop, take_in, monkeypatch):
+    monkeypatch.setattr("edge_heron_tui.app.FOLLOW_S", 0.1)
     take_in(shop)
-    write_table(shop, [row | {"answer": "青"} for row in ROWS])
 
     async def scenario(user):
         await user.press("4")
-        await user.sees("100.0")
+        await user.sees("0 of 3 right")
+        write_table(shop, [row | {"answer": "青"} for row in ROWS])
+        await user.sees("3 of 3 right")
+        assert "now follows the edited shop" in user.toasts
+        (shop / "questions.csv").write_text("image,question\n")
+        await user.sees("no current scores", "is empty")
 
     drive(scenario)
 

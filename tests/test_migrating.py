@@ -223,3 +223,11 @@ def test_a_run_of_the_first_release_follows_its_benchmark_too(tmp_path, monkeypa
     table = tmp_path / "files/own/questions.csv"
     table.write_text(table.read_text(encoding="utf-8").replace("何色？", "何個？"), encoding="utf-8")
     assert report("--db", "cache.db", "--run", "untiled")[0]["answered"] == 1
+
+
+def test_an_empty_served_answer_of_the_first_release_is_retired(tmp_path):
+    cache = shutil.copy(ROOT / "tests/released/7600059/files/cache.db", tmp_path)
+    with closing(sqlite3.connect(cache, isolation_level=None)) as old:
+        first = "FROM run_answers WHERE run = 'served' AND question_id = '0'"
+        old.execute(f"UPDATE answers SET text = '' WHERE key IN (SELECT answer {first})")
+    assert list(texts("served", "--db", cache)) == list(range(1, 9))

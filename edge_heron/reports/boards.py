@@ -64,6 +64,9 @@ class Board:
             remarks.append(tr("The pooled score is over all questions, as LLaVA-Bench publishes it."))
         if any(entry.unclear for entry in self.entries):
             remarks.append(tr("Unclear answers count as wrong."))
+        models = {model for entry in self.entries for model in entry.judge_models}
+        if others := sorted(model for model in models if model not in (first.judge or "")):
+            remarks.append(tr("The judge's replies name the model {model}.", model=", ".join(others)))
         if written := first.model_written_references:
             remarks.append(tr("{n} references are model-written, from the context alone.", n=written))
         return remarks + [remark for entry in self.entries for remark in _about_run(entry)] + self._limits()

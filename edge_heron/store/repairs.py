@@ -29,9 +29,22 @@ def repair(store: Store, version: int) -> list[str]:
     """`version` is the schema that the cache had. Returns what to tell the user."""
     try:
         with explained(store.path):
-            return _repair_schema_3(store) if version <= 3 else []
+            said = _repair_schema_3(store) if version <= 3 else []
+            return said + (_repair_schema_1(store) if version == 1 else [])
     except (ValueError, LookupError, TypeError, sqlite3.DatabaseError) as error:
         raise damaged(store.path, f"a row cannot be read: {type(error).__name__}") from None
+
+
+def _repair_schema_1(store: Store) -> list[str]:
+    """It stored a reply that held no text, for whatever reason, as an empty answer."""
+    said = []
+    for run in (run for run in runs.list_runs(store) if run.model.family == SERVED):
+        if empty := [key for key, text in runs.answer_texts(store, run.name).items() if not text.strip()]:
+            retire(store, run.name, empty, "the reply may have been a failure")
+            said.append(
+                f"{run.name}: retired {counted(len(empty), 'empty answer')}; run it again to ask anew"
+            )
+    return said
 
 
 def _repair_schema_3(store: Store) -> list[str]:

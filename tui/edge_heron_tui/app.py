@@ -34,6 +34,7 @@ from edge_heron_tui.session import Session
 from edge_heron_tui.toasts import Toasts
 from edge_heron_tui.widgets.status_line import StatusLine
 
+FOLLOW_S = 3.0
 _PANES = ("start", "run", "read", "scores", "sweep", "ask")
 _ACTIONS = {  # the methods of RunActions
     "mark": ("m", "Mark answers", "Yourself, blind to which run wrote them"),
@@ -64,7 +65,8 @@ class HeronApp(App[None]):
 
     def __init__(self, launch: Launch) -> None:
         super().__init__()
-        self.session = Session(launch, Cache(launch.db), Toasts(self))
+        toasts = Toasts(self)
+        self.session = Session(launch, Cache(launch.db, toasts.say), toasts)
         self.background_sync = BackgroundSync(self, launch.db, launch.sync)
         self._consent, self._actions = (
             Consent(self, launch, self.background_sync),
@@ -101,6 +103,9 @@ class HeronApp(App[None]):
         self.theme_changed_signal.subscribe(self, lambda theme: remember(theme=theme.name))
         self._do(self._consent.at_start)
         self.set_interval(POLL_S, self._poll_soon)
+        self.set_interval(
+            FOLLOW_S, lambda: self.run_worker(self._follow_edits(), group="follow", exclusive=True)
+        )
 
     async def on_unmount(self) -> None:
         self.background_sync.stop()
@@ -226,6 +231,13 @@ class HeronApp(App[None]):
     def _entered(self) -> None:
         self.panes[self.tabs.active].enter()
         self.cache_changed()
+
+    async def _follow_edits(self) -> None:
+        """The user may be correcting a table in another window. A job reloads the pane by itself."""
+        if self.tabs.active in ("read", "scores", "sweep") and not self.session.active_job:
+            with self.session.toasts.errors_once():
+                if await self.session.cache.follow_edits():
+                    self.cache_changed()
 
     def _poll_soon(self) -> None:
         if not self._polling:

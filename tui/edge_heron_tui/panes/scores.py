@@ -143,6 +143,8 @@ class ScoresPane(Pane):
 
     def _bars(self, board: Board, entry: RunReport) -> Iterator[RenderableType]:
         if entry.scores is None:
+            if entry.withheld:  # the board's remarks say why
+                return
             yield prose(
                 "No verdict has marks yet." if entry.judge else "Not judged yet; the status line says why."
             )
