@@ -6,6 +6,7 @@ import click
 
 from edge_heron.cli import options
 from edge_heron.exchange.formats import FORMATS
+from edge_heron.text.counts import counted
 from edge_heron.text.inert import inert_json
 from edge_heron_models.errors import EdgeHeronError
 
@@ -128,7 +129,7 @@ def merge(others: tuple[Path, ...], suffix: str, db: Path) -> None:
         conflicts += len(summary.conflicts)
     if conflicts:
         raise EdgeHeronError(
-            f"{conflicts} conflicts; {db} keeps its own there and has the rest. "
+            f"{counted(conflicts, 'conflict')}, listed above; {db} has the rest. "
             "--suffix takes a conflicting run in under another name"
         )
 
