@@ -61,7 +61,7 @@ def _several(*megapixels: float, **fields: Any) -> bytes:
 
 def _strip() -> bytes:
     data = io.BytesIO()
-    Image.new("RGB", (40_900, 409)).save(data, "JPEG")
+    Image.new("RGB", (60_000, 600)).save(data, "JPEG")
     return asking(data.getvalue())
 
 
@@ -108,18 +108,20 @@ def largest_body() -> bytes:
     return asking(picture("JPEG", "RGB", 64, _FILE_BYTES))
 
 
-_LARGEST = 16.777  # that is decoded whole
-_MOST_PIXELS = (3.4, _LARGEST, _LARGEST)
+_LARGEST = 36  # that is decoded whole
+_MOST_PIXELS = (0.45, 0.45, _LARGEST)
 _ENDLESS: dict[str, Any] = {"max_tokens": 10**9, "stop": list("aeiou .。の")}
 _LONG_URL = "data:;base64,"
 REQUESTS: dict[str, Callable[[], bytes]] = {
     "JPEG, 64 MP in 24 MB": largest_body,
+    "JPEG, 36 MP in 24 MB": _one("JPEG", "RGB", _LARGEST, _FILE_BYTES),
+    "JPEG, 143 MP in 24 MB": _one("JPEG", "L", 143, _FILE_BYTES),
     "JPEG, 255 MP": _one("JPEG", "L", 255, _FILE_BYTES),
     "JPEG, progressive, 64 MP": _one("JPEG", "RGB", 64, _FILE_BYTES, progressive=True),
-    "JPEG, progressive CMYK, 29 MP": _one("JPEG", "CMYK", 29, _FILE_BYTES, progressive=True),
+    "JPEG, progressive CMYK, 22 MP": _one("JPEG", "CMYK", 22, _FILE_BYTES, progressive=True),
     "PNG, transparent, 64 MP": _one("PNG", "RGBA", 64, 3_000_000, compress_level=1),
-    "PNG, transparent, 36 MP in 24 MB": _one("PNG", "RGBA", 36, _FILE_BYTES, compress_level=1),
-    "PNG, transparent, 16.8 MP in 24 MB": _one("PNG", "RGBA", _LARGEST, _FILE_BYTES, compress_level=1),
+    "PNG, transparent, 50 MP in 24 MB": _one("PNG", "RGBA", 50, _FILE_BYTES, compress_level=1),
+    "PNG, transparent, 36 MP in 24 MB": _one("PNG", "RGBA", _LARGEST, _FILE_BYTES, compress_level=1),
     "PNG, 16-bit, 64 MP": _one("PNG", "I;16", 64, compress_level=1),
     "PNG, palette, 64 MP": _one("PNG", "P", 64, transparency=0x70, compress_level=1),
     "PNG, animated, 23 MP": _one("PNG", "RGBA", 23, save_all=True, disposal=1, compress_level=1),
@@ -137,16 +139,16 @@ REQUESTS: dict[str, Callable[[], bytes]] = {
     "metadata: a million JPEG segments": partial(_with_segments, 1_000_000),
     "metadata: 63 comments before 64 MP": partial(_with_comments, 64, 63),
     "metadata: 63 comments after 64 MP": partial(_with_comments, 64, 63, last=True),
-    "metadata: 50 comments after 16.8 MP": partial(_with_comments, _LARGEST, 50, last=True),
+    "metadata: 30 comments after 36 MP": partial(_with_comments, _LARGEST, 30, last=True),
     "16 images, 37 MP in all": partial(_several, *[2.3] * limits.MAX_IMAGES),
     "3 images, 37 MP in all": partial(_several, *_MOST_PIXELS),
     "3 images, the last a progressive JPEG": lambda: asking(
         picture("JPEG", "RGB", 3.4),
-        picture("JPEG", "RGB", _LARGEST),
-        picture("JPEG", "RGB", _LARGEST, 15_000_000, progressive=True, subsampling=0),
+        picture("JPEG", "RGB", 15),
+        picture("JPEG", "RGB", 18.5, 15_000_000, progressive=True, subsampling=0),
     ),
     "JPEG, 100 times as wide as high": _strip,
-    "4 images, too many pixels": partial(_several, *_MOST_PIXELS, 16),
+    "4 images, too many pixels": partial(_several, 12.3, 12.3, 12.3, 19),
     "most text, in ASCII": lambda: asking(text=_longest_text("a1 .\n")),
     "most text, in emoji": lambda: asking(text=_longest_text("🦩🪿🫎")),
     "most text, on the largest images": lambda: _several(*_MOST_PIXELS, text=_longest_text("a1 .\n")),

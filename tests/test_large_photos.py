@@ -58,6 +58,14 @@ def test_decoding_in_strips_changes_no_pixel(kind, mode, options, orientation):
     assert not is_reduced(data)
 
 
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_turning_in_strips_puts_each_where_it_belongs(orientation):
+    data = saved(noise("RGB", (45, 71)), "PNG", orientation)
+    found = decode_image(data, "x")
+    expected = decoded_whole(data)
+    assert (found.size, found.tobytes()) == (expected.size, expected.tobytes())
+
+
 def test_reducing_in_strips_leaves_no_seam(monkeypatch):
     monkeypatch.setattr(image_decoding, "MAX_DECODED_PIXELS", 100_000)
     data = saved(noise("RGBA", (501, 403)), "PNG")
@@ -67,10 +75,10 @@ def test_reducing_in_strips_leaves_no_seam(monkeypatch):
 @pytest.mark.parametrize(
     ("kind", "stored", "decoded", "changed"),
     [
-        ("JPEG", (4096, 4096), (4096, 4096), False),
-        ("PNG", (4096, 4096), (4096, 4096), False),
-        ("JPEG", (4097, 4096), (2049, 2048), True),
-        ("PNG", (4097, 4096), (2049, 2048), True),
+        ("JPEG", (6000, 6000), (6000, 6000), False),
+        ("PNG", (6000, 6000), (6000, 6000), False),
+        ("JPEG", (6001, 6000), (3001, 3000), True),
+        ("PNG", (6001, 6000), (3001, 3000), True),
         ("JPEG", (8064, 6048), (4032, 3024), True),
         ("PNG", (8000, 7999), (2667, 2667), True),
         ("JPEG", (9248, 6936), (4624, 3468), False),  # 0.2.0 halved it too

@@ -191,15 +191,16 @@ def test_recurrent_state_and_photos_count_in_full(state_bytes, photo_bytes, sepa
     allowed = Allowance(10**10, 10**8, "free")
     bare = replace(HERON_7B, separable=separable)
     loaded = replace(bare, state_bytes=state_bytes, held_photo_bytes=photo_bytes)
-    photo_and_its_copy = 2 * 4 * 4096 * 4096
+    photo_and_its_copy = 7 * 36_000_000
     fixed = allowed.used_bytes + bare.decoder_bytes + 1024 * bare.cell_bytes + state_bytes
     beside_the_decoder = photo_bytes if separable else bare.encoder_bytes + photo_and_its_copy
     assert least_bytes(loaded, allowed) >= fixed + beside_the_decoder
     assert least_bytes(loaded, allowed) >= least_bytes(bare, allowed) + state_bytes
 
 
-def test_a_small_model_needs_room_to_decode_a_photo():
-    assert least_bytes(Needs(1, 1, 1, 1, 1), Allowance(0, 0, "free")) >= 2 * 4 * 4096 * 4096
+def test_a_small_model_needs_room_to_decode_its_photos():
+    needs = Needs(1, 1, 1, 1, 1, held_photo_bytes=4 * 2 * 36_000_000)
+    assert least_bytes(needs, Allowance(0, 0, "free")) >= 7 * 2 * 36_000_000
 
 
 def test_recurrent_state_is_planned_at_the_size_that_llama_cpp_gives_it(tmp_path, monkeypatch):
@@ -215,8 +216,6 @@ def test_recurrent_state_is_planned_at_the_size_that_llama_cpp_gives_it(tmp_path
 
 def test_photos_that_do_not_fit_beside_the_decoder_fail_alone(toy_bundle, monkeypatch):
     needs = Needs(read_shape([toy_bundle / "decoder.gguf"]).weight_bytes, 0, 1, 0, 0)
-    monkeypatch.setattr(planning, "PHOTO_BYTES", 0)
-    monkeypatch.setattr(planning, "_PHOTO_COPY_BYTES", 0)
     total = least_bytes(needs, Allowance(0, 0, "free")) + 5_000_000
     monkeypatch.setattr("edge_heron.engines.bundle.allowance", lambda _: Allowance(total, 0, "free"))
     sizes = {"large": (1500, 1500), "small": (64, 64)}

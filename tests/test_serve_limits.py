@@ -116,7 +116,7 @@ def test_a_phones_photo_is_answered_however_short_memory_is():
         assert post(address, asking(shown(Image.new("L", (9248, 6936)), "JPEG"))).status_code == 200
         refused = post(address, asking(shown(Image.new("1", (8000, 7999)))))
     assert refused.status_code == 400
-    assert "there is room for 166 MB; scale it down" in refused.json()["error"]["message"]
+    assert "there is room for 139 MB; scale it down" in refused.json()["error"]["message"]
 
 
 def test_metadata_that_swells_is_stopped_while_it_is_read(monkeypatch):

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 
@@ -16,9 +17,10 @@ from edge_heron_models.errors import one_line
 MAX_ASPECT_RATIO = 100  # resizing a sliver by its shorter side would take gigabytes
 MAX_PIXELS = 64_000_000
 MAX_JPEG_PIXELS = 4 * MAX_PIXELS  # a JPEG can be decoded at a fraction of its size, so a phone's 200 MP fit
-MAX_DECODED_PIXELS = 4096 * 4096
-_MOST_PIXELS_TO_HALVE = 36_000_000  # other formats are held whole, which leaves less room for the result
+MAX_DECODED_PIXELS = 36_000_000  # Heron-Bench has a photo of 35 megapixels, which upstream sees whole
+_MOST_PIXELS_TO_HALVE = 50_000_000  # other formats are held whole, which leaves less room for the result
 _STRIP_PIXELS = 2**16
+_TURNED_ROWS = 32
 _JPEGS = ("JPEG", "MPO")
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")  # leaves out EPS, which starts Ghostscript
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1")
@@ -31,7 +33,11 @@ _TURNS = {  # by EXIF orientation
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_SIDEWAYS = {_TURNS[orientation] for orientation in (5, 6, 7, 8)}
+_LAST_ROW_FIRST = {_TURNS[orientation] for orientation in (3, 4, 6, 7)}
 
+Samples = NDArray[np.uint8]
+"""[height, width, 3]"""
 Room = Callable[[], int]
 """How many bytes decoding may take. It is asked again after the header is read, which takes some."""
 
@@ -51,7 +57,7 @@ def decode_image(
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # odd EXIF
-            picture = _turned(*_decode(data, origin, within, room))
+            picture = _upright(*_decode(data, origin, within, room))
             if within:
                 picture.thumbnail((within, within))
             return picture
@@ -69,7 +75,7 @@ def upright_copy(image: Image.Image) -> Image.Image:
         raise ImageError(f"the image is {image.width}×{image.height}, and so has no pixels")
     _require_limits(image, "the image")
     try:
-        return _turned(_rgb_copy(_as_its_file_is_decoded(image)), _turn(image))
+        return _upright(_rgb_samples(_as_its_file_is_decoded(image)), _turn(image))
     except MemoryError:
         raise OutOfMemoryError("there is not enough memory to copy the image; free some") from None
     except Exception as error:
@@ -94,8 +100,8 @@ def is_reduced(data: bytes) -> bool:
 
 def _decode(
     data: bytes, origin: object, within: int | None, room: Room | None
-) -> tuple[Image.Image, Image.Transpose | None]:
-    """The decoder's buffers go when this returns, before turning the picture takes another copy."""
+) -> tuple[Samples, Image.Transpose | None]:
+    """The decoder's buffers go when this returns, before the upright picture is made."""
     _require_room(opening_bytes(data), room, origin)
     image = _open(data, origin)
     _require_limits(image, origin)
@@ -103,7 +109,7 @@ def _decode(
     _require_room(cost, room, origin)
     _scale_jpeg(image, within)
     try:
-        return _rgb_copy(image), _turn(image)
+        return _rgb_samples(image), _turn(image)
     except (OSError, RuntimeError, ValueError):
         # The C libraries report a failed allocation as bad data. This touches no page, and fails as they did.
         np.empty(cost, np.uint8)
@@ -124,7 +130,7 @@ def _divisor(image: Image.Image) -> int:
 
 
 def _scale_jpeg(image: Image.Image, within: int | None = None) -> None:
-    """Have libjpeg decode it at a fraction of its size. Other formats are reduced by `_rgb_copy`."""
+    """Have libjpeg decode it at a fraction of its size. Other formats are reduced by `_rgb_samples`."""
     divisor = _divisor(image)
     if within:
         image.draft(None, (within, within))
@@ -144,21 +150,29 @@ def _as_its_file_is_decoded(image: Image.Image) -> Image.Image:
     return reopened
 
 
-def _rgb_copy(image: Image.Image) -> Image.Image:
-    """Reduced in strips, because each step of a conversion copies what it is given. No metadata is kept."""
+def _rgb_samples(image: Image.Image) -> Samples:
+    """Reduced in strips, because each step of a conversion copies what it is given."""
     image.load()
     divisor = _divisor(image)
     width, height = image.size
-    copy = Image.new("RGB", (math.ceil(width / divisor), math.ceil(height / divisor)), color=None)
+    samples = np.empty((math.ceil(height / divisor), math.ceil(width / divisor), 3), np.uint8)
     rows = divisor * max(1, _STRIP_PIXELS // (width * divisor))
     for top in range(0, height, rows):
-        strip = _to_rgb(image.crop((0, top, width, min(top + rows, height))))
-        copy.paste(strip.reduce(divisor), (0, top // divisor))
-    return copy
+        strip = _to_rgb(image.crop((0, top, width, min(top + rows, height)))).reduce(divisor)
+        samples[top // divisor : top // divisor + strip.height] = np.asarray(strip)
+    return samples
 
 
-def _turned(image: Image.Image, turn: Image.Transpose | None) -> Image.Image:
-    return image if turn is None else image.transpose(turn)
+def _upright(samples: Samples, turn: Image.Transpose | None) -> Image.Image:
+    """Turned in strips, because two of Pillow's images take 8 bytes a pixel, and one beside `samples` 7."""
+    height, width, _ = samples.shape
+    picture = Image.new("RGB", (height, width) if turn in _SIDEWAYS else (width, height), color=None)
+    for top in range(0, height, _TURNED_ROWS):
+        strip = Image.fromarray(samples[top : top + _TURNED_ROWS])
+        place = height - top - strip.height if turn in _LAST_ROW_FIRST else top
+        corner = (place, 0) if turn in _SIDEWAYS else (0, place)
+        picture.paste(strip if turn is None else strip.transpose(turn), corner)
+    return picture
 
 
 def _turn(image: Image.Image) -> Image.Transpose | None:

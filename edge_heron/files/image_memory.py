@@ -8,6 +8,8 @@ from PIL import Image
 from PIL.JpegImagePlugin import JpegImageFile
 
 PIXEL_BYTES = 4  # Pillow pads RGB
+DECODING_PIXEL_BYTES = PIXEL_BYTES + 3
+"""A decoded image beside its samples, as it is turned upright or handed to a model."""
 _JPEG_MARKER = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])")  # those that a length follows
 _START_OF_SCAN = b"\xda"
 
@@ -15,10 +17,10 @@ _START_OF_SCAN = b"\xda"
 def decoding_bytes(image: Image.Image, data: bytes, divisor: int) -> int:
     """The most that is held at once, apart from `data`, when each side is divided by `divisor`."""
     pixels = image.width * image.height
-    result = PIXEL_BYTES * pixels // divisor**2
+    reduced = pixels // divisor**2
     if isinstance(image, JpegImageFile):
-        return result + max(result, _coefficient_bytes(image, data))
-    as_stored = PIXEL_BYTES * pixels + result
+        return max(DECODING_PIXEL_BYTES * reduced, PIXEL_BYTES * reduced + _coefficient_bytes(image, data))
+    as_stored = PIXEL_BYTES * pixels + 3 * reduced
     if image.format in ("PNG", "GIF", "BMP"):
         return max(as_stored, opening_bytes(data))
     # The libraries of the other formats have their own copies of the file and of the pixels.

@@ -11,7 +11,7 @@ Identity = tuple[tuple[int, int], str]
 
 
 def pixel_strips(image: Image.Image) -> Iterator[bytes]:
-    """`tobytes` would hold two more copies of a photo, 100 MB at 16 megapixels."""
+    """`tobytes` would hold two more copies of a photo, 200 MB at 35 megapixels."""
     for top in range(0, image.height, _STRIP_ROWS):
         yield image.crop((0, top, image.width, min(top + _STRIP_ROWS, image.height))).tobytes()
 
@@ -36,7 +36,7 @@ def free_if_single_use(image: Image.Image) -> None:
 
 
 class StandIn(Image.Image):
-    """Takes an image's place in a conversation, with no pixels: decoding that photo again takes 134 MB."""
+    """Takes an image's place in a conversation, with no pixels: decoding that photo again takes 240 MB."""
 
     def __init__(self, image: Image.Image) -> None:
         super().__init__()

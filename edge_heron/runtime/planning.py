@@ -5,15 +5,14 @@ from dataclasses import dataclass, replace
 from edge_heron.device.hardware import Hardware
 from edge_heron.device.memory import available_bytes, cgroup_room_bytes, resident_bytes
 from edge_heron.files.image_decoding import MAX_DECODED_PIXELS
-from edge_heron.files.image_memory import PIXEL_BYTES
+from edge_heron.files.image_memory import DECODING_PIXEL_BYTES, PIXEL_BYTES
 from edge_heron.runtime.generation import MAX_BATCH_TOKENS
 from edge_heron.runtime.llama.devices import processors, require_device
 from edge_heron.text.sizes import size_text
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.precisions import QUANTIZATIONS
 
-_PHOTO_COPY_BYTES = PIXEL_BYTES * MAX_DECODED_PIXELS
-PHOTO_BYTES = 2 * _PHOTO_COPY_BYTES
+PHOTO_BYTES = DECODING_PIXEL_BYTES * MAX_DECODED_PIXELS
 """The largest decoded photo, and the copy that decoding or scaling it takes."""
 _CELL_STEP = 256  # llama.cpp rounds a context up to this
 # Measured at the 7B shape: llama.cpp's work buffers and the logits.
@@ -127,8 +126,8 @@ def require_fit(label: str, needs: Needs, quant: str | None, allowed: Allowance)
     raise error
 
 
-def _encoding_bytes(needs: Needs) -> int:
-    photo_bytes = max(PHOTO_BYTES, needs.held_photo_bytes + _PHOTO_COPY_BYTES)
+def _encoding_bytes(needs: Needs, least_photo_bytes: int = 0) -> int:
+    photo_bytes = max(least_photo_bytes, needs.held_photo_bytes * DECODING_PIXEL_BYTES // PIXEL_BYTES)
     return needs.encoder_bytes + min(_ENCODER_WORKING_BYTES, needs.encoder_bytes) + photo_bytes
 
 
@@ -144,7 +143,7 @@ def _fixed_bytes(needs: Needs, allowed: Allowance, take_turns: bool) -> int:
         + needs.decoder_bytes
         + _WORKING_BYTES
         + needs.state_bytes
-        + (needs.held_photo_bytes if take_turns else _encoding_bytes(needs))
+        + (needs.held_photo_bytes if take_turns else _encoding_bytes(needs, PHOTO_BYTES))
     )
 
 

@@ -140,6 +140,7 @@ async def _events(completion: Completion, piece: Piece, work: Work) -> AsyncIter
     yield event(completion.chunk({"role": "assistant", "content": ""}))
     while isinstance(piece, str):
         yield event(completion.chunk({"content": piece}))
+        await asyncio.sleep(0)  # so that a client's leaving is noticed while pieces are waiting
         piece = await work.pieces.get()
     if isinstance(piece, RequestError):
         yield event(error_body(piece))

@@ -10,5 +10,6 @@ MAX_IMAGES = 16
 MAX_PIXELS_IN_ALL = 37_000_000  # once decoded: three photos of 12 megapixels
 IMAGE_ROOM_BYTES = 288_000_000
 """For the images' files, those that are decoded, and the work of decoding the next."""
+LEAST_IMAGE_ROOM_BYTES = 140_000_000  # a JPEG of 64 megapixels in the largest file
 METADATA_BYTES = 4_000_000
-"""What their metadata may take beyond that room."""
+"""What the images' metadata may take beyond their room."""

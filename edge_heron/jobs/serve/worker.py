@@ -17,7 +17,7 @@ from edge_heron.jobs.serve.ceiling import CeilingReached, memory_ceiling
 from edge_heron.jobs.serve.requests import RequestError, parse_request
 from edge_heron.records.answers import Answer, Decoding
 from edge_heron.records.messages import Conversation
-from edge_heron.runtime.planning import PHOTO_BYTES, TooLargeError
+from edge_heron.runtime.planning import TooLargeError
 from edge_heron_models.errors import EdgeHeronError
 
 Piece = str | Answer | RequestError
@@ -129,8 +129,8 @@ class Worker:
             work.send(RequestError(str(error) if expected else "the server failed; see its log", status=500))
 
     def _image_room_bytes(self) -> int:
-        """Less where memory is short, but always enough for one photo, which the memory plan counts."""
+        """Less where memory is short, but always enough for a phone's photo."""
         free = available_bytes()
         if self._max_memory is not None:
             free = min(free, self._max_memory - resident_bytes())
-        return min(limits.IMAGE_ROOM_BYTES, max(PHOTO_BYTES + limits.MAX_BODY_BYTES, free))
+        return min(limits.IMAGE_ROOM_BYTES, max(limits.LEAST_IMAGE_ROOM_BYTES, free))

@@ -12,7 +12,7 @@ import llama_cpp
 from llama_cpp import mtmd_cpp as mtmd
 from PIL import Image
 
-from edge_heron.runtime.images import pixel_strips
+from edge_heron.runtime.images import free_if_single_use, pixel_strips
 from edge_heron.runtime.llama.decoder import PREFIX_SEQUENCE, Decoder
 from edge_heron.runtime.llama.native import collect_log, native_call
 from edge_heron_models.errors import EdgeHeronError
@@ -151,10 +151,13 @@ class Projector:
 
 
 def _bitmap(image: Image.Image, number: int, with_pixels: bool) -> mtmd.mtmd_bitmap_p:
-    pixels = bytearray()
-    for strip in pixel_strips(image) if with_pixels else ():
-        pixels += strip
-    data = (ctypes.c_uint8 * len(pixels)).from_buffer(pixels) if with_pixels else None
+    data = None
+    if with_pixels:
+        pixels = bytearray()
+        for strip in pixel_strips(image):
+            pixels += strip
+        free_if_single_use(image)  # before mtmd makes its own copies
+        data = (ctypes.c_uint8 * len(pixels)).from_buffer(pixels)
     bitmap: mtmd.mtmd_bitmap_p | None = mtmd.mtmd_bitmap_init(image.width, image.height, data)
     assert bitmap is not None
     mtmd.mtmd_bitmap_set_id(bitmap, str(number).encode())
