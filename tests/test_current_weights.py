@@ -1,6 +1,7 @@
 """A model's name means its weights as they are now, and nothing is deleted to make that so."""
 
 import json
+import os
 import shlex
 import shutil
 from pathlib import Path
@@ -58,6 +59,16 @@ def fine_tune(checkpoint):
 
 def is_fine_tuned(bundle):
     return "model.safetensors" in manifest_in(Path(bundle)).source.files
+
+
+def test_new_shards_beside_an_old_single_file_are_refused(sweep, checkpoint, bench, tmp_path):
+    fine_tune(checkpoint)
+    sweep(checkpoint)
+    later = (checkpoint / "model.safetensors").stat().st_mtime + 60
+    for shard in checkpoint.glob("model-*.safetensors"):
+        os.utime(shard, (later, later))
+    assert "two sets of weights" in refusal("sweep", checkpoint, "--bench", bench, "--quant", "q8_0", *SHORT)
+    assert "two sets of weights" in refusal("convert", checkpoint, "--out", tmp_path / "out")
 
 
 def test_a_fine_tune_beside_old_shards_is_swept_into_a_new_folder(sweep, checkpoint, home):

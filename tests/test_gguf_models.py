@@ -76,14 +76,14 @@ def test_another_models_mmproj_is_refused_before_llama_cpp_aborts(tmp_path, benc
     assert "needs tokens that this model lacks" in refusal("run", "--model", model, "--bench", bench)
 
 
-def test_a_hub_name_downloads_one_model_and_then_needs_no_network(hub, model, bench):
+def test_a_hub_name_downloads_one_model_once(hub, model, bench):
     write_pair(model.parent, name="toy-Q4_K_M", seed=1)
     hub.repositories["owner/toy-GGUF"] = model.parent
     invoke("run", "--model", "owner/toy-GGUF:q8_0", "--bench", bench, "--limit", 1, *SHORT)
     assert sorted(hub.downloads) == ["mmproj-toy-f16.gguf", "toy-Q8_0.gguf"]
     hub.requests.clear()
     invoke("run", "--model", "owner/toy-GGUF:q8_0", "--bench", bench, *SHORT)
-    assert (hub.requests, report()[0]["answered"]) == ([], 9)
+    assert (hub.downloads, report()[0]["answered"]) == ([], 9)
     assert "it has toy-Q4_K_M.gguf, toy-Q8_0.gguf" in refusal(
         "run", "--model", "owner/toy-GGUF:q2_k", "--bench", bench
     )

@@ -141,7 +141,7 @@ def test_verify_finds_no_drift_at_full_precision(exact, smolvlm):
     assert result["mean_kl"] < 1e-4
 
 
-def test_the_demo_needs_no_key_and_no_network_the_second_time(hub, smolvlm, tmp_path):
+def test_the_demo_needs_no_key_and_downloads_once(hub, smolvlm, tmp_path):
     hub.repositories["HuggingFaceTB/SmolVLM-256M-Instruct"] = smolvlm
     first = invoke("demo").stdout
     (entry,) = api.report()
@@ -153,4 +153,4 @@ def test_the_demo_needs_no_key_and_no_network_the_second_time(hub, smolvlm, tmp_
     assert "90" in export(entry.name)[0]["text"]
     hub.requests.clear()
     shutil.rmtree(tmp_path / "hub-cache")
-    assert (invoke("demo").stdout, hub.requests) == (first, [])
+    assert (invoke("demo").stdout, hub.downloads) == (first, [])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edge_heron.events import Listener, Notice, ignore
 from edge_heron.remote import hub
-from edge_heron_convert.weight_files import find_shards, refuse_adapters
+from edge_heron_convert.weight_files import find_shards, refuse_adapters, refuse_newer_shards
 from edge_heron_models import catalogue
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.manifest import settings_files
@@ -58,7 +58,9 @@ def open_source(source: str | Path, on_event: Listener) -> Source:
             raise EdgeHeronError(f"{folder} is not a checkpoint: config.json is missing")
         name = folder.resolve().name
         licence = _announce(name, _licence_in_card(folder), on_event)
-        return Source(name, name, licence, folder, find_shards(files, folder.joinpath, folder, on_event))
+        shards = find_shards(files, folder.joinpath, folder, on_event)
+        refuse_newer_shards(folder, files, shards)
+        return Source(name, name, licence, folder, shards)
     if folder.exists():
         raise EdgeHeronError(f"{folder} is a file; give the folder that holds config.json and the weights")
     name, revision = hub.split_revision(str(source))

@@ -67,6 +67,17 @@ def find_shards(
     return named_by(entries[0])
 
 
+def refuse_newer_shards(folder: Path, files: Collection[str], chosen: Collection[str]) -> None:
+    """Saving a model in shards leaves an earlier single file in place, and transformers then loads that."""
+    others = [name for name in _renumbered(files) if name not in chosen]
+    used = [(folder / name).stat().st_mtime_ns for name in chosen if name in files]
+    if others and used and all((folder / name).stat().st_mtime_ns > max(used) for name in others):
+        raise EdgeHeronError(
+            f"{folder} holds two sets of weights, and {others[0]} is newer than {min(chosen)}, which "
+            "transformers would load; move the set that you do not want out of the folder"
+        )
+
+
 def _shard_names(index: Path) -> list[str]:
     names = sorted(set(parse(_Index, read_object(index), index).weight_map.values()))
     for name in names:
