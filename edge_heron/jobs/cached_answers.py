@@ -1,12 +1,14 @@
-"""Deciding which stored answers a run may keep or take, so that it need not ask again."""
+"""Deciding which stored answers and measurements a run may keep or take."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from edge_heron.records.questions import Question, QuestionId
 from edge_heron.records.runs import SERVED, Run, StoredAnswer
 from edge_heron.store import runs
 from edge_heron.store.connection import Store
-from edge_heron.store.measurements import inherit_measurements
+from edge_heron.store.inputs import run_inputs, save_inputs
+from edge_heron.store.measurements import drop_measurements, inherit_measurements
 from edge_heron.store.retired import REPLACED, retire
 
 
@@ -42,3 +44,18 @@ def take_from_cache(
     if taken:
         inherit_measurements(store, run.name)
     return done | taken
+
+
+def set_conditions(store: Store, run: Run, conditions: str, may_differ: bool) -> bool:
+    """From now on, only figures from these conditions count. Returns whether the run has any.
+
+    Figures from a release that recorded no conditions stand, unless today's `may_differ` from them.
+    """
+    inputs = run_inputs(store, run.name)
+    timed_under = {answer.conditions for answer in runs.run_answers(store, run.name).values()}
+    if None in timed_under and not inputs.conditions and not may_differ:
+        return True
+    save_inputs(store, run.name, replace(inputs, conditions=(conditions,)))
+    if not timed_under:  # whatever was measured was of answers that it no longer has
+        drop_measurements(store, run.name)
+    return conditions in timed_under

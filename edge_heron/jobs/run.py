@@ -28,7 +28,7 @@ from edge_heron.events import (
 from edge_heron.files.image_decoding import decode_image
 from edge_heron.files.images import ImageError
 from edge_heron.files.stamps import picture_digest
-from edge_heron.jobs.cached_answers import take_from_cache
+from edge_heron.jobs.cached_answers import set_conditions, take_from_cache
 from edge_heron.jobs.run_names import claim_name
 from edge_heron.records.answers import Answer, Decoding
 from edge_heron.records.measurements import DeviceMeasurement
@@ -38,14 +38,18 @@ from edge_heron.records.runs import SERVED, Run, StoredAnswer, file_checksum
 from edge_heron.runtime.vision.shared import SharedEmbeddings
 from edge_heron.store import runs
 from edge_heron.store.database import Store
-from edge_heron.store.inputs import current_pictures, run_inputs, save_inputs
+from edge_heron.store.inputs import current_pictures
 from edge_heron.store.integrity import verify
-from edge_heron.store.measurements import drop_measurements, save_device_measurement
+from edge_heron.store.measurements import save_device_measurement
 from edge_heron.store.retired import replying_models, retire
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
 
 _CALIBRATED = "the model was calibrated on their images"
+_NOT_TIMED = (
+    "Its answers were timed on another machine or with other settings, so its speed, memory and energy here "
+    "are unknown; a run with `replace=True` answers again and measures them"
+)
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ class RunSummary:
     """New answers that reached a length limit."""
     failures: dict[QuestionId, str] = field(default_factory=dict)
     unsupported: dict[QuestionId, str] = field(default_factory=dict)
-    """Questions of a kind that the model cannot take, such as those with several images, or was tuned on."""
+    """Questions that the model cannot take, such as those with several images, or was calibrated on."""
 
 
 def run_benchmark(
@@ -146,13 +150,14 @@ class _Runner:
                 for names, questions in self._groups.items()
                 if (wanted := {q.id: q for q in questions if q.id in fair and q.id not in done})
             }
-            remark = self._set_conditions(run, has_work=bool(work))
+            may_differ = bool(work or self._options.shared) or self._options.hardware != Hardware()
+            is_timed = self._conditions is None or set_conditions(store, run, self._conditions, may_differ)
         self._repliers = replying_models(store, run.name) if self._is_served else set()
         self._summary = RunSummary(run.name, len(self._chosen), cached=len(done))
         self._summary.unsupported = dict.fromkeys(self._chosen.keys() - fair.keys(), _CALIBRATED)
         self._on_event(Started(run.name, tuple(fair), frozenset(done)))
-        if remark:
-            self._on_event(Notice(remark))
+        if done and not work and not is_timed:
+            self._on_event(Notice(_NOT_TIMED))
         if self._repliers and not work:
             self._on_event(
                 Notice(
@@ -176,24 +181,6 @@ class _Runner:
         seen = set(self._engine.identity.calibration_images)
         images = {name for name, digest in self._pictures.items() if file_checksum(digest) in seen}
         return {question.id for question in self._benchmark.questions if images.intersection(question.images)}
-
-    def _set_conditions(self, run: Run, has_work: bool) -> str | None:
-        """From now on, only figures from these conditions count. Returns what to say where there are none."""
-        store, inputs = self._store, run_inputs(self._store, run.name)
-        timed_under = {answer.conditions for answer in runs.run_answers(store, run.name).values()}
-        # Figures from a release that recorded no conditions stand, until something says that they differ.
-        may_differ = has_work or self._options.shared or self._options.hardware != Hardware()
-        if self._conditions is None or (None in timed_under and not inputs.conditions and not may_differ):
-            return None
-        save_inputs(store, run.name, replace(inputs, conditions=(self._conditions,)))
-        if not timed_under:  # whatever was measured was of answers that it no longer has
-            drop_measurements(store, run.name)
-        if has_work or not timed_under or self._conditions in timed_under:
-            return None
-        return (
-            "Its answers were timed on another machine or with other settings, so its speed, memory and "
-            "energy here are unknown; a run with `replace=True` answers again and measures them"
-        )
 
     def _on_event(self, event: Event) -> None:
         with self._meter.waiting():
