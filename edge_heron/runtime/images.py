@@ -5,15 +5,16 @@ from collections.abc import Iterator
 
 from PIL import Image
 
-_STRIP_ROWS = 128
+_STRIP_PIXELS = 2**18
 _SINGLE_USE = "edge-heron: single use"
 Identity = tuple[tuple[int, int], str]
 
 
 def pixel_strips(image: Image.Image) -> Iterator[bytes]:
     """`tobytes` would hold two more copies of a photo, 200 MB at 35 megapixels."""
-    for top in range(0, image.height, _STRIP_ROWS):
-        yield image.crop((0, top, image.width, min(top + _STRIP_ROWS, image.height))).tobytes()
+    rows = max(1, _STRIP_PIXELS // max(1, image.width))
+    for top in range(0, image.height, rows):
+        yield image.crop((0, top, image.width, min(top + rows, image.height))).tobytes()
 
 
 def identify(image: Image.Image) -> Identity:
