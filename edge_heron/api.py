@@ -133,7 +133,9 @@ def run(
     decoding = Decoding(
         max_new_tokens, no_repeat_ngram, system, prompt, temperature, seed, constrained, overlap
     )
-    chosen = RunOptions(name, limit, decoding, replace, shard, hardware_for(_model(model)))
+    model = _model(model)
+    weights = None if model.base_url else Path(model.name).expanduser()
+    chosen = RunOptions(name, limit, decoding, replace, shard, hardware_for(model), weights)
     folder = Path(images).expanduser() if images else True
     benchmark = load_benchmark(
         bench, on_event, folder, encoding, scorer=scorer, columns=columns, sample=sample, confirm=confirm
@@ -141,7 +143,7 @@ def run(
     # The cache first: a fault in it should show before a conversion that takes ten minutes.
     with (
         open_store(_cache(db), on_event=on_event) as store,
-        closing(open_model(_model(model), on_event, confirm)) as engine,
+        closing(open_model(model, on_event, confirm)) as engine,
     ):
         return run_benchmark(store, engine, benchmark, chosen, on_event)
 

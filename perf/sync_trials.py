@@ -230,7 +230,7 @@ class Trials:
         return [
             self._import("b"),
             ["report", "--json"],
-            ["sync", "--reread"],
+            ["refresh"],
             ["merge", self._folder / "clean.db"],
         ]
 

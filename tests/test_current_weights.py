@@ -79,6 +79,9 @@ def test_a_fine_tune_beside_old_shards_is_swept_into_a_new_folder(sweep, checkpo
     assert (is_fine_tuned(second["path"]), second["run"] != first["run"]) == (True, True)
     assert contents(Path(first["path"]).parent) == before
     assert sweep(checkpoint)["path"] == second["path"]
+    printed = invoke("report").stdout
+    assert (printed.count("Ship "), printed.count("These are earlier weights")) == (1, 1)
+    assert f"serve --model {second['path']}" in printed
     assert sorted(path.name for path in (home / "sweeps").iterdir()) == ["toy-fp32", "toy-fp32+2"]
 
     (checkpoint / "adapter_config.json").write_text("{}")

@@ -135,7 +135,7 @@ def test_the_ui_follows_an_edit_while_it_shows_the_scores(shop, take_in, monkeyp
         await user.sees("3 of 3 right")
         assert "now follows the edited shop" in user.toasts
         (shop / "questions.csv").write_text("image,question\n")
-        await user.sees("no current scores", "is empty")
+        await user.sees("no current scores", "a has no scores")
 
     drive(scenario)
 
@@ -224,7 +224,7 @@ def test_a_benchmark_that_cannot_be_followed_has_no_scores_and_loses_nothing(
     printed = invoke("export", "a", status=1).stdout
     assert (printed.count("青"), '"rule"' in printed) == (3, False)
     shutil.rmtree(shop)
-    assert report() == before  # as on a machine that never had the folder
+    assert report() == [entry | {"unchecked": str(shop)} for entry in before]  # as on another machine
     whole.rename(shop)
     assert report() == before
 
@@ -314,3 +314,70 @@ def test_the_images_of_a_calibration_are_left_out_of_the_score(shop, monkeypatch
     assert list(texts("m")) == [0, 2]
     calibrate_on("0.png", "1.png", "2.png")
     assert "calibrated on every image" in run("m", shop, status=1)
+
+
+def test_photos_that_leave_the_images_folder_are_still_watched(shop):
+    (shop / "images").mkdir()
+    for photo in list(shop.glob("*.png")):
+        photo.rename(shop / "images" / photo.name)
+    run("m", shop)
+    for photo in list(shop.glob("images/*")):
+        photo.rename(shop / photo.name)
+    picture(99).save(shop / "0.png")
+    assert report()[0]["answered"] == 2
+
+
+@pytest.mark.parametrize("name", ["questions.csv", "1.png"])
+def test_a_run_says_when_a_file_is_not_there_to_be_checked(name, shop):
+    run("m", shop / "questions.csv")
+    (shop / name).unlink()
+    for _ in range(2):
+        assert [(entry["answered"], entry["unchecked"]) for entry in report()] == [(3, str(shop / name))]
+    assert f"{name} is not here" in invoke("refresh").stderr
+
+
+@pytest.mark.parametrize(("place", "options"), [("moved/shop", ()), ("moved/renamed", ("--name", "m@shop"))])
+def test_after_a_move_and_an_edit_one_run_brings_the_others_along(place, options, shop, take_in, tmp_path):
+    run("m", shop)
+    take_in(shop)
+    invoke("mark", "a", 1, "right")
+    (tmp_path / "moved").mkdir()
+    moved = write_table(shop.rename(tmp_path / place), [ROWS[0] | {"answer": "青"}, *ROWS[1:]])
+    assert "Run m@shop: 0 answered" in run("m", moved, *options)
+    assert [(e["name"], e["judge"], e["correct"]) for e in report()] == [
+        ("a", "rules", 1),
+        ("a", "you", None),
+        ("m@shop", "rules", 0),
+    ]
+
+
+def test_a_merged_run_follows_this_machines_copy_of_its_benchmark(shop, take_in, tmp_path):
+    take_in(shop)
+    theirs = shutil.copytree(shop, tmp_path / "device/shop")
+    run("m", theirs, "--db", tmp_path / "device.db")
+    shutil.rmtree(theirs)
+    invoke("merge", tmp_path / "device.db")
+    write_table(shop, [row | {"answer": "青"} for row in ROWS])
+    assert json.loads(invoke("compare", "a", "m@shop", "--json").stdout)["pairs"][0]["pooled"] == 100
+
+
+def test_importing_the_same_file_does_not_revive_an_answer_about_another_photo(shop, take_in):
+    take_in(shop)
+    picture(99).save(shop / "1.png")
+    again = ("import", shop.with_name("given.jsonl"), "--bench", shop, "--name", "a")
+    assert "retired this very answer to question 1" in refusal(*again)
+    assert list(texts("a")) == [0, 2]
+
+
+def test_a_run_of_weights_that_have_since_changed_says_so(shop, tmp_path):
+    (weights := tmp_path / "tuned.gguf").write_text("first")
+    run(weights, shop)
+    assert report()[0]["earlier_weights"] is None
+    weights.write_text("trained again")
+    assert "(earlier weights)" in invoke("report").stdout
+
+
+def test_speeds_under_different_conditions_are_told_apart(shop):
+    for threads in (1, 2):
+        run(f"m{threads}", shop, "--threads", threads)
+    assert all(f"threads {threads}" in invoke("report").stdout for threads in (1, 2))

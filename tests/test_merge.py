@@ -1,6 +1,7 @@
 """Shards, air gaps and `merge`."""
 
 import itertools
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -13,8 +14,9 @@ from tests.support.judge import completion
 
 
 def dump(db):
+    dated = "_sqlite_migrations|picture_digests"  # these hold the times of migrations and of files
     with closing(sqlite3.connect(db)) as connection:
-        return sorted(line for line in connection.iterdump() if "_sqlite_migrations" not in line)
+        return sorted(line for line in connection.iterdump() if not re.search(dated, line))
 
 
 def test_three_shards_merged_in_any_order_equal_one_run(toy_bundle, bench, tmp_path):

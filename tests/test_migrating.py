@@ -39,10 +39,10 @@ def as_schema_3(home):
             for (table,) in old.execute(tables).fetchall():
                 columns = ", ".join(row[1] for row in old.execute(f"PRAGMA main.table_info({table})"))
                 old.execute(f"DELETE FROM main.{table}")
-                old.execute(f"INSERT INTO main.{table} SELECT {columns} FROM new.{table}")
-            old.execute(
-                "UPDATE main.run_inputs SET inputs = json_remove(inputs, '$.conditions', '$.source.images')"
-            )
+                if table != "marks":  # tests/released has those
+                    old.execute(f"INSERT INTO main.{table} SELECT {columns} FROM new.{table}")
+            later = "'$.conditions', '$.weights', '$.source.images', '$.checksum'"
+            old.execute(f"UPDATE main.run_inputs SET inputs = json_remove(inputs, {later})")
             for statement in statements:
                 old.execute(statement)
         new.unlink()
@@ -231,3 +231,9 @@ def test_an_empty_served_answer_of_the_first_release_is_retired(tmp_path):
         first = "FROM run_answers WHERE run = 'served' AND question_id = '0'"
         old.execute(f"UPDATE answers SET text = '' WHERE key IN (SELECT answer {first})")
     assert list(texts("served", "--db", cache)) == list(range(1, 9))
+
+
+def test_an_old_import_is_about_the_pictures_that_the_runs_beside_it_saw(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/released/855e058/files", tmp_path / "files"))
+    picture(99).save("toys/images/2.png")
+    assert len(texts("theirs", "--db", "cache.db")) == 6

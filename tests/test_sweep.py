@@ -268,7 +268,7 @@ def test_every_candidates_cold_start_and_memory_hold_the_encoder_that_they_share
     )
     invoke("doctor", "--model", toy_bundle)
     monkeypatch.setattr(Encoder, "encode", lambda *given: encoded.append(1) or encode(*given))
-    asked = (Model(toy_bundle), benchmark, sample_questions(benchmark.questions), Decoding(2), shared)
+    asked = (Model(toy_bundle), benchmark, sample_questions(benchmark.questions), "", Decoding(2), shared)
     for so_far in (3, 4, 5):
         measure_latency(*asked, on_event=ignore, confirm=None)
         assert len(encoded) == so_far

@@ -92,7 +92,21 @@ def test_a_mark_belongs_to_the_picture_and_the_reference_that_it_was_given_for(t
     before = table.read_text(encoding="utf-8")
     table.write_text(before.replace("1.png,いくつ?,2", "1.png,いくつ?,9"), encoding="utf-8")
     picture(99).save(tmp_path / "own/2.png")
-    invoke("import", tmp_path / "a", "--bench", tmp_path / "own", "--name", "a")  # the same words again
+    invoke(
+        "import", tmp_path / "a", "--bench", tmp_path / "own", "--name", "a", "--replace"
+    )  # the same words
     assert yours()["a"]["judged"] == 1
     table.write_text(before, encoding="utf-8")
     assert yours()["a"]["judged"] == 2
+
+
+@pytest.mark.usefixtures("by_rule")
+def test_a_mark_does_not_depend_on_the_name_of_its_picture_or_benchmark(tmp_path):
+    invoke("mark", "a", 2, "right")
+    (tmp_path / "own/2.png").rename(tmp_path / "own/z.png")
+    table = tmp_path / "own/questions.csv"
+    table.write_text(table.read_text(encoding="utf-8").replace("2.png", "z.png"), encoding="utf-8")
+    invoke(
+        "import", tmp_path / "a", "--bench", shutil.copytree(table.parent, tmp_path / "copy"), "--name", "c"
+    )
+    assert {name: entry["judged"] for name, entry in yours().items()} == {"a": 1, "c": 1}

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from edge_heron.benchmarks.finding import TABLE_SUFFIXES, matching_shards, parquet_files
 from edge_heron.benchmarks.rules import RULES
+from edge_heron.files.images import image_files
 from edge_heron.files.stamps import tables_stamp
 from edge_heron.records.runs import BenchmarkSource
 from edge_heron_models.hashing import content_key
@@ -43,7 +44,15 @@ def source_stamp(path: Path) -> str | None:
     files = [
         file for file in {*tables, folder / RULES} if file.is_file() and not file.name.startswith((".", "~"))
     ]
-    return content_key(tables_stamp(files), (folder / "images").is_dir())
+    # A table's images are read from whichever of these two places has more of them.
+    return content_key(
+        tables_stamp(files), [len(image_files(place)) for place in (folder, folder / "images")]
+    )
+
+
+def is_gone(source: BenchmarkSource) -> bool:
+    """It has been moved or deleted, or is on another machine."""
+    return source_stamp(Path(source.path)) is None
 
 
 def is_one_place(one: BenchmarkSource, other: BenchmarkSource) -> bool:

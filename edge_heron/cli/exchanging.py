@@ -130,7 +130,7 @@ def merge(others: tuple[Path, ...], suffix: str, db: Path) -> None:
     if conflicts:
         raise EdgeHeronError(
             f"{counted(conflicts, 'conflict')}, listed above; {db} has the rest. "
-            "--suffix takes a conflicting run in under another name"
+            "Where it is a run that conflicts, --suffix takes it in under another name"
         )
 
 

@@ -131,7 +131,9 @@ def refresh(db: Path) -> None:
     with open_store(db, False, Display()) as store:
         current_runs(store, reread=True)
         require_current(store)
-    say("Every run is up to date with its benchmark")
+    for name, path in store.unchecked.items():
+        say(f"{name} stays as it was stored, since {path} is not here")
+    say(f"Every {'other ' if store.unchecked else ''}run is up to date with its benchmark")
 
 
 @click.command()

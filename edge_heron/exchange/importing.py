@@ -23,7 +23,7 @@ from edge_heron.store.database import Store
 from edge_heron.store.inputs import current_pictures
 from edge_heron.store.locks import hold_run
 from edge_heron.store.questions import run_question
-from edge_heron.store.retired import empty_run
+from edge_heron.store.retired import empty_run, retired_answers
 from edge_heron_models.errors import EdgeHeronError
 
 
@@ -107,7 +107,12 @@ def _taken(store: Store, name: str, cause: str) -> EdgeHeronError:
 
 
 def _conflict(store: Store, new: Import) -> str | None:
-    for key, answer in runs.run_answers(store, new.run.name).items():
+    held = runs.run_answers(store, new.run.name)
+    outdated = {each.answer.key: each for each in retired_answers(store, new.run.name) if each.revivable}
+    for key, answer in new.answers.items():
+        if key not in held and (retired := outdated.get(answer.key)):  # most likely the same old file
+            return f"has retired this very answer to question {key}, since {retired.reason}"
+    for key, answer in held.items():
         if key in new.answers and new.answers[key].text != answer.text:
             return f"has another answer to question {key}"
     for key, verdict in (

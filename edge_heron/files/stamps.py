@@ -42,6 +42,11 @@ def tables_stamp(files: Iterable[Path]) -> str:
     )
 
 
+def has_other_weights(path: str | None, stamp: str | None) -> bool:
+    """Whether the model at `path` has changed since it had this stamp. One that is gone has not."""
+    return bool(path and stamp and weights_stamp(Path(path)) not in (None, stamp))
+
+
 def weights_stamp(model: Path) -> str | None:
     """Of a bundle's folder or a GGUF file. None where there is none."""
     files = [*model.glob("*.gguf"), *model.glob("*.onnx")] if model.is_dir() else [model]

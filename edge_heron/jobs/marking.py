@@ -20,12 +20,12 @@ _WORDS = {"right": 1, "wrong": 0}
 class Unmarked:
     """It does not say which run wrote it."""
 
-    key: marks.MarkKey
+    subject: str
     question: Question
     answer: str
 
     def mark(self, store: Store, points: float | None) -> None:
-        marks.set_mark(store, self.key, points)
+        marks.set_mark(store, self.subject, points)
 
 
 def unmarked(store: Store, of_runs: Sequence[Run]) -> list[Unmarked]:
@@ -33,7 +33,7 @@ def unmarked(store: Store, of_runs: Sequence[Run]) -> list[Unmarked]:
 
     A question's answers come together, so that the runs can be compared, in an order that says nothing.
     """
-    found = dict[marks.MarkKey, Unmarked]()
+    found = dict[str, Unmarked]()
     for run in (current_run(store, each.name) for each in of_runs):
         questions, texts = load_questions(store, run.benchmark), runs.answer_texts(store, run.name)
         done, pictures = (
@@ -41,9 +41,9 @@ def unmarked(store: Store, of_runs: Sequence[Run]) -> list[Unmarked]:
             run_inputs(store, run.name).pictures,
         )
         for question in (q for q in questions if q.id in texts and len(done.get(q.id, ())) != 1):
-            key = marks.mark_key(run, question, texts[question.id], pictures)
+            key = marks.mark_subject(run, question, texts[question.id], pictures)
             found[key] = Unmarked(key, question, texts[question.id])
-    return sorted(found.values(), key=lambda each: (content_key(each.question.id), each.key.subject))
+    return sorted(found.values(), key=lambda each: (content_key(each.question.id), each.subject))
 
 
 def mark_answer(store: Store, name: str, key: str, mark: str) -> None:
@@ -56,4 +56,4 @@ def mark_answer(store: Store, name: str, key: str, mark: str) -> None:
         choices = "right or wrong" if scale is _WORDS else "from 0 to 10"
         raise EdgeHeronError(f"question {key} is marked {choices}; none takes a mark away")
     pictures = run_inputs(store, run.name).pictures
-    marks.set_mark(store, marks.mark_key(run, question, answer, pictures), scale.get(mark.lower()))
+    marks.set_mark(store, marks.mark_subject(run, question, answer, pictures), scale.get(mark.lower()))

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
+from pathlib import Path
 
 from PIL import Image
 
@@ -27,7 +28,7 @@ from edge_heron.events import (
 )
 from edge_heron.files.image_decoding import decode_image
 from edge_heron.files.images import ImageError
-from edge_heron.files.stamps import picture_digest
+from edge_heron.files.stamps import picture_digest, weights_stamp
 from edge_heron.jobs.cached_answers import set_conditions, take_from_cache
 from edge_heron.jobs.run_names import claim_name
 from edge_heron.records.answers import Answer, Decoding
@@ -38,7 +39,7 @@ from edge_heron.records.runs import SERVED, Run, StoredAnswer, file_checksum
 from edge_heron.runtime.vision.shared import SharedEmbeddings
 from edge_heron.store import runs
 from edge_heron.store.database import Store
-from edge_heron.store.inputs import current_pictures
+from edge_heron.store.inputs import current_pictures, run_inputs, save_inputs
 from edge_heron.store.integrity import verify
 from edge_heron.store.measurements import save_device_measurement
 from edge_heron.store.retired import replying_models, retire
@@ -66,6 +67,8 @@ class RunOptions:
     shard: tuple[int, int] = (1, 1)
     """K of N, from 1. Images are dealt in turn, and each keeps all its questions."""
     hardware: Hardware = field(default_factory=Hardware)
+    weights: Path | None = None
+    """The model's folder or file, where the user named one."""
     shared: SharedEmbeddings | None = None
     """Where the engine finds images that another has encoded."""
 
@@ -104,6 +107,9 @@ def run_benchmark(
         store, engine.identity, benchmark, pictures, options.decoding, options.name, options.replace
     ) as run:
         verify(store, [run.name])
+        if options.weights and (stamp := weights_stamp(options.weights)):
+            weights = (str(options.weights.absolute()), stamp)
+            save_inputs(store, run.name, replace(run_inputs(store, run.name), weights=weights))
         return _Runner(store, engine, benchmark, pictures, options, on_event).run(run)
 
 

@@ -79,6 +79,8 @@ class RunInputs:
     source: BenchmarkSource | None = None
     conditions: tuple[str, ...] = ()
     """Those under which its speed, memory and energy count. A merged run may have several."""
+    weights: tuple[str, str] | None = None
+    """The path that its model was given by, and the `weights_stamp` that it had."""
 
     def other_pictures(self, pictures: Mapping[str, str]) -> list[str]:
         """The names under which `pictures` has another file."""

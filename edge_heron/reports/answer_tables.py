@@ -23,7 +23,9 @@ def answers_table(entries: Sequence[TranscriptEntry]) -> Iterator[RenderableType
             if isinstance(first, Score) and first.most != 1
             else first and result_text(first)
         )
-        if any(isinstance(each, Unscored) and each.disputed for each in entry.results.values()):
+        if len(entry.results) > 1:
+            result = f"{result} by {next(iter(entry.results))}"
+        if any(isinstance(each, Unscored) and each.disputed for each in list(entry.results.values())[1:]):
             result = f"{result} (disputed)"
         return [str(entry.question.id), one_line(entry.question.text, 40), answer, result or "-"]
 

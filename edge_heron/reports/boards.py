@@ -28,6 +28,8 @@ class Board:
         state = tr("not judged yet")
         if first.withheld:
             state = tr("no current scores")
+        elif not any(entry.answered for entry in self.entries):
+            state = tr("no answers")
         elif first.by_rule:
             state = tr("scored by rule ({rules})", rules=", ".join(first.scorers))
         elif first.by_hand:
@@ -69,6 +71,11 @@ class Board:
             remarks.append(tr("The judge's replies name the model {model}.", model=", ".join(others)))
         if written := first.model_written_references:
             remarks.append(tr("{n} references are model-written, from the context alone.", n=written))
+        for path in dict.fromkeys(entry.unchecked for entry in self.entries if entry.unchecked):
+            names = ", ".join(entry.name for entry in self.entries if entry.unchecked == path)
+            remarks.append(
+                tr("{path} is not here, so these are shown as stored: {runs}.", path=path, runs=names)
+            )
         return remarks + [remark for entry in self.entries for remark in _about_run(entry)] + self._limits()
 
     def _limits(self) -> list[str]:
@@ -90,9 +97,15 @@ def _token_limit(entry: RunReport) -> str:
 def _about_run(entry: RunReport) -> Iterator[str]:
     if entry.withheld:
         yield tr("{run} has no scores: {why}", run=entry.name, why=as_flags(entry.withheld))
+    if entry.earlier_weights:
+        yield tr(
+            "{run} is of earlier weights: {path} has changed since.",
+            run=entry.name,
+            path=entry.earlier_weights,
+        )
     if entry.retired and entry.answered < entry.questions:
         yield tr(
-            "{run} has retired answers ({n}), which do not count. Run or import it again to fill the gaps.",
+            "{run} has retired answers ({n}), which do not count. New answers fill the gaps.",
             run=entry.name,
             n=entry.retired,
         )

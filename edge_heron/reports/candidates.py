@@ -3,9 +3,8 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from edge_heron.files.stamps import weights_stamp
+from edge_heron.files.stamps import has_other_weights
 from edge_heron.records.sweeps import Entrant, SweepRecord
 from edge_heron.reports.leaderboard import RunReport
 from edge_heron.scoring.intervals import Interval
@@ -59,7 +58,7 @@ def candidate_of(
         if device
         else entrant.peak_memory_bytes or (latency.peak_memory_bytes if latency else None)
     )
-    path = None if has_other_weights(entrant) else entrant.path
+    path = None if has_other_weights(entrant.path, entrant.stamp) else entrant.path
     excluded = entrant.refusal
     if not excluded and peak and record.max_memory and peak > record.max_memory:
         excluded = as_flags(tr("it used {size}, more than `max_memory`", size=size_text(peak)))
@@ -94,13 +93,6 @@ def candidate_of(
         first_token_p95_s=latency.first_token_p95_s if latency else None,
         cold_start_s=latency.cold_start_s if latency else None,
     )
-
-
-def has_other_weights(entrant: Entrant) -> bool:
-    """Whether its path now holds a model that the sweep did not measure."""
-    if not entrant.stamp or not entrant.path:
-        return False
-    return weights_stamp(Path(entrant.path)) not in (None, entrant.stamp)
 
 
 def with_beaten_marked(candidates: Sequence[Candidate]) -> list[Candidate]:

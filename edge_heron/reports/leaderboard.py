@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from edge_heron.files.stamps import has_other_weights
 from edge_heron.records.judges import RULES, YOU
 from edge_heron.records.measurements import Drift
 from edge_heron.records.questions import JUDGE, MODEL_WRITTEN, SCORERS, Question, QuestionId
@@ -92,6 +93,12 @@ class RunReport:
     """Answers that no longer count, because their question or picture changed or they were replaced."""
     withheld: str | None
     """Why it has no scores, where its benchmark has changed and cannot be followed."""
+    unchecked: str | None
+    """A file of its benchmark that is not on this machine, so that an edit of it could not be seen."""
+    earlier_weights: str | None
+    """Its model's path, where that now holds other weights than those that answered."""
+    conditions: list[str]
+    """The machine and settings that `speed` and `device` are for."""
 
     @property
     def score(self) -> float | None:
@@ -184,6 +191,9 @@ def _run_reports(store: Store, run: Run, questions: list[Question], pictures: st
         benchmark_path=inputs.source.path if inputs.source else None,
         retired=len(retired_answers(store, run.name)),
         withheld=store.withheld.get(run.name),
+        unchecked=store.unchecked.get(run.name),
+        earlier_weights=inputs.weights[0] if inputs.weights and has_other_weights(*inputs.weights) else None,
+        conditions=list(inputs.conditions),
         **_coverage(for_a_judge or questions, texts),
     )
     reports = [_with_results(store, unjudged, run, texts, results) for results in found]

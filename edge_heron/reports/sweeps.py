@@ -1,10 +1,11 @@
 """The sweeps in a cache, each with its recommendation. Scores join as they are synced."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from edge_heron.files.stamps import has_other_weights
 from edge_heron.records.sweeps import SweepRecord
-from edge_heron.reports.candidates import Candidate, candidate_of, has_other_weights, with_beaten_marked
+from edge_heron.reports.candidates import Candidate, candidate_of, with_beaten_marked
 from edge_heron.reports.leaderboard import RunReport, report
 from edge_heron.reports.recommendation import recommend
 from edge_heron.reports.results import run_results
@@ -44,8 +45,37 @@ class Sweep:
 def sweeps(store: Store, reports: Sequence[RunReport]) -> dict[str, Sweep]:
     """Those that have a run in `reports`, by key. Each is whole, or its advice would change with the view."""
     shown = {entry.name for entry in reports}
-    records = (record for record in list_sweeps(store) if any(e.run in shown for e in record.entrants))
-    return {record.key: sweep_of(store, record, reports) for record in records}
+    records, found = list_sweeps(store), {}
+    for number, record in enumerate(records):
+        if any(entrant.run in shown for entrant in record.entrants):
+            found[record.key] = sweep = sweep_of(store, record, reports)
+            if any(_supersedes(store, later, record) for later in records[number + 1 :]):
+                reason = tr(
+                    "These are earlier weights. A later sweep has measured the models of these names again."
+                )
+                found[record.key] = replace(
+                    sweep,
+                    recommended=None,
+                    recommended_run=None,
+                    recommended_path=None,
+                    reason=reason,
+                    evidence=[],
+                )
+    return found
+
+
+def _supersedes(store: Store, later: SweepRecord, record: SweepRecord) -> bool:
+    """Whether it tried one of the same candidates with other weights."""
+
+    def weights(sweep: SweepRecord) -> dict[object, str]:
+        return {
+            (sweep.benchmark, e.model, e.quant, e.setting, run.model.calibration): e.fingerprint
+            for e in sweep.entrants
+            if e.fingerprint and (run := runs.find_run(store, e.run))
+        }
+
+    now = weights(later)
+    return any(now.get(candidate, then) != then for candidate, then in weights(record).items())
 
 
 def sweep_of(store: Store, record: SweepRecord, reports: Sequence[RunReport] = ()) -> Sweep:
@@ -92,7 +122,7 @@ def sweep_of(store: Store, record: SweepRecord, reports: Sequence[RunReport] = (
                     all=own.questions,
                 )
             )
-        if has_other_weights(entrant):
+        if has_other_weights(entrant.path, entrant.stamp):
             remarks.append(
                 tr(
                     "The files of {name} have changed since they were measured; sweep again.",

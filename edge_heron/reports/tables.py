@@ -71,6 +71,10 @@ def device_table(reports: Sequence[RunReport]) -> Iterator[RenderableType]:
         yield table(
             ["run", *columns], ([name, *map(facts.__getitem__, columns)] for name, facts in timed.items())
         )
+        conditions = {entry.name: "; ".join(entry.conditions) for entry in reports if entry.name in timed}
+        if len(set(conditions.values())) > 1:
+            for name, text in conditions.items():
+                yield line(f"{name}: {text or 'its conditions were not recorded'}", "dim")
 
 
 def published_table(scores: Sequence[Published]) -> Iterator[RenderableType]:
@@ -177,4 +181,5 @@ def table(columns: list[str], rows: Iterable[list[str]], texts: int = 1) -> Tabl
 
 
 def _label(entry: RunReport) -> str:
-    return entry.name + (" *" if entry.judged and not entry.whole else "")
+    earlier = " (earlier weights)" if entry.earlier_weights else ""
+    return entry.name + earlier + (" *" if entry.judged and not entry.whole else "")

@@ -1,12 +1,13 @@
 """Giving a run the benchmark that a command has just read."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from edge_heron.benchmarks.benchmark import Benchmark
-from edge_heron.benchmarks.sources import is_one_place, source_stamp
-from edge_heron.records.runs import Run
+from edge_heron.benchmarks.sources import is_gone, is_one_place
+from edge_heron.records.runs import Run, file_checksum
 from edge_heron.store import runs
 from edge_heron.store.connection import Store
 from edge_heron.store.editions import announce, is_on_edition, move_run
@@ -30,10 +31,13 @@ def is_its_benchmark(
         is_there = folder is not None and folder.resolve() == benchmark.images.resolve()
     if is_there and run.benchmark_name == benchmark.name:
         return True
-    if not is_on_edition(store, run, benchmark) or inputs.other_pictures(pictures):
-        return False
-    # An equal copy may be edited apart from the original, so it takes the run over only if that is gone.
-    return named or inputs.source is None or source_stamp(Path(inputs.source.path)) is None
+    is_equal = is_on_edition(store, run, benchmark) and not inputs.other_pictures(pictures)
+    if inputs.source is None:
+        return is_equal
+    if not is_gone(inputs.source):  # an equal copy may be edited apart from the original
+        return is_equal and named
+    seen = set(map(file_checksum, inputs.pictures.values()))
+    return is_equal or 2 * len(seen.intersection(map(file_checksum, pictures.values()))) > len(seen)
 
 
 def place_of(store: Store, run: Run) -> str:
@@ -52,7 +56,28 @@ def attach_run(store: Store, run: Run, benchmark: Benchmark, pictures: Mapping[s
         save_inputs(
             store, run.name, replace(run_inputs(store, run.name), folder=folder, source=benchmark.source)
         )
+        share_source(store, before)
         moved = move_run(store, before, key, pictures)
+        share_source(store, replace(run, benchmark=key))
     if moved.retired or moved.restored:
         announce(store, run, moved)
     return replace(run, benchmark=key)
+
+
+def share_source(store: Store, run: Run) -> None:
+    """Runs with the same questions and pictures, whose own benchmark is gone, now follow this one's."""
+    ours = run_inputs(store, run.name)
+    if ours.source is None:
+        return
+    elsewhere = store.query(
+        """
+        SELECT name FROM runs JOIN run_inputs ON run = name
+        WHERE benchmark = ? AND json_extract(inputs, '$.source.path') != json_extract(?, '$')
+        """,
+        [run.benchmark, json.dumps(ours.source.path)],
+    )
+    for row in elsewhere if elsewhere and not is_gone(ours.source) else ():
+        theirs = run_inputs(store, row["name"])
+        if theirs.source and is_gone(theirs.source) and not theirs.other_pictures(ours.pictures):
+            unread = replace(ours.source, stamp="")
+            save_inputs(store, row["name"], replace(theirs, folder=ours.folder, source=unread))

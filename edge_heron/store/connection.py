@@ -40,6 +40,8 @@ class Store:
         """The runs whose rows have been checked. None stands for the whole cache."""
         self.withheld: dict[str, str] = {}
         """The runs that could not be brought up to date, and so have no scores, each with the cause."""
+        self.unchecked: dict[str, str] = {}
+        """The runs that are shown as they were stored, each with a file of its benchmark that is not here."""
         self._is_sound = False
 
     def query(self, sql: str, parameters: Sequence[object] | dict[str, Any] = ()) -> list[dict[str, Any]]:

@@ -54,6 +54,7 @@ class _Follower:
     def follow(self, run: Run) -> Run:
         store = self._store
         store.withheld.pop(run.name, None)
+        store.unchecked.pop(run.name, None)
         try:
             self._follow(run)
         except RunInUseError:
@@ -67,6 +68,10 @@ class _Follower:
         edited = self._edited(inputs.source) if inputs.source else None
         folder = self._folder(run, inputs, edited)
         pictures = self._pictures_in(folder, run, edited) if folder else {}
+        if inputs.source and self._stamps[inputs.source.path] is None:
+            store.unchecked[run.name] = inputs.source.path
+        elif folder and not edited and (absent := inputs.pictures.keys() - pictures.keys()):
+            store.unchecked[run.name] = str(folder / min(absent))
         outdated = bool(edited and not is_on_edition(store, run, edited)) or any(
             inputs.pictures.get(image, digest) != digest for image, digest in pictures.items()
         )
@@ -82,8 +87,11 @@ class _Follower:
         if moved is None:
             if latest := runs.find_run(store, run.name):
                 self._follow(latest)
-        elif outdated or moved.restored:
+            return
+        if outdated or moved.restored:
             announce(store, run, moved)
+        if folder and (absent := run_inputs(store, run.name).pictures.keys() - pictures.keys()):
+            store.unchecked.setdefault(run.name, str(folder / min(absent)))
 
     def _move(
         self,

@@ -7,6 +7,7 @@ from typing import Any
 from edge_heron.records.questions import Question
 from edge_heron.records.runs import SERVED, Run, RunInputs
 from edge_heron.store import runs
+from edge_heron.store.attaching import share_source
 from edge_heron.store.connection import Store
 from edge_heron.store.following import current_runs
 from edge_heron.store.inputs import run_inputs, save_inputs
@@ -58,6 +59,8 @@ def merge(store: Store, other: Store, suffix: str = "") -> MergeSummary:
             for row in other.query(f"SELECT * FROM {table}"):
                 if row["run"] in taken:
                     store.insert_new(table, row | {"run": taken[row["run"]]})
+        for run in runs.list_runs(store):
+            share_source(store, run)
         for row in other.query("SELECT DISTINCT benchmark FROM rubrics"):
             drop_unused_benchmark(store, row["benchmark"])
     return summary
@@ -121,7 +124,8 @@ def _merge_inputs(store: Store, ours: Run, questions: Sequence[Question], other:
     pictures = given.pictures | seen.pictures
     learn_pictures(store, ours, questions, pictures)
     conditions = tuple(sorted({*seen.conditions, *given.conditions}))
-    merged = RunInputs(seen.folder or given.folder, pictures, seen.source or given.source, conditions)
+    source, weights = seen.source or given.source, seen.weights or given.weights
+    merged = RunInputs(seen.folder or given.folder, pictures, source, conditions, weights)
     save_inputs(store, ours.name, merged)
 
 

@@ -63,21 +63,19 @@ CREATE INDEX former_prompts_by_prompt ON former_prompts (prompt);
 CREATE TABLE picture_digests (
     folder TEXT NOT NULL,           -- this table only saves reading unchanged pictures again
     image TEXT NOT NULL,
-    stamp TEXT NOT NULL,            -- the file's size and times
+    stamp TEXT NOT NULL,            -- a hash of the file's size and times, and of the digest
     digest TEXT NOT NULL,
     PRIMARY KEY (folder, image)
 );
 ALTER TABLE marks RENAME TO old_marks;
 CREATE TABLE marks (
-    benchmark_name TEXT NOT NULL,
-    subject TEXT NOT NULL,          -- a hash of the images' names, the question and the answer
-    shown TEXT NOT NULL,            -- a hash of the pictures and the reference
+    subject TEXT NOT NULL,          -- a hash of the pictures, the question, the reference and the answer
     points REAL NOT NULL,           -- the user's own: 0 to 10, or 0 or 1 where a rule scores the question
     overruled INTEGER NOT NULL,     -- 1 where a merge brought two marks, and the user chose another
-    PRIMARY KEY (benchmark_name, subject, shown, points),
+    PRIMARY KEY (subject, points),
     CHECK (points BETWEEN 0 AND 10)
 );
-INSERT INTO marks SELECT benchmark_name, subject, '', points, 0 FROM old_marks;
+INSERT INTO marks SELECT subject || ' ' || benchmark_name, points, 0 FROM old_marks;
 DROP TABLE old_marks
 """
 _THIRD_SCHEMA = """

@@ -21,6 +21,7 @@ from edge_heron.store.retired import retire
 from edge_heron.text.counts import counted
 from edge_heron_models.catalogue import refuse_faulty
 from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.hashing import content_key
 
 _OLD_SERVED_LIMIT = 1024
 
@@ -58,17 +59,27 @@ def _repair_schema_3(store: Store) -> list[str]:
         for what, n in corrected.items()
         if n
     ]
+    _assume_pictures(store)
     for run in runs.list_runs(store):
         _find_source(store, run)
         _place_marks(store, run)
         for step in (_retire_faulty, _retire_calibrated, _retire_other_models, _state_served_limit):
             if done := step(store, run):
                 said.append(f"{run.name}: {done}")
-    store.db.execute("DELETE FROM marks WHERE shown = '' AND overruled")
+    store.db.execute("DELETE FROM marks WHERE overruled")  # those that have been placed
     for row in store.query("SELECT DISTINCT benchmark FROM rubrics"):
         drop_unused_benchmark(store, row["benchmark"])
     drop_ownerless(store)
     return said
+
+
+def _assume_pictures(store: Store) -> None:
+    """An import recorded no pictures. It was ranked with the runs that did, so it is about theirs."""
+    inputs = [(run, run_inputs(store, run.name)) for run in runs.list_runs(store)]
+    for run, own in inputs:
+        seen = [each for other, each in inputs if other.benchmark == run.benchmark and each.pictures]
+        if not own.pictures and seen and not any(seen[0].other_pictures(each.pictures) for each in seen):
+            save_inputs(store, run.name, replace(own, folder=seen[0].folder, pictures=seen[0].pictures))
 
 
 def _find_source(store: Store, run: Run) -> None:
@@ -112,13 +123,15 @@ def _is_ours(folder: Path) -> bool:
 def _place_marks(store: Store, run: Run) -> None:
     """A mark did not say which picture and reference it was given for. The run's own are assumed."""
     answers, pictures = runs.answer_texts(store, run.name), run_inputs(store, run.name).pictures
-    old = "benchmark_name = :benchmark_name AND subject = :subject AND shown = ''"
-    for question in load_questions(store, run.benchmark) if marks.has_marks(store, run) else ():
-        if question.id in answers:
-            key = vars(marks.mark_key(run, question, answers[question.id], pictures))
-            placed = f"SELECT benchmark_name, subject, :shown, points, 0 FROM marks WHERE {old}"
-            store.db.execute(f"INSERT OR IGNORE INTO marks {placed}", key)
-            store.db.execute(f"UPDATE marks SET overruled = 1 WHERE {old}", key)
+    for question in (q for q in load_questions(store, run.benchmark) if q.id in answers):
+        answer = answers[question.id]
+        subject = content_key(question.images, question.text, answer.strip(), question.highest_mark)
+        old = f"{subject} {run.benchmark_name}"
+        store.db.execute(
+            "INSERT OR IGNORE INTO marks SELECT ?, points, 0 FROM marks WHERE subject = ?",
+            [marks.mark_subject(run, question, answer, pictures), old],
+        )
+        store.db.execute("UPDATE marks SET overruled = 1 WHERE subject = ?", [old])
 
 
 def _retire_faulty(store: Store, run: Run) -> str | None:

@@ -113,7 +113,12 @@ def run_verdicts(store: Store, run: str) -> dict[Judge, dict[QuestionId, Verdict
         verdicts, key = found.setdefault(judge, {}), question_id(row["question_id"])
         if key not in verdicts or verdicts[key].marks is None:
             verdicts[key] = _verdict_from(row)
-    return dict(sorted(found.items(), key=lambda item: (item[0].label, item[0].endpoint, item[0].key)))
+
+    def order(judge: Judge) -> tuple[object, ...]:
+        is_former = judge.model not in (None, changed.get(replace(judge, model=None).key))
+        return judge.name, judge.endpoint, is_former, judge.key
+
+    return {judge: found[judge] for judge in sorted(found, key=order)}
 
 
 def latest_model(store: Store, judge: Judge | None) -> str | None:

@@ -72,7 +72,9 @@ def rows(cache):
             if not table.startswith("_")
         }
     for row in found.get("run_inputs", ()):
-        row["inputs"] = json.loads(row["inputs"])
+        row["inputs"] = {name: value for name, value in json.loads(row["inputs"]).items() if value}
+    if "marks" in found:  # their keys have changed, and the recorded scores show that they still apply
+        found["marks"] = sorted(row["points"] for row in found["marks"])
     return found
 
 

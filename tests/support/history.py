@@ -168,7 +168,16 @@ class History:
         new = read_import(path, load_benchmark(shop.folder), name)
         with open_store(self.db) as store:
             refusal = _refusal(lambda: store_import(store, new, take_over))
-        if refusal:
+        if refusal and "this very answer" in refusal:
+            unanswered = {
+                (str(r.id), says(author, r.photo, r.question))
+                for r in rows
+                if (r.question, r.photo) not in old.asked
+            }
+            assert unanswered & {
+                (question[0], says(author, photo, question)) for question, photo in old.asked
+            }
+        elif refusal:
             assert not take_over
             assert (old.kind, old.shop) != ("imported", self.shop), refusal
         else:

@@ -226,7 +226,7 @@ def _run_one(
             open_store(db, on_event=on_event) as store,
             closing(open_model(model, on_event, confirm, shared)) as engine,
         ):
-            options = replace(options, shared=shared, hardware=hardware_for(model))
+            options = replace(options, shared=shared, hardware=hardware_for(model), weights=Path(model.name))
             return run_benchmark(store, engine, benchmark, options, listen), None
     except TooLargeError as error:
         return RunSummary(started[-1], 0), as_flags(error.shortfall)
