@@ -4,9 +4,13 @@ python -m perf.housekeeping
 """
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 import tempfile
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import median
 
@@ -42,16 +46,25 @@ def write_cache(folder: Path, runs: int, answers: int) -> Path:
     return folder / "cache.db"
 
 
-def seconds(cache: Path, *command: str) -> float:
-    """In this process, so that no start-up time hides the growth. Each repeat has a fresh copy."""
+def whole_command(arguments: list[str]) -> None:
+    subprocess.run([sys.executable, "-m", "edge_heron", *arguments], check=True, capture_output=True)
+
+
+def without_start_up(arguments: list[str]) -> None:
+    result = CliRunner().invoke(cli, arguments, catch_exceptions=False)
+    if result.exit_code:
+        raise SystemExit(result.output)
+
+
+def seconds(cache: Path, command: Sequence[str], call: Callable[[list[str]], None]) -> float:
+    """The median. Each repeat has a fresh copy, which is on the disk before the clock starts."""
     times = []
     for _ in range(1 + _REPEATS):  # the first loads the libraries
         copy = shutil.copy(cache, cache.with_name("copy.db"))
+        os.sync()
         start = time.perf_counter()
-        result = CliRunner().invoke(cli, [*command, "--db", str(copy)], catch_exceptions=False)
+        call([*command, "--db", str(copy)])
         times.append(time.perf_counter() - start)
-        if result.exit_code:
-            raise SystemExit(result.output)
     return median(times[1:])
 
 
@@ -66,11 +79,11 @@ def main() -> None:
             (by_runs, "runs", ("show", "run0")),
             (by_runs, "runs", ("rename", "run0", "other")),
         ):
-            times = {f"{count} {unit}": seconds(cache, *command) for count, cache in caches.items()}
-            small, large = times.values()
-            figures[command[0]] = {
-                name: round(s, 3) for name, s in (times | {"ratio": large / small}).items()
-            }
+            for call in (whole_command, without_start_up):
+                times = {f"{count} {unit}": seconds(cache, command, call) for count, cache in caches.items()}
+                small, large = times.values()
+                times["ratio"] = large / small
+                figures[f"{command[0]}, {call.__name__}"] = {name: round(s, 2) for name, s in times.items()}
     print(json.dumps(figures, indent=2))
 
 

@@ -18,10 +18,13 @@ _ITS_OWN = """
     WHERE NOT EXISTS (SELECT 1 FROM run_answers WHERE {0} = own AND run != :run)
     AND NOT EXISTS (SELECT 1 FROM {1} WHERE {0} = own AND run != :run)
 """
-_OWN_ANSWERS = f"answers WHERE key IN ({_ITS_OWN.format('answer', 'retired_answers')})"
-_OWN_VERDICTS = f"""verdicts WHERE id IN (
-    SELECT id FROM verdicts WHERE run = :run AND run != ''
-    UNION ALL SELECT id FROM verdicts
+# By rowid, so that each table is walked in its own order, and not in that of its hashes.
+_OWN_ANSWERS = f"""answers WHERE rowid IN (
+    SELECT rowid FROM answers WHERE key IN ({_ITS_OWN.format("answer", "retired_answers")})
+)"""
+_OWN_VERDICTS = f"""verdicts WHERE rowid IN (
+    SELECT rowid FROM verdicts WHERE run = :run AND run != ''
+    UNION ALL SELECT rowid FROM verdicts
     WHERE run = '' AND prompt IN ({_ITS_OWN.format("prompt", "former_prompts")})
 )"""
 _OWN_REFERENCES = """written_references WHERE subject IN (
@@ -80,6 +83,7 @@ def rename_run(store: Store, run: Run, name: str) -> None:
 
 def remove_run(store: Store, run: Run) -> None:
     """With all that is its alone, retired answers included. The file is rewritten, so no trace stays."""
+    store.db.execute("PRAGMA cache_size = -64000")  # kB, so that a large run's indexes are written only once
     with store.transaction(), hold_run(store, run.name):
         _require_unchanged(store, run)
         store.db.execute("PRAGMA defer_foreign_keys = ON")
