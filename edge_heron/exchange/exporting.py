@@ -10,7 +10,7 @@ from edge_heron.records.runs import Run
 from edge_heron.reports.results import run_results
 from edge_heron.scoring.rules.lookup import score_by_rule
 from edge_heron.store import runs
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron.store.following import current_run, current_runs
 from edge_heron.store.questions import load_questions
 from edge_heron.store.retired import retired_answers

@@ -19,7 +19,7 @@ from edge_heron.records.runs import IMPORTED, ModelInfo, Run, StoredAnswer
 from edge_heron.records.verdicts import Verdict
 from edge_heron.store import runs, verdicts
 from edge_heron.store.attaching import attach_run, is_its_benchmark, place_of
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron.store.inputs import current_pictures
 from edge_heron.store.locks import hold_run
 from edge_heron.store.questions import run_question

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from edge_heron.reports.boards import boards
 from edge_heron.reports.leaderboard import RunReport
 from edge_heron.reports.rows import answer_rows
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron.store.runs import require_run
 from edge_heron_models.errors import EdgeHeronError, one_line
 

@@ -12,7 +12,8 @@ from edge_heron.files.paths import data_dir
 from edge_heron.jobs.inventory import Item, OnDisk, all_on_disk, called
 from edge_heron.records.runs import Run
 from edge_heron.store import housekeeping, runs, sweeps
-from edge_heron.store.database import Store, old_copies
+from edge_heron.store.connection import Store
+from edge_heron.store.database import old_copies
 from edge_heron.text.names import full_name, listed, suggestion
 from edge_heron.text.sizes import size_text
 from edge_heron_models import catalogue

@@ -13,7 +13,7 @@ from edge_heron.files.paths import data_dir
 from edge_heron.jobs.sweep.notes import note_files
 from edge_heron.remote import downloads
 from edge_heron.store import runs
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron.store.housekeeping import holdings
 from edge_heron.store.integrity import verify
 from edge_heron.text.sizes import size_text

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from edge_heron.records.questions import Question, question_id
 from edge_heron.records.runs import Run
 from edge_heron.store import marks, runs
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron.store.following import current_run
 from edge_heron.store.inputs import run_inputs
 from edge_heron.store.questions import load_questions

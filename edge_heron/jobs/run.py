@@ -38,7 +38,7 @@ from edge_heron.records.questions import Question, QuestionId, by_image, id_orde
 from edge_heron.records.runs import SERVED, Run, StoredAnswer, file_checksum
 from edge_heron.runtime.vision.shared import SharedEmbeddings
 from edge_heron.store import runs
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron.store.inputs import current_pictures, run_inputs, save_inputs
 from edge_heron.store.integrity import verify
 from edge_heron.store.measurements import save_device_measurement

@@ -13,7 +13,7 @@ from edge_heron.reports.differences import Difference, difference
 from edge_heron.reports.results import Results, run_results
 from edge_heron.scoring.aggregate import is_share
 from edge_heron.store.attaching import place_of
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron.store.following import current_runs, require_current
 from edge_heron.store.inputs import run_inputs
 from edge_heron.store.questions import load_questions

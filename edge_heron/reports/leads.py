@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from edge_heron.reports.boards import Board
 from edge_heron.reports.differences import Difference, difference
 from edge_heron.reports.results import run_results
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron.store.questions import load_questions
 from edge_heron.store.runs import answer_texts
 from edge_heron.text.language import tr

@@ -17,7 +17,7 @@ from edge_heron.reports.leads import lead_of
 from edge_heron.reports.pictures import Pictures, pictures_of
 from edge_heron.reports.sweeps import sweeps
 from edge_heron.reports.transcript import TranscriptEntry, transcript
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron.store.runs import require_run
 from edge_heron.text.inert import inert
 from edge_heron.text.language import language, tr

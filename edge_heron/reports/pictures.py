@@ -12,7 +12,7 @@ from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.files.images import ImageError
 from edge_heron.files.paths import data_dir
 from edge_heron.records.runs import Run, file_checksum
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron.store.inputs import run_inputs
 from edge_heron.store.questions import image_folder
 from edge_heron_models.hashing import content_key

@@ -8,7 +8,7 @@ from edge_heron.records.questions import Question, QuestionId
 from edge_heron.records.scores import Score, Unscored
 from edge_heron.records.verdicts import Verdict
 from edge_heron.scoring.scorers import scorers_for
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron.store.marks import run_marks
 from edge_heron.store.verdicts import run_verdicts
 

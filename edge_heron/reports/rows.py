@@ -10,7 +10,7 @@ from edge_heron.records.scores import Score
 from edge_heron.reports.boards import boards
 from edge_heron.reports.leaderboard import RunReport
 from edge_heron.reports.transcript import transcript
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron.text.inert import inert
 
 Record = dict[str, str | float | None]

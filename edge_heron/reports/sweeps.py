@@ -10,7 +10,7 @@ from edge_heron.reports.leaderboard import RunReport, report
 from edge_heron.reports.recommendation import recommend
 from edge_heron.reports.results import run_results
 from edge_heron.store import runs
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron.store.questions import load_questions
 from edge_heron.store.sweeps import list_sweeps
 from edge_heron.text.flags import as_flags

@@ -8,7 +8,7 @@ from edge_heron.records.runs import Run
 from edge_heron.records.scores import Score, Unscored
 from edge_heron.reports.results import run_results
 from edge_heron.store import runs
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron.store.following import current_runs
 from edge_heron.store.questions import load_questions
 

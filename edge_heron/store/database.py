@@ -8,8 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from edge_heron.events import Listener, Notice, ignore
-from edge_heron.store.connection import Store as Store
-from edge_heron.store.connection import explained as explained
+from edge_heron.store.connection import Store, explained
 from edge_heron.store.migrations import APPLICATION_ID, SCHEMA_VERSION, migrations
 from edge_heron_models.errors import EdgeHeronError
 

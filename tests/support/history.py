@@ -151,7 +151,8 @@ class History:
         self.notes.runs[name].asked |= {(row.question, row.photo) for row in rows}
 
     def _is_alike(self, shop):
-        return self.shops[shop].rows == self.shops[self.shop].rows
+        """A cache that has not seen an edit yet knows a run's benchmark as it was before."""
+        return self.shops[self.shop].rows in self.shops[shop].editions
 
     def _move(self, run):
         """A run that the user names may go to an equal copy of its benchmark."""

@@ -75,6 +75,7 @@ class Shop:
     def __init__(self, folder, references=COLOURS):
         self.folder = folder
         self.rows = {}
+        self.editions = []
         folder.mkdir(parents=True)
         for number, reference in enumerate(references):
             self.put(Row(number, f"{number}は何色？", reference, number % 4))
@@ -95,6 +96,7 @@ class Shop:
         self._save()
 
     def _save(self):
+        self.editions.append(dict(self.rows))
         lines = [f"{row.id},{row.image},{row.question},{row.reference}\n" for row in self.rows.values()]
         _overwrite(self.folder / "questions.csv", "".join(["id,image,question,answer\n", *lines]).encode())
 

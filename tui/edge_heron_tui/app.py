@@ -12,7 +12,7 @@ from textual.screen import Screen
 from textual.widgets import Footer, Input, TabbedContent, TabPane
 
 from edge_heron.jobs.sweep.options import SweepOptions
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_tui.background_sync import BackgroundSync, Standing, SyncUpdate
 from edge_heron_tui.cache import Cache

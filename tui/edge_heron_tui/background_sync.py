@@ -17,7 +17,8 @@ from textual.message import Message
 from edge_heron.events import Connectivity, Event, Judged, Notice
 from edge_heron.jobs.child import JobStoppedError
 from edge_heron.jobs.sync.options import SyncOptions
-from edge_heron.store.database import Store, open_store
+from edge_heron.store.connection import Store
+from edge_heron.store.database import open_store
 from edge_heron.store.judges import any_default_judge
 from edge_heron.store.pending import Tally, judged_by_others, tally
 from edge_heron_models.errors import EdgeHeronError

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from edge_heron.events import Event, Notice
-from edge_heron.store.database import Store, explained, open_store
+from edge_heron.store.connection import Store, explained
+from edge_heron.store.database import open_store
 from edge_heron.store.following import current_runs
 
 T = TypeVar("T")

@@ -15,7 +15,7 @@ from edge_heron.reports.comparing import why_not_comparable
 from edge_heron.reports.leaderboard import report
 from edge_heron.reports.pictures import pictures_of
 from edge_heron.reports.rows import answer_rows, as_csv
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron.store.runs import list_runs
 from edge_heron.text.inert import inert_json
 from edge_heron.text.language import LANGUAGES

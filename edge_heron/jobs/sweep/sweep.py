@@ -36,7 +36,8 @@ from edge_heron.runtime.llama.devices import require_device
 from edge_heron.runtime.planning import TooLargeError
 from edge_heron.runtime.vision.shared import SharedEmbeddings
 from edge_heron.store import measurements, runs
-from edge_heron.store.database import Store, open_store
+from edge_heron.store.connection import Store
+from edge_heron.store.database import open_store
 from edge_heron.store.inputs import run_inputs
 from edge_heron.store.sweeps import save_sweep
 from edge_heron.text.flags import as_flags

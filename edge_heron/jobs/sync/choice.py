@@ -12,7 +12,7 @@ from edge_heron.remote.endpoint import OPENAI_URL, Endpoint, resolve_azure, reso
 from edge_heron.remote.faults import ModelGoneError
 from edge_heron.remote.presets import PRESETS, UNKNOWN
 from edge_heron.store.batches import open_batches
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron.store.integrity import verify
 from edge_heron.store.judges import default_judge, list_judges
 from edge_heron_models.errors import EdgeHeronError

@@ -16,7 +16,7 @@ from edge_heron.remote import money
 from edge_heron.remote.client import Client
 from edge_heron.remote.faults import ModelGoneError, OutageError
 from edge_heron.store import batches, judges, pending
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron.store.locks import hold
 from edge_heron_models.errors import EdgeHeronError, OfflineError
 

@@ -17,7 +17,7 @@ from edge_heron.remote.money import Budget, known_price, price_of
 from edge_heron.remote.sending import ChatRequest, Outcome
 from edge_heron.store import verdicts
 from edge_heron.store.charges import Charge, add_charge
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron.store.judges import offer_default_judge
 from edge_heron.store.pending import prompt_subject
 from edge_heron.store.references import WrittenReference, add_reference

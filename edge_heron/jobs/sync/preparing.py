@@ -9,7 +9,7 @@ from edge_heron.events import Listener, Notice
 from edge_heron.jobs.sync.options import SyncOptions
 from edge_heron.records.questions import JUDGE
 from edge_heron.records.runs import Run
-from edge_heron.store.database import Store
+from edge_heron.store.connection import Store
 from edge_heron.store.following import current_runs
 from edge_heron.store.questions import load_questions
 from edge_heron.store.rubrics import awaiting_rubrics, supply_rubrics

@@ -13,7 +13,8 @@ from edge_heron.judge.prompt import reference_request, verdict_request
 from edge_heron.records.judges import Judge
 from edge_heron.remote import money
 from edge_heron.store import pending
-from edge_heron.store.database import Store, open_copy
+from edge_heron.store.connection import Store
+from edge_heron.store.database import open_copy
 
 
 @dataclass

@@ -13,7 +13,8 @@ from edge_heron.remote.client import Client
 from edge_heron.remote.faults import CertificateError, OutageError
 from edge_heron.remote.money import Budget
 from edge_heron.remote.sending import StoppedError
-from edge_heron.store.database import Store, open_store
+from edge_heron.store.connection import Store
+from edge_heron.store.database import open_store
 from edge_heron_models.errors import OfflineError
 
 POLL_S = 1.0
