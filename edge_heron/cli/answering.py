@@ -73,11 +73,11 @@ def _say_scores(name: str, db: Path) -> bool:
     from edge_heron.reports import figures
     from edge_heron.reports.leaderboard import report
     from edge_heron.store.database import open_store
+    from edge_heron.store.following import require_current
 
     with open_store(db) as store:
         entries = report(store, [name])
-    if cause := entries[0].withheld:
-        raise EdgeHeronError(f"the run {name!r} has no current scores: {cause}")
+        require_current(store)
     if signs := figures.signs_text(entries[0]):
         say(f"Signs of trouble in its answers: {signs}")
     for entry in (entry for entry in entries if entry.by_rule):

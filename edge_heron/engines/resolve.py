@@ -6,7 +6,7 @@ from pathlib import Path
 from edge_heron.engines import gguf_files
 from edge_heron.engines.converted import converted_bundles, converted_folder, current_bundles
 from edge_heron.engines.gguf_files import GgufPair
-from edge_heron.engines.installed import bundle_at, installed_bundles
+from edge_heron.engines.installed import bundle_at, find_installed, installed_bundles
 from edge_heron.events import Event, Listener, Notice, ignore
 from edge_heron.files.paths import data_dir
 from edge_heron.records.model import Model
@@ -109,7 +109,8 @@ def _installed_as(name: str) -> Path | None:
         return usual
     if catalogue.look_up(hub.split_revision(name)[0]):
         return None
-    return next((each.folder for each in installed_bundles() if each.name == name), None)
+    found = find_installed(name)
+    return found.folder if found else None
 
 
 def _unknown(text: str) -> EdgeHeronError:

@@ -24,7 +24,6 @@ from edge_heron.store.inputs import current_pictures
 from edge_heron.store.locks import hold_run
 from edge_heron.store.questions import run_question
 from edge_heron.store.retired import empty_run, retired_answers
-from edge_heron_models.errors import EdgeHeronError
 
 
 @dataclass(frozen=True)
@@ -80,12 +79,12 @@ def store_import(store: Store, new: Import, replace: bool = False) -> None:
             if new.judge:
                 verdicts.drop_imported_verdicts(store, name, new.judge)
         elif old and old.fingerprint != IMPORTED:
-            raise _taken(store, name, "was answered here, not imported")
+            raise runs.name_taken(store, name, "was answered here, not imported")
         elif old and not is_its_benchmark(store, old, benchmark, pictures, named=True):
-            raise _taken(store, name, f"answers another benchmark ({place_of(store, old)})")
+            raise runs.name_taken(store, name, f"answers another benchmark ({place_of(store, old)})")
         attach_run(store, new.run, benchmark, pictures)
         if conflict := None if replace else _conflict(store, new):
-            raise _taken(store, name, conflict)
+            raise runs.name_taken(store, name, conflict)
         earlier = [answer.key for answer in runs.run_answers(store, name).values()]
         for question in benchmark.questions:
             if answer := new.answers.get(question.id):
@@ -98,12 +97,6 @@ def store_import(store: Store, new: Import, replace: bool = False) -> None:
                 if verdict and (known is None or known.marks != verdict.marks):
                     prompt = prompt_key(run_question(store, name, question.id), new.answers[question.id].text)
                     verdicts.add_verdict(store, new.judge, prompt, verdict, run=name)
-
-
-def _taken(store: Store, name: str, cause: str) -> EdgeHeronError:
-    return EdgeHeronError(
-        f"the run {name!r} in {store.path} {cause}; choose another `name`, or pass `replace=True`"
-    )
 
 
 def _conflict(store: Store, new: Import) -> str | None:

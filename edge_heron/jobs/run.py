@@ -93,7 +93,7 @@ class RunSummary:
 def run_benchmark(
     store: Store, engine: Engine, benchmark: Benchmark, options: RunOptions, on_event: Listener = ignore
 ) -> RunSummary:
-    if options.decoding.overlap and engine.identity.info.family in ("gguf", "served"):
+    if options.decoding.overlap and engine.identity.info.family in ("gguf", SERVED):
         raise EdgeHeronError("`overlap` is for bundles; drop it")
     limit = options.decoding.max_new_tokens or benchmark.max_new_tokens
     options = replace(options, decoding=replace(options.decoding, max_new_tokens=limit))

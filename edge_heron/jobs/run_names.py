@@ -13,7 +13,6 @@ from edge_heron.store.attaching import attach_run, is_its_benchmark, place_of
 from edge_heron.store.connection import Store
 from edge_heron.store.locks import hold_run
 from edge_heron.store.retired import empty_run
-from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
 
 _SHORT = {"max_new_tokens": "max", "no_repeat_ngram": "ngram", "temperature": "t"}
@@ -50,10 +49,7 @@ def claim_name(
             name = (begun or ([] if take_over else fitting) or names)[0]
             held.enter_context(hold_run(store, name))
             if (cause := difference(name)) and not take_over:
-                raise EdgeHeronError(
-                    f"the run {name!r} in {store.path} has {cause}; choose another `name`, "
-                    "or pass `replace=True`"
-                )
+                raise runs.name_taken(store, name, f"has {cause}")
             # The weights behind a server's name may have changed, so replacing its run keeps nothing.
             if (
                 take_over

@@ -7,7 +7,7 @@ from typing import Any
 
 from edge_heron.judge.presets import judge_named
 from edge_heron.records.judges import IMPORTED_ENDPOINT, Judge
-from edge_heron.records.runs import IMPORTED, Run
+from edge_heron.records.runs import IMPORTED, SERVED, Run
 
 
 def commands(run: Run, judge: Judge | None) -> list[str]:
@@ -17,7 +17,7 @@ def commands(run: Run, judge: Judge | None) -> list[str]:
         steps.append(["import", source, *common])
     else:
         choice = ["--model", source]
-        if model.family == "served":
+        if model.family == SERVED:
             choice += ["--base-url", str(model.endpoint), *_parameters(model.parameters or {})]
             choice += ["--tag", model.tag] if model.tag else []
         elif model.quant and model.vision:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 
 from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.benchmarks.sources import is_gone, is_one_place
@@ -11,8 +10,7 @@ from edge_heron.records.runs import Run, file_checksum
 from edge_heron.store import runs
 from edge_heron.store.connection import Store
 from edge_heron.store.editions import announce, is_on_edition, move_run
-from edge_heron.store.inputs import run_inputs, save_inputs
-from edge_heron.store.questions import image_folder
+from edge_heron.store.inputs import pictures_folder, run_inputs, save_inputs
 from edge_heron.store.rubrics import register_benchmark
 
 
@@ -24,7 +22,7 @@ def is_its_benchmark(
     A name proves nothing: two folders may both be called `test`.
     """
     inputs = run_inputs(store, run.name)
-    folder = Path(inputs.folder) if inputs.folder else image_folder(store, run.benchmark)
+    folder = pictures_folder(store, run, inputs)
     if inputs.source and benchmark.source:
         is_there = is_one_place(inputs.source, benchmark.source)
     else:

@@ -109,3 +109,13 @@ def explained(path: Path) -> Iterator[None]:
             if symptom in str(error):
                 raise EdgeHeronError(f"the cache {path}: {remedy}") from None
         raise
+
+
+@contextmanager
+def reading_rows(path: Path) -> Iterator[None]:
+    """As `explained`, where rows are read unchecked: one that cannot be parsed is damage too."""
+    try:
+        with explained(path):
+            yield
+    except (ValueError, LookupError, TypeError, sqlite3.DatabaseError) as error:
+        raise damaged(path, f"a row cannot be read: {type(error).__name__}") from None

@@ -11,10 +11,10 @@ from edge_heron.records.runs import BenchmarkSource, Run, RunInputs
 from edge_heron.store import runs
 from edge_heron.store.connection import Store, explained
 from edge_heron.store.editions import Moved, announce, is_on_edition, move_run
-from edge_heron.store.inputs import current_pictures, run_inputs, save_inputs
+from edge_heron.store.inputs import current_pictures, pictures_folder, run_inputs, save_inputs
 from edge_heron.store.integrity import verify
 from edge_heron.store.locks import RunInUseError, hold_run
-from edge_heron.store.questions import image_folder, load_questions
+from edge_heron.store.questions import load_questions
 from edge_heron.store.rubrics import register_benchmark
 from edge_heron_models.errors import EdgeHeronError
 
@@ -132,7 +132,7 @@ class _Follower:
     def _folder(self, run: Run, inputs: RunInputs, edited: Benchmark | None) -> Path | None:
         if edited and inputs.source and not inputs.source.images:
             return edited.images.resolve()
-        return Path(inputs.folder) if inputs.folder else image_folder(self._store, run.benchmark)
+        return pictures_folder(self._store, run, inputs)
 
     def _pictures_in(self, folder: Path, run: Run, edited: Benchmark | None) -> dict[str, str]:
         key = (edited.key if edited else run.benchmark, folder)

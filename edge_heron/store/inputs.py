@@ -6,14 +6,16 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict
+from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.files.images import ImageError
 from edge_heron.files.stamps import DECODING_VERSION, file_stamp, picture_digest
-from edge_heron.records.runs import RunInputs
+from edge_heron.records.runs import Run, RunInputs
 from edge_heron.store.connection import Store, damaged, explained
+from edge_heron.store.questions import image_folder
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
 
@@ -30,6 +32,11 @@ def run_inputs(store: Store, run: str) -> RunInputs:
     if fields.pop("checksum", None) not in (None, content_key(fields)):  # or damage would pass for an edit
         raise damaged(store.path, f"the pictures of the run {run!r} have changed")
     return _INPUTS.validate_python(fields)
+
+
+def pictures_folder(store: Store, run: Run, inputs: RunInputs) -> Path | None:
+    """Where the run's pictures were last seen. A run that recorded no folder has its benchmark's."""
+    return Path(inputs.folder) if inputs.folder else image_folder(store, run.benchmark)
 
 
 def save_inputs(store: Store, run: str, inputs: RunInputs) -> None:

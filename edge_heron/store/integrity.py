@@ -7,7 +7,6 @@ verdict's of its row.
 import functools
 import json
 import os
-import sqlite3
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +16,7 @@ from edge_heron.records.prompts import prompt_key
 from edge_heron.records.questions import Question, benchmark_key
 from edge_heron.records.runs import Run
 from edge_heron.store import runs
-from edge_heron.store.connection import Store, damaged, explained
+from edge_heron.store.connection import Store, damaged, reading_rows
 from edge_heron.store.database import open_store
 from edge_heron.store.inputs import run_inputs
 from edge_heron.store.judges import list_judges
@@ -30,18 +29,15 @@ from edge_heron.store.verdicts import verdict_id
 
 def verify(store: Store, names: Sequence[str] = ()) -> list[Run]:
     """The runs so named, with their rows checked once for each connection. No names means the whole cache."""
-    try:
-        with explained(store.path), store.snapshot():
-            if not store.verified:
-                _verify_tables(store)
-            if not names and None not in store.verified:
-                _verify_file(store)
-            named = {run.name: run for run in (runs.require_run(store, name) for name in names)}
-            chosen = list(named.values()) or runs.list_runs(store)
-            if None not in store.verified:
-                _verify_runs(store, [run for run in chosen if run.name not in store.verified], bool(names))
-    except (ValueError, LookupError, TypeError, sqlite3.DatabaseError) as error:
-        raise damaged(store.path, f"a row cannot be read: {type(error).__name__}") from None
+    with reading_rows(store.path), store.snapshot():
+        if not store.verified:
+            _verify_tables(store)
+        if not names and None not in store.verified:
+            _verify_file(store)
+        named = {run.name: run for run in (runs.require_run(store, name) for name in names)}
+        chosen = list(named.values()) or runs.list_runs(store)
+        if None not in store.verified:
+            _verify_runs(store, [run for run in chosen if run.name not in store.verified], bool(names))
     store.verified.update(named or [None])
     return chosen
 

@@ -1,6 +1,5 @@
 """Correcting what earlier releases stored, once their cache has today's tables."""
 
-import sqlite3
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,11 +11,11 @@ from edge_heron.records.answers import DEFAULT_MAX_NEW_TOKENS
 from edge_heron.records.questions import id_order
 from edge_heron.records.runs import SERVED, BenchmarkSource, Run
 from edge_heron.store import marks, rereading, runs
-from edge_heron.store.connection import Store, damaged, explained
+from edge_heron.store.connection import Store, reading_rows
 from edge_heron.store.housekeeping import drop_ownerless
-from edge_heron.store.inputs import run_inputs, save_inputs
+from edge_heron.store.inputs import pictures_folder, run_inputs, save_inputs
 from edge_heron.store.measurements import load_drift
-from edge_heron.store.questions import drop_unused_benchmark, image_folder, load_questions
+from edge_heron.store.questions import drop_unused_benchmark, load_questions
 from edge_heron.store.retired import retire
 from edge_heron.text.counts import counted
 from edge_heron_models.catalogue import refuse_faulty
@@ -28,12 +27,9 @@ _OLD_SERVED_LIMIT = 1024
 
 def repair(store: Store, version: int) -> list[str]:
     """`version` is the schema that the cache had. Returns what to tell the user."""
-    try:
-        with explained(store.path):
-            said = _repair_schema_3(store) if version <= 3 else []
-            return said + (_repair_schema_1(store) if version == 1 else [])
-    except (ValueError, LookupError, TypeError, sqlite3.DatabaseError) as error:
-        raise damaged(store.path, f"a row cannot be read: {type(error).__name__}") from None
+    with reading_rows(store.path):
+        said = _repair_schema_3(store) if version <= 3 else []
+        return said + (_repair_schema_1(store) if version == 1 else [])
 
 
 def _repair_schema_1(store: Store) -> list[str]:
@@ -85,7 +81,7 @@ def _assume_pictures(store: Store) -> None:
 def _find_source(store: Store, run: Run) -> None:
     """Schema 1 recorded only the images' folder, and schema 3 not whether the user had named it."""
     inputs = run_inputs(store, run.name)
-    folder = Path(inputs.folder) if inputs.folder else image_folder(store, run.benchmark)
+    folder = pictures_folder(store, run, inputs)
     source = inputs.source
     if source is None:
         source = _table_beside(folder, run) if folder else None

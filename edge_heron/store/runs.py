@@ -191,3 +191,9 @@ def answer_from(row: dict[str, Any]) -> StoredAnswer:
 
 def _json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
+
+
+def name_taken(store: Store, name: str, cause: str) -> EdgeHeronError:
+    return EdgeHeronError(
+        f"the run {name!r} in {store.path} {cause}; choose another `name`, or pass `replace=True`"
+    )
