@@ -3,17 +3,20 @@
 Each raises EdgeHeronError for a failure that the caller can act on, and prints nothing.
 """
 
-from collections.abc import Mapping, Sequence
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from edge_heron.benchmarks.catalogue import DEFAULT_BENCHMARK
 from edge_heron.device.extras import require_convert
 from edge_heron.events import Confirm, Listener, ignore
 from edge_heron.files.paths import default_cache
 from edge_heron.jobs.sync.options import DEFAULT_MAX_COST
-from edge_heron.records.answers import Answer, Decoding
+from edge_heron.records.answers import Answer
+from edge_heron.records.decoding import TYPES, Decoding, Job, settings_of
 from edge_heron.records.model import Model
 from edge_heron_models.catalogue import DEFAULT_MODEL
 from edge_heron_models.errors import EdgeHeronError, OfflineError
@@ -28,6 +31,28 @@ if TYPE_CHECKING:
     from edge_heron_models.manifest import Manifest
 
 __all__ = ["EdgeHeronError", "Model", "OfflineError", "ask", "convert", "load", "report", "run", "sync"]
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+def _takes_settings(job: Job) -> Callable[[Callable[_P, _T]], Callable[_P, _T]]:
+    """Spells a function's `**settings` out as the job's keywords, for `help` and for a mistyped one."""
+
+    def decorate(function: Callable[_P, _T]) -> Callable[_P, _T]:
+        *own, _ = inspect.signature(function).parameters.values()
+        keyword = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
+        added = (keyword(n, default=getattr(Decoding, n), annotation=TYPES[n]) for n in settings_of(job))
+        signature = inspect.signature(function).replace(parameters=[*own, *added])
+
+        @functools.wraps(function)
+        def checked(*arguments: _P.args, **keywords: _P.kwargs) -> _T:
+            signature.bind(*arguments, **keywords)
+            return function(*arguments, **keywords)
+
+        vars(checked)["__signature__"] = signature
+        return checked
+
+    return decorate
 
 
 def convert(
@@ -52,52 +77,44 @@ def convert(
     return convert(source, Path(out).expanduser(), options, on_event, confirm)
 
 
+@_takes_settings("ask")
 def ask(
     model: Model | str | Path,
     image: "GivenImages",
     question: str,
     *,
-    max_new_tokens: int | None = None,
-    no_repeat_ngram: int = 0,
-    system: str | None = None,
-    prompt: str | None = None,
-    temperature: float = 0.0,
-    seed: int = 0,
     on_event: Listener = ignore,
     confirm: Confirm | None = None,
+    **settings: Any,
 ) -> Answer:
     """Answer one question. The text streams to `on_event`, and nothing is cached."""
     from edge_heron.files.given_images import open_images
     from edge_heron.jobs.ask import ask_one
     from edge_heron.jobs.prepare import open_model
 
-    decoding = Decoding(max_new_tokens, no_repeat_ngram, system, prompt, temperature, seed)
+    decoding = Decoding(**settings)
     pictures = open_images(image)
     with closing(open_model(_model(model), on_event, confirm)) as engine:
         return ask_one(engine, pictures, question, decoding, on_event)
 
 
+@_takes_settings("ask")
 def load(
     model: Model | str | Path = DEFAULT_MODEL,
     *,
-    max_new_tokens: int | None = None,
-    no_repeat_ngram: int = 0,
-    system: str | None = None,
-    prompt: str | None = None,
-    temperature: float = 0.0,
-    seed: int = 0,
-    stop: tuple[str, ...] = (),
     on_event: Listener = ignore,
     confirm: Confirm | None = None,
+    **settings: Any,
 ) -> "LoadedModel":
     """A context manager that keeps the weights, from its first question on, and the last image's prefix."""
     from edge_heron.jobs.loaded import LoadedModel
     from edge_heron.jobs.prepare import open_model
 
-    decoding = Decoding(max_new_tokens, no_repeat_ngram, system, prompt, temperature, seed, stop=stop)
+    decoding = Decoding(**settings)
     return LoadedModel(open_model(_model(model), on_event, confirm), decoding)
 
 
+@_takes_settings("run")
 def run(
     model: Model | str | Path = DEFAULT_MODEL,
     bench: str | Path = DEFAULT_BENCHMARK,
@@ -112,16 +129,9 @@ def run(
     sample: int | None = None,
     shard: tuple[int, int] = (1, 1),
     replace: bool = False,
-    max_new_tokens: int | None = None,
-    no_repeat_ngram: int = 0,
-    system: str | None = None,
-    prompt: str | None = None,
-    temperature: float = 0.0,
-    seed: int = 0,
-    constrained: bool = False,
-    overlap: bool = False,
     on_event: Listener = ignore,
     confirm: Confirm | None = None,
+    **settings: Any,
 ) -> "RunSummary":
     """Answer what is not cached yet."""
     from edge_heron.benchmarks.load import load_benchmark
@@ -130,12 +140,9 @@ def run(
     from edge_heron.jobs.run import RunOptions, run_benchmark
     from edge_heron.store.database import open_store
 
-    decoding = Decoding(
-        max_new_tokens, no_repeat_ngram, system, prompt, temperature, seed, constrained, overlap
-    )
     model = _model(model)
     weights = None if model.base_url else Path(model.name).expanduser()
-    chosen = RunOptions(name, limit, decoding, replace, shard, hardware_for(model), weights)
+    chosen = RunOptions(name, limit, Decoding(**settings), replace, shard, hardware_for(model), weights)
     folder = Path(images).expanduser() if images else True
     benchmark = load_benchmark(
         bench, on_event, folder, encoding, scorer=scorer, columns=columns, sample=sample, confirm=confirm

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from edge_heron import api
 from edge_heron.benchmarks.load import load_benchmark
+from edge_heron.runtime.weights import Weights
 from edge_heron_convert.verify import VerifyOptions, verify
 from edge_heron_models.bundle import open_bundle
 from edge_heron_models.manifest import DECODER_FILE, ENCODER_FILE
@@ -26,7 +27,7 @@ def main(source: str, bench: str, questions: int, max_new_tokens: int, quants: l
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch, "bundle")
             files = api.convert(source, folder, quant=quant, vision=vision, check=False).files
-            result = verify(open_bundle(folder), source, load_benchmark(bench), options)
+            result = verify(Weights.of_bundle(open_bundle(folder)), source, load_benchmark(bench), options)
         sizes = " | ".join(f"{files[name].bytes / 1e6:.1f}" for name in (DECODER_FILE, ENCODER_FILE))
         print(
             f"| {quant} | {vision} | {sizes} | {result.mean_kl:.1e} | {result.top1_agreement:.1%} "

@@ -14,7 +14,7 @@ from PIL import Image
 from edge_heron.benchmarks.load import load_benchmark
 from edge_heron.device.machine import usable_cores
 from edge_heron.runtime.arrays import Segment
-from edge_heron.runtime.families.lookup import open_frontend
+from edge_heron.runtime.families.frontend import open_frontend
 from edge_heron.runtime.llama.native import native_call
 from edge_heron.runtime.llama.xpos import XPosHook
 from edge_heron_models.manifest import DECODER_FILE, ENCODER_FILE, MANIFEST_FILE, Manifest

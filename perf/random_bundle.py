@@ -13,6 +13,7 @@ import gguf
 
 from edge_heron import api
 from edge_heron.runtime.probe import load_probe, record_probe
+from edge_heron.runtime.weights import Weights
 from edge_heron_models.hashing import file_sha256
 from edge_heron_models.manifest import DECODER_FILE, ENCODER_FILE, MANIFEST_FILE, PROBE_FILE
 from perf import inputs
@@ -37,7 +38,10 @@ def build_bundles(work: Path) -> tuple[Path, Path]:
         _repeat(seed / "bundle" / DECODER_FILE, folder / DECODER_FILE, biases=folder == new)
         manifest = json.loads((seed / "bundle" / MANIFEST_FILE).read_bytes())
         if folder == new:
-            record_probe(new, spec, load_probe(seed / "bundle" / PROBE_FILE)).save(new / PROBE_FILE)
+            record_probe(
+                Weights.of_unfinished_bundle(new / DECODER_FILE, spec),
+                load_probe(seed / "bundle" / PROBE_FILE),
+            ).save(new / PROBE_FILE)
         else:
             manifest["format_version"], manifest["model"]["xpos"]["in_graph"] = 1, False
         manifest["files"] = {

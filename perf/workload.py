@@ -8,7 +8,6 @@ from statistics import NormalDist
 from unittest.mock import patch
 
 from edge_heron.benchmarks.load import load_benchmark
-from edge_heron.records.answers import Decoding
 from edge_heron.records.questions import Question, QuestionId, by_image
 
 # A log-normal with Heron-GIT's median of 23 tokens on Heron-Bench, cut at its longest, has its mean of 42.
@@ -36,15 +35,14 @@ def answer_tokens(length: int) -> list[int]:
 
 def main(bundle: str, bench: str, images: str, *options: str) -> None:
     from edge_heron.cli.main import cli
-    from edge_heron.runtime.context_budget import ContextBudget
-    from edge_heron.runtime.generation import GenerationRequest
+    from edge_heron.runtime.generation import ContextBudget, GenerationRequest
 
     questions = first_questions(bench, int(images))
     lengths, plan = iter(answer_lengths(questions).values()), ContextBudget.plan
 
-    def planned(room: ContextBudget, prompt_ids: list[int], decoding: Decoding) -> GenerationRequest:
+    def planned(room: ContextBudget, prompt_ids: list[int], limit: int | None) -> GenerationRequest:
         # The limit stays the model's own: the runtime must not know how long an answer will be.
-        return replace(plan(room, prompt_ids, decoding), forced=answer_tokens(next(lengths)))
+        return replace(plan(room, prompt_ids, limit), forced=answer_tokens(next(lengths)))
 
     with patch.object(ContextBudget, "plan", planned):
         cli(["run", "--model", bundle, "--bench", bench, "--limit", str(len(questions)), *options])

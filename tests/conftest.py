@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -89,6 +90,18 @@ def scripted(monkeypatch):
     monkeypatch.setattr(
         "edge_heron.jobs.prepare.open_model", lambda model, *_: ScriptedEngine(str(model.name))
     )
+
+
+@pytest.fixture
+def one_process(monkeypatch):
+    """A sweep starts no child processes."""
+
+    def at_once(job, *arguments):
+        return SimpleNamespace(
+            finish=lambda on_event, confirm=None: job(*arguments, on_event=on_event, confirm=confirm)
+        )
+
+    monkeypatch.setattr("edge_heron.jobs.sweep.sweep.ChildJob", at_once)
 
 
 @pytest.fixture

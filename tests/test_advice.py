@@ -9,25 +9,24 @@ import numpy as np
 import pytest
 
 from edge_heron.files.stamps import weights_stamp
-from edge_heron.records.measurements import Latency
-from edge_heron.records.sweeps import Entrant, SweepRecord
+from edge_heron.records.sweeps import Candidate, SweepRecord
 from edge_heron.reports.comparing import compare
 from edge_heron.reports.sweeps import sweep_of
 from edge_heron.store.database import open_store
 from tests.support.made_up import add_run, questions_on
 
 
-def entrant(name, size, model="m", kl=0.0, seconds=1.0):
-    latency = Latency(seconds, seconds, seconds, seconds, seconds, 3, "", size)
-    return Entrant(name, name, model, name, size, path=f"/{name}", mean_kl=kl, latency=latency)
+def candidate(name, size, model="m", kl=0.0, seconds=1.0):
+    figures = {"bytes": size, "peak_memory_bytes": size, "mean_kl": kl, "latency_s": seconds}
+    return Candidate(model, name, path=f"/{name}", run=name, fingerprint=name, reference="f16", **figures)
 
 
-def advice(questions, marks, entrants=None, **limits):
-    entrants = entrants or [entrant(name, 100 - size) for size, name in enumerate(marks)]
+def advice(questions, marks, candidates=None, **limits):
+    candidates = candidates or [candidate(name, 100 - size) for size, name in enumerate(marks)]
     with open_store(Path("absent.db"), create=False) as store:
         for name, given in marks.items():
             add_run(store, name, questions, given)
-        return sweep_of(store, SweepRecord("b", tuple(entrants), "f16", 0.05, **limits))
+        return sweep_of(store, SweepRecord("b", tuple(candidates), 0.05, **limits))
 
 
 def all_marked(questions, mark):
@@ -93,10 +92,10 @@ def test_a_lead_within_the_noise_is_not_called_highest_and_says_what_would_settl
 
 def test_the_better_model_wins_until_a_limit_rules_it_out():
     questions = questions_on(10, 2)
-    entrants = [
-        entrant("big8", 900, "big", seconds=4),
-        entrant("big4", 700, "big", kl=0.2, seconds=3),
-        entrant("small", 300, "small"),
+    candidates = [
+        candidate("big8", 900, "big", seconds=4),
+        candidate("big4", 700, "big", kl=0.2, seconds=3),
+        candidate("small", 300, "small"),
     ]
     marks = {name: all_marked(questions, mark) for name, mark in (("big8", 7), ("big4", 7), ("small", 3))}
     for limits, run in (
@@ -105,19 +104,21 @@ def test_the_better_model_wins_until_a_limit_rules_it_out():
         ({"max_latency": 2}, "small"),
         ({"max_latency": 0.5}, None),
     ):
-        found = advice(questions, marks, entrants, **limits)
+        found = advice(questions, marks, candidates, **limits)
         assert (found.recommended_run, found.recommended_path) == (run, run and f"/{run}")
-    assert "outside the limits: -50.0 points" in advice(questions, marks, entrants, max_latency=2).evidence[0]
+    assert (
+        "outside the limits: -50.0 points" in advice(questions, marks, candidates, max_latency=2).evidence[0]
+    )
 
 
 def test_a_candidate_that_another_beats_on_every_count_is_marked():
     questions = questions_on(4)
-    entrants = [
-        entrant("a", 900, "a", seconds=2),
-        entrant("b", 500, "b"),
-        entrant("c", 950, "c", seconds=0.5),
+    candidates = [
+        candidate("a", 900, "a", seconds=2),
+        candidate("b", 500, "b"),
+        candidate("c", 950, "c", seconds=0.5),
     ]
-    found = advice(questions, {name: all_marked(questions, 4 + (name == "b")) for name in "abc"}, entrants)
+    found = advice(questions, {name: all_marked(questions, 4 + (name == "b")) for name in "abc"}, candidates)
     assert [candidate.beaten_by for candidate in found.candidates] == ["b b", None, None]
 
 
@@ -144,14 +145,14 @@ def test_references_that_all_got_zero_are_named_as_the_cause():
 def test_drift_that_was_not_measured_is_not_taken_for_none(drifts, choice, scored):
     questions = questions_on(8)
     marks = {name: all_marked(questions, 6) if scored else {} for name in drifts}
-    found = advice(questions, marks, [entrant(name, int(name[1]), kl=kl) for name, kl in drifts.items()])
+    found = advice(questions, marks, [candidate(name, int(name[1]), kl=kl) for name, kl in drifts.items()])
     assert found.recommended_run == choice
     assert ("drift was not measured" in found.reason) == (drifts[choice] is None)
 
 
 def test_a_path_whose_weights_have_changed_is_not_offered(tmp_path):
     (weights := tmp_path / "decoder.gguf").write_text("measured")
-    measured = replace(entrant("q8", 8), path=str(tmp_path), stamp=weights_stamp(tmp_path))
+    measured = replace(candidate("q8", 8), path=str(tmp_path), stamp=weights_stamp(tmp_path))
     assert advice(questions_on(2), {"q8": {}}, [measured]).recommended_path == str(tmp_path)
     weights.write_text("converted again")
     found = advice(questions_on(2), {"q8": {}}, [measured])

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from edge_heron import api
-from edge_heron.runtime.llama.gguf_header import read_shape
+from edge_heron.runtime.llama.gguf_header import read_header
 from edge_heron_convert.estimates import conversion_memory_bytes, running_needs
 from edge_heron_convert.families import open_family
 from edge_heron_convert.source import open_source
@@ -79,7 +79,7 @@ def test_a_gguf_pair_that_cannot_fit_is_not_downloaded(hub, bench, tmp_path):
 def test_the_estimate_is_what_the_converted_files_come_to(family, toy_checkpoint, toy_smolvlm, converted):
     source = toy_checkpoint if family == "heron-git" else toy_smolvlm
     needs = running_needs(open_family(open_source(source, lambda event: None)), "q8_0", "fp32")
-    shape = read_shape([converted(source, "q8_0") / "decoder.gguf"])
+    shape = read_header([converted(source, "q8_0") / "decoder.gguf"])
     assert needs.cell_bytes == shape.cell_bytes
     assert needs.decoder_bytes == pytest.approx(shape.weight_bytes, rel=0.02)
 

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 
 from edge_heron import api
 from edge_heron.events import ignore
-from edge_heron.runtime.families.lookup import open_frontend
+from edge_heron.runtime.families.frontend import open_frontend
 from edge_heron_convert.families import open_family
 from edge_heron_convert.source import open_source
 from edge_heron_convert.weight_files import find_shards

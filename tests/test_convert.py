@@ -282,5 +282,5 @@ def test_llama_cpp_is_given_no_folder_name_to_write_to(tmp_path, monkeypatch, co
     assert (folder / "a.gguf").read_bytes()[:4] == b"GGUF"
     monkeypatch.setattr(llama_cpp, "llama_log_set", lambda *_: None)
     monkeypatch.setattr(llama_cpp, "llama_model_quantize", lambda *given: calls.append(given[1]) or 0)
-    quantize._child(str(source), str(folder / "b.gguf"), "q8_0", "1")
+    quantize._child(str(source), str(folder / "b.gguf"), "q8_0", "1", "{}")
     assert (calls, Path.cwd()) == ([b"b.gguf"], folder)

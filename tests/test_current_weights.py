@@ -217,4 +217,7 @@ def test_a_pair_that_is_pushed_again_is_followed_and_a_sweep_keeps_the_one_that_
     assert (checksum, f"revision {SECOND_REVISION[:7]} of owner/toy" in said) == (new, True)
     assert weights(measured)[0] == old
     snapshot = tmp_path / "hub-cache/models--owner--toy/snapshots" / REVISION
-    assert Path(sweep(snapshot)["path"]) == snapshot / file.name
+    (as_it_is,) = json.loads(invoke("sweep", snapshot, "--bench", bench, *SHORT, "--json").stdout)[
+        "candidates"
+    ]
+    assert Path(as_it_is["path"]) == snapshot / file.name

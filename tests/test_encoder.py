@@ -121,7 +121,7 @@ def test_the_next_fastest_runs_when_the_fastest_no_longer_starts(toy_bundle, dev
     backend, messages = run(toy_bundle)
     assert backend == "CPU"
     assert "cannot start its CUDA provider" in messages
-    assert "takes the fastest way that passed" in refusal("doctor", "--model", toy_bundle)
+    assert "takes the fastest backend that passed" in refusal("doctor", "--model", toy_bundle)
 
 
 def test_the_cpu_alone_is_not_timed(toy_bundle, device, run):

@@ -9,9 +9,10 @@ import pytest
 from edge_heron.device.hardware import Hardware
 from edge_heron.events import ignore
 from edge_heron.files.image_decoding import decode_image
-from edge_heron.runtime.families.lookup import open_frontend
-from edge_heron.runtime.generation import GenerationRequest, generate
+from edge_heron.runtime.families.frontend import open_frontend
+from edge_heron.runtime.generation import GenerationRequest
 from edge_heron.runtime.llama.decoder import FASTEST, Decoder, Mode
+from edge_heron.runtime.scheduler import Scheduler
 from edge_heron.runtime.vision.encoder import Encoder
 from edge_heron_convert.families import open_checkpoint, open_family
 from edge_heron_convert.family import Case
@@ -49,9 +50,9 @@ def largest_logit_error(folder, upstream, image, mode=FASTEST):
     logits = [[] for _ in rows]
     with closing(Decoder(folder / "decoder.gguf", spec.xpos, Hardware(), mode=mode)) as decoder:
         list(decoder.prefill([embeddings], sum(request.tokens for request in requests)))
-        for steps in generate(decoder, requests, spec.stop_ids, 0):
+        for steps in Scheduler(decoder, spec.stop_ids).generate(dict(enumerate(requests))):
             for step in steps:
-                logits[step.sequence].append(step.logits)
+                logits[step.key].append(step.logits)
     pairs = zip(logits, rows, strict=True)
     return max(np.abs(np.stack(ours) - upstream[f"logits/{row['question_id']}"]).max() for ours, row in pairs)
 

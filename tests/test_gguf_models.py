@@ -4,11 +4,10 @@ import base64
 from contextlib import closing
 
 import pytest
-from llama_cpp import Llama
+from llama_cpp import Llama, mtmd_cpp
 from llama_cpp.llama_chat_format import MTMDChatHandler
 
 from edge_heron import api
-from edge_heron.runtime.llama.projector import Projector
 from edge_heron_models import catalogue
 from tests.support.cli import export, invoke, refusal, report, texts
 from tests.support.data import read_rows
@@ -46,8 +45,8 @@ def test_sharing_the_image_gives_the_answers_of_asking_one_at_a_time(tmp_path, b
 
 
 def test_each_image_is_encoded_once(model, bench, monkeypatch):
-    encoded, encode = [], Projector.encode
-    monkeypatch.setattr(Projector, "encode", lambda *given: encoded.append(encode(*given)))
+    encoded, encode = [], mtmd_cpp.mtmd_encode_chunk
+    monkeypatch.setattr(mtmd_cpp, "mtmd_encode_chunk", lambda *given: encoded.append(1) or encode(*given))
     invoke("run", "--model", model, "--bench", bench, "--limit", 1, *SHORT)
     views = len(encoded)
     invoke("run", "--model", model.parent, "--bench", bench, "--name", "all", "--max-new-tokens", 2)
@@ -92,7 +91,7 @@ def test_a_hub_name_downloads_one_model_once(hub, model, bench):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda model: model.with_name("mmproj-toy-f16.gguf").unlink(), "no mmproj files"),
+        (lambda model: model.with_name("mmproj-toy-f16.gguf").unlink(), "no mmproj file"),
         (lambda model: model.write_text("<html>"), "is not a GGUF file"),
         (lambda model: model.write_bytes(model.read_bytes()[:30000]), "llama.cpp cannot load"),
         (lambda model: write_pair(model.parent, template=None), "has no chat template"),
@@ -118,3 +117,24 @@ def test_a_catalogue_name_fetches_its_own_files_at_its_revision_and_says_the_lic
     assert "Apache-2.0" in said
     assert "runs as it is" in refusal("convert", "qwen3-vl-4b", "--out", bench / "out")
     assert "3.0 GB to download, Apache-2.0" in invoke("list", "catalogue").stdout
+
+
+def test_a_model_with_no_mmproj_file_answers_text_as_llama_cpp_does_and_refuses_images(model, bench):
+    with closing(Llama(str(model), n_ctx=256, verbose=False)) as llama:
+        reply = llama.create_chat_completion(
+            [{"role": "user", "content": "why so"}], temperature=0, max_tokens=6
+        )
+    expected = reply["choices"][0]["message"]["content"]
+    assert invoke("ask", "why so", "--model", model, "--mmproj", "none", *SHORT).stdout == expected + "\n"
+    model.with_name("mmproj-toy-f16.gguf").unlink()
+    with api.load(model, max_new_tokens=6) as loaded:
+        loaded.warm_up()
+        answer = loaded.ask(None, "why so")
+    assert (answer.text, answer.image_tokens, answer.backend.encoder) == (expected, 0, "none")
+    for command in (("run", "--model", model), ("sweep", model, "--quant", "q8_0")):
+        assert "takes only text" in refusal(*command, "--bench", bench)
+    assert report() == []
+
+
+def test_a_forgotten_question_is_not_taken_for_text_to_answer(model, bench):
+    assert "and then a question" in refusal("ask", bench / "images/0.png", "--model", model, status=2)

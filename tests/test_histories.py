@@ -7,7 +7,6 @@ import itertools
 import os
 import shutil
 from dataclasses import asdict
-from types import SimpleNamespace
 
 import pytest
 
@@ -16,8 +15,8 @@ from edge_heron.exchange.exporting import export_answers
 from edge_heron.exchange.importing import read_import, store_import
 from edge_heron.jobs.marking import mark_answer
 from edge_heron.jobs.prepare import open_model
-from edge_heron.jobs.sweep.entries import Entry
 from edge_heron.records.model import Model
+from edge_heron.records.sweeps import Candidate
 from edge_heron.reports.comparing import compare
 from edge_heron.reports.leaderboard import report
 from edge_heron.store.database import open_store
@@ -32,22 +31,20 @@ SCORES = ("questions", "answered", "judged", "correct", "scores", "intervals", "
 
 
 @pytest.fixture(autouse=True)
-def models_in_files(monkeypatch):
+def models_in_files(monkeypatch, one_process):
     """Local models are text files, and a sweep stays in this process. Everything else is the real thing."""
 
     def opened(model, *rest):
         return open_model(model, *rest) if model.base_url else FileEngine(model.name)
 
-    def at_once(job, *arguments):
-        return SimpleNamespace(
-            finish=lambda on_event, confirm=None: job(*arguments, on_event=on_event, confirm=confirm)
-        )
-
     for module in ("prepare", "sweep.sweep", "sweep.latency"):
         monkeypatch.setattr(f"edge_heron.jobs.{module}.open_model", opened)
-    monkeypatch.setattr("edge_heron.jobs.sweep.sweep.ChildJob", at_once)
     monkeypatch.setattr(
-        "edge_heron.jobs.sweep.sweep.Entries", lambda paths, *_: [Entry(p, "f16", Model(p)) for p in paths]
+        "edge_heron.jobs.sweep.sweep.Planner",
+        lambda paths, *_: [(Candidate(path, "f16", path=path), Model(path)) for path in paths],
+    )
+    monkeypatch.setattr(
+        "edge_heron.jobs.sweep.sweep._Job.with_drift", lambda job, _, tried: ([each for each, _ in tried], {})
     )
     monkeypatch.setattr("edge_heron.store.inputs._SETTLED_S", 0.02)  # so that remembered digests are used
 

@@ -24,8 +24,8 @@ def model(mini):
 @pytest.mark.parametrize("name", ["sweep/f16", "smol", "gguf"])
 def test_a_second_question_on_the_same_image_loads_and_encodes_nothing(name, monkeypatch):
     from edge_heron.runtime.llama.decoder import Decoder
-    from edge_heron.runtime.llama.projector import Projector
     from edge_heron.runtime.vision.encoder import Encoder
+    from edge_heron.runtime.vision.mtmd import Projector
 
     alone = api.ask(TOYS / name, picture(0), "and why is that so?", max_new_tokens=6)
     with api.load(TOYS / name, max_new_tokens=6) as model:

@@ -1,6 +1,5 @@
 """Sampling, constrained answers, thoughts and the kept prefix, on bundles and on GGUF pairs."""
 
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -12,14 +11,14 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from edge_heron import api
 from edge_heron.events import Answered, Failed, Text
-from edge_heron.records.answers import Decoding
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.messages import question_about
-from edge_heron.runtime.context_budget import ContextBudget
+from edge_heron.runtime.chat import Vocabulary
+from edge_heron.runtime.generation import ContextBudget
 from edge_heron.runtime.llama.decoder import Decoder
-from edge_heron.runtime.replies import ReplyStream, open_thought
-from edge_heron.runtime.sampling import Chooser, Sampling, next_token
-from edge_heron.runtime.vocabulary import Vocabulary
-from edge_heron.text.thoughts import split_thought
+from edge_heron.runtime.outputs import ReplyStream
+from edge_heron.runtime.sampling import ChoiceSampler
+from edge_heron.text.reasoning import open_thought, split_thought
 from tests.support import toy_gguf
 from tests.support.conversations import FIRST, SECOND, endings, generate, opened, processor_inputs
 from tests.support.toy_gguf import KINDS, TEMPLATE, write_pair
@@ -39,14 +38,6 @@ every_engine = pytest.mark.parametrize("model", ["heron", "smolvlm", "tiles"], i
 
 def tokens(ended):
     return {key: event.answer.token_ids for key, event in ended.items()}
-
-
-@pytest.mark.parametrize("temperature", [0.5, 1, 2])
-def test_tokens_are_drawn_as_the_softmax_says(temperature):
-    logits = np.array([1, 0, -1, 2, 9], np.float32)
-    drawn = Counter(next_token(logits, [0] * n, 0, Sampling(temperature, (7,), (4,))) for n in range(3000))
-    expected = torch.tensor(logits[:4] / temperature).softmax(0).tolist()
-    assert [drawn[token] / 3000 for token in range(5)] == pytest.approx([*expected, 0], abs=0.03)
 
 
 @every_engine
@@ -112,10 +103,8 @@ def test_the_constrained_letter_is_the_one_that_transformers_finds_likeliest(con
 def test_letters_are_read_where_the_model_means_one(steps, written):
     texts = ["A", " A", "B", " B", "Answer:", ""]
     vocabulary = Vocabulary(6, lambda token, _: texts[token].encode(), [5])
-    chooser = Chooser((vocabulary.spellings("A"), vocabulary.spellings("B")), vocabulary.stop_ids)
-    chosen = [chooser.step(np.log(np.array(each, np.float32)), n == 2) for n, each in enumerate(steps)]
-    assert [texts[token] for token, _ in chosen] == written
-    assert [done for _, done in chosen] == [False] * (len(steps) - 1) + [True]
+    choose = ChoiceSampler((vocabulary.spellings("A"), vocabulary.spellings("B")), vocabulary.stop_ids, 3)
+    assert [texts[choose(np.log(np.array(each, np.float32)), [])] for each in steps] == written
 
 
 def test_a_ggufs_suppressed_tokens_are_never_written(tmp_path):

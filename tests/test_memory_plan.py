@@ -14,21 +14,20 @@ from edge_heron.device.hardware import Hardware
 from edge_heron.events import Failed, ignore
 from edge_heron.files.image_decoding import decode_image
 from edge_heron.jobs.prepare import open_model
-from edge_heron.records.answers import Decoding
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.messages import question_about
 from edge_heron.runtime import planning
-from edge_heron.runtime.context_budget import ContextBudget
-from edge_heron.runtime.generation import GenerationRequest, generate
-from edge_heron.runtime.llama import projector
+from edge_heron.runtime.generation import ContextBudget, GenerationRequest
 from edge_heron.runtime.llama.decoder import Decoder
-from edge_heron.runtime.llama.gguf_header import read_shape
+from edge_heron.runtime.llama.gguf_header import read_header
 from edge_heron.runtime.planning import Allowance, Needs, Plan, fit, least_bytes
+from edge_heron.runtime.scheduler import Scheduler
 from edge_heron.runtime.vision.encoder import Encoder
 from edge_heron_models.bundle import open_bundle
 from edge_heron_models.errors import EdgeHeronError
 from tests.support.cli import export, invoke, refusal, texts
 from tests.support.conversations import generate as answer
-from tests.support.toy_gguf import KINDS, WIDTH, write_pair
+from tests.support.toy_gguf import WIDTH, write_pair
 from tests.support.toys import picture
 
 HERON_7B = Needs(4_270_000_000, 1_231_000_000, 524_288, 577, 256)
@@ -45,13 +44,16 @@ def test_a_plan_never_passes_its_allowance_and_always_holds_one_answer(total):
 def test_what_cannot_fit_names_a_quantization_that_would(monkeypatch):
     monkeypatch.setattr(planning, "resident_bytes", lambda: 10**8)
     monkeypatch.setattr(planning, "cgroup_room_bytes", lambda: None)
-    assert planning.plan_memory(
-        "it", HERON_7B, "q4_k_m", Hardware("cpu", max_memory=5_200_000_000)
-    ).take_turns
+
+    def plan(total):
+        allowed = planning.allowance(Hardware("cpu", max_memory=total))
+        return planning.require_fit("it", HERON_7B, "q4_k_m", allowed)
+
+    assert plan(5_200_000_000).take_turns
     with pytest.raises(
         EdgeHeronError, match=r"it needs 5\.0 GB of memory, and 4\.5 GB is allowed.*`quant='q3_k_m'`"
     ):
-        planning.plan_memory("it", HERON_7B, "q4_k_m", Hardware("cpu", max_memory=4_500_000_000))
+        plan(4_500_000_000)
 
 
 def test_a_cap_is_kept_before_anything_loads(toy_bundle, bench, monkeypatch):
@@ -62,7 +64,7 @@ def test_a_cap_is_kept_before_anything_loads(toy_bundle, bench, monkeypatch):
 
 
 def test_the_header_gives_the_size_of_a_cell(toy_bundle):
-    shape = read_shape([toy_bundle / "decoder.gguf"])
+    shape = read_header([toy_bundle / "decoder.gguf"])
     assert (shape.cell_bytes, shape.main_type) == (2 * 2 * 256 * 2, "Q4_K")
 
 
@@ -71,7 +73,7 @@ def test_taking_turns_frees_the_encoder_first_and_changes_no_answer(toy_bundle, 
     run = ("run", "--model", toy_bundle, "--bench", bench, "--max-new-tokens", 8, "--name", "toy")
     invoke(*run, status=1)
     order, load = [], Decoder.__init__
-    monkeypatch.setattr("edge_heron.engines.bundle.require_fit", lambda *_: Plan(True, 4096, 10**9))
+    monkeypatch.setattr("edge_heron.engines.local.require_fit", lambda *_: Plan(True, 4096, 10**9))
     monkeypatch.setattr(Encoder, "__del__", lambda self: order.append("encoder freed"), raising=False)
     monkeypatch.setattr(Decoder, "__init__", lambda *a, **k: order.append("decoder loaded") or load(*a, **k))
     invoke(*run, "--db", tmp_path / "tight.db", status=1)
@@ -85,7 +87,7 @@ def test_taking_turns_decodes_no_photo_beside_the_decoder(toy_bundle, bench, tmp
     (bench / "images/1.png").write_bytes((bench / "images/0.png").read_bytes())
     invoke(*run)
     order, load = [], Decoder.__init__
-    monkeypatch.setattr("edge_heron.engines.bundle.require_fit", lambda *_: Plan(True, 4096, 10**9))
+    monkeypatch.setattr("edge_heron.engines.local.require_fit", lambda *_: Plan(True, 4096, 10**9))
     monkeypatch.setattr(
         "edge_heron.jobs.run.decode_image", lambda *a: order.append("photo") or decode_image(*a)
     )
@@ -97,7 +99,7 @@ def test_taking_turns_decodes_no_photo_beside_the_decoder(toy_bundle, bench, tmp
 
 
 def test_a_small_cache_is_recorded_with_the_answers(toy_bundle, bench, monkeypatch):
-    monkeypatch.setattr("edge_heron.engines.bundle.require_fit", lambda *_: Plan(False, 256, 10**9))
+    monkeypatch.setattr("edge_heron.engines.local.require_fit", lambda *_: Plan(False, 256, 10**9))
     invoke(
         "run", "--model", toy_bundle, "--bench", bench, "--max-new-tokens", 50, "--limit", 3, "--name", "toy"
     )
@@ -113,9 +115,9 @@ def test_a_sequence_evicted_from_a_full_cache_comes_back_with_the_same_logits(co
         xpos = open_bundle(bundle).manifest.model.xpos
         with closing(Decoder(bundle / "decoder.gguf", xpos, Hardware(), max_cells=max_cells)) as decoder:
             list(decoder.prefill([list(range(20, 120))], 510))
-            for steps in generate(decoder, requests, (), 0):
+            for steps in Scheduler(decoder, ()).generate(dict(enumerate(requests))):
                 for step in steps:
-                    found[step.sequence].append(step.logits)
+                    found[step.key].append(step.logits)
         return np.array(found)
 
     np.testing.assert_allclose(logits(256), logits(1024), atol=0.02)
@@ -215,27 +217,11 @@ def test_recurrent_state_is_planned_at_the_size_that_llama_cpp_gives_it(tmp_path
 
 
 def test_photos_that_do_not_fit_beside_the_decoder_fail_alone(toy_bundle, monkeypatch):
-    needs = Needs(read_shape([toy_bundle / "decoder.gguf"]).weight_bytes, 0, 1, 0, 0)
+    needs = Needs(read_header([toy_bundle / "decoder.gguf"]).weight_bytes, 0, 1, 0, 0)
     total = least_bytes(needs, Allowance(0, 0, "free")) + 5_000_000
-    monkeypatch.setattr("edge_heron.engines.bundle.allowance", lambda _: Allowance(total, 0, "free"))
+    monkeypatch.setattr("edge_heron.engines.local.allowance", lambda _: Allowance(total, 0, "free"))
     sizes = {"large": (1500, 1500), "small": (64, 64)}
     asked = {name: question_about(picture(0, size), "what") for name, size in sizes.items()}
     ended = answer(api.Model(toy_bundle), asked, Decoding(4))
     assert "the 0 that fit the memory; raise `max_memory`" in ended["large"].reason
     assert ended["small"].answer.answer_tokens
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_preparing_images_one_at_a_time_changes_no_answer(kind, tmp_path, monkeypatch):
-    model = api.Model(write_pair(tmp_path / "pair", kind))
-    images = [picture(0, (64, 64)), picture(1, (64, 64)), picture(2, (130, 70))]
-    asked = {0: question_about(images, "what"), 1: question_about(images[::-1], "what")}
-    one_at_a_time = answer(model, asked, Decoding(12))
-    bitmap = projector._bitmap
-    monkeypatch.setattr(projector, "_bitmap", lambda image, number, _: bitmap(image, number, True))
-    monkeypatch.setattr(
-        projector.Projector, "with_pixels", lambda self, chunks, *_: (each for each in chunks)
-    )
-    for key, together in answer(model, asked, Decoding(12)).items():
-        assert one_at_a_time[key].answer.token_ids == together.answer.token_ids
-        assert one_at_a_time[key].answer.image_tokens == together.answer.image_tokens

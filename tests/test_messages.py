@@ -15,13 +15,13 @@ from sentencepiece import SentencePieceProcessor
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from edge_heron import api
-from edge_heron.events import Answered, ignore, run_to_end
+from edge_heron.events import Answered, ignore
 from edge_heron.jobs.ask import ask_one
 from edge_heron.jobs.prepare import open_model
-from edge_heron.records.answers import Decoding
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.messages import Message, question_about
-from edge_heron.runtime.families.lookup import open_frontend
-from edge_heron.runtime.prompts import Prompt, group_by_prefix
+from edge_heron.runtime.chat import Prompt, group_by_prefix
+from edge_heron.runtime.families.frontend import open_frontend
 from edge_heron_models.bundle import open_bundle
 from tests.support.conversations import CONVERSATIONS, FIRST, generate, processor_inputs
 from tests.support.toy_gguf import TEMPLATE, write_pair
@@ -140,7 +140,7 @@ def test_a_large_photo_is_told_from_another_by_its_last_row_without_being_copied
     photos[2].putpixel((1999, 3000), (1, 0, 0))
     conversations = {n: question_about(photo, "?") for n, photo in enumerate(photos)}
     tracemalloc.start()
-    groups = run_to_end(group_by_prefix(conversations, conversations, lambda _: Prompt((), [1])))
+    groups, _ = group_by_prefix(conversations, lambda _: Prompt((), [1]))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert [list(group.prompts) for group in groups] == [[0, 1], [2]]

@@ -10,7 +10,7 @@ from edge_heron.records.verdicts import Marks
 from edge_heron.remote.chat import Reply
 from edge_heron.store.database import open_store
 from edge_heron.store.verdicts import verdict_id
-from edge_heron.text.thoughts import Split
+from edge_heron.text.reasoning import Split
 from edge_heron_models.catalogue import FAULTY_PAIRS
 from tests.support.cli import export, invoke, refusal, report, texts
 from tests.support.data import ROOT, write_rows

@@ -39,11 +39,11 @@ def test_an_answer_records_how_it_was_made(run):
 def test_an_image_is_read_once_and_its_questions_decode_together(run, toy_bundle, monkeypatch):
     invoke("doctor", "--model", toy_bundle)  # or the run would begin with the self-test
     calls = []
-    for owner, name in ((Encoder, "encode"), (Decoder, "prefill"), (Decoder, "read")):
+    for owner, name in ((Encoder, "encode"), (Decoder, "reset"), (Decoder, "read")):
         real = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *a, real=real: calls.append(real.__name__) or real(*a))
     run()
-    assert calls == 3 * ["encode", "prefill", *6 * ["read"]]
+    assert calls == 3 * ["encode", "reset", *6 * ["read"]]
 
 
 def test_a_rerun_skips_what_is_cached_and_loads_no_model(run):

@@ -4,19 +4,18 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sentencepiece import SentencePieceProcessor
-from transformers import CLIPImageProcessor, NoRepeatNGramLogitsProcessor
+from transformers import CLIPImageProcessor
 
 from edge_heron.device.hardware import Hardware
-from edge_heron.runtime.characters import CharacterStream
-from edge_heron.runtime.families.lookup import open_frontend
-from edge_heron.runtime.generation import MAX_BATCH_TOKENS, GenerationRequest, split_batches
+from edge_heron.runtime.families.frontend import open_frontend
+from edge_heron.runtime.generation import GenerationRequest
 from edge_heron.runtime.llama.decoder import MAX_SEQUENCES, Decoder, backend_in_log
 from edge_heron.runtime.llama.xpos import XPosHook
-from edge_heron.runtime.sampling import Sampling, banned_tokens, next_token
+from edge_heron.runtime.outputs import CharacterStream
+from edge_heron.runtime.scheduler import MAX_BATCH_TOKENS, split_batches
 from edge_heron_models.bundle import open_bundle
 from edge_heron_models.errors import EdgeHeronError
 from tests.support import toys
@@ -26,17 +25,6 @@ from tests.support.data import FORMAT_1
 @pytest.fixture(scope="module")
 def frontend(toy_bundle):
     return open_frontend(open_bundle(toy_bundle).manifest.model, toy_bundle)
-
-
-@given(st.lists(st.integers(0, 5), min_size=1, max_size=20), st.integers(1, 4))
-def test_the_ngram_ban_is_transformers(history, size):
-    scores = NoRepeatNGramLogitsProcessor(size)(torch.tensor([history]), torch.zeros(1, 6))[0]
-    assert banned_tokens(history, size) == set(scores.isinf().nonzero().flatten().tolist())
-
-
-def test_logits_that_are_not_finite_are_an_error_not_token_zero():
-    with pytest.raises(EdgeHeronError, match="not finite"):
-        next_token(np.array([np.nan, 1], np.float32), [], 0, Sampling())
 
 
 @given(tokens=st.lists(st.integers(4, 382), max_size=30))

@@ -1,18 +1,24 @@
-"""A bundle proves itself on the device, and a back end that computes something else is never used."""
+"""A model proves itself on the device, and a backend that computes something else is never used."""
 
 import hashlib
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
 from edge_heron.runtime import probe
 from edge_heron.runtime.llama import graph
+from edge_heron.runtime.llama.decoder import Decoder
 from edge_heron.runtime.llama.graph import GraphEdits
+from edge_heron.runtime.self_test import SelfTest
 from edge_heron.runtime.vision.encoder import Encoder
+from edge_heron.runtime.vision.mtmd import Projector
+from edge_heron.runtime.weights import Weights
 from edge_heron_models.bundle import open_bundle
 from tests.support.cli import export, invoke, refusal
 from tests.support.data import FORMAT_1
+from tests.support.toy_gguf import KINDS, write_pair
 
 SHORT = ("--limit", 1, "--max-new-tokens", 4)
 EDITS = [("_keep_norm", b"norm-")]
@@ -66,7 +72,7 @@ def test_a_run_falls_back_to_a_slower_way_that_is_right_and_says_so_each_time(
         assert "It runs on the CPU, node by node instead" in invoke(*run, "--db", tmp_path / name).stderr
     expected = export("a", "--db", tmp_path / "home/cache.db")[0]["metadata"]["token_ids"]
     assert export("a", "--db", tmp_path / "second.db")[0]["metadata"]["token_ids"] == expected
-    assert "takes the fastest way that passed" in refusal("doctor", "--model", toy_bundle)
+    assert "takes the fastest backend that passed" in refusal("doctor", "--model", toy_bundle)
 
 
 def test_it_is_replayed_once_for_each_build_and_always_by_doctor(toy_bundle, bench, monkeypatch):
@@ -93,9 +99,51 @@ def test_an_edit_that_finds_no_node_is_an_error_in_every_decode(toy_bundle, benc
     assert "made 10 of 12 edits" in refusal(*ask)
 
 
-def test_a_bundle_of_format_1_is_held_to_the_cpu_and_other_models_have_no_self_test():
+def test_a_bundle_of_format_1_is_held_to_the_cpu():
     assert trials(FORMAT_1) == [("encoder", True), ("decoder", True)]
-    assert "only a bundle" in refusal("doctor", "--model", FORMAT_1.parents[1] / "gguf")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_gguf_model_is_held_to_the_cpu_with_or_without_its_mmproj(kind, tmp_path):
+    model = write_pair(tmp_path / "pair", kind)
+    assert trials(model) == [("decoder", True), ("encoder", True)]
+    model.with_name("mmproj-toy-f16.gguf").unlink()
+    assert trials(model) == [("decoder", True)]
+
+
+def test_a_backend_that_computes_a_gguf_model_wrongly_is_never_used(tmp_path, bench, monkeypatch):
+    """As one would that lost each sequence's prefix. The reference, which has an observer, is spared."""
+    model, fork = write_pair(tmp_path / "pair"), Decoder.fork
+    monkeypatch.setattr(Decoder, "fork", lambda self, sequence: self._callback and fork(self, sequence))
+    assert trials(model, status=1) == [("decoder", False)]
+    assert "would answer wrongly on this device" in refusal("run", "--model", model, "--bench", bench)
+
+
+def test_an_mmproj_that_is_wrong_on_the_gpu_runs_on_the_cpu(tmp_path, bench, monkeypatch):
+    model = write_pair(tmp_path / "pair")
+    ask = ("ask", bench / "images/0.png", "what", "--model", model, "--max-new-tokens", 6)
+    expected, load, encode = invoke(*ask).stdout, Projector.__init__, Projector._encode_view
+
+    def opened(self, path, decoder, on_gpu, *rest):
+        load(self, path, decoder, False, *rest)
+        self.gain = 1.2 if on_gpu else 1
+
+    mmproj = SelfTest.mmproj
+
+    def beside_a_gpu_decoder(self, decoder, limit):
+        return mmproj(self, SimpleNamespace(model=decoder.model, on_gpu=True), limit)
+
+    monkeypatch.setattr(Projector, "__init__", opened)
+    monkeypatch.setattr(Projector, "_encode_view", lambda self, view: encode(self, view) * self.gain)
+    monkeypatch.setattr(SelfTest, "mmproj", beside_a_gpu_decoder)
+    said = invoke(*ask)
+    assert "The encoder on the GPU failed: 20.0% off" in said.stderr
+    assert said.stdout == expected
+
+
+def test_the_noise_that_sets_a_gguf_models_limit_reaches_its_logits(tmp_path):
+    model = write_pair(tmp_path / "pair")
+    assert 0.021 < probe.record_text_probe(Weights.of_gguf([model], None)).logit_limit < 0.1
 
 
 def test_the_probe_is_checked_like_any_file_and_is_no_part_of_the_cache_key(toy_bundle, tmp_path):

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from edge_heron import api
 from edge_heron.jobs.serve.limits import MAX_BODY_BYTES
 from edge_heron.jobs.serve.requests import parse_request
-from edge_heron.records.answers import Decoding
-from edge_heron.runtime.replies import ReplyStream
+from edge_heron.records.decoding import Decoding
+from edge_heron.runtime.outputs import ReplyStream
 from tests.support.cli import invoke, refusal, texts, until
 from tests.support.data import ROOT, shared
 from tests.support.loopback import Loopback
@@ -131,7 +131,9 @@ def test_an_image_is_taken_only_as_data(url, shapes):
         ({"messages": [{"role": "assistant", "content": "so"}]}, "must be the user's"),
         ({"max_tokens": 0}, "max_tokens"),
         ({"n": 2}, "n is not supported"),
-        ({"temperature": 1, "top_p": 0.5}, "top_p"),
+        ({"temperature": 1, "top_p": 1.5}, "top_p"),
+        ({"logit_bias": {"99999": 1}}, "names the token 99999"),
+        ({"logprobs": True}, "logprobs is not supported"),
         ({"response_format": {"type": "json_object"}}, "response_format"),
     ],
 )

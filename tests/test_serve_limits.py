@@ -19,7 +19,7 @@ from edge_heron.jobs.ask import answer_conversation, ask_one
 from edge_heron.jobs.prepare import open_model
 from edge_heron.jobs.serve import ceiling, limits, requests, worker
 from edge_heron.jobs.serve.requests import ChatRequest, RequestError, parse_request
-from edge_heron.records.answers import Decoding
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.messages import images_in
 from edge_heron.records.model import Model
 from edge_heron.runtime.llama import decoder
@@ -212,7 +212,7 @@ def test_nothing_of_a_request_is_held_after_its_reply(kind, converted, toy_smolv
         assert post(address, asking(photo, photo | {"image_url": "data:;base64,AAAA"})).status_code == 400
         post(address, {})  # requests take turns, so by this reply the others have been tidied up
         assert [image() for image in images] == [None] * 3
-        assert contexts[-1]._cells < contexts[-1].prefix_cells + 512
+        assert contexts[-1]._context_cells < contexts[-1].prefix_cells + 512
         made = len(contexts)
         monkeypatch.setattr(decoder.Decoder, "reset", None)  # the image is not read again
         assert post(address, short).json()["choices"] == expected

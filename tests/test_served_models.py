@@ -9,7 +9,7 @@ from PIL import Image
 
 from edge_heron.engines.served import ServedEngine
 from edge_heron.events import Answered, Failed
-from edge_heron.records.answers import Decoding
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.messages import question_about
 from edge_heron.remote.endpoint import resolve_endpoint
 from edge_heron_models.errors import EdgeHeronError

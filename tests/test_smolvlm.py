@@ -13,12 +13,11 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from edge_heron import api
 from edge_heron.device.hardware import Hardware
-from edge_heron.engines.bundle_identity import identity_of
+from edge_heron.engines.identity import identity_of
 from edge_heron.files.image_decoding import decode_image
-from edge_heron.records.answers import Decoding
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.messages import images_in, question_about
-from edge_heron.runtime.families.frontend import prefix_segments, prefix_size
-from edge_heron.runtime.families.lookup import open_frontend
+from edge_heron.runtime.families.frontend import open_frontend, prefix_segments, prefix_size
 from edge_heron.runtime.vision.encoder import Encoder
 from edge_heron_models.bundle import open_bundle
 from tests.support.cli import export, invoke
@@ -105,9 +104,10 @@ def test_pixels_and_tokens_are_the_processors_at_any_size(processor, frontends, 
     expected, tiles = inputs_for(processor, image, "何ですか？ ", tiling), frontend.tiles(image)
     np.testing.assert_allclose(tiles.pixels, expected.pixel_values[0], atol=1e-5)
     ids = []
-    for segment in frontend.prefix(tiles, np.zeros((len(tiles.pixels), 64, 1))):
+    prefix = frontend.question_prompt("").prefix
+    for segment in prefix_segments(prefix, [tiles], [np.zeros((len(tiles.pixels), 64, 1))]):
         ids += segment if isinstance(segment, list) else [processor.image_token_id] * len(segment)
-    assert len(ids) == prefix_size(frontend.question_prompt("").lead, [tiles])
+    assert len(ids) == prefix_size(frontend.question_prompt("").prefix, [tiles])
     assert ids + frontend.prompt_ids("何ですか？ ") == expected.input_ids[0].tolist()
 
 
@@ -116,7 +116,7 @@ def test_conversations_are_tokenized_as_the_published_template_and_processor_do(
     conversation, frontend = CONVERSATIONS[name], frontends[False]
     prompt, tiles = frontend.tokenize(conversation), list(map(frontend.tiles, images_in(conversation)))
     ids = []
-    for segment in prefix_segments(prompt.lead, tiles, [np.zeros((1, 64, 1))] * len(tiles)):
+    for segment in prefix_segments(prompt.prefix, tiles, [np.zeros((1, 64, 1))] * len(tiles)):
         ids += segment if isinstance(segment, list) else [processor.image_token_id] * len(segment)
     assert ids + prompt.ids == processor_inputs(processor, conversation, False).input_ids[0].tolist()
 

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.jobs.inventory import run_items
 from edge_heron.judge.presets import judge_named
-from edge_heron.records.answers import Decoding
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.prompts import prompt_key
 from edge_heron.records.questions import Question, Rubric
 from edge_heron.records.runs import ModelInfo, Run, StoredAnswer

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import click
 import pytest
@@ -17,12 +18,10 @@ from edge_heron.cli.main import cli
 from edge_heron.device.load import OthersLoad
 from edge_heron.events import ignore
 from edge_heron.files.paths import default_cache
-from edge_heron.jobs.child import ChildJob
 from edge_heron.jobs.sweep.latency import measure_latency, sample_questions
-from edge_heron.records.answers import Decoding
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.model import Model
 from edge_heron.runtime.vision.encoder import Encoder
-from edge_heron.runtime.vision.shared import SharedEmbeddings
 from edge_heron.store.database import open_store
 from edge_heron.store.measurements import load_latency, save_latency
 from edge_heron.store.runs import list_runs, run_answers
@@ -73,8 +72,8 @@ def again(swept, home):
 
 
 def test_drift_grows_as_size_falls_and_a_rerun_does_nothing_again(again, swept, monkeypatch):
-    monkeypatch.setattr("edge_heron.jobs.sweep.bundles.quantize", None)
-    monkeypatch.setattr("edge_heron.jobs.sweep.drift.SelfTest.decoder", None)
+    monkeypatch.setattr("edge_heron.jobs.sweep.quantizing.quantize", None)
+    monkeypatch.setattr("edge_heron.runtime.self_test.SelfTest.decoder", None)
     before, result = report(), again()
     rows = result["candidates"]
     assert [row["quant"] for row in rows] == ["q8_0", "q4_k_m", "q2_k"]
@@ -160,7 +159,7 @@ def test_several_models_share_one_table_and_a_corrected_config_is_noticed(toy_sm
         ("smol", "q8_0", "", False),
         ("smol", "q8_0", "untiled", False),
         ("toy", "q4_k_m", "", True),
-        ("toy", "q8_0", "", True),
+        ("toy", "q8_0", "", False),
     ]
     assert all(0 < c["first_token_s"] <= c["latency_s"] <= c["latency_p95_s"] for c in found["candidates"])
     assert (found["judge"], Path(found["recommended_path"]).exists()) == ("rules", True)
@@ -257,41 +256,36 @@ def test_a_run_leaves_out_the_images_of_the_calibration(toy_checkpoint, bench, t
     ]
 
 
-def test_every_candidates_cold_start_and_memory_hold_the_encoder_that_they_share(
-    toy_bundle, bench, tmp_path, monkeypatch
-):
-    benchmark, shared, encoded, encode = (
-        load_benchmark(str(bench)),
-        SharedEmbeddings(tmp_path),
-        [],
-        Encoder.encode,
-    )
+def test_latency_is_the_time_that_passed_with_every_image_really_encoded(toy_bundle, bench, monkeypatch):
     invoke("doctor", "--model", toy_bundle)
-    monkeypatch.setattr(Encoder, "encode", lambda *given: encoded.append(1) or encode(*given))
-    asked = (Model(toy_bundle), benchmark, sample_questions(benchmark.questions), "", Decoding(2), shared)
-    for so_far in (3, 4, 5):
-        measure_latency(*asked, on_event=ignore, confirm=None)
-        assert len(encoded) == so_far
+    clock = SimpleNamespace(now=0, perf_counter=lambda: clock.now)
+    encode = Encoder.encode
+
+    def slowly(encoder, tile):
+        clock.now += 2
+        return encode(encoder, tile)
+
+    monkeypatch.setattr(Encoder, "encode", slowly)
+    monkeypatch.setattr("edge_heron.jobs.sweep.latency.time", clock)
+    benchmark = load_benchmark(str(bench))
+    asked = (Model(toy_bundle), benchmark, sample_questions(benchmark.questions), "", Decoding(2))
+    for _ in range(2):
+        timed = measure_latency(*asked, on_event=ignore, confirm=None)
+        assert (timed.answer_s, timed.first_token_p95_s, timed.cold_start_s) == (2, 2, 2)
 
 
-def test_timings_are_taken_again_only_if_they_were_unsteady(again):
+def test_timings_are_taken_again_only_if_they_were_noisy(again):
     mark_timings(default_cache(), answer_s=999.0)
     assert {row["latency_s"] for row in again()["candidates"]} == {999}
     mark_timings(default_cache(), unsteady="the device reached 91 °C")
     assert max(row["latency_s"] for row in again()["candidates"]) < 999
 
 
-def test_another_programs_work_counts_as_load_and_is_warned_of(toy_bundle, bench, monkeypatch):
+def test_another_programs_work_counts_as_load_and_is_warned_of(toy_bundle, bench, monkeypatch, one_process):
     load = OthersLoad()
     subprocess.run([sys.executable, "-c", "import time\nwhile time.process_time() < 0.5: pass"], check=True)
     assert load.share() > 0
 
     monkeypatch.setattr(OthersLoad, "share", lambda _: 0.4)
-    monkeypatch.setattr(ChildJob, "__init__", lambda self, *call: setattr(self, "call", call))
-    monkeypatch.setattr(
-        ChildJob,
-        "finish",
-        lambda self, on_event, confirm=None: self.call[0](*self.call[1:], on_event=on_event, confirm=confirm),
-    )
     said = invoke("sweep", toy_bundle, "--bench", bench, "--max-new-tokens", 2).stdout
     assert "other programs took 40% of the processor" in " ".join(said.split())

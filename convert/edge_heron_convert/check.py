@@ -7,9 +7,10 @@ from PIL import Image, ImageDraw
 
 from edge_heron.device.hardware import Hardware
 from edge_heron.events import Listener, Notice
-from edge_heron.records.answers import Decoding
+from edge_heron.runtime.model import LocalModel
+from edge_heron.runtime.weights import Weights
 from edge_heron_convert.checkpoint import Checkpoint
-from edge_heron_convert.comparison import Comparison, ConvertedModel, Sample, compare
+from edge_heron_convert.comparison import Comparison, Sample, compare
 from edge_heron_convert.family import Family
 from edge_heron_convert.gguf_file import write_gguf
 from edge_heron_models.errors import EdgeHeronError
@@ -18,14 +19,14 @@ from edge_heron_models.precisions import QUANTIZATIONS, VISION_PRECISIONS
 
 _PROBE_BYTES = 2_000_000_000
 _MAX_PROBE_ERROR = 0.01  # f16 rounding gives about 0.001; a missing xPos or β, 0.1 or more
-_DECODING = Decoding(max_new_tokens=12)
+_ANSWER_TOKENS = 12
 
 
 def faults(result: Comparison, quant: str, vision: str) -> list[str]:
     found = []
     encoder = VISION_PRECISIONS[vision]
     if result.different_prompts:
-        found.append(f"the prompt's token ids differ on {len(result.different_prompts)} questions")
+        found.append(f"the token ids differ in {len(result.different_prompts)} of {result.questions} prompts")
     if not result.embeddings.mean_cosine >= encoder.min_mean_cosine:
         found.append(
             f"the {vision} encoder's mean cosine to the source is {result.embeddings.mean_cosine:.5f}, "
@@ -51,10 +52,8 @@ def check_mapping(family: Family, checkpoint: Checkpoint, folder: Path, on_event
     on_event(Notice(f"Checking the mapping on {layers} of {family.layers} layers, unquantized", "check"))
     probe = folder / "unquantized.gguf"
     write_gguf(family.decoder_plan(checkpoint, layers), probe, lambda event: None)
-    candidate = ConvertedModel(folder, probe, family.spec, Hardware("cpu"), tiling=False)
-    result = compare(
-        candidate, family.reference(checkpoint, layers, tiling=False), [_sample()], _DECODING, True, on_event
-    )
+    reference = family.reference(checkpoint, layers, tiling=False)
+    result = compare(_unfinished(probe, family), reference, [_sample()], _ANSWER_TOKENS, True, on_event)
     probe.unlink()
     error = result.decoder_only.relative_error
     if not error <= _MAX_PROBE_ERROR:
@@ -69,15 +68,20 @@ def check_bundle(
     family: Family, checkpoint: Checkpoint, folder: Path, quant: str, vision: str, on_event: Listener
 ) -> Comparison:
     on_event(Notice("Checking the whole model against its source", "check"))
-    candidate = ConvertedModel(folder, folder / DECODER_FILE, family.spec, Hardware("cpu"), tiling=False)
+    model = _unfinished(folder / DECODER_FILE, family)
     reference = family.reference(checkpoint, family.layers, tiling=False)
-    result = compare(candidate, reference, [_sample()], _DECODING, False, on_event)
+    result = compare(model, reference, [_sample()], _ANSWER_TOKENS, False, on_event)
     if found := faults(result, quant, vision):
         raise EdgeHeronError(
             f"the conversion of {checkpoint.folder} is wrong: {'; '.join(found)}; no bundle was written. "
             "Choose a higher precision, or pass `check=False` and measure with edge-heron verify"
         )
     return result
+
+
+def _unfinished(decoder: Path, family: Family) -> LocalModel:
+    weights = Weights.of_unfinished_bundle(decoder, family.spec)
+    return LocalModel(weights, Hardware("cpu"), tiling=False, for_measuring=True)
 
 
 def _sample() -> Sample:

@@ -13,24 +13,18 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from edge_heron.device.hardware import Hardware
 from edge_heron.device.memory import release_memory
-from edge_heron.events import Listener, Progress
-from edge_heron.records.answers import Decoding
+from edge_heron.events import Listener, Progress, run_to_end
+from edge_heron.records.messages import question_about
 from edge_heron.records.questions import QuestionId
 from edge_heron.runtime.arrays import Floats
-from edge_heron.runtime.batching import text_tokens
-from edge_heron.runtime.context_budget import ContextBudget
-from edge_heron.runtime.families.frontend import Frontend, Tiles, prefix_size
-from edge_heron.runtime.families.lookup import open_frontend
-from edge_heron.runtime.generation import GenerationRequest, generate, split_batches
-from edge_heron.runtime.llama.decoder import Decoder
-from edge_heron.runtime.vision.encoder import Encoder
+from edge_heron.runtime.chat import Group
+from edge_heron.runtime.model import LocalModel
+from edge_heron.runtime.scheduler import Requests
+from edge_heron.runtime.vision.vision import Encoded
 from edge_heron_convert.drift import EmbeddingDrift, LogitDrift
 from edge_heron_convert.family import Case, Reference
 from edge_heron_models.errors import EdgeHeronError
-from edge_heron_models.families import ModelSpec
-from edge_heron_models.manifest import ENCODER_FILE
 
 _IMAGES_PER_PASS = 6  # bounds the hidden states in memory and the logits on disk
 
@@ -39,18 +33,6 @@ _IMAGES_PER_PASS = 6  # bounds the hidden states in memory and the logits on dis
 class Sample:
     image: Callable[[], Image.Image]
     questions: dict[QuestionId, str]
-
-
-@dataclass(frozen=True)
-class ConvertedModel:
-    """A converted model, which need not be a finished bundle yet."""
-
-    folder: Path
-    decoder: Path
-    spec: ModelSpec
-    hardware: Hardware
-    tiling: bool
-    encoder_provider: str = "CPU"
 
 
 @dataclass
@@ -67,43 +49,48 @@ class Comparison:
 
 
 @dataclass
-class _Picture:
-    size: tuple[int, int]
-    tiles: Tiles
+class _Trace:
+    """What both sides made of one sample."""
+
+    group: Group
+    requests: Requests
     exact: Floats
-    converted: Floats
-    requests: dict[QuestionId, GenerationRequest]
+    converted: Encoded
     source_prompts: list[list[int]]
+    same_prefix: bool
     answers: dict[QuestionId, list[int]] = field(default_factory=dict)
     logits: dict[QuestionId, Path] = field(default_factory=dict)
     decoder_only_logits: dict[QuestionId, Path] = field(default_factory=dict)
 
     def case(self, embeddings: Floats) -> Case:
-        return Case(self.size, embeddings, self.source_prompts, [self.answers[key] for key in self.requests])
+        return Case(self.group.sizes[0], embeddings, self.source_prompts, list(self.answers.values()))
 
 
 def compare(
-    candidate: ConvertedModel,
+    model: LocalModel,
     reference: Reference,
     samples: Sequence[Sample],
-    decoding: Decoding,
+    max_new_tokens: int | None,
     apart: bool,
     on_event: Listener,
 ) -> Comparison:
-    """`apart` also measures the encoder and the decoder alone, at twice the cost."""
+    """`apart` also measures the encoder and the decoder alone, at twice the cost. The model ends closed."""
     result = Comparison()
-    frontend = open_frontend(candidate.spec, candidate.folder, candidate.tiling)
     for start in range(0, len(samples), _IMAGES_PER_PASS):
         if len(samples) > 1:
             on_event(Progress("Comparing images", start, len(samples)))
         # Encoder, decoder and source take turns, so that only one of them is ever in memory.
         with tempfile.TemporaryDirectory(prefix="edge-heron-") as scratch:
-            pictures = _encode(candidate, frontend, reference, samples[start:][:_IMAGES_PER_PASS], decoding)
-            release_memory()
-            _answer(candidate, frontend, pictures, apart, Path(scratch), on_event)
-            release_memory()
-            _measure(reference, pictures, apart, result, on_event)
-        del pictures
+            with closing(model):
+                run_to_end(model.open(), on_event)
+                traces = [
+                    _encode(model, reference, sample, max_new_tokens, on_event)
+                    for sample in samples[start:][:_IMAGES_PER_PASS]
+                ]
+                model.free_encoder()
+                _answer(model, traces, apart, Path(scratch), on_event)
+            _measure(reference, traces, apart, result, on_event)
+        del traces
         release_memory()
     if len(samples) > 1:
         on_event(Progress("Comparing images", len(samples), len(samples)))
@@ -111,100 +98,75 @@ def compare(
 
 
 def _encode(
-    candidate: ConvertedModel,
-    frontend: Frontend,
-    reference: Reference,
-    samples: Sequence[Sample],
-    decoding: Decoding,
-) -> list[_Picture]:
-    encoder = Encoder(candidate.folder / ENCODER_FILE, candidate.hardware, candidate.encoder_provider)
-    pictures = []
-    for sample in samples:
-        image = sample.image()
-        tiles, requests = frontend.tiles(image), {}
-        budget = ContextBudget(
-            candidate.spec.context_length,
-            prefix_size(frontend.question_prompt("").lead, [tiles]),
-            frontend.default_answer_limit,
+    model: LocalModel, reference: Reference, sample: Sample, max_new_tokens: int | None, on_event: Listener
+) -> _Trace:
+    image = sample.image()
+    group = model.group({key: question_about(image, text) for key, text in sample.questions.items()})
+    requests = model.greedy_requests(group, max_new_tokens)
+    exact = reference.embed(image)
+    (converted,) = run_to_end(model.encode_all(group), on_event)
+    ours, theirs = (each.reshape(-1, each.shape[-1]).shape for each in (converted.embeddings, exact))
+    if ours != theirs:
+        raise EdgeHeronError(
+            f"{model.weights.path} does not see a {image.width}×{image.height} image as this source does: "
+            f"it makes {ours[0]:,} tokens of width {ours[1]:,}, not {theirs[0]:,} of width {theirs[1]:,}"
         )
-        for key, question in sample.questions.items():
-            try:
-                requests[key] = budget.plan(frontend.prompt_ids(question), decoding)
-            except EdgeHeronError as error:
-                raise EdgeHeronError(f"question {key}: {error}") from None
-        exact, converted = reference.embed(image), encoder.encode_all(tiles.pixels)
-        if exact.shape != converted.shape:
-            raise EdgeHeronError(
-                f"{candidate.folder} was not converted from this source: its image embeddings have shape "
-                f"{list(converted.shape)}, not {list(exact.shape)}"
-            )
-        prompts = [reference.prompt_ids(question) for question in sample.questions.values()]
-        pictures.append(_Picture(image.size, tiles, exact, converted, requests, prompts))
-    return pictures
+    return _Trace(
+        replace(group, images=[]),  # a photo can take 140 MB
+        requests,
+        exact,
+        converted._replace(embeddings=converted.embeddings.reshape(exact.shape)),
+        [reference.prompt_ids(question) for question in sample.questions.values()],
+        list(model.layout(group).text_ids) == reference.prefix_ids(image.size),
+    )
 
 
-def _answer(
-    candidate: ConvertedModel,
-    frontend: Frontend,
-    pictures: list[_Picture],
-    apart: bool,
-    scratch: Path,
-    on_event: Listener,
-) -> None:
-    def trace(
-        picture: _Picture, embeddings: Floats, requests: dict[QuestionId, GenerationRequest]
+def _answer(model: LocalModel, traces: list[_Trace], apart: bool, scratch: Path, on_event: Listener) -> None:
+    def decode(
+        group: Group, image: Encoded, requests: Requests
     ) -> tuple[dict[QuestionId, list[int]], dict[QuestionId, Path]]:
-        batches = split_batches(requests)
-        for done in decoder.prefill(frontend.prefix(picture.tiles, embeddings), text_tokens(batches)):
-            on_event(Progress("Reading the image", done, decoder.prefix_cells, minor=True))
+        run_to_end(model.prefill(group, requests, [image]), on_event)
         folder = Path(tempfile.mkdtemp(dir=scratch))
         answers: dict[QuestionId, list[int]] = {key: [] for key in requests}
         files = {key: folder / str(index) for index, key in enumerate(requests)}
-        for batch in batches:
-            keys = list(batch)
-            for steps in generate(decoder, list(batch.values()), candidate.spec.stop_ids, ngram=0):
-                for step in steps:
-                    answers[keys[step.sequence]].append(step.token)
-                    with files[keys[step.sequence]].open("ab") as file:
-                        file.write(step.logits.data)
+        for step in model.generate(requests):
+            answers[step.key].append(step.token)
+            with files[step.key].open("ab") as file:
+                file.write(step.logits.data)
         return answers, files
 
     task = "Running the converted model"
-    with closing(
-        Decoder(candidate.decoder, candidate.spec.xpos, candidate.hardware, keep_mapped=True)
-    ) as decoder:
-        for done, picture in enumerate(pictures):
-            on_event(Progress(task, done, len(pictures)))
-            picture.answers, picture.logits = trace(picture, picture.converted, picture.requests)
-            if apart:
-                forced = {key: replace(r, forced=picture.answers[key]) for key, r in picture.requests.items()}
-                _, picture.decoder_only_logits = trace(picture, picture.exact, forced)
-    on_event(Progress(task, len(pictures), len(pictures)))
+    for done, trace in enumerate(traces):
+        on_event(Progress(task, done, len(traces)))
+        trace.answers, trace.logits = decode(trace.group, trace.converted, trace.requests)
+        if apart:
+            forced = {key: replace(each, forced=trace.answers[key]) for key, each in trace.requests.items()}
+            exact = trace.converted._replace(embeddings=trace.exact)
+            _, trace.decoder_only_logits = decode(trace.group, exact, forced)
+    on_event(Progress(task, len(traces), len(traces)))
 
 
 def _measure(
-    reference: Reference, pictures: list[_Picture], apart: bool, result: Comparison, on_event: Listener
+    reference: Reference, traces: list[_Trace], apart: bool, result: Comparison, on_event: Listener
 ) -> None:
     cases = []
-    for picture in pictures:
-        cases += [picture.case(picture.exact)] + ([picture.case(picture.converted)] if apart else [])
+    for trace in traces:
+        cases += [trace.case(trace.exact)] + ([trace.case(trace.converted.embeddings)] if apart else [])
     source_logits = reference.logits(cases, on_event)
-    for picture in pictures:
-        result.embeddings.add(picture.exact, picture.converted)
+    for trace in traces:
+        result.embeddings.add(trace.exact, trace.converted.embeddings)
         truths = []
-        for (key, request), source_prompt in zip(
-            picture.requests.items(), picture.source_prompts, strict=True
-        ):
+        for (key, request), source_prompt in zip(trace.requests.items(), trace.source_prompts, strict=True):
             truth = next(source_logits)
             truths.append(truth)
             result.questions += 1
-            result.whole.add(truth, np.fromfile(picture.logits[key], np.float32).reshape(truth.shape))
+            result.whole.add(truth, np.fromfile(trace.logits[key], np.float32).reshape(truth.shape))
             if apart:
-                alone = np.fromfile(picture.decoder_only_logits[key], np.float32)
+                alone = np.fromfile(trace.decoder_only_logits[key], np.float32)
                 result.decoder_only.add(truth, alone.reshape(truth.shape))
-            if request.prompt_ids != source_prompt:
+            if request.prompt_ids != source_prompt or not trace.same_prefix:
                 result.different_prompts.append(key)
-            if truth.argmax(axis=1).tolist() != picture.answers[key]:
+            if truth.argmax(axis=1).tolist() != trace.answers[key]:
                 result.different_answers.append(key)
         for truth in truths if apart else ():
             result.encoder_only.add(truth, next(source_logits))

@@ -15,6 +15,7 @@ from edge_heron.files.owned import ANY_CONTENT, present
 from edge_heron.runtime.planning import Allowance, require_fit
 from edge_heron.runtime.probe import record_probe
 from edge_heron.runtime.vision.encoder import best_vision
+from edge_heron.runtime.weights import Weights
 from edge_heron.text.sizes import size_text
 from edge_heron_convert.check import check_bundle, check_mapping
 from edge_heron_convert.estimates import conversion_memory_bytes, peak_disk_bytes, running_needs
@@ -112,9 +113,8 @@ def convert(
         write_gguf(family.decoder_plan(checkpoint, family.layers), full, on_event)
         release_memory()
         if quant != "f16":
-            importance = (
-                gather_importance(folder, full, family.spec, calibration, on_event) if calibration else None
-            )
+            unquantized = Weights.of_unfinished_bundle(full, family.spec)
+            importance = gather_importance(unquantized, calibration, on_event) if calibration else None
             release_memory()
             quantize(full, folder / DECODER_FILE, quant, usable_cores(), on_event, importance)
             full.unlink()
@@ -135,7 +135,9 @@ def convert(
                     f"{result.whole.top1_agreement:.0%} over {result.whole.tokens} tokens"
                 )
             )
-        record_probe(folder, family.spec).save(folder / PROBE_FILE)
+        record_probe(Weights.of_unfinished_bundle(folder / DECODER_FILE, family.spec)).save(
+            folder / PROBE_FILE
+        )
         revision = source.repository.revision if source.repository else None
         manifest = Manifest(
             format_version=FORMAT_VERSION,

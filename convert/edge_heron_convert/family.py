@@ -31,6 +31,9 @@ class Case:
 class Reference(Protocol):
     """The source model in float32. It shares no arithmetic with the converter or the runtime."""
 
+    def prefix_ids(self, image_size: tuple[int, int]) -> list[int]:
+        """The tokens before such an image and among its tiles."""
+
     def prompt_ids(self, question: str) -> list[int]: ...
 
     def embed(self, image: Image.Image) -> Floats:

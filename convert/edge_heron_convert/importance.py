@@ -6,31 +6,25 @@ llama.cpp's own tool reads text alone, and most of what this decoder reads is im
 import hashlib
 from collections.abc import Collection
 from contextlib import closing
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.device.hardware import Hardware
-from edge_heron.events import Listener, Progress
-from edge_heron.records.answers import Decoding
+from edge_heron.events import Listener, Progress, run_to_end
+from edge_heron.records.messages import question_about
 from edge_heron.records.questions import Question, by_image
-from edge_heron.runtime.arrays import Floats, Segment
-from edge_heron.runtime.batching import Batch, text_tokens
-from edge_heron.runtime.context_budget import ContextBudget
-from edge_heron.runtime.families.lookup import open_frontend
-from edge_heron.runtime.generation import generate, split_batches
-from edge_heron.runtime.llama.decoder import Decoder
+from edge_heron.runtime.arrays import Floats
 from edge_heron.runtime.llama.native import Tensor, ggml
-from edge_heron.runtime.vision.encoder import Encoder
+from edge_heron.runtime.model import LocalModel
+from edge_heron.runtime.weights import Weights
 from edge_heron_models.errors import EdgeHeronError
-from edge_heron_models.families import ModelSpec
-from edge_heron_models.manifest import ENCODER_FILE, Calibration
+from edge_heron_models.manifest import Calibration
 
 MOST_IMAGES = 16
 UNCALIBRATED = ("f16", "q8_0")  # llama.cpp takes no importance matrix for these
-_DECODING = Decoding(max_new_tokens=32)
+_ANSWER_TOKENS = 32
 
 
 @dataclass(frozen=True)
@@ -56,32 +50,27 @@ def calibration_set(benchmark: Benchmark, evaluated: Collection[str] = ()) -> Ca
     return CalibrationSet(benchmark, {name: groups[name] for name in checksums}, record)
 
 
-def gather_importance(
-    folder: Path, decoder_path: Path, spec: ModelSpec, chosen: CalibrationSet, on_event: Listener
-) -> dict[str, Floats]:
-    """The mean square of each input column, by tensor, while the model reads the images and answers."""
-    frontend, hardware, squares = open_frontend(spec, folder, tiling=False), Hardware("cpu"), _Squares()
-    encoder, task = Encoder(folder / ENCODER_FILE, hardware), "Calibrating"
-    pictures: list[tuple[list[Segment], list[Batch]]] = []
-    for name, questions in chosen.images.items():
-        on_event(Progress(task, len(pictures), 2 * len(chosen.images)))
-        tiles = frontend.tiles(chosen.benchmark.open_image(name))
-        prefix = frontend.prefix(tiles, encoder.encode_all(tiles.pixels))
-        budget = ContextBudget(spec.context_length, sum(map(len, prefix)), frontend.default_answer_limit)
-        batches = split_batches(
-            {q.id: budget.plan(frontend.prompt_ids(q.text), _DECODING) for q in questions}
-        )
-        pictures.append((prefix, batches))
-    del encoder
-    with closing(
-        Decoder(decoder_path, spec.xpos, hardware, keep_mapped=True, observer=squares.on_node)
-    ) as decoder:
-        for done, (prefix, batches) in enumerate(pictures, len(pictures) + 1):
-            list(decoder.prefill(prefix, text_tokens(batches)))
-            for batch in batches:
-                for _ in generate(decoder, list(batch.values()), spec.stop_ids, ngram=0):
-                    continue
-            on_event(Progress(task, done, 2 * len(pictures)))
+def gather_importance(weights: Weights, chosen: CalibrationSet, on_event: Listener) -> dict[str, Floats]:
+    """The mean square of each input column, by tensor, while the model prefills the images and answers."""
+    squares = _Squares()
+    model = LocalModel(weights, Hardware("cpu"), tiling=False, for_measuring=True, observer=squares.on_node)
+    task = "Calibrating"
+    steps = 2 * len(chosen.images)
+    with closing(model):
+        run_to_end(model.open())
+        pictures = []
+        for done, (name, questions) in enumerate(chosen.images.items()):
+            on_event(Progress(task, done, steps))
+            image = chosen.benchmark.open_image(name)
+            group = model.group({q.id: question_about(image, q.text) for q in questions})
+            pictures.append((replace(group, images=[]), run_to_end(model.encode_all(group))))
+        model.free_encoder()
+        for done, (group, encoded) in enumerate(pictures, len(pictures) + 1):
+            requests = model.greedy_requests(group, _ANSWER_TOKENS)
+            run_to_end(model.prefill(group, requests, encoded))
+            for _ in model.generate(requests):
+                continue
+            on_event(Progress(task, done, steps))
     return squares.means()
 
 
@@ -98,7 +87,8 @@ class _Squares:
         weights, inputs = Tensor.from_address(node).src[:2]
         name, size = library.ggml_get_name(weights).decode(), library.ggml_nbytes(inputs)
         if ask:
-            return bool(name.endswith(".weight") and size and library.ggml_is_contiguous(inputs))
+            is_matrix = name.endswith(".weight") and Tensor.from_address(weights).ne[2] == 1
+            return bool(is_matrix and size and library.ggml_is_contiguous(inputs))
         rows = np.empty(size // 4, np.float32).reshape(-1, Tensor.from_address(inputs).ne[0])
         library.ggml_backend_tensor_get(inputs, rows.ctypes.data, 0, size)
         self._sums[name] = self._sums.get(name, 0) + np.square(rows, dtype=np.float64).sum(axis=0)

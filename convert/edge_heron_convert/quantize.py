@@ -5,6 +5,7 @@ module is also that process: it passes llama.cpp's log to its parent.
 """
 
 import ctypes
+import json
 import os
 import re
 import subprocess
@@ -17,9 +18,11 @@ import numpy as np
 
 from edge_heron.events import Listener, Progress
 from edge_heron.runtime.arrays import Floats
+from edge_heron.runtime.llama.gguf_header import NOTE_PREFIX
 from edge_heron_models.errors import EdgeHeronError, one_line
 
 _BUFFER_BYTES = 512 << 20
+_NOTE_BYTES = 127
 
 
 def save_importance(path: Path, importance: Mapping[str, Floats]) -> None:
@@ -34,8 +37,11 @@ def quantize(
     threads: int,
     on_event: Listener,
     importance: Mapping[str, Floats] | None = None,
+    notes: Mapping[str, str] | None = None,
 ) -> None:
-    command = [sys.executable, __file__, str(source), str(target), quant, str(threads)]
+    """`notes` go into the new file's header."""
+    texts = json.dumps({NOTE_PREFIX + name: text for name, text in (notes or {}).items()})
+    command = [sys.executable, __file__, str(source), str(target), quant, str(threads), texts]
     matrix = target.with_suffix(".importance.npz")
     if importance:
         save_importance(matrix, importance)
@@ -64,7 +70,7 @@ def quantize(
     on_event(Progress(task, total, total))
 
 
-def _child(source: str, target: str, quant: str, threads: str, matrix: str | None = None) -> int:
+def _child(source: str, target: str, quant: str, threads: str, notes: str, matrix: str | None = None) -> int:
     def forward(level: int, text: bytes, _: object) -> None:
         try:
             os.write(1, text)
@@ -85,6 +91,14 @@ def _child(source: str, target: str, quant: str, threads: str, matrix: str | Non
         entry.data = values.ctypes.data_as(ctypes.POINTER(ctypes.c_float))
     if columns:
         params.imatrix = ctypes.cast(entries, ctypes.POINTER(llama_cpp.llama_model_imatrix_data))
+    texts = json.loads(notes)
+    overrides = (llama_cpp.llama_model_kv_override * (len(texts) + 1))()  # the last stays empty
+    for override, (key, text) in zip(overrides, texts.items(), strict=False):
+        override.tag = llama_cpp.LLAMA_KV_OVERRIDE_TYPE_STR
+        override.key = key.encode()
+        override.value.val_str = text.encode()[:_NOTE_BYTES].decode(errors="ignore").encode()
+    if texts:
+        params.kv_overrides = ctypes.cast(overrides, ctypes.POINTER(llama_cpp.llama_model_kv_override))
     # On Windows, llama.cpp opens its output by a narrow path, which a Japanese user name does not survive.
     whole_source, output = Path(source).absolute(), Path(target)
     os.chdir(output.parent)

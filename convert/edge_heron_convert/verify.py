@@ -1,4 +1,4 @@
-"""Measuring how far a bundle has drifted from its source, on a benchmark's own images and questions."""
+"""Measuring how far a local model has drifted from its source, on a benchmark's own images and questions."""
 
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -9,21 +9,22 @@ from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.device.hardware import Hardware
 from edge_heron.events import Listener, Notice, ignore, run_to_end
 from edge_heron.files.disk import require_space
-from edge_heron.records.answers import Decoding
 from edge_heron.records.questions import QuestionId, by_image
+from edge_heron.runtime.chat import no_images_reason
 from edge_heron.runtime.llama.devices import require_device
-from edge_heron.runtime.self_test import SelfTest
-from edge_heron.runtime.vision.encoder import encoder_providers
+from edge_heron.runtime.llama.gguf_header import read_header
+from edge_heron.runtime.model import LocalModel
+from edge_heron.runtime.weights import Weights
 from edge_heron.text.sizes import size_text
 from edge_heron_convert.check import faults
 from edge_heron_convert.checkpoint import Checkpoint
-from edge_heron_convert.comparison import ConvertedModel, Sample, compare
+from edge_heron_convert.comparison import Sample, compare
 from edge_heron_convert.families import open_checkpoint, open_family
 from edge_heron_convert.source import open_source
-from edge_heron_models.bundle import Bundle
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import file_sha256
-from edge_heron_models.manifest import DECODER_FILE, Origin, settings_files
+from edge_heron_models.manifest import Origin, settings_files
+from edge_heron_models.precisions import QUANTIZATIONS
 
 
 @dataclass(frozen=True)
@@ -68,44 +69,42 @@ class VerifyOptions:
 
 
 def verify(
-    bundle: Bundle,
+    weights: Weights,
     source_name: str | Path,
     benchmark: Benchmark,
     options: VerifyOptions,
     on_event: Listener = ignore,
 ) -> Verification:
     require_device(options.hardware)
-    manifest = bundle.manifest
+    if weights.encoder is None:
+        raise EdgeHeronError(no_images_reason(weights.path))
+    manifest = weights.manifest
     source = open_source(source_name, on_event)
     family = open_family(source)
     if source.repository and (download := source.download_bytes()):
         require_space({source.repository.storage: download})
         on_event(Notice(f"The source is not on this machine: {size_text(download)} to download"))
     checkpoint = open_checkpoint(source, family, on_event)
-    if differences := _differences(manifest.source, checkpoint):
+    if manifest and (differences := _differences(manifest.source, checkpoint)):
         on_event(
             Notice(
                 f"These are not the files that the bundle was converted from ({manifest.source.name}): "
                 f"they differ in {', '.join(differences)}"
             )
         )
-    if family.spec.family != manifest.model.family or family.spec.vocabulary != manifest.model.vocabulary:
-        raise EdgeHeronError(f"{bundle.folder} was not converted from {source.name}: the vocabularies differ")
+    model = LocalModel(weights, options.hardware, options.tiling, for_measuring=True)
+    with closing(model):
+        run_to_end(model.open(), on_event)
+    same_family = weights.spec is None or weights.spec.family == family.spec.family
+    if not same_family or family.spec.vocabulary != model.chat.vocabulary.size:
+        raise EdgeHeronError(f"{weights.path} was not converted from {source.name}: the vocabularies differ")
 
     samples = [
         Sample(partial(benchmark.open_image, image), {q.id: q.text for q in questions})
         for image, questions in by_image(benchmark.questions[: options.limit]).items()
     ]
-    candidate = ConvertedModel(
-        bundle.folder,
-        bundle.folder / DECODER_FILE,
-        manifest.model,
-        options.hardware,
-        options.tiling,
-        _provider_of_a_run(bundle, options.hardware, on_event),
-    )
     reference = family.reference(checkpoint, family.layers, options.tiling)
-    result = compare(candidate, reference, samples, Decoding(options.max_new_tokens), True, on_event)
+    result = compare(model, reference, samples, options.max_new_tokens, True, on_event)
     encoder, decoder = (
         Part(drift.mean_kl, drift.top1_agreement, drift.max_logit_error)
         for drift in (result.encoder_only, result.decoder_only)
@@ -123,17 +122,18 @@ def verify(
         image_embeddings=Embeddings(embeddings.mean_cosine, embeddings.min_cosine, embeddings.max_error),
         encoder=encoder,
         decoder=decoder,
-        faults=faults(result, manifest.quant, manifest.vision),
+        faults=faults(result, *_precisions(weights)),
     )
 
 
-def _provider_of_a_run(bundle: Bundle, hardware: Hardware, on_event: Listener) -> str:
-    """Drift is measured where a run would encode."""
-    providers = encoder_providers(hardware)
-    if len(providers) == 1:
-        return providers[0]
-    with closing(run_to_end(SelfTest(bundle, hardware).encoder(), on_event)) as encoder:
-        return encoder.provider
+def _precisions(weights: Weights) -> tuple[str, str]:
+    """Of the decoder and the encoder. A quantization that is not listed gets the widest limit."""
+    if weights.manifest:
+        return weights.manifest.quant, weights.manifest.vision
+    assert weights.encoder is not None
+    quant = weights.quant if weights.header.is_quantized else "f16"
+    quant = quant if quant in QUANTIZATIONS else list(QUANTIZATIONS)[-1]
+    return quant, "int8" if read_header([weights.encoder]).is_quantized else "fp16"
 
 
 def _differences(origin: Origin, checkpoint: Checkpoint) -> list[str]:

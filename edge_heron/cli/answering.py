@@ -8,7 +8,9 @@ import click
 
 from edge_heron import api
 from edge_heron.cli import options
+from edge_heron.cli.decoding_options import decoding_options
 from edge_heron.cli.model_options import model_options
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.model import Model
 from edge_heron_models.errors import EdgeHeronError
 
@@ -31,11 +33,7 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, 
 @options.columns
 @options.limit
 @options.sample
-@options.decoding
-@options.constrained
-@click.option(
-    "--overlap", is_flag=True, help="Decode across images: faster, but rounding depends on the order."
-)
+@decoding_options("run")
 @click.option(
     "--shard", default="1/1", callback=_shard, metavar="K/N", help="Only every Nth image, from the Kth."
 )
@@ -43,13 +41,14 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, 
 @model_options
 @options.yes
 @options.db
-def run(model: Model, bench: str, yes: bool, db: Path, **chosen: Any) -> None:
+def run(model: Model, bench: str, yes: bool, db: Path, decoding: Decoding, **chosen: Any) -> None:
     """Answer a benchmark and cache the answers; resumes by itself."""
     from edge_heron.cli.display import Display, say
 
     with Display() as display:
+        confirm = None if yes else display.confirm
         summary = api.run(
-            model, bench, db=db, on_event=display, confirm=None if yes else display.confirm, **chosen
+            model, bench, db=db, on_event=display, confirm=confirm, **chosen, **decoding.settings()
         )
     say(f"Run {summary.name}: {summary.answered} answered, {summary.cached} from the cache")
     if summary.cut_off:

@@ -1,30 +1,33 @@
 """`ask`."""
 
+import os
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import click
 
 from edge_heron import api
 from edge_heron.cli import options
+from edge_heron.cli.decoding_options import decoding_options
 from edge_heron.cli.model_options import model_options
 from edge_heron.events import Event, Failed, Text
 from edge_heron.files.images import ImageError, image_files
 from edge_heron.records.answers import Answer
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.model import Model
 from edge_heron.text.flags import as_flags
 from edge_heron.text.inert import inert, inert_json, inert_line
+from edge_heron_models.catalogue import DEFAULT_MODEL
 from edge_heron_models.errors import EdgeHeronError
 
 
 @click.command()
-@click.argument("image", metavar="IMAGE [IMAGE]...", type=options.PATH, nargs=-1, required=True)
+@click.argument("image", metavar="[IMAGE]...", type=options.PATH, nargs=-1)
 @click.argument("question", type=options.TEXT)
 @click.option("--together", is_flag=True, help="Ask once, about all the images at the same time.")
 @click.option("--json", "--jsonl", "as_json", is_flag=True, help="Print a line of JSON for each answer.")
 @model_options
-@options.decoding
+@decoding_options("ask")
 @options.yes
 def ask(
     image: tuple[Path, ...],
@@ -33,12 +36,14 @@ def ask(
     as_json: bool,
     model: Model,
     yes: bool,
-    **decoding: Any,
+    decoding: Decoding,
 ) -> None:
     """Stream the answer to a question about an image, or about each of several.
 
-    IMAGE may be a folder.
+    IMAGE may be a folder. Leave it out to ask a model that takes text alone.
     """
+    if not image and (os.path.lexists(question) or model.name == DEFAULT_MODEL):
+        raise click.UsageError("give an image, and then a question about it")
     from edge_heron.cli.display import Display
     from edge_heron.files.given_images import open_images
     from edge_heron.jobs.ask import QuestionError
@@ -51,21 +56,25 @@ def ask(
             click.echo(inert(event.text), nl=False)
 
     paths = [path for given in image for path in _files(given.expanduser())]
-    groups, failures = [paths] if together else [[path] for path in paths], 0
+    together = together or not paths
+    groups = [paths] if together else [[path] for path in paths]
+    failures = 0
     # A single image that cannot be used is refused before a model is downloaded for it.
     opened = open_images(paths) if len(groups) == 1 else None
     with (
         Display() as display,
-        api.load(model, on_event=display, confirm=None if yes else display.confirm, **decoding) as loaded,
+        api.load(
+            model, on_event=display, confirm=None if yes else display.confirm, **decoding.settings()
+        ) as loaded,
     ):
         for group in groups:
             row = {"image": list(map(str, group)) if together else str(group[0]), "question": question}
-            if not (opened or as_json):
+            if opened is None and not as_json:
                 click.echo(inert_line(f"{group[0]}:"))
             try:
                 answer = loaded.ask(opened or group, question, on_event=show)
             except (ImageError, QuestionError) as error:
-                if opened:
+                if opened is not None:
                     raise
                 failures += 1
                 display.clear()

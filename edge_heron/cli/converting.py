@@ -9,8 +9,9 @@ import click
 
 from edge_heron import api
 from edge_heron.cli import options
+from edge_heron.cli.decoding_options import setting_option
 from edge_heron.device.extras import require_convert
-from edge_heron.records.model import Device
+from edge_heron.records.model import Device, Model
 from edge_heron.text.inert import inert_json
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.precisions import QUANTIZATIONS
@@ -67,19 +68,20 @@ def convert(
 
 
 @click.command()
-@click.argument("bundle", type=options.PATH)
+@click.argument("model", type=options.TEXT)
 @click.option("--source", required=True, metavar="SOURCE", help="The checkpoint that it was converted from.")
 @options.bench
 @options.images
 @options.encoding
 @options.limit
-@options.max_new_tokens
+@setting_option("max_new_tokens")
 @options.tiling
+@options.mmproj
 @options.device
 @options.threads
 @options.as_json
 def verify(
-    bundle: Path,
+    model: str,
     source: str,
     bench: str,
     images: Path | None,
@@ -87,33 +89,38 @@ def verify(
     limit: int | None,
     max_new_tokens: int | None,
     tiling: bool,
+    mmproj: str | None,
     device: Device,
     threads: int | None,
     as_json: bool,
 ) -> None:
-    """Measure how far a bundle has drifted from its source."""
+    """Measure how far a model has drifted from its source.
+
+    MODEL is a bundle, or a GGUF model with an mmproj file.
+    """
     require_convert("verify")
     from edge_heron.benchmarks.load import load_benchmark
     from edge_heron.cli.display import Display
     from edge_heron.device.hardware import Hardware
+    from edge_heron.engines.opening import open_weights
     from edge_heron_convert.verify import VerifyOptions, verify
-    from edge_heron_models.bundle import open_bundle
 
     with Display() as display:
         chosen = VerifyOptions(limit, max_new_tokens, Hardware(device, threads), tiling)
+        weights = open_weights(Model(model, tiling, mmproj, device), display, display.confirm)
         result = verify(
-            open_bundle(bundle),
-            source,
-            load_benchmark(bench, display, images or True, encoding),
-            chosen,
-            display,
+            weights, source, load_benchmark(bench, display, images or True, encoding), chosen, display
         )
-    click.echo(inert_json(asdict(result), indent=2) if as_json else _describe(result))
+    click.echo(
+        inert_json(asdict(result), indent=2)
+        if as_json
+        else _describe(result, "bundle" if weights.spec else "pair")
+    )
     if result.faults:
-        raise EdgeHeronError(f"{bundle} does not match {source}: {'; '.join(result.faults)}")
+        raise EdgeHeronError(f"{model} does not match {source}: {'; '.join(result.faults)}")
 
 
-def _describe(result: "Verification") -> str:
+def _describe(result: "Verification", kind: str) -> str:
     embeddings = result.image_embeddings
     lines = [
         f"Identical prompts   {result.identical_prompts} of {result.questions}",
@@ -123,7 +130,7 @@ def _describe(result: "Verification") -> str:
         f"Over {result.tokens:,} tokens".ljust(20) + "  Mean KL   Top-1 agreement   Largest logit error",
     ]
     for label, part in (
-        ("Whole bundle", result),
+        (f"Whole {kind}", result),
         ("Encoder alone", result.encoder),
         ("Decoder alone", result.decoder),
     ):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from edge_heron.cli import options
-from edge_heron.records.model import Device
+from edge_heron.records.model import Device, Model
 from edge_heron.text.flags import as_flags
 from edge_heron.text.inert import inert_json, inert_line
 from edge_heron_models.errors import EdgeHeronError
@@ -16,18 +16,26 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("--model", type=options.TEXT, metavar="BUNDLE", help="Also run this bundle's self-test.")
+@click.option("--model", type=options.TEXT, metavar="MODEL", help="Also test this bundle or GGUF model here.")
+@options.mmproj
 @options.device
 @options.max_memory
+@options.yes
 @options.as_json
-def doctor(model: str | None, device: Device, max_memory: int | None, as_json: bool) -> None:
+def doctor(
+    model: str | None, mmproj: str | None, device: Device, max_memory: int | None, yes: bool, as_json: bool
+) -> None:
     """Show what this device will use, and what fits."""
     from edge_heron.cli.display import Display
     from edge_heron.device.hardware import Hardware
     from edge_heron.jobs.doctor import diagnose, self_test
 
-    hardware = Hardware(device, max_memory=max_memory)
-    found, trials = diagnose(hardware), self_test(model, hardware, Display()) if model else []
+    found = diagnose(Hardware(device, max_memory=max_memory))
+    trials = []
+    if model:
+        with Display() as display:
+            tested = Model(model, mmproj=mmproj, device=device, max_memory=max_memory)
+            trials = self_test(tested, display, None if yes else display.confirm)
     if as_json:
         click.echo(inert_json(asdict(found) | {"self_test": list(map(asdict, trials))}, indent=2))
     else:
@@ -35,8 +43,8 @@ def doctor(model: str | None, device: Device, max_memory: int | None, as_json: b
         if trials:
             click.echo("\nSelf-test:" + "".join(f"\n  {inert_line(as_flags(str(each)))}" for each in trials))
     if not all(trial.passed for trial in trials):
-        if {trial.part for trial in trials if trial.passed} == {"encoder", "decoder"}:
-            raise EdgeHeronError(f"{model} failed its self-test; a run takes the fastest way that passed")
+        if {trial.part for trial in trials if trial.passed} == {trial.part for trial in trials}:
+            raise EdgeHeronError(f"{model} failed its self-test; a run takes the fastest backend that passed")
         raise EdgeHeronError(f"{model} failed its self-test; it will not run here")
 
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import fields
 from typing import Any
 
 import click
@@ -23,7 +24,7 @@ local_options = options.together(
     click.option(
         "--max-image-tokens", type=options.POSITIVE, metavar="N", help="Scale each image down to this."
     ),
-    click.option("--mmproj", metavar="FILE", help="A GGUF model's projector.  [default: the one beside it]"),
+    options.mmproj,
     options.device,
     options.threads,
     options.max_memory,
@@ -49,8 +50,7 @@ _options = options.together(
         help=f"Stop before a served model costs more than this.  [default: {DEFAULT_MAX_COST:g}]",
     ),
 )
-LOCAL_FIELDS = ("tiling", "max_image_tokens", "mmproj", "device", "threads", "max_memory")
-_FIELDS = (*LOCAL_FIELDS, "base_url", "api_key_env", "parameters", "tag", "price", "max_cost")
+_FIELDS = [each.name for each in fields(Model) if each.name != "name"]
 
 
 def model_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -60,7 +60,7 @@ def model_options(command: Callable[..., None]) -> Callable[..., None]:
     def gathered(model: str | None, **others: Any) -> None:
         if others["base_url"] is not None and model is None:
             raise click.UsageError("--base-url needs --model, the name that the server knows the model by")
-        fields = {name: others.pop(name) for name in _FIELDS}
-        command(model=Model(model or DEFAULT_MODEL, **fields), **others)
+        chosen = {name: others.pop(name) for name in _FIELDS}
+        command(model=Model(model or DEFAULT_MODEL, **chosen), **others)
 
     return _options(gathered)

@@ -105,19 +105,6 @@ columns = click.option(
 )
 scorer = click.option("--scorer", type=click.Choice(SCORERS), help="For the rows that name none.")
 limit = click.option("--limit", type=POSITIVE, metavar="N", help="Only the first N questions.")
-max_new_tokens = click.option(
-    "--max-new-tokens",
-    type=POSITIVE,
-    metavar="N",
-    help="The longest answer.  [default: the benchmark's limit, or 256]",
-)
-no_repeat_ngram = click.option(
-    "--no-repeat-ngram",
-    type=click.IntRange(min=0),
-    default=0,
-    metavar="N",
-    help="Never repeat a run of N tokens. Heron's leaderboard used 2.  [default: off]",
-)
 sample = click.option("--sample", type=POSITIVE, metavar="N", help="Only N questions, drawn by category.")
 device = click.option(
     "--device",
@@ -131,6 +118,9 @@ threads = click.option(
 )
 tiling = click.option(
     "--tiling/--no-tiling", default=True, help="SmolVLM: read the image in tiles too.  [default: on]"
+)
+mmproj = click.option(
+    "--mmproj", metavar="FILE", help="A GGUF model's vision encoder, or none.  [default: the one beside it]"
 )
 api_key_env = click.option(
     "--api-key-env", metavar="NAME", help="The environment variable that holds the API key."
@@ -165,19 +155,6 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[Callable[..., None]
         return command
 
     return decorate
-
-
-decoding = together(
-    max_new_tokens,
-    no_repeat_ngram,
-    click.option("--system", type=TEXT, help="A system text, put before each question."),
-    click.option("--prompt", type=TEXT, help="Text around each question, with {question} in its place."),
-    click.option("--temperature", type=float, default=0.0, metavar="T", help="Sample.  [default: 0, greedy]"),
-    click.option("--seed", type=int, default=0, metavar="N", help="For sampling.  [default: 0]"),
-)
-constrained = click.option(
-    "--constrained", is_flag=True, help="Answer multiple choice with one token, the likeliest letter."
-)
 
 
 def command(name: str, cache: Path) -> str:

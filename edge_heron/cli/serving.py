@@ -5,16 +5,17 @@ from typing import Any
 import click
 
 from edge_heron.cli import options
-from edge_heron.cli.model_options import LOCAL_FIELDS, local_options
+from edge_heron.cli.decoding_options import decoding_options
+from edge_heron.cli.model_options import local_options
 from edge_heron.device.extras import require_serve
-from edge_heron.records.answers import Decoding
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.model import Model
 from edge_heron_models.catalogue import DEFAULT_MODEL
 
 
 @click.command()
 @local_options
-@options.decoding
+@decoding_options("serve")
 @click.option(
     "--host", type=options.TEXT, default="127.0.0.1", show_default=True, help="Any but loopback needs a key."
 )
@@ -39,14 +40,21 @@ from edge_heron_models.catalogue import DEFAULT_MODEL
 )
 @options.yes
 def serve(
-    model: str | None, host: str, port: int, api_key_env: str | None, max_queue: int, yes: bool, **chosen: Any
+    model: str | None,
+    host: str,
+    port: int,
+    api_key_env: str | None,
+    max_queue: int,
+    yes: bool,
+    decoding: Decoding,
+    **chosen: Any,
 ) -> None:
     """Give a local model an OpenAI-compatible chat API."""
     require_serve()
     from edge_heron.cli.display import Display
     from edge_heron.jobs.serve.server import ServeOptions, serve
 
-    local = Model(model or DEFAULT_MODEL, **{name: chosen.pop(name) for name in LOCAL_FIELDS})
+    local = Model(model or DEFAULT_MODEL, **chosen)
     with Display() as display:
         settings = ServeOptions(host, port, max_queue, api_key_env)
-        serve(local, Decoding(**chosen), settings, display, None if yes else display.confirm)
+        serve(local, decoding, settings, display, None if yes else display.confirm)

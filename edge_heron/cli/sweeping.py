@@ -1,6 +1,6 @@
 """`sweep`."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,8 @@ import click
 from click.core import ParameterSource
 
 from edge_heron.cli import options
-from edge_heron.records.answers import Decoding
+from edge_heron.cli.decoding_options import decoding_options
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.model import Model
 from edge_heron.text.inert import inert_json
 from edge_heron_models.precisions import AUTO_VISION, DEFAULT_MAX_KL, DEFAULT_SWEEP, VISION_CHOICES
@@ -80,10 +81,13 @@ def _image_tokens(ctx: click.Context, param: click.Parameter, text: str) -> tupl
     help="The most drift to accept.",
 )
 @click.option(
-    "--out", type=options.PATH, metavar="DIR", help="Keeps the bundles.  [default: in the data directory]"
+    "--out",
+    type=options.PATH,
+    metavar="DIR",
+    help="Keeps what it converts and quantizes.  [default: in the data directory]",
 )
-@options.decoding
-@options.constrained
+@decoding_options("sweep")
+@options.mmproj
 @options.device
 @options.threads
 @options.yes
@@ -97,6 +101,7 @@ def sweep(
     yes: bool,
     as_json: bool,
     db: Path,
+    decoding: Decoding,
     **chosen: Any,
 ) -> None:
     """Try models at several quantizations, and recommend one; resumes by itself.
@@ -114,13 +119,13 @@ def sweep(
     def taken(*names: str) -> dict[str, Any]:
         return {name: chosen.pop(name) for name in names}
 
-    reading, tiling = taken("encoding", "scorer", "columns", "sample"), chosen.pop("tiling")
-    decoding = Decoding(**taken(*(each.name for each in fields(Decoding) if each.name in chosen)))
+    reading = taken("encoding", "scorer", "columns", "sample")
+    tiling = chosen.pop("tiling")
     given = click.get_current_context().get_parameter_source("quant") is not ParameterSource.DEFAULT
     plan = SweepOptions(
         quants=_listed(quant) if given else None,
         tilings=(True, False) if chosen.pop("both_tilings") else (tiling,),
-        model=Model(**taken("device", "threads", "max_memory")),
+        model=Model(**taken("mmproj", "device", "threads", "max_memory")),
         run=RunOptions(**taken("limit"), decoding=decoding),
         **chosen,
     )

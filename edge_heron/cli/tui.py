@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from edge_heron.cli import options
+from edge_heron.cli.decoding_options import setting_option
 from edge_heron.cli.judge_options import judge_options
 from edge_heron.jobs.sync.options import SyncOptions
 from edge_heron.records.model import Model
@@ -22,7 +23,7 @@ def has_terminal() -> bool:
 @click.option("--model", type=options.TEXT, metavar="MODEL", help="Offer this model first.")
 @click.option("--bench", type=options.TEXT, metavar="BENCH", help="Offer this benchmark first.")
 @options.encoding
-@options.max_new_tokens
+@setting_option("max_new_tokens")
 @options.tiling
 @options.device
 @options.threads

@@ -7,7 +7,7 @@ from typing import Protocol
 from PIL import Image
 
 from edge_heron.events import Event
-from edge_heron.records.answers import Decoding
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.messages import Choices, Conversation
 from edge_heron.records.questions import QuestionId
 from edge_heron.records.runs import ModelInfo
@@ -23,6 +23,7 @@ class ModelIdentity:
     info: ModelInfo
     calibration_images: tuple[str, ...] = ()
     """The SHA-256 of each image that its quantization was tuned on."""
+    takes_images: bool = True
 
     def with_image_limit(self, tokens: int | None) -> "ModelIdentity":
         if tokens is None:

@@ -13,6 +13,7 @@ from edge_heron_models.catalogue import refuse_faulty
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.manifest import MANIFEST_FILE
 
+NO_MMPROJ = "none"
 _PART = re.compile(r"-(\d{5})-of-(\d{5})\.gguf$")
 # As in llama.cpp's common/download.cpp, and in lower case only: a whole model may have MTP in its name.
 _COMPANIONS = ("imatrix", "mtp-", "eagle3-", "dflash-", "dspark-")
@@ -26,7 +27,8 @@ _MMPROJ_ORDER = ("f16", "bf16", "f32", "q8_0")
 class GgufPair:
     parts: tuple[Path, ...]
     """One file, or the parts of a split one in order."""
-    mmproj: Path
+    mmproj: Path | None
+    """None for a model that takes only text."""
     source: str
 
     @property
@@ -41,25 +43,25 @@ def is_mmproj(name: str) -> bool:
 def local_pair(path: Path, mmproj: Path | None) -> GgufPair:
     """`path` is a model file, or a folder that holds one model, in any number of precisions."""
     folder = path if path.is_dir() else path.parent
-    # macOS leaves a ._ file beside each one on a foreign disk.
-    names = sorted(file.name for file in folder.glob("*.gguf") if not file.name.startswith("._"))
+    names = _names_in(folder)
     if path.is_dir():
         found = _models(names)
         if _of_one_model(found):
             found = _tagged(found, _MODEL_ORDER) or found
-        path = folder / _only(found, f"{folder} holds", "GGUF models; give `model` the file")
+        path = folder / _only(found, f"{folder} holds", "GGUF models; name the file, not its folder")
     elif is_mmproj(path.name):
         raise EdgeHeronError(f"{path} is an mmproj file; give it as `mmproj`, and the model as `model`")
     elif (folder / MANIFEST_FILE).exists() and mmproj is None:
         raise EdgeHeronError(f"{path} is part of a bundle; give `model` its folder")
-    if mmproj is None:
-        found = list(filter(is_mmproj, names))
+    if mmproj is None and (found := list(filter(is_mmproj, names))):
         if _of_one_model(found):
             found = _nearest_precision(found, path.name)
         mmproj = folder / _only(found, f"{folder} holds", "mmproj files; name the model's with `mmproj`")
-    refuse_faulty(files=[path.name, mmproj.name])
-    pair = GgufPair(tuple(path.with_name(name) for name in _parts(path.name)), mmproj, path.name)
-    for file in (*pair.parts, pair.mmproj):
+    parts = tuple(path.with_name(name) for name in _parts(path.name))
+    pair = GgufPair(parts, None if mmproj == Path(NO_MMPROJ) else mmproj, path.name)
+    files = [*parts, *filter(None, [pair.mmproj])]
+    refuse_faulty(files=[file.name for file in files])
+    for file in files:
         if not file.is_file():
             raise EdgeHeronError(f"{file} is missing")
         with file.open("rb") as head:
@@ -68,8 +70,19 @@ def local_pair(path: Path, mmproj: Path | None) -> GgufPair:
     return pair
 
 
+def other_precisions(model: Path) -> list[Path]:
+    """The models beside this one whose names differ from it only in their precision."""
+    others = (name for name in _models(_names_in(model.parent)) if name != model.name)
+    return [model.with_name(name) for name in others if _of_one_model([name, model.name])]
+
+
+def _names_in(folder: Path) -> list[str]:
+    """macOS leaves a ._ file beside each one on a foreign disk."""
+    return sorted(file.name for file in folder.glob("*.gguf") if not file.name.startswith("._"))
+
+
 def choose_files(repository: Repository, quant: str | None, mmproj: str | None) -> list[str]:
-    """The model's parts, then its mmproj. `quant` may also be a file's name."""
+    """The model's parts, then its mmproj if it has one. `quant` may also be a file's name."""
     refuse_faulty(repository.name)
     names = sorted(repository.sizes)
     models = _models(names)
@@ -83,7 +96,9 @@ def choose_files(repository: Repository, quant: str | None, mmproj: str | None) 
             f"choose one model of {repository.name} as {repository.name}:QUANT or {repository.name}:FILE; "
             f"it has {listed}"
         )
-    files = [*_parts(chosen[0]), _mmproj_for(chosen[0], repository, mmproj)]
+    files = _parts(chosen[0])
+    if mmproj != NO_MMPROJ and (mmproj or any(map(is_mmproj, names))):
+        files.append(_mmproj_for(chosen[0], repository, mmproj))
     refuse_faulty(files=files)
     return files
 
@@ -113,11 +128,14 @@ def fetch_pair(
                 f"Licence of {repository.name}: {repository.licence or 'not stated by the source'}", "licence"
             )
         )
+        if not is_mmproj(files[-1]):
+            on_event(Notice(f"Without an mmproj file, {repository.name} takes only text"))
         require_space({repository.storage: size})
         if confirm:
             confirm(f"Download {size_text(size)} of {repository.name}?")
     folder = repository.download(files, on_event)
-    return GgufPair(tuple(folder / name for name in files[:-1]), folder / files[-1], repository.name)
+    parts = tuple(folder / name for name in files if not is_mmproj(name))
+    return GgufPair(parts, folder / files[-1] if is_mmproj(files[-1]) else None, repository.name)
 
 
 def _first_parts(names: Iterable[str]) -> list[str]:

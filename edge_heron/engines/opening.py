@@ -4,18 +4,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from edge_heron.device.extras import require_onnxruntime
-from edge_heron.device.hardware import Hardware, hardware_for
+from edge_heron.device.hardware import hardware_for
 from edge_heron.engines.engine import Engine
 from edge_heron.engines.gguf_files import GgufPair, fetch_pair
-from edge_heron.engines.resolve import HubPair, Ready
+from edge_heron.engines.resolve import Ready, resolve
 from edge_heron.events import Confirm, Listener, Notice
 from edge_heron.records.model import Model
-from edge_heron_models.bundle import open_bundle
+from edge_heron_models.bundle import Bundle, open_bundle
 from edge_heron_models.catalogue import refuse_faulty
 from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.families import FAMILIES
 
 if TYPE_CHECKING:
-    from edge_heron.runtime.vision.shared import SharedEmbeddings
+    from edge_heron.runtime.vision.embeddings import SharedEmbeddings
+    from edge_heron.runtime.weights import Weights
 
 
 def check_settings(model: Model, on_event: Listener) -> None:
@@ -57,32 +59,71 @@ def open_engine(
         return ServedEngine(
             str(model.name), endpoint, model.parameters, model.tag, model.max_cost, model.price
         )
-    if isinstance(ready.weights, Path):
-        if model.mmproj is not None:
-            raise EdgeHeronError(f"`mmproj` is for a GGUF model, and {ready.weights} is a bundle")
-        require_onnxruntime()
-        from edge_heron.engines.bundle import BundleEngine
+    from edge_heron.engines.identity import identity_of, identity_of_gguf
+    from edge_heron.engines.local import LocalEngine
+    from edge_heron.runtime.model import LocalModel
 
-        return BundleEngine(
-            open_bundle(ready.weights), hardware_for(model), model.tiling, model.max_image_tokens, shared
+    hardware = hardware_for(model)
+    found = local_files(model, ready, on_event, confirm)
+    weights = weights_of(found)
+    if isinstance(found, Bundle):
+        identity = identity_of(found, model.tiling)
+        is_scaled = model.tiling and FAMILIES[found.manifest.model.family].has_tiling
+    else:
+        identity = identity_of_gguf(found, weights)
+        is_scaled = True
+    local = LocalModel(weights, hardware, model.tiling, model.max_image_tokens, shared)
+    if (
+        local.frontend
+        and model.max_image_tokens
+        and model.max_image_tokens < local.frontend.least_image_tokens
+    ):
+        least = local.frontend.least_image_tokens
+        raise EdgeHeronError(
+            f"{identity.label} takes at least {least} tokens an image; raise `max_image_tokens`"
         )
+    return LocalEngine(
+        local, identity.with_image_limit(model.max_image_tokens if is_scaled else None), hardware
+    )
+
+
+def local_files(
+    model: Model, ready: Ready, on_event: Listener, confirm: Confirm | None, must_fit: bool = True
+) -> Bundle | GgufPair:
+    """Downloads a GGUF model if need be. With `must_fit`, not one that is plainly too large."""
+    found = ready.weights
+    assert found is not None
+    if isinstance(found, Path):
+        if model.mmproj is not None:
+            raise EdgeHeronError(f"`mmproj` is for a GGUF model, and {found} is a bundle")
+        require_onnxruntime()
+        return open_bundle(found)
     if not model.tiling:
         raise EdgeHeronError("`tiling=False` is for bundles; an mmproj file decides its own tiling")
-    from edge_heron.engines.gguf import GgufEngine
+    if isinstance(found, GgufPair):
+        return found
+    from edge_heron.runtime.planning import Needs, allowance, require_fit
 
-    hardware, pair = hardware_for(model), ready.weights
-    if isinstance(pair, HubPair):
-        pair = _fetch(pair, hardware, on_event, confirm)
-    engine = GgufEngine(pair, hardware, model.max_image_tokens)  # which loads nothing yet
-    refuse_faulty(checksums=(engine.identity.info.files or {}).values())
-    return engine
-
-
-def _fetch(pair: HubPair, hardware: Hardware, on_event: Listener, confirm: Confirm | None) -> GgufPair:
-    from edge_heron.runtime.planning import Needs, plan_memory
-
-    if size := pair.repository.missing_bytes(pair.files):
+    if must_fit and (size := found.repository.missing_bytes(found.files)):
         # The least that it could need: its KV cache is known only once the header is here.
         needs = Needs(size, encoder_bytes=0, cell_bytes=1, image_cells=0, answer_cells=1, separable=False)
-        plan_memory(pair.repository.name, needs, None, hardware)
-    return fetch_pair(pair.repository, pair.files, on_event, confirm)
+        require_fit(found.repository.name, needs, None, allowance(hardware_for(model)))
+    return fetch_pair(found.repository, found.files, on_event, confirm)
+
+
+def weights_of(found: Bundle | GgufPair) -> "Weights":
+    from edge_heron.runtime.weights import Weights
+
+    if isinstance(found, Bundle):
+        return Weights.of_bundle(found)
+    weights = Weights.of_gguf(found.parts, found.mmproj)
+    refuse_faulty(checksums=weights.checksums.values())
+    return weights
+
+
+def open_weights(model: Model, on_event: Listener, confirm: Confirm | None) -> "Weights":
+    """For a command that examines a local model, and converts none."""
+    found = resolve(model, on_event)
+    if not isinstance(found, Ready):
+        raise EdgeHeronError(f"{model.name} is a checkpoint, not a bundle or a GGUF model; convert it first")
+    return weights_of(local_files(model, found, on_event, confirm))

@@ -9,7 +9,8 @@ from PIL import Image
 
 from edge_heron.engines.engine import ModelIdentity
 from edge_heron.events import Answered, Event, Failed, Notice, Text
-from edge_heron.records.answers import DEFAULT_MAX_NEW_TOKENS, Answer, Backend, Decoding, Timing
+from edge_heron.records.answers import Answer, Backend, Timing
+from edge_heron.records.decoding import DEFAULT_MAX_NEW_TOKENS, SETTINGS, Decoding
 from edge_heron.records.judges import Price
 from edge_heron.records.messages import Choices, Conversation, Message, images_in
 from edge_heron.records.questions import QuestionId
@@ -79,12 +80,7 @@ class ServedEngine:
         decoding: Decoding,
         choices: Choices | None = None,
     ) -> Iterator[Event]:
-        if decoding.no_repeat_ngram:
-            raise EdgeHeronError("the chat API has no n-gram ban; drop `no_repeat_ngram`")
-        if decoding.constrained:
-            raise EdgeHeronError(
-                "the chat API cannot hold a model to the options' letters; drop `constrained`"
-            )
+        decoding.require_servable()
         if not self._announced:
             yield from self._introduction()
             self._announced = True
@@ -119,13 +115,12 @@ class ServedEngine:
         is_openai = self._endpoint.url == OPENAI_URL or self._endpoint.azure
         limit = "max_completion_tokens" if is_openai else "max_tokens"
         defaults: dict[str, Any] = {
-            "temperature": decoding.temperature or 0,
+            "temperature": 0,
             limit: decoding.max_new_tokens or DEFAULT_MAX_NEW_TOKENS,
         }
-        if decoding.temperature or decoding.seed:
+        defaults |= {name: value for name, value in decoding.settings().items() if SETTINGS[name].in_requests}
+        if decoding.temperature:
             defaults["seed"] = decoding.seed
-        if decoding.stop:
-            defaults["stop"] = decoding.stop
         return {"model": self._name, "messages": messages, **with_overrides(defaults, self._parameters)}
 
     def _ask(self, body: dict[str, Any]) -> Outcome:

@@ -15,7 +15,7 @@ from edge_heron.files.row import TableRow, as_text, column_name, excerpt, listed
 from edge_heron.files.tables import TableReader
 from edge_heron.records.questions import Question, QuestionId
 from edge_heron.records.runs import IMPORTED, StoredAnswer
-from edge_heron.text.thoughts import split_thought
+from edge_heron.text.reasoning import split_thought
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
 

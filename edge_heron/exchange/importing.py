@@ -11,7 +11,7 @@ from edge_heron.exchange.answer_files import read_answers
 from edge_heron.files.row import TableRow, as_text, column_name, excerpt
 from edge_heron.files.tables import TableReader
 from edge_heron.judge.marks import read_marks, valid_marks
-from edge_heron.records.answers import Decoding
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.judges import Judge, imported_judge
 from edge_heron.records.prompts import prompt_key
 from edge_heron.records.questions import JUDGE, Question, QuestionId

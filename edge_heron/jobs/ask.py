@@ -6,7 +6,8 @@ from PIL import Image
 
 from edge_heron.engines.engine import Engine
 from edge_heron.events import Answered, Failed, Listener, Loaded, Text, ignore
-from edge_heron.records.answers import Answer, Decoding
+from edge_heron.records.answers import Answer
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.messages import Conversation, Message, question_about
 from edge_heron_models.errors import EdgeHeronError
 
@@ -53,7 +54,8 @@ def ask_one(
 def warm_up(engine: Engine, decoding: Decoding, on_event: Listener) -> None:
     """With the real length limit, for which memory is planned, but only as far as the first token."""
     blank = Image.new("RGB", (256, 32), "grey")  # a strip makes the fewest tiles
-    conversation = question_about(blank, decoding.asked("What is this?"), decoding.system)
+    images = [blank] if engine.identity.takes_images else []
+    conversation = question_about(images, decoding.asked("What is this?"), decoding.system)
     has_loaded = False
     for event in engine.generate({0: conversation}, {0}, decoding):
         if isinstance(event, Failed) and not has_loaded:

@@ -1,28 +1,25 @@
 """What this device will use, and what fits on it."""
 
 import platform
-from contextlib import suppress
+from contextlib import closing
 from dataclasses import dataclass
 from importlib.metadata import version
 from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import psutil
 
 from edge_heron.device import machine, memory, sensors
-from edge_heron.device.extras import missing_for_convert, require_onnxruntime
-from edge_heron.device.hardware import Hardware
-from edge_heron.engines.resolve import Ready, resolve
-from edge_heron.events import Listener, Notice, run_to_end
+from edge_heron.device.extras import missing_for_convert
+from edge_heron.device.hardware import Hardware, hardware_for
+from edge_heron.engines.opening import open_weights
+from edge_heron.events import Confirm, Listener, Notice, run_to_end
 from edge_heron.files.paths import data_dir
 from edge_heron.records.model import Model
 from edge_heron.runtime import planning
 from edge_heron.runtime.llama import kernels
 from edge_heron.runtime.llama.devices import processors, require_device, unused_gpu_warning
 from edge_heron.text.flags import as_flags
-from edge_heron_models.bundle import open_bundle
-from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.manifest import PROBE_FILE
 from edge_heron_models.precisions import QUANTIZATIONS
 
@@ -118,26 +115,12 @@ def _fit(quant: str, allowed: planning.Allowance) -> Fit:
     return Fit(quant, planning.least_bytes(needs, allowed), plan is not None, bool(plan and plan.take_turns))
 
 
-def self_test(name: str, hardware: Hardware, on_event: Listener) -> "list[Trial]":
-    """Every way that a run would try, up to the first that passes."""
-    require_onnxruntime()
-    from edge_heron.runtime.probe import load_probe, record_probe
-    from edge_heron.runtime.self_test import SelfTest
+def self_test(model: Model, on_event: Listener, confirm: Confirm | None) -> "list[Trial]":
+    """Every backend that a run would try, up to the first that passes."""
+    from edge_heron.runtime.model import LocalModel
 
-    found = resolve(Model(name), on_event)
-    if not (isinstance(found, Ready) and isinstance(found.weights, Path)):
-        raise EdgeHeronError(f"{name} is not a bundle, and only a bundle has a self-test; convert it first")
-    bundle = open_bundle(found.weights)
-    if PROBE_FILE in bundle.manifest.files:
-        probe = load_probe(bundle.folder / PROBE_FILE)
-    else:
-        on_event(
-            Notice("This bundle is of format 1 and has no probe, so this machine's CPU is the reference")
-        )
-        probe = record_probe(bundle.folder, bundle.manifest.model)
-    test = SelfTest(bundle, hardware, probe)
-    with suppress(EdgeHeronError):  # the trials say why
-        run_to_end(test.encoder()).close()
-    with suppress(EdgeHeronError):
-        run_to_end(test.decoder()).close()
-    return test.trials
+    weights = open_weights(model, on_event, confirm)
+    if weights.folder / PROBE_FILE not in weights.checksums:
+        on_event(Notice("This model has no recorded probe, so this machine's CPU is the reference"))
+    with closing(LocalModel(weights, hardware_for(model))) as local:
+        return run_to_end(local.self_test(), on_event)

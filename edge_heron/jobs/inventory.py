@@ -8,7 +8,7 @@ from typing import Literal
 from edge_heron.benchmarks.catalogue import CATALOGUE
 from edge_heron.benchmarks.on_disk import benchmark_files, folder_names
 from edge_heron.engines.installed import Installed, bundles_in, disk_bytes, find_installed, installed_bundles
-from edge_heron.files.owned import ANY_CONTENT, present
+from edge_heron.files.owned import ANY_CONTENT, RECORD, present, recognize_none, written_in
 from edge_heron.files.paths import data_dir
 from edge_heron.jobs.sweep.notes import note_files
 from edge_heron.remote import downloads
@@ -16,6 +16,7 @@ from edge_heron.store import runs
 from edge_heron.store.connection import Store
 from edge_heron.store.housekeeping import holdings
 from edge_heron.store.integrity import verify
+from edge_heron.text.counts import counted
 from edge_heron.text.sizes import size_text
 from edge_heron_models import catalogue
 from edge_heron_models.manifest import Manifest
@@ -144,7 +145,15 @@ def _sweep_folder(name: str) -> OnDisk:
     files = present(folder, {path.name: ANY_CONTENT for path in note_files(folder)})
     for path, manifest in bundles.items():
         files |= _bundle_files(path, manifest)
-    return OnDisk(name, "sweep folder", f"{len(bundles)} of the bundles above", folder, files)
+    records = [path for path in sorted(folder.glob(f"*/{RECORD}")) if not path.parent.is_symlink()]
+    for pair in (record.parent for record in records):
+        files |= present(pair, {**written_in(pair, recognize_none), RECORD: ANY_CONTENT})
+    about = (
+        f"{counted(len(records), 'quantization')} of a GGUF model"
+        if records
+        else f"{len(bundles)} of the bundles above"
+    )
+    return OnDisk(name, "sweep folder", about, folder, files)
 
 
 def _download(name: str) -> OnDisk:

@@ -12,7 +12,8 @@ from edge_heron.engines.engine import Engine
 from edge_heron.events import Answered, Event, Listener, Text, ignore
 from edge_heron.files.given_images import GivenImages, open_images
 from edge_heron.jobs.ask import History, StoppedError, ask_one, warm_up
-from edge_heron.records.answers import Answer, Decoding
+from edge_heron.records.answers import Answer
+from edge_heron.records.decoding import Decoding, settings_of
 from edge_heron_models.errors import EdgeHeronError
 
 
@@ -39,7 +40,9 @@ class LoadedModel:
         **settings: Any,
     ) -> Answer:
         """`settings` replace those given to `load`. A listener that raises stops the answer."""
-        decoding = replace(self._decoding, overlap=False, **settings)
+        if unknown := settings.keys() - settings_of("ask"):
+            raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
+        decoding = replace(self._decoding, **settings)
         with self._turn(on_event) as listener:  # Pillow reads a file late, which two threads must not share
             return ask_one(self._engine, open_images(image), question, decoding, listener, history)
 

@@ -15,7 +15,7 @@ from edge_heron.files.paths import free_name, taken_names
 from edge_heron.jobs.child import ChildJob
 from edge_heron.jobs.reuse import reusable
 from edge_heron.records.model import Model
-from edge_heron.runtime.vision.shared import SharedEmbeddings
+from edge_heron.runtime.vision.embeddings import SharedEmbeddings
 from edge_heron_models.bundle import why_not_a_bundle
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.precisions import AUTO_VISION

@@ -31,12 +31,14 @@ from edge_heron.files.images import ImageError
 from edge_heron.files.stamps import picture_digest, weights_stamp
 from edge_heron.jobs.cached_answers import set_conditions, take_from_cache
 from edge_heron.jobs.run_names import claim_name
-from edge_heron.records.answers import Answer, Decoding
+from edge_heron.records.answers import Answer
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.measurements import DeviceMeasurement
 from edge_heron.records.messages import question_about
 from edge_heron.records.questions import Question, QuestionId, by_image, id_order
 from edge_heron.records.runs import SERVED, Run, StoredAnswer, file_checksum
-from edge_heron.runtime.vision.shared import SharedEmbeddings
+from edge_heron.runtime.chat import no_images_reason
+from edge_heron.runtime.vision.embeddings import SharedEmbeddings
 from edge_heron.store import runs
 from edge_heron.store.connection import Store
 from edge_heron.store.inputs import current_pictures, run_inputs, save_inputs
@@ -93,8 +95,10 @@ class RunSummary:
 def run_benchmark(
     store: Store, engine: Engine, benchmark: Benchmark, options: RunOptions, on_event: Listener = ignore
 ) -> RunSummary:
-    if options.decoding.overlap and engine.identity.info.family in ("gguf", SERVED):
-        raise EdgeHeronError("`overlap` is for bundles; drop it")
+    if engine.identity.info.family == SERVED:
+        options.decoding.require_servable()
+    if not engine.identity.takes_images:
+        raise EdgeHeronError(no_images_reason(engine.identity.label))
     limit = options.decoding.max_new_tokens or benchmark.max_new_tokens
     options = replace(options, decoding=replace(options.decoding, max_new_tokens=limit))
     pictures = current_pictures(store, benchmark, (image for q in benchmark.questions for image in q.images))

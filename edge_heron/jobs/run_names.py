@@ -6,7 +6,7 @@ from typing import Any
 
 from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.engines.engine import ModelIdentity
-from edge_heron.records.answers import Decoding
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.runs import IMPORTED, SERVED, Run
 from edge_heron.store import runs
 from edge_heron.store.attaching import attach_run, is_its_benchmark, place_of
@@ -66,7 +66,9 @@ def _default_names(identity: ModelIdentity, benchmark: Benchmark, settings: Mapp
     """The plain name; one for another model of that label; and one for another benchmark of that name."""
 
     def value_text(value: object) -> str:
-        return "" if value is True else f"-{content_key(value)[:4]}" if isinstance(value, str) else str(value)
+        if value is True:
+            return ""
+        return str(value) if isinstance(value, int | float) else f"-{content_key(value)[:4]}"
 
     suffix = "".join(f"-{_SHORT.get(name, name)}{value_text(value)}" for name, value in settings.items())
     plain = f"{identity.label}{suffix}@{benchmark.name}"

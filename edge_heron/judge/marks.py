@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import islice, takewhile
 
 from edge_heron.records.verdicts import Marks
-from edge_heron.text.thoughts import ends_a_thought, split_thought, starts_a_thought
+from edge_heron.text.reasoning import ends_a_thought, split_thought, starts_a_thought
 
 _Claim = tuple[int, float]
 """An assistant's number, and a mark that the reply gives it."""

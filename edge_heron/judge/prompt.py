@@ -5,7 +5,7 @@ from typing import Any
 from edge_heron.records.judges import Judge
 from edge_heron.records.prompts import subject_sections, verdict_messages
 from edge_heron.records.questions import Question
-from edge_heron.text.thoughts import split_thought
+from edge_heron.text.reasoning import split_thought
 
 _REFERENCE_TASK = (
     "The context describes a picture. Answer the question as someone who is looking at that picture would, "

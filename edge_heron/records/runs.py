@@ -6,7 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from edge_heron.records.answers import Answer, Decoding
+from edge_heron.records.answers import Answer
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.questions import Question, QuestionId
 from edge_heron_models.errors import EdgeHeronError
 

@@ -13,7 +13,7 @@ from edge_heron.remote.errors import error_inside
 from edge_heron.remote.faults import RetryableError
 from edge_heron.remote.money import input_tokens
 from edge_heron.remote.replies import Lenient, parse_reply
-from edge_heron.text.thoughts import Split, split_thought
+from edge_heron.text.reasoning import Split, split_thought
 from edge_heron_models.errors import one_line
 
 # JSON can spell half a surrogate pair, which SQLite refuses.

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from edge_heron.records.answers import DEFAULT_MAX_NEW_TOKENS
+from edge_heron.records.decoding import DEFAULT_MAX_NEW_TOKENS
 from edge_heron.records.runs import SERVED
 from edge_heron.reports.leaderboard import RunReport
 from edge_heron.text.flags import as_flags

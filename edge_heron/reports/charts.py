@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from edge_heron.reports.candidates import Candidate
+from edge_heron.records.sweeps import COLUMNS, Candidate
 from edge_heron.reports.leaderboard import RunReport
 from edge_heron.scoring.intervals import Interval
 from edge_heron.text.language import tr
@@ -79,13 +79,15 @@ def scatters(entries: Sequence[RunReport]) -> list[Scatter]:
 
 
 def sweep_dots(candidates: Sequence[Candidate]) -> dict[str, list[Dot]]:
-    measures: dict[str, Callable[[Candidate], float | None]] = {
-        tr("latency, s"): lambda c: c.latency_s,
-        tr("peak memory, GB"): lambda c: c.peak_memory_bytes and c.peak_memory_bytes / 1e9,
-    }
-    return {
-        title: [(c.run, cost(c), c.score, c.interval) for c in candidates] for title, cost in measures.items()
-    }
+    """By each chart's title. Bytes are in GB."""
+    charts = {}
+    for name, column in COLUMNS.items():
+        if column.axis:
+            scale = 1e9 if column.unit == "bytes" else 1
+            charts[tr(column.axis)] = [
+                (c.run, (getattr(c, name) or 0) / scale or None, c.score, c.interval) for c in candidates
+            ]
+    return charts
 
 
 def sweep_scatters(candidates: Sequence[Candidate]) -> list[Scatter]:

@@ -4,13 +4,13 @@ import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from edge_heron.records.sweeps import SweepRecord
-from edge_heron.reports.candidates import Candidate
+from edge_heron.records.sweeps import Candidate
 from edge_heron.reports.differences import Difference, difference
 from edge_heron.reports.figures import extent_text, interval_text
 from edge_heron.reports.results import Results
 from edge_heron.text.counts import counted
 from edge_heron.text.language import tr
+from edge_heron_models.precisions import REFERENCE_QUANT
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class _Scores:
         return max(filter(self.has, candidates), key=lead, default=None)
 
 
-def recommend(record: SweepRecord, candidates: Sequence[Candidate], results: Mapping[str, Results]) -> Advice:
+def recommend(candidates: Sequence[Candidate], results: Mapping[str, Results], max_kl: float) -> Advice:
     """Of the best-scoring model, the smallest candidate that drifts little and that no other outscores."""
     fitting, scores = [c for c in candidates if not c.excluded], _Scores(candidates, results)
     if not fitting:
@@ -62,10 +62,12 @@ def recommend(record: SweepRecord, candidates: Sequence[Candidate], results: Map
         )
     by_size = sorted(unbeaten, key=lambda candidate: candidate.bytes)
     leader = scores.best(by_size)
-    kin = [c for c in by_size if leader is None or (c.model, c.setting) == (leader.model, leader.setting)]
-    choice = _by_drift(kin, record.max_kl)
+    same_model = [
+        c for c in by_size if leader is None or (c.model, c.setting) == (leader.model, leader.setting)
+    ]
+    choice = _by_drift(same_model, max_kl)
     rivals = [candidate for candidate in fitting if candidate is not choice]
-    sentences = [*_why(record, choice, fitting, scores), *_standing(choice, rivals, scores)]
+    sentences = [*_why(max_kl, choice, fitting, scores), *_standing(choice, rivals, scores)]
     return Advice(choice, " ".join(sentences), _evidence(choice, candidates, rivals, scores))
 
 
@@ -84,22 +86,24 @@ def _by_drift(by_size: Sequence[Candidate], max_kl: float) -> Candidate:
     return min(measured, key=measured.__getitem__) if largest in measured else largest
 
 
-def _why(record: SweepRecord, choice: Candidate, fitting: Sequence[Candidate], scores: _Scores) -> list[str]:
-    kin = [c for c in fitting if (c.model, c.setting) == (choice.model, choice.setting)]
-    sentences, kl, limit, among = [], choice.mean_kl, record.max_kl, ""
-    if len(kin) < len(fitting):
+def _why(limit: float, choice: Candidate, fitting: Sequence[Candidate], scores: _Scores) -> list[str]:
+    same_model = [c for c in fitting if (c.model, c.setting) == (choice.model, choice.setting)]
+    sentences = []
+    kl = choice.mean_kl
+    among = ""
+    if len(same_model) < len(fitting):
         among = tr(" of {model}", model=f"{choice.model} {choice.setting}".rstrip())
         if not scores.has(choice):
             sentences.append(tr("With no scores, only size tells the models apart."))
-    within = [c for c in kin if c.mean_kl is not None and c.mean_kl <= limit]
+    within = [c for c in same_model if c.mean_kl is not None and c.mean_kl <= limit]
     beaten = [c for c in within if any(scores.outscores(other, c) for other in fitting)]
-    if kl is None and len(kin) > 1:
+    if kl is None and len(same_model) > 1:
         sentences.append(
             tr(
                 "Its drift was not measured, so this is the most precise quantization that meets your limits "
                 "and that no other outscores. To measure drift, sweep the checkpoint or add its "
-                "{reference} bundle.",
-                reference=record.reference,
+                "{reference} bundle or file.",
+                reference=REFERENCE_QUANT,
             )
         )
     elif kl is not None and kl > limit:
@@ -123,7 +127,7 @@ def _why(record: SweepRecord, choice: Candidate, fitting: Sequence[Candidate], s
     elif kl is not None:
         close = tr(
             " and keeps close to {reference} (KL {kl:.2g}, limit {limit:g})",
-            reference=record.reference,
+            reference=choice.reference,
             kl=kl,
             limit=limit,
         )

@@ -42,11 +42,14 @@ def commands(run: Run, judge: Judge | None) -> list[str]:
 
 
 def as_options(settings: Mapping[str, Any]) -> list[str]:
-    return [
-        part
-        for name, value in settings.items()
-        for part in (f"--{name.replace('_', '-')}", *([] if value is True else [str(value)]))
-    ]
+    words = []
+    for name, value in settings.items():
+        flag = f"--{name.replace('_', '-')}"
+        if isinstance(value, Mapping):
+            value = tuple(f"{key}={each}" for key, each in value.items())
+        for each in value if isinstance(value, tuple) else [value]:
+            words += [flag] if each is True else [flag, str(each)]
+    return words
 
 
 def _parameters(values: Mapping[str, Any]) -> list[str]:

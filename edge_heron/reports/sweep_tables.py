@@ -1,47 +1,52 @@
 """A sweep as Rich tables that fit 80 columns."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 from rich.console import RenderableType
 from rich.text import Text
 
-from edge_heron.reports.candidates import Candidate
+from edge_heron.records.sweeps import COLUMNS, Candidate
 from edge_heron.reports.figures import amount
 from edge_heron.reports.sweeps import Sweep
 from edge_heron.reports.tables import line, table
 from edge_heron.text.language import tr
 from edge_heron.text.sizes import size_text
+from edge_heron_models.precisions import UNQUANTIZED
 
 Columns = dict[str, Callable[[Candidate], str]]
-NO_FIGURE = "-"
-
-
-def _score(candidate: Candidate) -> str:
-    if candidate.score is None:
-        return NO_FIGURE
-    spread = f" ({candidate.interval[0]:.0f}–{candidate.interval[1]:.0f})" if candidate.interval else ""
-    return f"{candidate.score:.1f}{spread}"
-
-
-DECIDING: Columns = {
-    "score": _score,
-    "size": lambda c: size_text(c.bytes) if c.bytes else NO_FIGURE,
-    "memory": lambda c: size_text(c.peak_memory_bytes) if c.peak_memory_bytes else NO_FIGURE,
-    "latency": lambda c: amount(c.latency_s, " s"),
-    "J/answer": lambda c: amount(c.joules_per_answer),
-    "KL": lambda c: NO_FIGURE if c.mean_kl is None else f"{c.mean_kl:.1e}",
-    "top-1": lambda c: NO_FIGURE if c.top1_agreement is None else f"{c.top1_agreement:.1%}",
+TABLES = {"main": "candidate", "timing": "seconds"}
+"""The heading of each one's first column."""
+_NO_FIGURE = "-"
+_FORMATS: dict[str, Callable[[Any], str]] = {
+    "score": "{:.1f}".format,
+    "bytes": lambda size: size_text(size) if size else _NO_FIGURE,
+    "seconds": lambda seconds: amount(seconds, " s"),
+    "number": amount,
+    "nats": "{:.1e}".format,
+    "share": "{:.1%}".format,
 }
-TIMING: Columns = {
-    "answer, p95": lambda c: (
-        f"{amount(c.latency_s)}, {amount(c.latency_p95_s)}" if c.latency_s else NO_FIGURE
-    ),
-    "1st token, p95": lambda c: (
-        f"{amount(c.first_token_s)}, {amount(c.first_token_p95_s)}" if c.latency_s else NO_FIGURE
-    ),
-    "cold start": lambda c: amount(c.cold_start_s),
-    "batched": lambda c: amount(c.seconds_per_answer),
-}
+
+
+def columns_of(sweep: Sweep, table_name: str) -> Columns:
+    """By heading. One that no candidate has a figure for is left out."""
+    return {
+        column.heading: partial(_cell, name)
+        for name, column in COLUMNS.items()
+        if column.table == table_name and any(_cell(name, c) != _NO_FIGURE for c in sweep.candidates)
+    }
+
+
+def _cell(name: str, candidate: Candidate) -> str:
+    column = COLUMNS[name]
+    values = [getattr(candidate, each) for each in (column.after, name) if each]
+    if None in values:
+        return _NO_FIGURE
+    text = ", ".join(map(_FORMATS[column.unit], values))
+    if column.unit == "score" and candidate.interval:
+        text += " ({:.0f}–{:.0f})".format(*candidate.interval)
+    return text
 
 
 def sweep_title(sweep: Sweep) -> str:
@@ -55,10 +60,18 @@ def sweep_notes(sweep: Sweep) -> list[str]:
     notes = [
         tr("Seconds are for one question on a new image, alone; batched is for each of an image's questions.")
     ]
-    if any(candidate.mean_kl is not None for candidate in candidates):
-        notes.append(
-            tr("KL and top-1 are the drift from the same model at {reference}.", reference=sweep.reference)
-        )
+    for quant in dict.fromkeys(c.reference for c in candidates if c.reference in UNQUANTIZED):
+        notes.append(tr("KL and top-1 are the drift from the same model at {reference}.", reference=quant))
+    for model, reference in dict.fromkeys((c.model, c.reference) for c in candidates if c.run):
+        if reference and reference not in UNQUANTIZED:
+            notes.append(
+                tr(
+                    "With no f16 at hand, the drift of {model} is from its {reference}, "
+                    "whose own drift is unknown.",
+                    model=model,
+                    reference=reference,
+                )
+            )
     if all(candidate.joules_per_answer is None for candidate in candidates):
         notes.append(tr("Energy was not measured."))
     notes += [
@@ -70,16 +83,10 @@ def sweep_notes(sweep: Sweep) -> list[str]:
     return notes + sweep.remarks
 
 
-def filled(sweep: Sweep, columns: Columns) -> Columns:
-    return {
-        name: cell for name, cell in columns.items() if any(cell(c) != NO_FIGURE for c in sweep.candidates)
-    }
-
-
 def sweep_tables(sweep: Sweep) -> Iterator[RenderableType]:
     yield line(sweep_title(sweep), "bold")
-    for heading, columns in (("candidate", DECIDING), ("seconds", TIMING)):
-        shown = filled(sweep, columns)
+    for name, heading in TABLES.items():
+        shown = columns_of(sweep, name)
         rows = ([marked(sweep, c), *(cell(c) for cell in shown.values())] for c in sweep.candidates)
         yield table([heading, *shown], rows)
         yield Text()

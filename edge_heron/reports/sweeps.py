@@ -1,11 +1,11 @@
 """The sweeps in a cache, each with its recommendation. Scores join as they are synced."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from edge_heron.files.stamps import has_other_weights
-from edge_heron.records.sweeps import SweepRecord
-from edge_heron.reports.candidates import Candidate, candidate_of, with_beaten_marked
+from edge_heron.records.sweeps import COLUMNS, Candidate, SweepRecord
 from edge_heron.reports.leaderboard import RunReport, report
 from edge_heron.reports.recommendation import recommend
 from edge_heron.reports.results import run_results
@@ -15,6 +15,8 @@ from edge_heron.store.questions import load_questions
 from edge_heron.store.sweeps import list_sweeps
 from edge_heron.text.flags import as_flags
 from edge_heron.text.language import tr
+from edge_heron.text.sizes import size_text
+from edge_heron_models.precisions import REFERENCE_QUANT
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Sweep:
     source: str
     benchmark: str
     reference: str
+    """The quantization that drift is from. Where that differs between models, see each candidate's."""
     judge: str | None
     candidates: list[Candidate]
     """Model by model, the largest first."""
@@ -47,7 +50,7 @@ def sweeps(store: Store, reports: Sequence[RunReport]) -> dict[str, Sweep]:
     shown = {entry.name for entry in reports}
     records, found = list_sweeps(store), {}
     for number, record in enumerate(records):
-        if any(entrant.run in shown for entrant in record.entrants):
+        if any(candidate.run in shown for candidate in record.candidates):
             found[record.key] = sweep = sweep_of(store, record, reports)
             if any(_supersedes(store, later, record) for later in records[number + 1 :]):
                 reason = tr(
@@ -70,7 +73,7 @@ def _supersedes(store: Store, later: SweepRecord, record: SweepRecord) -> bool:
     def weights(sweep: SweepRecord) -> dict[object, str]:
         return {
             (sweep.benchmark, e.model, e.quant, e.setting, run.model.calibration): e.fingerprint
-            for e in sweep.entrants
+            for e in sweep.candidates
             if e.fingerprint and (run := runs.find_run(store, e.run))
         }
 
@@ -80,71 +83,31 @@ def _supersedes(store: Store, later: SweepRecord, record: SweepRecord) -> bool:
 
 def sweep_of(store: Store, record: SweepRecord, reports: Sequence[RunReport] = ()) -> Sweep:
     held = {run.name: run.fingerprint for run in runs.list_runs(store)}
-    names = {entrant.run for entrant in record.entrants if held.get(entrant.run) == entrant.fingerprint}
+    names = {c.run for c in record.candidates if held.get(c.run) == c.fingerprint}
     entries = [entry for entry in reports if entry.name in names]
     if missing := sorted(names - {entry.name for entry in entries}):
         entries += report(store, missing)
-    live, scored = {entry.name: entry for entry in entries}, _under_one_judge(entries)
-    models = list(dict.fromkeys(entrant.model for entrant in record.entrants))
-    entrants = sorted(record.entrants, key=lambda e: (models.index(e.model), e.setting, -e.bytes))
-    candidates = with_beaten_marked(
-        [candidate_of(record, e, live.get(e.run), scored.get(e.run)) for e in entrants]
-    )
+    live = {entry.name: entry for entry in entries}
+    scored = _under_one_judge(entries)
+    models = list(dict.fromkeys(candidate.model for candidate in record.candidates))
+    stored = sorted(record.candidates, key=lambda c: (models.index(c.model), c.setting, -c.bytes))
+    current = [_as_it_is_now(record, c, live.get(c.run), scored.get(c.run)) for c in stored]
+    candidates = [
+        replace(c, beaten_by=next((o.name for o in current if _beats(o, c)), None)) for c in current
+    ]
     first = next(iter(scored.values()), None)
-    questions, results = load_questions(store, first.benchmark_key) if first else [], {}
+    questions = load_questions(store, first.benchmark_key) if first else []
+    results = {}
     for name, entry in scored.items():
         found = run_results(store, name, questions, runs.answer_texts(store, name))
         results[name] = next(each for each in found if each.judge.key == entry.judge_key)
-    advice, remarks = recommend(record, candidates, results), []
-    unsteady: dict[str, str] = {}
-    for entrant, candidate in zip(entrants, candidates, strict=True):
-        if entrant.run and entrant.run not in live:
-            remarks.append(
-                tr("The run of {name} has been replaced or removed, so it has no score.", name=candidate.name)
-            )
-        elif entrant.run and (why := live[entrant.run].withheld):
-            remarks.append(tr("{run} has no scores: {why}", run=candidate.name, why=as_flags(why)))
-        elif (
-            first
-            and entrant.run
-            and (live[entrant.run].benchmark_key, live[entrant.run].pictures)
-            != (first.benchmark_key, first.pictures)
-        ):
-            remarks.append(
-                tr("{name} now answers another version of the benchmark; sweep again.", name=candidate.name)
-            )
-        elif (own := scored.get(entrant.run)) and not own.whole:
-            remarks.append(
-                tr(
-                    "{name} has scores for {n} of {all} questions.",
-                    name=candidate.name,
-                    n=own.judged,
-                    all=own.questions,
-                )
-            )
-        if has_other_weights(entrant.path, entrant.stamp):
-            remarks.append(
-                tr(
-                    "The files of {name} have changed since they were measured; sweep again.",
-                    name=candidate.name,
-                )
-            )
-        if entrant.latency and entrant.latency.unsteady:
-            unsteady[candidate.name] = entrant.latency.unsteady
-    if unsteady:
-        first_cause = next(iter(unsteady.values()))
-        remarks.append(
-            tr(
-                "Warning: the timings of {name} are unsteady: at one time, {why}.",
-                name=", ".join(unsteady),
-                why=first_cause,
-            )
-        )
+    advice = recommend(candidates, results, record.max_kl)
     choice = advice.choice
+    references = {c.reference for c in candidates if c.reference}
     return Sweep(
         source=", ".join(models),
         benchmark=record.benchmark,
-        reference=record.reference,
+        reference=references.pop() if len(references) == 1 else REFERENCE_QUANT,
         judge=first.judge if first else None,
         candidates=candidates,
         recommended=choice.quant if choice else None,
@@ -152,9 +115,90 @@ def sweep_of(store: Store, record: SweepRecord, reports: Sequence[RunReport] = (
         recommended_run=choice.run if choice else None,
         recommended_path=choice.path if choice else None,
         evidence=advice.evidence,
-        remarks=remarks,
+        remarks=list(_remarks(candidates, live, scored)),
         machine=record.machine or next((entry.device.machine for entry in entries if entry.device), None),
     )
+
+
+def _as_it_is_now(
+    record: SweepRecord, stored: Candidate, live: RunReport | None, scored: RunReport | None
+) -> Candidate:
+    # A sweep that timed it recorded its figures too. The run's own may since be for other conditions.
+    candidate = with_run_figures(stored, live) if live and stored.latency_s is None else stored
+    peak, latency_s = candidate.peak_memory_bytes, candidate.latency_s
+    excluded = candidate.refusal
+    if not excluded and peak and record.max_memory and peak > record.max_memory:
+        excluded = as_flags(tr("it used {size}, more than `max_memory`", size=size_text(peak)))
+    if not excluded and latency_s and record.max_latency and latency_s > record.max_latency:
+        excluded = as_flags(tr("it took {s:.3g} s for a question, more than `max_latency`", s=latency_s))
+    parts = (
+        candidate.model if len({other.model for other in record.candidates}) > 1 else "",
+        candidate.quant,
+        candidate.setting if len({other.setting for other in record.candidates}) > 1 else "",
+    )
+    path = None if has_other_weights(candidate.path, candidate.stamp) else candidate.path
+    return replace(
+        candidate,
+        name=" ".join(filter(None, parts)),
+        score=scored.score if scored else None,
+        interval=scored.score_interval if scored else None,
+        excluded=excluded,
+        path=path,
+        serve=path and shlex.join(["edge-heron", "serve", "--model", path, *candidate.flags]),
+    )
+
+
+def with_run_figures(candidate: Candidate, run: RunReport) -> Candidate:
+    if run.speed:
+        candidate = replace(
+            candidate, seconds_per_answer=run.speed.seconds_per_answer, tokens_per_s=run.speed.tokens_per_s
+        )
+    if run.device:
+        candidate = replace(
+            candidate,
+            peak_memory_bytes=run.device.peak_memory_bytes,
+            joules_per_answer=run.device.joules_per_answer,
+        )
+    return candidate
+
+
+def _beats(ours: Candidate, theirs: Candidate) -> bool:
+    """It takes a measure of quality: a score, or within one model and image setting the drift."""
+    quality = [(theirs.score, ours.score)]
+    if (ours.model, ours.setting) == (theirs.model, theirs.setting):
+        quality.append((ours.mean_kl, theirs.mean_kl))
+    costs = (name for name, column in COLUMNS.items() if column.is_cost)
+    pairs = [*quality, *((getattr(ours, name), getattr(theirs, name)) for name in costs)]
+    if all(None in pair for pair in quality) or any((a is None) != (b is None) for a, b in pairs):
+        return False
+    known = [(a, b) for a, b in pairs if a is not None and b is not None]
+    return all(a <= b for a, b in known) and any(a < b for a, b in known)
+
+
+def _remarks(
+    candidates: Sequence[Candidate], live: Mapping[str, RunReport], scored: Mapping[str, RunReport]
+) -> Iterator[str]:
+    first = next(iter(scored.values()), None)
+    for candidate in (each for each in candidates if each.run):
+        name, run, own = candidate.name, live.get(candidate.run), scored.get(candidate.run)
+        if run is None:
+            yield tr("The run of {name} has been replaced or removed, so it has no score.", name=name)
+        elif run.withheld:
+            yield tr("{run} has no scores: {why}", run=name, why=as_flags(run.withheld))
+        elif first and (run.benchmark_key, run.pictures) != (first.benchmark_key, first.pictures):
+            yield tr("{name} now answers another version of the benchmark; sweep again.", name=name)
+        elif own and not own.whole:
+            yield tr(
+                "{name} has scores for {n} of {all} questions.", name=name, n=own.judged, all=own.questions
+            )
+        if candidate.stamp and not candidate.path:
+            yield tr("The files of {name} have changed since they were measured; sweep again.", name=name)
+    if noisy := [candidate for candidate in candidates if candidate.timing_warning]:
+        yield tr(
+            "Warning: the timings of {name} are noisy: at one time, {why}.",
+            name=", ".join(candidate.name for candidate in noisy),
+            why=noisy[0].timing_warning,
+        )
 
 
 def _under_one_judge(entries: Sequence[RunReport]) -> dict[str, RunReport]:

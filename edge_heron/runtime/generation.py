@@ -1,16 +1,24 @@
-"""Decoding several prompts at once, behind a prefix that the decoder already holds."""
+"""What the scheduler is asked to generate for a question: how many tokens, and how each is chosen."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 
 from edge_heron.records.answers import StopReason
-from edge_heron.records.questions import QuestionId
+from edge_heron.records.decoding import Decoding
 from edge_heron.runtime.arrays import Floats
-from edge_heron.runtime.llama.decoder import MAX_SEQUENCES, Decoder
-from edge_heron.runtime.sampling import Chooser, Sampling, next_token
-from edge_heron.runtime.scheduler import Scheduler
+from edge_heron.runtime.chat import ChatFormat, Prompt, UnsupportedError
+from edge_heron.runtime.sampling import (
+    ChoiceSampler,
+    LogitsProcessor,
+    Sampler,
+    greedy,
+    processors_for,
+    random_sampler,
+)
+from edge_heron_models.errors import EdgeHeronError
 
-MAX_BATCH_TOKENS = 2048  # bounds the KV cache: 1 GB at the 7B shape
+_CHOICE_TOKENS = 8  # room for "The correct answer is **B"
 
 
 @dataclass(frozen=True)
@@ -19,11 +27,12 @@ class GenerationRequest:
     limit: int
     """The most tokens to generate."""
     limit_reason: StopReason = "length"
+    processors: Sequence[LogitsProcessor] = ()
+    sampler: Sampler = greedy
     forced: Sequence[int] | None = None
-    """Tokens to take in place of the model's choice, for comparing logits along a known answer."""
-    sampling: Sampling = field(default_factory=Sampling)
-    open_thought: str = ""
-    """The tag with which the prompt has begun a thought, if it has."""
+    """Tokens to take in place of the sampler's, for comparing logits along a known answer."""
+    choices: Collection[int] = ()
+    """Tokens that are a whole answer."""
     overflow: str = ""
     """Where only memory set the limit: why an answer that reaches it fails, and is not cached as cut off."""
 
@@ -31,61 +40,76 @@ class GenerationRequest:
     def tokens(self) -> int:
         return len(self.prompt_ids) + self.limit
 
+    def next_token(self, logits: Floats, history: Sequence[int]) -> int:
+        """`history` is the prompt and the answer so far."""
+        if self.forced:
+            return self.forced[len(history) - len(self.prompt_ids)]
+        if self.processors:
+            logits = logits.copy()
+        for process in self.processors:
+            process(logits, history)
+        return self.sampler(logits, history)
+
 
 @dataclass(frozen=True)
-class Step:
-    sequence: int
-    token: int
-    stop_reason: StopReason | None
-    logits: Floats = field(repr=False)
+class ContextBudget:
+    """What a model has left for text behind one image."""
 
+    chat: ChatFormat
+    image_tokens: int
+    max_cells: int | None = None
+    """The most tokens that there is memory for."""
 
-def split_batches(requests: dict[QuestionId, GenerationRequest]) -> list[dict[QuestionId, GenerationRequest]]:
-    """Consecutive batches that fit the decoder. The split depends on nothing but the requests."""
-    batches: list[dict[QuestionId, GenerationRequest]] = []
-    for question_id, request in requests.items():
-        last = batches[-1].values() if batches else ()
-        if not 0 < len(last) < MAX_SEQUENCES or sum(r.tokens for r in (*last, request)) > MAX_BATCH_TOKENS:
-            batches.append({})
-        batches[-1][question_id] = request
-    return batches
-
-
-class Writer:
-    """Chooses one sequence's tokens, and adds them to its `history`."""
-
-    def __init__(
-        self, request: GenerationRequest, history: list[int], stop_ids: Collection[int], ngram: int
-    ) -> None:
-        self._request, self.history, self._stop_ids, self._ngram = request, history, stop_ids, ngram
-        self._chooser = Chooser(request.sampling.choices, stop_ids) if request.sampling.choices else None
-
-    def advance(self, sequence: int, logits: Floats) -> Step:
-        request, history = self._request, self.history
-        written = len(history) - len(request.prompt_ids)
-        last = written + 1 == request.limit
-        if self._chooser:
-            token, stopped = self._chooser.step(logits, last)
-        else:
-            token = (
-                request.forced[written]
-                if request.forced
-                else next_token(logits, history, self._ngram, request.sampling)
+    def plan(self, prompt_ids: list[int], max_new_tokens: int | None) -> GenerationRequest:
+        """A question is never cut to fit: the model would be marked on something it was not asked."""
+        size = len(prompt_ids)
+        free = self.chat.context_length - self.image_tokens - size
+        if free < 1:
+            raise EdgeHeronError(
+                f"the prompt's {size:,} tokens and the image's {self.image_tokens:,} overflow the model's "
+                f"context of {self.chat.context_length:,}; {self._remedy(size, 'shorten the question')}"
             )
-            stopped = token in self._stop_ids
-        history.append(token)
-        return Step(sequence, token, "stop" if stopped else request.limit_reason if last else None, logits)
+        limit = max_new_tokens or self.chat.default_answer_limit(size)
+        if limit < 1:
+            raise EdgeHeronError(
+                f"the prompt's {size:,} tokens use up the model's length limit of {size + limit:,}; "
+                "shorten the question or pass `max_new_tokens`"
+            )
+        request = GenerationRequest(prompt_ids, min(limit, free), "length" if limit <= free else "context")
+        if self.max_cells is None or (room := self.max_cells - self.image_tokens - size) >= request.limit:
+            return request
+        overflow = (
+            f"the image's {self.image_tokens:,} tokens, the prompt's {size:,} and the answer overflow the "
+            f"{self.max_cells:,} that fit the memory; raise `max_memory`, or "
+        )
+        if room < 1:
+            raise EdgeHeronError(overflow + self._remedy(size, "shorten the question"))
+        # Few answers reach their limit, so this one is tried.
+        return replace(request, limit=room, overflow=overflow + self._remedy(room, "lower `max_new_tokens`"))
+
+    def _remedy(self, text_tokens: int, for_text: str) -> str:
+        if text_tokens >= self.image_tokens:
+            return for_text
+        return "use fewer or smaller images (`tiling=False`, for a bundle that tiles)"
 
 
-def generate(
-    decoder: Decoder, requests: Sequence[GenerationRequest], stop_ids: Collection[int], ngram: int
-) -> Iterator[list[Step]]:
-    """Yield the tokens of each step; while prompts are still being read, an empty list for each chunk."""
-    scheduler = Scheduler(decoder, [request.prompt_ids for request in requests])
-    writers = [Writer(*each, stop_ids, ngram) for each in zip(requests, scheduler.histories, strict=True)]
-    while scheduler.busy:
-        for logits in scheduler.step():
-            steps = [writers[sequence].advance(sequence, scores) for sequence, scores in logits.items()]
-            for step in (step for step in steps if step.stop_reason):
-                scheduler.finish(step.sequence)
-            yield steps
+def request_for(
+    prompt: Prompt, digest: str, letters: Sequence[str], budget: ContextBudget, decoding: Decoding
+) -> GenerationRequest:
+    """`digest` stands for the conversation. Only it and the seed decide the answer's random numbers."""
+    vocabulary = budget.chat.vocabulary
+    if decoding.constrained and letters:
+        if prompt.open_reasoning:
+            raise UnsupportedError(
+                "this model's template makes it reason before it answers; drop `constrained`"
+            )
+        spellings = [vocabulary.spellings(letter) for letter in letters]
+        request = budget.plan(prompt.ids, _CHOICE_TOKENS)
+        chooser = ChoiceSampler(spellings, vocabulary.stop_ids, request.limit)
+        return replace(request, sampler=chooser, choices=set(chain.from_iterable(spellings)))
+    seed = (decoding.seed, int(digest, 16))
+    return replace(
+        budget.plan(prompt.ids, decoding.max_new_tokens),
+        processors=processors_for(decoding, vocabulary),
+        sampler=random_sampler(decoding.temperature, seed) if decoding.temperature else greedy,
+    )

@@ -6,8 +6,8 @@ from edge_heron.device.hardware import Hardware
 from edge_heron.device.memory import available_bytes, cgroup_room_bytes, resident_bytes
 from edge_heron.files.image_decoding import MAX_DECODED_PIXELS
 from edge_heron.files.image_memory import DECODING_PIXEL_BYTES, PIXEL_BYTES
-from edge_heron.runtime.generation import MAX_BATCH_TOKENS
 from edge_heron.runtime.llama.devices import processors, require_device
+from edge_heron.runtime.scheduler import MAX_BATCH_TOKENS
 from edge_heron.text.sizes import size_text
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.precisions import QUANTIZATIONS
@@ -101,10 +101,6 @@ def most_cells(needs: Needs, allowed: Allowance) -> int:
 def least_bytes(needs: Needs, allowed: Allowance) -> int:
     cache = _rounded(needs.image_cells + needs.answer_cells) * needs.cell_bytes
     return max(_fixed_bytes(needs, allowed, needs.separable) + cache, _loading_bytes(needs, allowed))
-
-
-def plan_memory(label: str, needs: Needs, quant: str | None, hardware: Hardware) -> Plan:
-    return require_fit(label, needs, quant, allowance(hardware))
 
 
 def require_fit(label: str, needs: Needs, quant: str | None, allowed: Allowance) -> Plan:

@@ -1,30 +1,44 @@
-"""A bundle's probe: a picture and a few sequences, with what they gave where the bundle was made."""
+"""A probe: a picture and a few sequences, with what they gave on a CPU in its plainest mode.
 
-import timeit
+A bundle's was recorded where it was made. For any other model, it is recorded on the device itself.
+"""
+
+import ctypes
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, fields, replace
-from functools import partial
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from time import perf_counter
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from edge_heron.device.hardware import Hardware
 from edge_heron.runtime.arrays import Floats
-from edge_heron.runtime.families.lookup import open_frontend
+from edge_heron.runtime.chat import ChatFormat
+from edge_heron.runtime.families.frontend import Frontend, open_frontend
 from edge_heron.runtime.llama.decoder import Decoder, Mode, TokenInput
-from edge_heron.runtime.vision.encoder import Encoder
+from edge_heron.runtime.llama.gguf_chat import GgufChat
+from edge_heron.runtime.llama.graph import Observer
+from edge_heron.runtime.llama.native import Tensor, ggml
+from edge_heron.runtime.vision.mtmd import Projector
+from edge_heron.runtime.weights import Weights
 from edge_heron_models.errors import EdgeHeronError, one_line
-from edge_heron_models.families import ModelSpec
-from edge_heron_models.manifest import DECODER_FILE, ENCODER_FILE
 
+if TYPE_CHECKING:
+    from edge_heron.runtime.vision.encoder import Encoder
+
+Nudge = Callable[[Floats], Floats]
 _PREFIX_ROWS = 40  # GPUs choose other kernels above 32 tokens, for a few, and for one; the probe meets each
 # Real text, since after random tokens a trained model's logits hang on the least rounding.
 _QUESTIONS = ("これは何？", "What colour is it?", "How many?")
+_PASSAGE = (
+    "A small shop stands by the station. Its shelves hold rice, green tea, apples and fresh bread, and each "
+    "has a white tag that gives the price in yen. The owner opens at nine, and closes at six in the evening."
+)
 _LOGIT_COLUMNS = 2048
-_TIMED_RUNS = 2
+_MMPROJ_IMAGE_SIZE = (224, 224)
 # Any change of arithmetic rounds the 8-bit activations anew, and so does this much noise in the input.
 _NUDGE, _NOISE_ALLOWED, _LEAST_LIMIT = 1e-3, 3.0, 0.02
 
@@ -40,42 +54,57 @@ class Expected:
         return error if np.isfinite(error) else np.inf
 
     @classmethod
-    def measured(cls, compute: Callable[[Floats], Floats], given: Floats) -> "Expected":
-        exact, chance = cls(compute(given), 0), np.random.default_rng(0)
-        nudged = (given * (1 + _NUDGE * chance.standard_normal(given.shape, np.float32)) for _ in range(2))
+    def measured(cls, compute: Callable[[Nudge], Floats]) -> "Expected":
+        """`compute` passes its input through the function that it is given."""
+        exact = cls(compute(np.asarray), 0)
+        chance = np.random.default_rng(0)
+
+        def nudge(given: Floats) -> Floats:
+            return np.asarray(given * (1 + _NUDGE * chance.standard_normal(given.shape, np.float32)))
+
         return cls(
-            exact.rows, _LEAST_LIMIT + _NOISE_ALLOWED * max(exact.error(compute(each)) for each in nudged)
+            exact.rows, _LEAST_LIMIT + _NOISE_ALLOWED * max(exact.error(compute(nudge)) for _ in range(2))
         )
+
+
+def _nothing() -> Floats:
+    return np.empty(0, np.float32)
 
 
 @dataclass(frozen=True)
 class Probe:
-    """The fields are the arrays of its file."""
+    """The fields are the arrays of a bundle's file. One that is recorded on the device has only one half."""
 
-    image: np.typing.NDArray[np.uint8]
-    embeddings: Floats
+    image: NDArray[np.uint8] = field(
+        default_factory=lambda: np.random.default_rng(0).integers(0, 256, (6, 6, 3), np.uint8)
+    )
+    embeddings: Floats = field(default_factory=_nothing)
     """Some of the image's. They are also the decoder's prefix, so that each part is tested alone."""
-    embedding_limit: float
-    tokens: np.typing.NDArray[np.int64]
+    embedding_limit: float = 0
+    tokens: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
     """Those before the image, and then a row for each sequence, all padded with -1."""
-    logits: Floats
-    logit_limit: float
+    logits: Floats = field(default_factory=_nothing)
+    logit_limit: float = 0
 
     def save(self, path: Path) -> None:
         np.savez(path, **{each.name: getattr(self, each.name) for each in fields(self)})
 
-    def encoder_error(self, encoder: Encoder, spec: ModelSpec, folder: Path) -> float:
-        found = _embeddings(encoder, _pixels(self.image, spec, folder))
-        return Expected(self.embeddings, self.embedding_limit).error(found)
+    def pixels(self, weights: Weights) -> Floats:
+        """What the encoder is given."""
+        image = Image.fromarray(self.image)
+        if weights.spec is None:
+            return np.asarray(image.resize(_MMPROJ_IMAGE_SIZE), np.float32)
+        return np.asarray(_frontend(weights).tiles(image).pixels[0])
 
-    def encoder_ms(self, encoder: Encoder, spec: ModelSpec, folder: Path) -> float:
-        """For one tile. The best run counts, since other programs can only slow one."""
-        encode = partial(encoder.encode, _pixels(self.image, spec, folder))
-        return 1000 * min(timeit.repeat(encode, timer=perf_counter, number=1, repeat=_TIMED_RUNS))
+    def encoder_error(self, encoder: "Encoder | Projector", weights: Weights) -> float:
+        return Expected(self.embeddings, self.embedding_limit).error(
+            _embeddings(encoder, self.pixels(weights))
+        )
 
-    def decoder_error(self, decoder: Decoder, spec: ModelSpec) -> float:
-        found = _logits(decoder, spec, self.tokens, self.embeddings)
-        return Expected(self.logits, self.logit_limit).error(found)
+    def decoder_error(self, decoder: Decoder, weights: Weights) -> float:
+        return Expected(self.logits, self.logit_limit).error(
+            _logits(decoder, weights, self.tokens, self.embeddings)
+        )
 
 
 def load_probe(path: Path) -> Probe:
@@ -86,50 +115,94 @@ def load_probe(path: Path) -> Probe:
         raise EdgeHeronError(f"{path} is not a probe ({one_line(error)}); convert the model again") from None
 
 
-def record_encoder_probe(folder: Path, spec: ModelSpec) -> Probe:
-    """On the CPU. It has no logits yet, so it can test only an encoder."""
-    image = np.random.default_rng(0).integers(0, 256, (6, 6, 3), np.uint8)
-    with closing(Encoder(folder / ENCODER_FILE, Hardware("cpu"))) as encoder:
-        seen = Expected.measured(partial(_embeddings, encoder), _pixels(image, spec, folder))
-    return Probe(image, seen.rows, seen.limit, _tokens(image, spec, folder), np.empty(0, np.float32), 0)
+def record_encoder_probe(open_on_cpu: Callable[[], "Encoder | Projector"], weights: Weights) -> Probe:
+    pixels = Probe().pixels(weights)
+    with closing(open_on_cpu()) as encoder:
+        seen = Expected.measured(lambda nudge: _embeddings(encoder, nudge(pixels)))
+    return Probe(embeddings=seen.rows, embedding_limit=seen.limit)
 
 
-def record_probe(folder: Path, spec: ModelSpec, same_encoder: Probe | None = None) -> Probe:
-    """On the CPU, in the plainest mode. `folder` holds a bundle's files, and needs no manifest yet."""
-    hardware = Hardware("cpu")
-    probe = same_encoder or record_encoder_probe(folder, spec)
-    plain = Mode(own_kernels=False, stepwise=True)
-    with closing(
-        Decoder(folder / DECODER_FILE, spec.xpos, hardware, keep_mapped=True, mode=plain)
-    ) as decoder:
-        read = Expected.measured(partial(_logits, decoder, spec, probe.tokens), probe.embeddings)
-    return replace(probe, logits=read.rows, logit_limit=read.limit)
+def record_text_probe(weights: Weights) -> Probe:
+    """For the decoder alone. It needs no encoder, since the noise goes into its tokens' embeddings."""
+    nudges: list[Nudge] = []
+    with closing(_plain_decoder(weights, lambda node, ask: _nudge_tokens(node, ask, nudges[-1]))) as decoder:
+        chat: ChatFormat = _frontend(weights) if weights.spec else GgufChat(decoder.model, weights.path)
+        images = 1 if weights.spec else 0  # Heron-GIT has no prompt without one
+        tokens = _padded([chat.question_prompt(text, None, images).ids for text in (_PASSAGE, *_QUESTIONS)])
+
+        def compute(nudge: Nudge) -> Floats:
+            nudges.append(nudge)
+            return _logits(decoder, weights, tokens, _nothing())
+
+        read = Expected.measured(compute)
+    return Probe(tokens=tokens, logits=read.rows, logit_limit=read.limit)
 
 
-def _tokens(image: np.typing.NDArray[np.uint8], spec: ModelSpec, folder: Path) -> np.typing.NDArray[np.int64]:
-    frontend = open_frontend(spec, folder, tiling=False)
-    before, after = frontend.tiles(Image.fromarray(image)).marks
+def record_probe(weights: Weights, same_encoder: Probe | None = None) -> Probe:
+    """A bundle's, with both halves."""
+    from edge_heron.runtime.vision.encoder import Encoder
+
+    path = weights.encoder
+    assert path is not None
+    probe = same_encoder or record_encoder_probe(lambda: Encoder(path, Hardware("cpu")), weights)
+    frontend = _frontend(weights)
+    before, after = frontend.tiles(Image.fromarray(probe.image)).marks
     prompts = [frontend.question_prompt(question) for question in _QUESTIONS]
-    rows = [[*prompts[0].lead[0], *before], *([*after, *prompt.ids] for prompt in prompts)]
+    tokens = _padded([[*prompts[0].prefix[0], *before], *([*after, *prompt.ids] for prompt in prompts)])
+    with closing(_plain_decoder(weights)) as decoder:
+        read = Expected.measured(lambda nudge: _logits(decoder, weights, tokens, nudge(probe.embeddings)))
+    return replace(probe, tokens=tokens, logits=read.rows, logit_limit=read.limit)
+
+
+def _frontend(weights: Weights) -> Frontend:
+    assert weights.spec is not None
+    return open_frontend(weights.spec, weights.folder, tiling=False)
+
+
+def _plain_decoder(weights: Weights, observer: Observer | None = None) -> Decoder:
+    xpos = weights.spec.xpos if weights.spec else None
+    plain = Mode(own_kernels=False, stepwise=True)
+    return Decoder(
+        weights.decoder[0],
+        xpos,
+        Hardware("cpu"),
+        keep_mapped=True,
+        observer=observer,
+        few_logits=True,
+        mode=plain,
+    )
+
+
+def _padded(rows: list[list[int]]) -> NDArray[np.int64]:
     return np.array([row + [-1] * (max(map(len, rows)) - len(row)) for row in rows])
 
 
-def _pixels(image: np.typing.NDArray[np.uint8], spec: ModelSpec, folder: Path) -> Floats:
-    pixels: Floats = open_frontend(spec, folder, tiling=False).tiles(Image.fromarray(image)).pixels[0]
-    return pixels
+def _nudge_tokens(node: int, ask: bool, nudge: Nudge) -> bool:
+    library = ggml()
+    is_lookup = library.ggml_op_desc(node) == b"GET_ROWS"
+    wanted = is_lookup and library.ggml_get_name(Tensor.from_address(node).src[0]) == b"token_embd.weight"
+    if wanted and not ask:
+        data = ctypes.cast(Tensor.from_address(node).data, ctypes.POINTER(ctypes.c_float))
+        rows = np.ctypeslib.as_array(data, (library.ggml_nbytes(node) // 4,))
+        rows[:] = nudge(rows)
+    return bool(wanted or not ask)
 
 
-def _embeddings(encoder: Encoder, pixels: Floats) -> Floats:
-    rows = encoder.encode(pixels)
+def _embeddings(encoder: "Encoder | Projector", pixels: Floats) -> Floats:
+    if isinstance(encoder, Projector):
+        rows = encoder.encode_one_view(Image.fromarray(pixels.round().clip(0, 255).astype(np.uint8)))
+    else:
+        rows = encoder.encode(pixels)
     return np.asarray(rows[np.linspace(0, len(rows) - 1, _PREFIX_ROWS).round().astype(int)])
 
 
-def _logits(decoder: Decoder, spec: ModelSpec, tokens: np.typing.NDArray[np.int64], image: Floats) -> Floats:
+def _logits(decoder: Decoder, weights: Weights, tokens: NDArray[np.int64], image: Floats) -> Floats:
     """All but the last two tokens of every sequence at once, then one more of each, then one alone."""
-    lead, *texts = (row[row >= 0].tolist() for row in tokens)
-    decoder.xpos_stretch = max(1, round(1.5 * spec.xpos.scale_base / len(image))) if spec.xpos else 1
+    before, *texts = (row[row >= 0].tolist() for row in tokens)
+    if weights.spec and weights.spec.xpos:
+        decoder.xpos_stretch = max(1, round(1.5 * weights.spec.xpos.scale_base / (len(image) or len(before))))
     try:
-        list(decoder.prefill([lead, image], sum(map(len, texts))))
+        list(decoder.prefill([before, image], sum(map(len, texts))))
         rows = [
             [
                 TokenInput(token, decoder.position + n, sequence, n >= len(text) - 3)
@@ -139,13 +212,8 @@ def _logits(decoder: Decoder, spec: ModelSpec, tokens: np.typing.NDArray[np.int6
         ]
         for sequence in range(len(rows)):
             decoder.fork(sequence)
-        first, size = [row for each in rows for row in each[:-2]], decoder.chunk_tokens
-        reads = [
-            *(first[n : n + size] for n in range(0, len(first), size)),
-            [each[-2] for each in rows],
-            rows[0][-1:],
-        ]
+        reads = [[row for each in rows for row in each[:-2]], [each[-2] for each in rows], rows[0][-1:]]
         logits: Floats = np.stack([row for read in reads for row in decoder.read(read)])
     finally:
         decoder.xpos_stretch = 1
-    return logits[:, :: max(1, spec.vocabulary // _LOGIT_COLUMNS)]
+    return logits[:, :: max(1, logits.shape[1] // _LOGIT_COLUMNS)]

@@ -1,78 +1,139 @@
-"""Choosing the next token."""
+"""Choosing the next token: logits processors, in llama.cpp's order, and then a sampler."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import chain
 
 import numpy as np
 
+from edge_heron.records.decoding import Decoding, SettingError
 from edge_heron.runtime.arrays import Floats
-from edge_heron_models.errors import EdgeHeronError
+from edge_heron.runtime.chat import Vocabulary
+
+LogitsProcessor = Callable[[Floats, Sequence[int]], None]
+"""Changes the logits in place. It is given the tokens since the last image: the prompt's and the answer's."""
+Sampler = Callable[[Floats, Sequence[int]], int]
+
+PENALTY_WINDOW = 64  # llama.cpp's default for repeat_last_n
 
 
-@dataclass(frozen=True)
-class Sampling:
-    """The default is greedy."""
+def processors_for(decoding: Decoding, vocabulary: Vocabulary) -> list[LogitsProcessor]:
+    processors = []
+    if vocabulary.suppressed:
+        processors.append(logit_bias(dict.fromkeys(vocabulary.suppressed, -np.inf)))
+    if decoding.no_repeat_ngram:
+        processors.append(ngram_ban(decoding.no_repeat_ngram))
+    if decoding.logit_bias:
+        if (token := max(decoding.logit_bias)) >= vocabulary.size:
+            fault = f"names the token {token}, and this model's ids end at {vocabulary.size - 1}"
+            raise SettingError("logit_bias", fault)
+        processors.append(logit_bias(decoding.logit_bias))
+    if decoding.repeat_penalty != 1 or decoding.presence_penalty or decoding.frequency_penalty:
+        processors.append(
+            penalties(decoding.repeat_penalty, decoding.presence_penalty, decoding.frequency_penalty)
+        )
+    if decoding.temperature:  # these never drop the likeliest token
+        if 0 < decoding.top_k < vocabulary.size:
+            processors.append(top_k(decoding.top_k))
+        if decoding.top_p < 1:
+            processors.append(top_p(decoding.top_p))
+        if decoding.min_p:
+            processors.append(min_p(decoding.min_p))
+    return processors
 
-    temperature: float = 0.0
-    seed: tuple[int, ...] = ()
-    """All that one answer's random numbers depend on."""
-    suppressed: tuple[int, ...] = ()
-    choices: tuple[tuple[int, ...], ...] = ()
-    """The tokens that spell each of the only answers allowed."""
+
+def logit_bias(biases: Mapping[int, float]) -> LogitsProcessor:
+    tokens = np.array(list(biases))
+    amounts = np.array(list(biases.values()), np.float32)
+
+    def process(logits: Floats, history: Sequence[int]) -> None:
+        logits[tokens] += amounts
+
+    return process
 
 
-class Chooser:
-    """Finds the likeliest of a few answers, which is usually one step.
+def ngram_ban(size: int) -> LogitsProcessor:
+    """The prompt counts, as it does for transformers' no_repeat_ngram_size."""
 
-    SmolVLM is all but sure to write "Answer:" first, and its letters' odds before that are noise. So a token
-    that is likelier than all others together is let pass, and the letters are read where they are likeliest.
+    def process(logits: Floats, history: Sequence[int]) -> None:
+        starts = range(len(history) - size + 1)
+        tail = history[len(starts) :]
+        logits[[history[at + size - 1] for at in starts if history[at : at + size - 1] == tail]] = -np.inf
+
+    return process
+
+
+def penalties(repeat: float, presence: float, frequency: float) -> LogitsProcessor:
+    def process(logits: Floats, history: Sequence[int]) -> None:
+        tokens, counts = np.unique(history[-PENALTY_WINDOW:], return_counts=True)
+        seen = logits[tokens]
+        logits[tokens] = np.where(seen > 0, seen / repeat, seen * repeat) - (presence + frequency * counts)
+
+    return process
+
+
+def top_k(count: int) -> LogitsProcessor:
+    def process(logits: Floats, history: Sequence[int]) -> None:
+        logits[logits < np.partition(logits, -count)[-count]] = -np.inf
+
+    return process
+
+
+def top_p(share: float) -> LogitsProcessor:
+    def process(logits: Floats, history: Sequence[int]) -> None:
+        ranked = np.sort(logits)[::-1]
+        totals = np.cumsum(np.exp(ranked - ranked[0]), dtype=np.float64)
+        logits[logits < ranked[np.searchsorted(totals, share * totals[-1])]] = -np.inf
+
+    return process
+
+
+def min_p(ratio: float) -> LogitsProcessor:
+    def process(logits: Floats, history: Sequence[int]) -> None:
+        logits[logits < logits.max() + np.log(ratio)] = -np.inf
+
+    return process
+
+
+def greedy(logits: Floats, history: Sequence[int]) -> int:
+    return int(logits.argmax())
+
+
+def random_sampler(temperature: float, seed: Sequence[int]) -> Sampler:
+    """By the Gumbel-max trick. Unlike a walk along summed probabilities, rounding turns only a near tie."""
+
+    def sample(logits: Floats, history: Sequence[int]) -> int:
+        noise = np.random.default_rng([len(history), *seed]).gumbel(size=len(logits))
+        return int((logits.astype(np.float64) / max(temperature, 1) + min(temperature, 1) * noise).argmax())
+
+    return sample
+
+
+class ChoiceSampler:
+    """Takes the likeliest of a few letters, for one answer. That is usually one step.
+
+    SmolVLM almost always writes "Answer:" first, and its letters' odds before that are noise. So a token that
+    is likelier than all others together is skipped, and the letter comes from where letters were likeliest.
     """
 
-    def __init__(self, choices: tuple[tuple[int, ...], ...], stop_ids: Collection[int]) -> None:
-        self._choices, self._endings = choices, {*stop_ids, *chain.from_iterable(choices)}
+    def __init__(self, choices: Sequence[Sequence[int]], stop_ids: Collection[int], steps: int) -> None:
+        """`choices` has the tokens that spell each letter. One of them is taken within `steps`."""
+        self._choices = choices
+        self._endings = {*stop_ids, *chain.from_iterable(choices)}
+        self._steps_left = steps
         self._best = (-np.inf, choices[0][0])
 
-    def step(self, logits: Floats, last: bool) -> tuple[int, bool]:
-        """A token, and whether it is the choice."""
-        _require_finite(logits)
-        odds = np.exp(logits.astype(np.float64) - logits.max())
-        total, top = odds.sum(), int(logits.argmax())
-        shares = [float(np.logaddexp.reduce(logits[list(tokens)])) for tokens in self._choices]
+    def __call__(self, logits: Floats, history: Sequence[int]) -> int:
+        logprobs = log_softmax(logits)
+        shares = [np.logaddexp.reduce(logprobs[list(tokens)]) for tokens in self._choices]
         letter = max(self._choices[int(np.argmax(shares))], key=lambda token: logits[token])
-        self._best = max(
-            self._best, (float(np.logaddexp.reduce(shares) - logits.max() - np.log(total)), letter)
-        )
-        if last or top in self._endings or odds[top] <= total / 2:
-            return self._best[1], True
-        return top, False
+        self._best = max(self._best, (float(np.logaddexp.reduce(shares)), letter))
+        self._steps_left -= 1
+        top = int(logits.argmax())
+        if self._steps_left and top not in self._endings and logprobs[top] > np.log(0.5):
+            return top
+        return self._best[1]
 
 
-def _require_finite(logits: Floats) -> None:
-    if not np.isfinite(logits).all():
-        raise EdgeHeronError("the decoder's output is not finite; try `device='cpu'` or another quantization")
-
-
-def banned_tokens(history: Sequence[int], ngram: int) -> set[int]:
-    """The tokens that would complete a run of `ngram` tokens which `history` already holds."""
-    if ngram < 1 or len(history) < ngram:
-        return set()
-    tail = history[len(history) - ngram + 1 :]
-    return {
-        history[start + ngram - 1]
-        for start in range(len(history) - ngram + 1)
-        if history[start : start + ngram - 1] == tail
-    }
-
-
-def next_token(logits: Floats, history: Sequence[int], ngram: int, sampling: Sampling) -> int:
-    """`history` includes the prompt, as it does for transformers' no_repeat_ngram_size."""
-    _require_finite(logits)
-    if banned := banned_tokens(history, ngram).union(sampling.suppressed):
-        logits = logits.copy()
-        logits[list(banned)] = -np.inf
-    if not (temperature := sampling.temperature):
-        return int(logits.argmax())
-    # The Gumbel-max trick: unlike a walk along summed probabilities, it lets rounding turn only a near tie.
-    noise = np.random.default_rng([len(history), *sampling.seed]).gumbel(size=len(logits))
-    return int((logits.astype(np.float64) / max(temperature, 1) + min(temperature, 1) * noise).argmax())
+def log_softmax(logits: Floats) -> Floats:
+    shifted = logits - logits.max()
+    return np.asarray(shifted - np.log(np.exp(shifted).sum()))

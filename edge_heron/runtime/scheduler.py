@@ -1,79 +1,230 @@
-"""Which sequences the decoder advances, and which of their tokens it must still read."""
+"""Which sequences the decoder advances in each step, and what gives way when the KV cache is full.
+
+Rounding in llama.cpp depends on what else is in a step. So by default the batches depend only on the requests
+behind one prefix, and each is decoded to its end alone: a resumed or sharded run then equals an unbroken one.
+With `overlap`, the next prefix is prefilled beside the sequences that are still running.
+"""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 
+import numpy as np
+
+from edge_heron.records.answers import StopReason
+from edge_heron.records.questions import QuestionId
 from edge_heron.runtime.arrays import Floats
+from edge_heron.runtime.generation import GenerationRequest
 from edge_heron.runtime.llama.decoder import MAX_SEQUENCES, Decoder, TokenInput
+from edge_heron.runtime.sampling import log_softmax
+from edge_heron.runtime.stopwatch import Stopwatch
 from edge_heron_models.errors import EdgeHeronError
+
+Requests = Mapping[QuestionId, GenerationRequest]
+MAX_BATCH_TOKENS = 2048  # bounds the KV cache: 1 GB at the 7B shape
+_OVERLAP_CELLS = 3072  # every step reads all the cells in use, so more would cost more than it saves
+_SLOTS_WORTH_AN_IMAGE = 4
+
+
+@dataclass(eq=False)
+class Batch:
+    """Requests that began together, and their share of the steps' time so far."""
+
+    size: int
+    prefix_cells: int
+    position: int
+    prompt_ms: float = 0.0
+    """Up to and including the first token."""
+    decode_ms: float = 0.0
+
+
+@dataclass(frozen=True)
+class Step:
+    key: QuestionId
+    token: int
+    logprob: float
+    """The model's own, before any logits processor."""
+    stop_reason: StopReason | None
+    batch: Batch
+    logits: Floats = field(repr=False)
+
+
+@dataclass(eq=False)
+class _Sequence:
+    key: QuestionId
+    request: GenerationRequest
+    batch: Batch
+    history: list[int]
+    held: int = 0
+    """How many of its tokens the decoder holds."""
+
+
+def split_batches(requests: Requests) -> list[Requests]:
+    """Consecutive batches that fit the decoder. The split depends on nothing but the requests."""
+    batches: list[dict[QuestionId, GenerationRequest]] = []
+    for key, request in requests.items():
+        last = batches[-1].values() if batches else ()
+        if not 0 < len(last) < MAX_SEQUENCES or sum(r.tokens for r in (*last, request)) > MAX_BATCH_TOKENS:
+            batches.append({})
+        batches[-1][key] = request
+    return list(batches)
+
+
+def text_cells(requests: Requests) -> int:
+    """What the largest batch would take if all its answers reached their limits."""
+    return max(sum(request.tokens for request in batch.values()) for batch in split_batches(requests))
 
 
 class Scheduler:
-    """Few answers reach their limit, so the KV cache may be smaller than all the limits together.
+    """Its methods yield the tokens of each step, and an empty list before each chunk of a prompt."""
 
-    Should it fill, the newest sequence is evicted, and its text is read again once another has finished.
-    """
-
-    def __init__(self, decoder: Decoder, prompts: Sequence[Sequence[int]]) -> None:
+    def __init__(self, decoder: Decoder, stop_ids: Collection[int], overlap: bool = False) -> None:
         self._decoder = decoder
-        self.histories = [list(prompt) for prompt in prompts]
-        """Each sequence's prompt and answer so far. The caller appends the token that it chose."""
-        self._waiting = deque(range(len(prompts)))
-        self._running: dict[int, int] = {}  # how many of each one's tokens the decoder holds
-        self._freed = True
-        for sequence in range(MAX_SEQUENCES):
-            decoder.drop(sequence)
+        self._stop_ids = stop_ids
+        self.overlap = overlap
+        self._running: dict[int, _Sequence] = {}  # by slot, the oldest first
+        self._waiting = deque[_Sequence]()
+        self._newest: Batch | None = None
+        self._may_resume = True
 
-    @property
-    def busy(self) -> bool:
-        return bool(self._running or self._waiting)
+    def make_room(self, prefix_cells: int, at_once: int, requests: Requests) -> Iterator[list[Step]]:
+        """Decode until the next prefix fits beside whatever is still running."""
+        while self._running and not self._has_room(prefix_cells, at_once, requests):
+            yield from self._step()
 
-    def step(self) -> Iterator[dict[int, Floats]]:
-        """Yields `{}` between the chunks of a long read, and then each running sequence's logits."""
-        self._evict()
-        self._admit()
-        inputs, size = self._unread(), self._decoder.chunk_tokens
-        logits: dict[int, Floats] = {}
-        for start in range(0, len(inputs), size):
-            if start:
-                yield {}
-            chunk = inputs[start : start + size]
-            ends = (each.sequence for each in chunk if each.wants_logits)
-            logits |= zip(ends, self._decoder.read(chunk), strict=True)
-        self._running = {sequence: len(self.histories[sequence]) for sequence in self._running}
-        yield logits
+    def begin_prefix(self, prefix_cells: int, at_once: int, requests: Requests) -> None:
+        """Have the decoder ready for the next prefix, of which `at_once` tokens must be read in one call."""
+        if self.overlap and self._running:
+            self._decoder.replace_prefix(prefix_cells)
+            self._newest = Batch(0, prefix_cells, 0)  # its cells are taken even if its prefill fails
+            return
+        spare_cells = _OVERLAP_CELLS - prefix_cells if self.overlap else 0
+        self._decoder.reset(prefix_cells, max(text_cells(requests), spare_cells), at_once)
 
-    def finish(self, sequence: int) -> None:
-        del self._running[sequence]
-        self._decoder.drop(sequence)
-        self._freed = True
+    def generate(
+        self, requests: Requests, wanted: Collection[QuestionId] | None = None
+    ) -> Iterator[list[Step]]:
+        """Behind the decoder's prefix. With `overlap`, it returns as soon as each request has a slot."""
+        keys = set(requests if wanted is None else wanted)
+        if self.overlap:
+            self._add({key: request for key, request in requests.items() if key in keys})
+            while self._waiting:
+                yield from self._step()
+            return
+        for batch in split_batches(requests):
+            self._running.clear()  # of answers that nobody wanted, or that a caller gave up
+            for slot in range(MAX_SEQUENCES):
+                self._decoder.drop(slot)
+            self._add(batch)
+            while any(each.key in keys for each in self._running.values()):
+                yield from self._step()
+        self._running.clear()
 
-    def _free_cells(self) -> int:
-        return self._decoder.text_cells - sum(len(self.histories[sequence]) for sequence in self._running)
+    def finish(self) -> Iterator[list[Step]]:
+        while self._running:
+            yield from self._step()
 
-    def _evict(self) -> None:
-        while len(self._running) > 1 and self._free_cells() < 0:
-            self._waiting.appendleft(self._running.popitem()[0])
-            self._decoder.drop(self._waiting[0])
+    def stop(self, key: QuestionId) -> None:
+        """End a sequence, if it is still running."""
+        for slot in [slot for slot, each in self._running.items() if each.key == key]:
+            del self._running[slot]
+            self._decoder.drop(slot)
+            self._may_resume = True
+        self._fill_slots()
 
-    def _admit(self) -> None:
-        """Only after a sequence has finished, or one that was just evicted would come straight back."""
-        while self._waiting and (
-            not self._running or (self._freed and len(self.histories[self._waiting[0]]) <= self._free_cells())
-        ):
-            self._decoder.fork(self._waiting[0])
-            self._running[self._waiting.popleft()] = 0
-        self._freed = False
-        if self._free_cells() < 0:
-            raise EdgeHeronError(
-                "an answer has outgrown the memory; lower `max_new_tokens` or raise `max_memory`"
-            )
+    def _add(self, requests: Requests) -> None:
+        self._newest = batch = Batch(len(requests), self._decoder.prefix_cells, self._decoder.position)
+        self._waiting += (
+            _Sequence(key, each, batch, list(each.prompt_ids)) for key, each in requests.items()
+        )
+        self._may_resume = True
+        self._fill_slots()
 
-    def _unread(self) -> list[TokenInput]:
-        return [
-            TokenInput(
-                token, self._decoder.position + offset, sequence, offset == len(self.histories[sequence]) - 1
-            )
-            for sequence, held in self._running.items()
-            for offset, token in enumerate(self.histories[sequence][held:], held)
+    def _fill_slots(self) -> None:
+        for slot in range(MAX_SEQUENCES):
+            if self._waiting and slot not in self._running:
+                self._decoder.fork(slot)
+                self._running[slot] = self._waiting.popleft()
+
+    def _text_cells(self, *also: Batch | None) -> int:
+        """A sequence keeps the cells of the prefix that it was forked from."""
+        batches = {*(each.batch for each in self._running.values()), *also}
+        return self._decoder.cells - sum(batch.prefix_cells for batch in batches if batch)
+
+    def _has_room(self, prefix_cells: int, at_once: int, requests: Requests) -> bool:
+        """Whatever then happens, the oldest answer has room to end."""
+        running = self._running.values()
+        starting = list(requests.values())[:_SLOTS_WORTH_AN_IMAGE]
+        longest = max(request.tokens for request in (*requests.values(), *(each.request for each in running)))
+        if self._decoder.is_recurrent:  # once their prefix is gone, these could not be evicted
+            text = sum(each.request.tokens for each in running) + longest
+        else:
+            text = sum(len(each.history) for each in running) + sum(len(r.prompt_ids) for r in starting)
+        return (
+            prefix_cells + max(longest, text) <= self._text_cells()
+            and len(running) + len(starting) <= MAX_SEQUENCES
+            and at_once <= self._decoder.chunk_tokens
+        )
+
+    def _active(self) -> dict[int, _Sequence]:
+        """The oldest that fit. Few answers reach their limit, so the cache may not hold all the limits.
+
+        The others are evicted. Their text is read again once an answer has ended, and not straight away.
+        """
+        active = {}
+        free = self._text_cells(self._newest)
+        for slot, each in self._running.items():
+            if len(each.history) <= free and (each.held or self._may_resume):
+                active[slot] = each
+                free -= len(each.history)
+            elif not active:
+                raise EdgeHeronError(
+                    "an answer has outgrown the memory; lower `max_new_tokens` or raise `max_memory`"
+                )
+            elif each.held:
+                self._decoder.rewind(slot, each.batch.position)
+                each.held = 0
+        self._may_resume = False
+        return active
+
+    def _step(self) -> Iterator[list[Step]]:
+        active = self._active()
+        rows = [
+            TokenInput(token, each.batch.position + offset, slot, offset == len(each.history) - 1)
+            for slot, each in active.items()
+            for offset, token in enumerate(each.history[each.held :], each.held)
         ]
+        watch = Stopwatch()
+        logits: list[Floats] = []
+        for start in range(0, len(rows), self._decoder.chunk_tokens):
+            if len(rows) > len(active):
+                yield []
+            with watch.running():
+                logits += self._decoder.read(rows[start : start + self._decoder.chunk_tokens])
+        with watch.running():
+            steps = [self._advance(each, row) for each, row in zip(active.values(), logits, strict=True)]
+        starting = {step.batch for step in steps if not step.batch.prompt_ms}
+        for row in rows:
+            batch = active[row.sequence].batch
+            if batch in starting:
+                batch.prompt_ms += watch.ms / len(rows)
+            else:
+                batch.decode_ms += watch.ms / len(rows)
+        for step in steps:
+            if step.stop_reason:
+                self.stop(step.key)
+        yield steps
+
+    def _advance(self, sequence: _Sequence, logits: Floats) -> Step:
+        if not np.isfinite(logits).all():
+            raise EdgeHeronError(
+                "the decoder's output is not finite; try `device='cpu'` or another quantization"
+            )
+        request, history = sequence.request, sequence.history
+        token = request.next_token(logits, history)
+        sequence.held = len(history)
+        history.append(token)
+        reason = request.limit_reason if len(history) == request.tokens else None
+        if token in self._stop_ids or token in request.choices:
+            reason = "stop"
+        return Step(sequence.key, token, float(log_softmax(logits)[token]), reason, sequence.batch, logits)

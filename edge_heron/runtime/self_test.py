@@ -1,15 +1,17 @@
-"""Opening a bundle's encoder and decoder in the fastest way that its probe shows to be right here."""
+"""Opening a model's encoder and decoder on the fastest backend that its probe shows to be right here."""
 
 import json
+import timeit
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, partial
+from functools import cache, partial
+from math import inf
 from pathlib import Path
-from typing import TypeVar
+from time import perf_counter
+from typing import TYPE_CHECKING, TypeVar
 
 import llama_cpp
-import onnxruntime
 
 from edge_heron.device.hardware import Hardware
 from edge_heron.device.machine import gpu_present, machine_name
@@ -19,18 +21,23 @@ from edge_heron.files.paths import data_dir
 from edge_heron.runtime.llama import kernels
 from edge_heron.runtime.llama.decoder import FASTEST, Decoder, Mode
 from edge_heron.runtime.llama.devices import processors, require_device
-from edge_heron.runtime.probe import Probe, load_probe, record_encoder_probe
-from edge_heron.runtime.vision.encoder import Encoder, encoder_providers
-from edge_heron_models.bundle import Bundle
+from edge_heron.runtime.llama.graph import Observer
+from edge_heron.runtime.probe import Probe, load_probe, record_encoder_probe, record_text_probe
+from edge_heron.runtime.vision.mtmd import Projector
+from edge_heron.runtime.weights import Weights
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
-from edge_heron_models.manifest import DECODER_FILE, ENCODER_FILE, PROBE_FILE
+from edge_heron_models.manifest import PROBE_FILE
 
-Part = TypeVar("Part", Encoder, Decoder)
+if TYPE_CHECKING:
+    from edge_heron.runtime.vision.encoder import Encoder
+
+Part = TypeVar("Part", "Encoder", Projector, Decoder)
+_TIMED_RUNS = 2
 
 
 class SelfTestError(EdgeHeronError):
-    """No way of running this bundle here gives its recorded results."""
+    """No backend here gives this model's probe the right results."""
 
 
 @dataclass(frozen=True)
@@ -59,51 +66,99 @@ class Trial:
 
 
 class SelfTest:
-    """A pass is remembered for each bundle, device and library build. A failure is found again."""
+    """A pass is remembered for each part's weights, device and library build. A failure is found again."""
 
-    def __init__(self, bundle: Bundle, hardware: Hardware, probe: Probe | None = None) -> None:
-        """With `probe`, that one is replayed whatever is remembered."""
-        self._bundle, self._hardware, self._given = bundle, hardware, probe
+    def __init__(
+        self, weights: Weights, hardware: Hardware, for_measuring: bool, observer: Observer | None
+    ) -> None:
+        self._weights = weights
+        self._hardware = hardware
+        self._for_measuring = for_measuring
+        self._observer = observer
+        self._has_probe = weights.folder / PROBE_FILE in weights.checksums
+        self.repeat = False
+        """Test whatever is remembered, and even where the CPU would only be held to itself."""
         self.trials: list[Trial] = []
 
-    @cached_property
-    def _probe(self) -> Probe | None:
-        has_one = PROBE_FILE in self._bundle.manifest.files
-        return self._given or (load_probe(self._bundle.folder / PROBE_FILE) if has_one else None)
+    def decoder(self, max_cells: int) -> Generator[Event, None, Decoder]:
+        weights, hardware = self._weights, self._hardware
+        xpos = weights.spec.xpos if weights.spec else None
+        opener = partial(
+            Decoder,
+            weights.decoder[0],
+            xpos,
+            keep_mapped=self._for_measuring,
+            max_cells=max_cells,
+            observer=self._observer,
+            few_logits=not self._for_measuring,
+        )
+        if self._observer or not weights.fingerprint:  # calibrating and converting take the CPU as it is
+            return opener(hardware)
+        devices = {"the GPU": hardware} if require_device(hardware) else {}
+        if hardware.device != "gpu":
+            devices["the CPU"] = replace(hardware, device="cpu")
+        backends: dict[str, Callable[[], Decoder]] = {}
+        for name, device in devices.items():
+            has_kernels = device.device == "cpu" and kernels.why_unavailable() is None
+            if has_kernels and weights.header.main_type in kernels.tensor_types():
+                backends[f"on {name} with {kernels.name()} kernels"] = partial(opener, device, mode=FASTEST)
+            backends[f"on {name}"] = partial(opener, device, mode=Mode(own_kernels=False))
+            if xpos and xpos.in_graph:
+                backends[f"on {name}, node by node"] = partial(
+                    opener, device, mode=Mode(False, stepwise=True)
+                )
+        probe = self._probe(partial(record_text_probe, weights))
+        return (yield from self._first_right("decoder", backends, _llama_build(), probe))
 
-    @cached_property
-    def _encoder_probe(self) -> Probe:
-        """A bundle of format 1 has none, so this device's CPU is the reference for its accelerators."""
-        return self._probe or record_encoder_probe(self._bundle.folder, self._bundle.manifest.model)
+    def mmproj(self, decoder: Decoder, max_image_tokens: int | None) -> Generator[Event, None, Projector]:
+        path = self._weights.encoder
+        assert path is not None
+        threads = self._hardware.thread_count()
+        on_gpu, on_cpu = (
+            partial(Projector, path, decoder, gpu, threads, max_image_tokens) for gpu in (True, False)
+        )
+        if not (decoder.on_gpu or self.repeat):
+            return on_cpu()
+        backends = {"on the GPU": on_gpu, "on the CPU": on_cpu} if decoder.on_gpu else {"on the CPU": on_cpu}
+        probe = self._probe(partial(record_encoder_probe, on_cpu, self._weights))
+        return (yield from self._first_right("encoder", backends, _llama_build(), probe))
 
-    def encoder(self) -> Generator[Event, None, Encoder]:
+    def onnx_encoder(self) -> Generator[Event, None, "Encoder"]:
+        import onnxruntime  # which a device that runs only GGUF models may lack
+
+        from edge_heron.runtime.vision.encoder import Encoder, cpu_encoder_warning, encoder_providers
+
+        if not self.repeat and (warning := cpu_encoder_warning(self._hardware)):
+            yield Notice(warning)
+        assert self._weights.encoder is not None
+        opener = partial(Encoder, self._weights.encoder, self._hardware)
         providers = encoder_providers(self._hardware)
         build = (onnxruntime.get_build_info(), _files(Path(onnxruntime.__file__).with_name("capi")))
+        probe = self._probe(partial(record_encoder_probe, opener, self._weights))
         if len(providers) > 1:
-            return (yield from self._fastest_encoder(providers, build))
-        if self._probe is None:
-            return self._open_encoder()
-        ways = {"on CPU": self._open_encoder}
-        limit = self._probe.embedding_limit
-        return (yield from self._first_right("encoder", ways, build, self._encoder_error, limit))
+            backends = {provider: partial(opener, provider) for provider in providers}
+            return (yield from self._fastest_encoder(backends, build, probe))
+        if not (self._has_probe or self.repeat):
+            return opener()
+        return (yield from self._first_right("encoder", {"on CPU": opener}, build, probe))
 
-    def _open_encoder(self, provider: str = "CPU") -> Encoder:
-        return Encoder(self._bundle.folder / ENCODER_FILE, self._hardware, provider)
+    def _probe(self, record: Callable[[], Probe]) -> Callable[[], Probe]:
+        """It is loaded or recorded only when some backend has to be tested."""
+        return cache(partial(load_probe, self._weights.folder / PROBE_FILE) if self._has_probe else record)
 
-    def _encoder_error(self, encoder: Encoder) -> float:
-        return self._encoder_probe.encoder_error(encoder, self._bundle.manifest.model, self._bundle.folder)
-
-    def _fastest_encoder(self, providers: Sequence[str], build: object) -> Generator[Event, None, Encoder]:
+    def _fastest_encoder(
+        self, providers: Mapping[str, Callable[[], "Encoder"]], build: object, probe: Callable[[], Probe]
+    ) -> Generator[Event, None, "Encoder"]:
         """An accelerator that lacks some of the operators can be slower than the CPU, so each is timed."""
-        conditions = (build, providers, self._hardware.thread_count(), power_mode())
+        conditions = (build, list(providers), self._hardware.thread_count(), power_mode())
         task = "Testing the encoder on this device"
         trials = {}
-        for provider in providers:
+        for provider, opener in providers.items():
             record = self._record("encoder", provider, conditions)
             trial = self._recall(record)
             if trial is None:
                 yield Progress(task, 0, 1, minor=True)
-                trial = self._time_encoder(provider)
+                trial = self._time_encoder(provider, opener, probe())
                 _remember(record, trial)
                 yield Progress(task, 1, 1, minor=True)
             trials[provider] = trial
@@ -117,91 +172,86 @@ class SelfTest:
         }
         for provider in sorted(times, key=times.__getitem__):
             try:
-                encoder = self._open_encoder(provider)
+                encoder = providers[provider]()
             except EdgeHeronError as fault:
                 failures.append(replace(trials[provider], passed=False, fault=str(fault)))
                 continue
             return (yield from _hand_over(encoder, _fallback_notices(failures, f"on {encoder.backend}")))
         raise self._refusal(failures)
 
-    def _time_encoder(self, provider: str) -> Trial:
-        """It is closed again, so that only one encoder is ever in memory."""
-        probe = self._encoder_probe
-        trial = Trial("encoder", f"on {provider}", True, None, float(probe.embedding_limit))
-        encoder, trial = _try(partial(self._open_encoder, provider), self._encoder_error, trial)
+    def _time_encoder(self, provider: str, opener: Callable[[], "Encoder"], probe: Probe) -> Trial:
+        """It is closed again, so that only one is ever in memory. Other programs can only slow a run."""
+        encoder, trial = self._try("encoder", f"on {provider}", opener, probe)
         if encoder is None:
             return trial
+        encode = partial(encoder.encode, probe.pixels(self._weights))
         with closing(encoder):
             try:
-                tile_ms = probe.encoder_ms(encoder, self._bundle.manifest.model, self._bundle.folder)
+                seconds = min(timeit.repeat(encode, timer=perf_counter, number=1, repeat=_TIMED_RUNS))
             except EdgeHeronError as fault:
                 return replace(trial, passed=False, fault=str(fault))
-        return replace(trial, tile_ms=tile_ms)
-
-    def decoder(self, max_cells: int = 2**30, for_comparing: bool = False) -> Generator[Event, None, Decoder]:
-        """`for_comparing` leaves the weights on disk, and has room for every token's logits."""
-        spec, hardware = self._bundle.manifest.model, self._hardware
-        opener = partial(
-            Decoder,
-            self._bundle.folder / DECODER_FILE,
-            spec.xpos,
-            keep_mapped=for_comparing,
-            max_cells=max_cells,
-            few_logits=not for_comparing,
-        )
-        if (probe := self._probe) is None:
-            return opener(hardware)
-        places = {"the GPU": hardware} if require_device(hardware) else {}
-        if hardware.device != "gpu":
-            places["the CPU"] = replace(hardware, device="cpu")
-        ways: dict[str, Callable[[], Decoder]] = {}
-        for place, chosen in places.items():
-            if chosen.device == "cpu" and kernels.why_unavailable() is None:
-                ways[f"on {place} with {kernels.name()} kernels"] = partial(opener, chosen, mode=FASTEST)
-            ways[f"on {place}"] = partial(opener, chosen, mode=Mode(own_kernels=False))
-            if spec.xpos and spec.xpos.in_graph:
-                ways[f"on {place}, node by node"] = partial(opener, chosen, mode=Mode(False, stepwise=True))
-        libraries = Path(llama_cpp.llama_cpp._base_path), Path(kernels.__file__).parent
-        devices = [(each.name, each.description) for each in processors()]
-        build = (devices, [_files(folder) for folder in libraries])
-        error_of = partial(probe.decoder_error, spec=spec)
-        found: Decoder = yield from self._first_right("decoder", ways, build, error_of, probe.logit_limit)
-        return found
+        return replace(trial, tile_ms=1000 * seconds)
 
     def _first_right(
-        self,
-        part: str,
-        ways: Mapping[str, Callable[[], Part]],
-        build: object,
-        error_of: Callable[[Part], float],
-        limit: float,
+        self, part: str, backends: Mapping[str, Callable[[], Part]], build: object, probe: Callable[[], Probe]
     ) -> Generator[Event, None, Part]:
-        task, failures = f"Testing the {part} on this device", list[Trial]()
-        for way, opener in ways.items():
-            record = self._record(part, way, build)
-            known = self._recall(record) is not None
-            if not known:
-                yield Progress(task, 0, 1, minor=True)
-            opened, trial = _try(
-                opener, None if known else error_of, Trial(part, way, True, None, float(limit))
-            )
+        task = f"Testing the {part} on this device"
+        failures: list[Trial] = []
+        for backend, opener in backends.items():
+            record = self._record(part, backend, build)
+            if known := self._recall(record):
+                try:
+                    return (yield from _hand_over(opener(), _fallback_notices(failures, backend)))
+                except EdgeHeronError as fault:
+                    failures.append(replace(known, passed=False, fault=str(fault)))
+                    continue
+            yield Progress(task, 0, 1, minor=True)
+            opened, trial = self._try(part, backend, opener, probe())
             self.trials.append(trial)
-            if not (known and trial.passed):
-                _remember(record, trial)
-            if opened is None:
-                failures.append(trial)
-                continue
-            events: list[Event] = [] if known else [Progress(task, 1, 1, minor=True)]
-            events += _fallback_notices(failures, way)
-            return (yield from _hand_over(opened, events))
+            _remember(record, trial)
+            if opened:
+                events: list[Event] = [
+                    Progress(task, 1, 1, minor=True),
+                    *_fallback_notices(failures, backend),
+                ]
+                return (yield from _hand_over(opened, events))
+            failures.append(trial)
         raise self._refusal(failures)
 
-    def _record(self, part: str, way: str, conditions: object) -> Path:
-        key = content_key(self._bundle.fingerprint, part, way, conditions, machine_name(), gpu_present())
+    def _try(
+        self, part: str, backend: str, opener: Callable[[], Part], probe: Probe
+    ) -> tuple[Part | None, Trial]:
+        """The part comes back open if it passed."""
+        limit = float(probe.logit_limit if part == "decoder" else probe.embedding_limit)
+        trial = Trial(part, backend, False, None, limit)
+        opened = None
+        try:
+            opened = opener()
+            if isinstance(opened, Decoder):
+                error = probe.decoder_error(opened, self._weights)
+            else:
+                error = probe.encoder_error(opened, self._weights)
+            trial = replace(trial, passed=error <= limit < inf, error=error if error < inf else None)
+            return (opened, replace(trial, backend=opened.backend)) if trial.passed else (None, trial)
+        except EdgeHeronError as fault:
+            return None, replace(trial, fault=str(fault))
+        finally:
+            if opened and not trial.passed:
+                opened.close()
+
+    def _record(self, part: str, backend: str, conditions: object) -> Path:
+        """The quantizations of a model share their encoder, and so its record."""
+        weights = self._weights
+        subject = (
+            weights.checksums[weights.encoder]
+            if part == "encoder" and weights.encoder
+            else weights.fingerprint
+        )
+        key = content_key(subject, part, backend, conditions, machine_name(), gpu_present())
         return data_dir() / "self-tests" / key[:32]
 
     def _recall(self, record: Path) -> Trial | None:
-        if self._given is None:
+        if not self.repeat:
             with suppress(OSError, ValueError, TypeError):  # a missing or damaged record means a new test
                 return Trial(**json.loads(record.read_bytes()))
         return None
@@ -211,7 +261,7 @@ class SelfTest:
             return EdgeHeronError(failures[0].fault)
         remedy = "try `device='cpu'`" if self._hardware.device == "gpu" else "reinstall edge-heron"
         found = ". ".join(map(str, failures))
-        return SelfTestError(f"{self._bundle.folder} would answer wrongly on this device. {found}; {remedy}")
+        return SelfTestError(f"{self._weights.path} would answer wrongly on this device. {found}; {remedy}")
 
 
 def _remember(record: Path, trial: Trial) -> None:
@@ -223,10 +273,10 @@ def _remember(record: Path, trial: Trial) -> None:
             record.unlink(missing_ok=True)
 
 
-def _fallback_notices(failures: Sequence[Trial], way: str) -> list[Notice]:
+def _fallback_notices(failures: Sequence[Trial], backend: str) -> list[Notice]:
     if not failures:
         return []
-    return [Notice(f"Warning: {'. '.join(map(str, failures))}. It runs {way} instead", "check")]
+    return [Notice(f"Warning: {'. '.join(map(str, failures))}. It runs {backend} instead", "check")]
 
 
 def _hand_over(opened: Part, events: Sequence[Event]) -> Generator[Event, None, Part]:
@@ -239,22 +289,9 @@ def _hand_over(opened: Part, events: Sequence[Event]) -> Generator[Event, None, 
     return opened
 
 
-def _try(
-    opener: Callable[[], Part], error_of: Callable[[Part], float] | None, trial: Trial
-) -> tuple[Part | None, Trial]:
-    opened, keep = None, False
-    try:
-        opened = opener()
-        error = error_of(opened) if error_of else 0.0
-        keep = error <= trial.limit
-        if keep:
-            return opened, replace(trial, passed=True, error=error, backend=opened.backend)
-        return None, replace(trial, passed=False, error=error if error < float("inf") else None)
-    except EdgeHeronError as fault:
-        return None, replace(trial, passed=False, fault=str(fault))
-    finally:
-        if opened and not keep:
-            opened.close()
+def _llama_build() -> object:
+    libraries = (Path(llama_cpp.llama_cpp._base_path), Path(kernels.__file__).parent)
+    return [(each.name, each.description) for each in processors()], list(map(_files, libraries))
 
 
 def _files(folder: Path) -> list[tuple[str, int, int]]:

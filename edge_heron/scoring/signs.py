@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 
 from edge_heron.scoring.rules.plain import HIRAGANA, KANJI, KATAKANA, SENTENCE_END
-from edge_heron.text.thoughts import split_thought
+from edge_heron.text.reasoning import split_thought
 
 _REPEATS = 3
 _SHORTEST_LOOP = 24

@@ -148,9 +148,9 @@ def _merge_sweeps(store: Store, other: Store, taken: dict[str, str]) -> None:
     held = {record.key for record in list_sweeps(store)}
     for record in list_sweeps(other):
         renamed = replace(
-            record, entrants=tuple(replace(e, run=taken.get(e.run, "")) for e in record.entrants)
+            record, candidates=tuple(replace(e, run=taken.get(e.run, "")) for e in record.candidates)
         )
-        if renamed.key not in held and any(entrant.run for entrant in renamed.entrants):
+        if renamed.key not in held and any(candidate.run for candidate in renamed.candidates):
             save_sweep(store, renamed)
 
 

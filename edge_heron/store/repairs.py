@@ -7,7 +7,7 @@ from pathlib import Path
 from edge_heron.benchmarks.finding import TABLE_SUFFIXES
 from edge_heron.benchmarks.load import KNOWN_NAMES, load_benchmark
 from edge_heron.files.paths import data_dir
-from edge_heron.records.answers import DEFAULT_MAX_NEW_TOKENS
+from edge_heron.records.decoding import DEFAULT_MAX_NEW_TOKENS
 from edge_heron.records.questions import id_order
 from edge_heron.records.runs import SERVED, BenchmarkSource, Run
 from edge_heron.store import marks, rereading, runs

@@ -14,7 +14,7 @@ from edge_heron.store.connection import Store
 from edge_heron.store.pending import prompt_subject
 from edge_heron.store.questions import run_question
 from edge_heron.store.retired import retire
-from edge_heron.text.thoughts import split_thought
+from edge_heron.text.reasoning import split_thought
 
 _UNUSABLE = "unusable-"
 """Put before a key, so that no later run takes that answer from the cache."""

@@ -6,12 +6,13 @@ benchmark, and only points at answers.
 
 import json
 from collections.abc import Iterable
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from edge_heron.records.answers import Answer, Decoding
+from edge_heron.records.answers import Answer
+from edge_heron.records.decoding import SETTINGS, Decoding
 from edge_heron.records.prompts import prompt_key
 from edge_heron.records.questions import Question, QuestionId, question_id
 from edge_heron.records.runs import ModelInfo, Run, StoredAnswer
@@ -174,7 +175,7 @@ def cut_off_answers(store: Store, run: str) -> set[QuestionId]:
 
 def _run_from(row: dict[str, Any]) -> Run:
     settings = json.loads(row["settings"])
-    if unknown := set(settings) - {each.name for each in fields(Decoding)}:
+    if unknown := settings.keys() - SETTINGS.keys():
         raise EdgeHeronError(
             f"the run {row['name']!r} was made by a newer release, with the setting {listed(unknown)}; "
             "upgrade edge-heron"

@@ -41,6 +41,9 @@ VISION_PRECISIONS = {
 }
 DEFAULT_VISION, AUTO_VISION = "fp32", "auto"
 VISION_CHOICES = (AUTO_VISION, *VISION_PRECISIONS)
+UNQUANTIZED = ("f16", "bf16", "f32")
+REFERENCE_QUANT = "f16"
+"""What a sweep converts to, and quantizes from."""
 DEFAULT_SWEEP = ("q8_0", "q5_k_m", "q4_k_m")
 DEFAULT_MAX_KL = 0.05
 """The drift, in nats, up to which a sweep calls a quantization close to its reference."""

@@ -4,7 +4,7 @@ from contextlib import closing
 
 from edge_heron.events import Answered, Failed, ignore
 from edge_heron.jobs.prepare import open_model
-from edge_heron.records.answers import Decoding
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.messages import Message, images_in, question_about
 from tests.support.toys import picture
 

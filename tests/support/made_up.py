@@ -4,7 +4,7 @@ import csv
 from pathlib import Path
 
 from edge_heron.benchmarks.benchmark import GENERAL_RUBRIC, Benchmark
-from edge_heron.records.answers import Decoding
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.judges import Judge
 from edge_heron.records.prompts import prompt_key
 from edge_heron.records.questions import Question

@@ -12,7 +12,7 @@ from edge_heron.jobs.serve.app import ChatApi
 from edge_heron.jobs.serve.connections import SlowClients
 from edge_heron.jobs.serve.server import Server
 from edge_heron.jobs.serve.worker import Worker
-from edge_heron.records.answers import Decoding
+from edge_heron.records.decoding import Decoding
 from tests.support.cli import spawn
 from tests.support.scripted import ScriptedEngine
 

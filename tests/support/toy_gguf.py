@@ -22,16 +22,23 @@ KINDS = {
 
 
 def write_pair(
-    folder, kind="tiles", name="toy-Q8_0", template=TEMPLATE, seed=0, suppressed=(), conv_length=3
+    folder,
+    kind="tiles",
+    name="toy-Q8_0",
+    template=TEMPLATE,
+    seed=0,
+    suppressed=(),
+    conv_length=3,
+    dtype=np.float32,
 ):
     folder.mkdir(exist_ok=True)
     architecture, projector = KINDS[kind]
-    _write_model(folder / f"{name}.gguf", architecture, template, seed, suppressed, conv_length)
+    _write_model(folder / f"{name}.gguf", architecture, template, seed, suppressed, conv_length, dtype)
     _write_mmproj(folder / "mmproj-toy-f16.gguf", projector)
     return folder / f"{name}.gguf"
 
 
-def _write_model(path, architecture, template, seed, suppressed, conv_length):
+def _write_model(path, architecture, template, seed, suppressed, conv_length, dtype):
     writer = gguf.GGUFWriter(path, architecture)
     letters = [chr(code) for code in range(ord("a"), ord("z") + 1)]
     tokens = ["<unk>", *CONTROL, *(f"<0x{byte:02X}>" for byte in range(256)), "▁", *letters]
@@ -77,7 +84,8 @@ def _write_model(path, architecture, template, seed, suppressed, conv_length):
     for name in ("blk.1.attn_q_norm.weight", "blk.1.attn_output.weight") if architecture == "lfm2" else ():
         tensors[name] *= 3  # or its one attention layer would barely tell the questions apart
     tensors["output.weight"][: -len(letters)] = 0  # so that it writes letters, and never stops by itself
-    _finish(writer, tensors)
+    matrices = [name for name, tensor in tensors.items() if tensor.shape[1:] == (WIDTH,)]
+    _finish(writer, tensors | {name: tensors[name].astype(dtype) for name in matrices})
 
 
 def _write_mmproj(path, projector):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from edge_heron.records.answers import Decoding
+from edge_heron.records.decoding import Decoding
 from edge_heron_tui.cache import Cache
 from edge_heron_tui.launch import Launch
 from edge_heron_tui.model_job import ModelJob

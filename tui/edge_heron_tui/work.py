@@ -8,7 +8,7 @@ from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.events import Confirm, Failed, Listener
 from edge_heron.jobs.child import inbox
 from edge_heron.jobs.sweep.options import SweepOptions
-from edge_heron.records.answers import Decoding
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.model import Model
 from edge_heron.store.database import open_store
 

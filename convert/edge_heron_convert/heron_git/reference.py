@@ -37,6 +37,9 @@ class HeronGitReference:
         pixels = published_processor(checkpoint.folder)["image_processor"]
         self._processor = from_settings(CLIPImageProcessor, pixels)
 
+    def prefix_ids(self, image_size: tuple[int, int]) -> list[int]:
+        return []
+
     def prompt_ids(self, question: str) -> list[int]:
         return list(self._pieces.encode(PROMPT.format(question=question), add_bos=True))
 

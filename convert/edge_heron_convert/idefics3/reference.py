@@ -82,9 +82,14 @@ class Idefics3Reference:
         load_weights(self._model, checkpoint, "")
         self._processor = load_processor(checkpoint.folder)
         self._processor.image_processor.do_image_splitting &= tiling
+        self._prefixes: dict[tuple[int, int], torch.Tensor] = {}
         # Patch i of a whole tile has position i. The pinned transformers agrees; 4.55.1 to 4.57 do not.
         positions = self._model.model.vision_model.embeddings.position_embedding
         positions.register_forward_pre_hook(lambda _, given: torch.arange(given[0].shape[1])[None])
+
+    def prefix_ids(self, image_size: tuple[int, int]) -> list[int]:
+        ids = self._prefix(image_size)
+        return list(ids[ids != self._model.config.image_token_id].tolist())
 
     def prompt_ids(self, question: str) -> list[int]:
         after = chat_text(self._processor, question_about(Image.Image(), question)).partition(
@@ -100,9 +105,7 @@ class Idefics3Reference:
     def logits(self, cases: Sequence[Case], on_event: Listener) -> Iterator[Floats]:
         table = self._model.get_input_embeddings().weight
         for done, case in enumerate(cases, 1):
-            # The image's size alone decides the tokens around its tiles.
-            ids = self._inputs(Image.new("RGB", case.image_size, "white")).input_ids[0]
-            ids = ids[: len(ids) - len(self.prompt_ids(""))]
+            ids = self._prefix(case.image_size)
             prefix = table[ids]
             prefix[ids == self._model.config.image_token_id] = torch.from_numpy(case.embeddings).flatten(0, 1)
             packed = pack(prefix, case, table)
@@ -115,6 +118,13 @@ class Idefics3Reference:
             on_event(Progress("Running the source model", done, len(cases)))
             for rows in packed.answer_rows:
                 yield self._model.lm_head(hidden[rows]).numpy()
+
+    def _prefix(self, image_size: tuple[int, int]) -> torch.Tensor:
+        """The image's size alone decides the tokens around its tiles."""
+        if image_size not in self._prefixes:
+            ids = self._inputs(Image.new("RGB", image_size, "white")).input_ids[0]
+            self._prefixes[image_size] = ids[: len(ids) - len(self.prompt_ids(""))]
+        return self._prefixes[image_size]
 
     def _inputs(self, image: Image.Image) -> Any:
         text = chat_text(self._processor, question_about(image, ""))

@@ -18,7 +18,8 @@ from edge_heron.jobs.serve.bodies import receive_body, spool_folder
 from edge_heron.jobs.serve.replies import Completion, Json, error_body
 from edge_heron.jobs.serve.requests import RequestError, stopping_error
 from edge_heron.jobs.serve.worker import Piece, Work, Worker
-from edge_heron.records.answers import Answer, Decoding
+from edge_heron.records.answers import Answer
+from edge_heron.records.decoding import Decoding
 from edge_heron.text.inert import inert_json
 
 

@@ -15,7 +15,7 @@ from edge_heron.device.memory import resident_bytes
 from edge_heron.files.image_decoding import Room, decode_image
 from edge_heron.files.image_memory import PIXEL_BYTES
 from edge_heron.jobs.serve import limits
-from edge_heron.records.answers import Decoding
+from edge_heron.records.decoding import SETTINGS, Decoding
 from edge_heron.records.messages import Conversation, Message
 from edge_heron.runtime.images import mark_single_use
 from edge_heron_models.errors import EdgeHeronError, first_problem
@@ -25,9 +25,6 @@ _DATA_URL = re.compile(r"data:[^,]*;base64,", re.IGNORECASE)
 _WIDE_ESCAPE = re.compile(rb"\\u(?!00[0-7])")
 _NEUTRAL: dict[str, tuple[Any, ...]] = {  # the values at which a parameter changes nothing
     "n": (1,),
-    "frequency_penalty": (0,),
-    "presence_penalty": (0,),
-    "logit_bias": ({},),
     "logprobs": (False,),
     "tools": ([],),
     "functions": ([],),
@@ -82,32 +79,31 @@ class ChatRequest(BaseModel, extra="allow"):
     max_tokens: Annotated[int, Field(ge=1)] | None = None
     max_completion_tokens: Annotated[int, Field(ge=1)] | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
-    top_p: float | None = None
     seed: int | None = None
     stop: Annotated[
-        list[Annotated[str, Field(max_length=256)]],
-        BeforeValidator(lambda v: [v] if isinstance(v, str) else v or []),
-        Field(max_length=16),
-    ] = []
+        Annotated[list[Annotated[str, Field(max_length=256)]], Field(max_length=16)] | None,
+        BeforeValidator(lambda v: [v] if isinstance(v, str) else v),
+    ] = None
 
     def decoding(self, usual: Decoding) -> Decoding:
         """The server's own settings, which are those that a sweep measured, hold unless they are replaced."""
-        for name, value in (self.model_extra or {}).items():
-            if name in _NEUTRAL and value is not None and value not in _NEUTRAL[name]:
+        given = {name: value for name, value in self if value is not None}
+        for name, value in given.items():
+            if name in _NEUTRAL and value not in _NEUTRAL[name]:
                 raise RequestError(f"{name} is not supported", name, code="unsupported_parameter")
-        temperature = usual.temperature if self.temperature is None else self.temperature
-        if temperature and self.top_p not in (None, 1):
-            raise RequestError(
-                "top_p is supported only at temperature 0", "top_p", code="unsupported_parameter"
-            )
-        seed = secrets.randbits(32) if self.temperature else usual.seed
-        return replace(
-            usual,
-            max_new_tokens=self.max_completion_tokens or self.max_tokens or usual.max_new_tokens,
-            temperature=temperature,
-            seed=seed if self.seed is None else self.seed % 2**32,
-            stop=tuple(self.stop),
-        )
+        settings = {name: given[name] for name in given if name in SETTINGS and SETTINGS[name].in_requests}
+        if limit := self.max_completion_tokens or self.max_tokens:
+            settings["max_new_tokens"] = limit
+        if self.seed is not None:
+            settings["seed"] = self.seed % 2**32
+        elif self.temperature:
+            settings["seed"] = secrets.randbits(32)
+        # As vLLM's clients write them.
+        if "repetition_penalty" in given:
+            settings.setdefault("repeat_penalty", given["repetition_penalty"])
+        if settings.get("top_k") == -1:
+            settings["top_k"] = 0
+        return replace(usual, **settings)
 
     def conversation(self, decoding: Decoding, room_bytes: int = limits.IMAGE_ROOM_BYTES) -> Conversation:
         """Decodes the images within `room_bytes`. To make room it empties the request, so it comes last."""

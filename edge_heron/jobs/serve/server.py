@@ -18,7 +18,7 @@ from edge_heron.jobs.prepare import open_model
 from edge_heron.jobs.serve.app import ChatApi, is_loopback
 from edge_heron.jobs.serve.connections import Connection, SlowClients
 from edge_heron.jobs.serve.worker import Worker
-from edge_heron.records.answers import Decoding
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.model import Model
 from edge_heron_models.errors import EdgeHeronError
 

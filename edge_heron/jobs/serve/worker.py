@@ -15,7 +15,8 @@ from edge_heron.jobs.ask import QuestionError, StoppedError, answer_conversation
 from edge_heron.jobs.serve import limits
 from edge_heron.jobs.serve.ceiling import CeilingReached, memory_ceiling
 from edge_heron.jobs.serve.requests import RequestError, parse_request
-from edge_heron.records.answers import Answer, Decoding
+from edge_heron.records.answers import Answer
+from edge_heron.records.decoding import Decoding, SettingError
 from edge_heron.records.messages import Conversation
 from edge_heron.runtime.planning import TooLargeError
 from edge_heron_models.errors import EdgeHeronError
@@ -119,6 +120,8 @@ class Worker:
             return
         except RequestError as error:
             work.send(RequestError(str(error), error.param, error.status, error.code))
+        except SettingError as error:
+            work.send(RequestError(str(error), error.name))
         except (MemoryError, OutOfMemoryError):
             work.send(RequestError("the server ran out of memory", None, 503, "out_of_memory"))
         except (ImageError, QuestionError, TooLargeError) as error:

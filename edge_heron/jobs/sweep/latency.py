@@ -13,17 +13,17 @@ from edge_heron.device.meter import Meter
 from edge_heron.engines.engine import Engine
 from edge_heron.events import Confirm, Failed, Listener, Progress, Text, ignore
 from edge_heron.jobs.prepare import open_model
-from edge_heron.records.answers import Decoding
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.measurements import Latency
 from edge_heron.records.messages import question_about
 from edge_heron.records.model import Model
 from edge_heron.records.questions import Question, by_image
-from edge_heron.runtime.vision.shared import SharedEmbeddings
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
 
 MOST_SAMPLES = 12
 _FEWEST_SAMPLES, _ENOUGH_S = 3, 20.0
+_METHOD = "timed"  # a figure that was taken in another way is taken again
 _HOT_C, _BUSY_SHARE = 85.0, 0.15
 
 
@@ -35,7 +35,7 @@ def sample_questions(questions: Sequence[Question]) -> list[Question]:
 
 def conditions(model: Model, questions: Sequence[Question], pictures: Mapping[str, str]) -> str:
     asked = [(question.text, *map(pictures.get, question.images)) for question in questions]
-    return content_key(hardware_for(model).conditions(), asked)
+    return content_key(hardware_for(model).conditions(), asked, _METHOD)
 
 
 def measure_latency(
@@ -44,38 +44,38 @@ def measure_latency(
     questions: Sequence[Question],
     conditions: str,
     decoding: Decoding,
-    shared: SharedEmbeddings,
     *,
     on_event: Listener,
     confirm: Confirm | None,
 ) -> Latency:
-    """Meant for a new process. An image that `shared` holds counts the time that encoding it took then."""
-    meter, load, times, start = Meter(), OthersLoad(), list[tuple[float, float]](), time.perf_counter()
-    with meter.running(), closing(open_model(model, ignore, confirm, shared)) as engine:
+    """Meant for a new process. It shares no embeddings, so each figure is the time that passed."""
+    meter = Meter()
+    load = OthersLoad()
+    times = []
+    start = time.perf_counter()
+    with meter.running(), closing(open_model(model, ignore, confirm)) as engine:
         on_event(Progress("Timing single questions", 0, len(questions)))
-        before, shared.cold_start = shared.saved_s, True
         _ask(engine, benchmark, questions[-1], decoding, unseen=len(questions) == 1)
-        warm, shared.cold_start = time.perf_counter(), False
-        cold_start_s = warm - start + shared.saved_s - before
+        warm = time.perf_counter()
         for question in questions:
-            before = shared.saved_s
-            first, whole = _ask(engine, benchmark, question, decoding)
-            times.append((first + shared.saved_s - before, whole + shared.saved_s - before))
+            times.append(_ask(engine, benchmark, question, decoding))
             if len(times) >= _FEWEST_SAMPLES and time.perf_counter() - warm > _ENOUGH_S:
                 break
-        reading, busy = meter.reading(), load.share()
+        reading = meter.reading()
+        busy = load.share()
     on_event(Progress("Timing single questions", len(questions), len(questions)))
     (first, whole), (first_p95, whole_p95) = np.percentile(times, [50, 95], axis=0).tolist()
-    doubts = [f"other programs took {busy:.0%} of the processor"] * (busy > _BUSY_SHARE)
-    doubts += (
-        [f"the device reached {heat:.0f} °C"] if (heat := reading.max_temperature_c or 0) >= _HOT_C else []
-    )
+    doubts = []
+    if busy > _BUSY_SHARE:
+        doubts.append(f"other programs took {busy:.0%} of the processor")
+    if (heat := reading.max_temperature_c or 0) >= _HOT_C:
+        doubts.append(f"the device reached {heat:.0f} °C")
     return Latency(
         answer_s=whole,
         answer_p95_s=whole_p95,
         first_token_s=first,
         first_token_p95_s=first_p95,
-        cold_start_s=cold_start_s,
+        cold_start_s=warm - start,
         samples=len(times),
         conditions=conditions,
         peak_memory_bytes=reading.peak_memory_bytes,

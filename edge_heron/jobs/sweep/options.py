@@ -19,7 +19,7 @@ class SweepOptions:
     image_tokens: tuple[int | None, ...] = (None,)
     out: Path | None = None
     model: Model = field(default_factory=Model)
-    """The device, threads and memory of every run. Its name is not used."""
+    """The device, threads and memory of every run, and a GGUF model's mmproj. Its name is not used."""
     run: RunOptions = field(default_factory=RunOptions)
     max_kl: float = DEFAULT_MAX_KL
     max_latency: float | None = None

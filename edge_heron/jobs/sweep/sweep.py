@@ -21,38 +21,31 @@ from edge_heron.jobs.child import ChildJob
 from edge_heron.jobs.prepare import open_model
 from edge_heron.jobs.run import RunOptions, RunSummary, run_benchmark
 from edge_heron.jobs.sweep import latency
-from edge_heron.jobs.sweep.bundles import REFERENCE
-from edge_heron.jobs.sweep.drift import Reference, measure_drift
-from edge_heron.jobs.sweep.entries import Entries, Entry
+from edge_heron.jobs.sweep.drift import Answers, DriftMeter
 from edge_heron.jobs.sweep.options import SweepOptions
-from edge_heron.records.measurements import Drift, Latency
+from edge_heron.jobs.sweep.plan import Planned, Planner
+from edge_heron.records.decoding import settings_of
+from edge_heron.records.measurements import Drift
 from edge_heron.records.model import Model
 from edge_heron.records.questions import by_image
-from edge_heron.records.sweeps import Entrant, SweepRecord
+from edge_heron.records.sweeps import Candidate, SweepRecord
 from edge_heron.reports.leaderboard import report
 from edge_heron.reports.reproduce import as_options
-from edge_heron.reports.sweeps import Sweep, sweep_of
+from edge_heron.reports.sweeps import Sweep, sweep_of, with_run_figures
 from edge_heron.runtime.llama.devices import require_device
 from edge_heron.runtime.planning import TooLargeError
-from edge_heron.runtime.vision.shared import SharedEmbeddings
+from edge_heron.runtime.vision.embeddings import SharedEmbeddings
 from edge_heron.store import measurements, runs
 from edge_heron.store.connection import Store
 from edge_heron.store.database import open_store
 from edge_heron.store.inputs import run_inputs
 from edge_heron.store.sweeps import save_sweep
 from edge_heron.text.flags import as_flags
+from edge_heron_convert.drift import LogitDrift
 from edge_heron_convert.importance import calibration_set, image_checksum
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
-
-
-@dataclass(frozen=True)
-class _Outcome:
-    entry: Entry
-    run: str
-    refusal: str | None = None
-    latency: Latency | None = None
-    has_answers: bool = False
+from edge_heron_models.precisions import UNQUANTIZED
 
 
 def sweep(
@@ -71,17 +64,27 @@ def sweep(
             image_checksum(benchmark, name) for name in by_image(benchmark.questions[: options.run.limit])
         }
         calibration = calibration_set(load_benchmark(options.calibrate, on_event), evaluated)
-    entries, outcomes = Entries(sources, options, calibration, on_event, confirm), dict[object, _Outcome]()
+    planner = Planner(sources, options, calibration, on_event, confirm)
+    tried: dict[object, Planned] = {}
     with _embeddings_folder() as folder:
         job = _Job(store, benchmark, options, SharedEmbeddings(folder), on_event, confirm)
-        for entry in entries:
-            outcome = job.try_out(entry)
-            outcomes.setdefault(outcome.run or (entry.label, entry.quant, entry.setting), outcome)
-        tried = list(outcomes.values())
-        if not any(outcome.has_answers for outcome in tried):
-            names = ", ".join(f"{f'{o.entry.label} ' * (len(sources) > 1)}{o.entry.quant}" for o in tried)
-            raise EdgeHeronError(f"none of {names} fits: {tried[-1].refusal}")
-        return sweep_of(store, job.record(tried))
+        for planned, model in planner:
+            candidate = planned if planned.refusal else job.try_out(planned, model)
+            tried.setdefault(
+                candidate.run or (candidate.model, candidate.quant, candidate.setting), (candidate, model)
+            )
+        candidates = [candidate for candidate, _ in tried.values()]
+        if not any(map(job.answers_of, candidates)):
+            names = ", ".join(f"{c.model} {c.quant}" if len(sources) > 1 else c.quant for c in candidates)
+            raise EdgeHeronError(f"none of {names} fits: {candidates[-1].refusal}")
+        candidates, drifts = job.with_drift(planner, list(tried.values()))
+    limits = (options.max_kl, options.model.max_memory, options.max_latency)
+    record = SweepRecord(benchmark.name, _told_apart(candidates), *limits, machine_name())
+    with store.transaction():
+        for run, drift in drifts.items():
+            measurements.save_drift(store, run, drift)
+        save_sweep(store, record)
+    return sweep_of(store, record)
 
 
 @dataclass(frozen=True)
@@ -93,115 +96,117 @@ class _Job:
     on_event: Listener
     confirm: Confirm | None
 
-    def try_out(self, entry: Entry) -> _Outcome:
+    def try_out(self, candidate: Candidate, model: Model) -> Candidate:
         """Each step has its own process, so that its peak memory and its cold start are its own."""
-        if entry.refusal:
-            return _Outcome(entry, "", entry.refusal)
-        store, arguments = self.store, (entry.model, self.benchmark)
-        job = ChildJob(_run_one, *arguments, store.path, self.options.run, self.shared)
+        job = ChildJob(_run_one, model, self.benchmark, self.store.path, self.options.run, self.shared)
         summary, refusal = job.finish(self.on_event, self.confirm)
-        if refusal:
-            return _Outcome(entry, summary.name, refusal)
-        held, lost = runs.answer_texts(store, summary.name), summary.failures | summary.unsupported
-        answered = [q for q in self.benchmark.questions[: self.options.run.limit] if q.id in held]
-        for key, reason in list(lost.items())[:1]:
-            message = f"{len(lost)} questions failed in {summary.name}; question {key}: {reason}"
-            if not answered:
-                raise EdgeHeronError(message)
-            self.on_event(Notice(f"Warning: {message}"))
-        questions, timed = latency.sample_questions(answered), measurements.load_latency(store, summary.name)
-        held_timing = timed
-        conditions = latency.conditions(entry.model, questions, run_inputs(store, summary.name).pictures)
-        if not timed or timed.unsteady or timed.conditions != conditions:
-            decoding = replace(runs.require_run(store, summary.name).decoding, constrained=False)
-            timing = ChildJob(
-                latency.measure_latency, *arguments, questions, conditions, decoding, self.shared
+        if not summary.name:
+            return replace(candidate, refusal=refusal, path=None)
+        run = runs.require_run(self.store, summary.name)
+        try:
+            candidate = (
+                replace(candidate, refusal=refusal) if refusal else self._timed(candidate, model, summary)
             )
-            try:
-                timed = timing.finish(self.on_event)
-            except TooLargeError as error:  # its answers are from when there was more memory
-                return _Outcome(entry, summary.name, as_flags(error.shortfall), has_answers=True)
-            measurements.save_latency(store, summary.name, timed)
-        if summary.answered or timed is not held_timing:  # a run on shared embeddings had no encoder
-            hardware = hardware_for(entry.model).conditions()
-            measurements.raise_peak_memory(store, summary.name, hardware, timed.peak_memory_bytes)
-        return _Outcome(entry, summary.name, latency=timed, has_answers=True)
-
-    def record(self, outcomes: list[_Outcome]) -> SweepRecord:
-        options, drifts = self.options, self._drifts(outcomes)
-        entrants = tuple(self._entrant(outcome, drifts.get(outcome.run)) for outcome in outcomes)
-        entrants = _told_apart(entrants)
-        limits = (options.max_kl, options.model.max_memory, options.max_latency)
-        record = SweepRecord(self.benchmark.name, entrants, REFERENCE, *limits, machine_name())
-        with self.store.transaction():
-            for run, drift in drifts.items():
-                measurements.save_drift(self.store, run, drift)
-            save_sweep(self.store, record)
-        return record
-
-    def _drifts(self, outcomes: list[_Outcome]) -> dict[str, Drift]:
-        options, groups, drifts = self.options, dict[tuple[Reference, str], list[_Outcome]](), {}
-        asked = self.benchmark.questions[: options.run.limit]
-        limits = {"reference": REFERENCE, "max_kl": options.max_kl, "max_memory": options.model.max_memory}
-        key = content_key([outcome.run for outcome in outcomes], len(asked), limits)
-        for outcome in outcomes:
-            if outcome.entry.reference and outcome.run:
-                groups.setdefault((outcome.entry.reference, outcome.entry.setting), []).append(outcome)
-        for (reference, _), group in groups.items():
-            if (first := next((outcome for outcome in group if outcome.has_answers), None)) is None:
-                continue
-            held = runs.run_answers(self.store, first.run)
-            answers = {
-                q.id: made.token_ids or () for q in asked if q.id in held and (made := held[q.id].generated)
-            }
-            models = {outcome.run: outcome.entry.model for outcome in group}
-            found = measure_drift(
-                reference, models, self.benchmark, answers, options.run.decoding, self.shared, self.on_event
-            )
-            for outcome in group:
-                drift = found[outcome.run]
-                figures = (drift.mean_kl, drift.top1_agreement, drift.tokens, REFERENCE, options.max_kl)
-                drifts[outcome.run] = Drift(*figures, options.model.max_memory, key, outcome.refusal)
-        return drifts
-
-    def _entrant(self, outcome: _Outcome, drift: Drift | None) -> Entrant:
-        entry, model = outcome.entry, outcome.entry.model
-        entrant = Entrant(
-            "", "", entry.label, entry.quant, 0, entry.setting, licence=entry.licence, refusal=outcome.refusal
-        )
-        if not outcome.run:
-            return entrant
-        run, figures = runs.require_run(self.store, outcome.run), report(self.store, [outcome.run])[0]
-        device, speed = figures.device, figures.speed
-        settings = {name: getattr(model, name) for name in ("max_image_tokens", "threads", "max_memory")}
+        except TooLargeError as error:  # its answers are from when there was more memory
+            candidate = replace(candidate, refusal=as_flags(error.shortfall))
+        settings = {
+            name: getattr(model, name) for name in ("mmproj", "max_image_tokens", "threads", "max_memory")
+        }
         settings |= {"no_tiling": not model.tiling, "device": model.device != "auto" and model.device}
-        settings |= run.decoding.settings() | {"constrained": False}
+        served = {
+            name: value for name, value in run.decoding.settings().items() if name in settings_of("serve")
+        }
         return replace(
-            entrant,
+            with_run_figures(candidate, report(self.store, [run.name])[0]),
             run=run.name,
             fingerprint=run.fingerprint,
             bytes=run.model.bytes or 0,
-            path=str(model.name),
             stamp=weights_stamp(Path(model.name)),
-            flags=tuple(as_options({name: value for name, value in settings.items() if value})),
-            mean_kl=drift.mean_kl if drift else None,
-            top1_agreement=drift.top1_agreement if drift else None,
-            latency=outcome.latency,
-            peak_memory_bytes=device.peak_memory_bytes if device else None,
-            seconds_per_answer=speed.seconds_per_answer if speed else None,
-            tokens_per_s=speed.tokens_per_s if speed else None,
-            joules_per_answer=device.joules_per_answer if device else None,
+            flags=tuple(as_options({name: value for name, value in settings.items() if value} | served)),
         )
 
+    def _timed(self, candidate: Candidate, model: Model, summary: RunSummary) -> Candidate:
+        store, run = self.store, summary.name
+        held = runs.answer_texts(store, run)
+        answered = [q for q in self.benchmark.questions[: self.options.run.limit] if q.id in held]
+        lost = summary.failures | summary.unsupported
+        for key, reason in list(lost.items())[:1]:
+            message = f"{len(lost)} questions failed in {run}; question {key}: {reason}"
+            if not answered:
+                raise EdgeHeronError(message)
+            self.on_event(Notice(f"Warning: {message}"))
+        questions = latency.sample_questions(answered)
+        conditions = latency.conditions(model, questions, run_inputs(store, run).pictures)
+        timed = earlier = measurements.load_latency(store, run)
+        if not timed or timed.unsteady or timed.conditions != conditions:
+            decoding = replace(runs.require_run(store, run).decoding, constrained=False)
+            job = ChildJob(latency.measure_latency, model, self.benchmark, questions, conditions, decoding)
+            timed = job.finish(self.on_event)
+            measurements.save_latency(store, run, timed)
+        if summary.answered or timed is not earlier:  # a run on shared embeddings never ran its encoder
+            measurements.raise_peak_memory(
+                store, run, hardware_for(model).conditions(), timed.peak_memory_bytes
+            )
+        return replace(
+            candidate,
+            latency_s=timed.answer_s,
+            latency_p95_s=timed.answer_p95_s,
+            first_token_s=timed.first_token_s,
+            first_token_p95_s=timed.first_token_p95_s,
+            cold_start_s=timed.cold_start_s,
+            peak_memory_bytes=timed.peak_memory_bytes,
+            timing_warning=timed.unsteady,
+        )
 
-def _told_apart(entrants: tuple[Entrant, ...]) -> tuple[Entrant, ...]:
+    def answers_of(self, candidate: Candidate) -> Answers:
+        held = runs.run_answers(self.store, candidate.run)
+        asked = (q.id for q in self.benchmark.questions[: self.options.run.limit] if q.id in held)
+        return {key: made.token_ids or () for key in asked if (made := held[key].generated)}
+
+    def with_drift(self, planner: Planner, tried: list[Planned]) -> tuple[list[Candidate], dict[str, Drift]]:
+        """Beside the candidates, what their runs keep of it."""
+        options = self.options
+        references = {c.run: planner.most_precise(planner.files[c.path][0]) for c, _ in tried if c.run}
+        groups: dict[tuple[str, str], list[Planned]] = {}
+        for candidate, model in (each for each in tried if each[0].run):
+            groups.setdefault((references[candidate.run].fingerprint, candidate.setting), []).append(
+                (candidate, model)
+            )
+        meter = DriftMeter(self.benchmark, options.run.decoding, self.shared, self.on_event)
+        found: dict[str, LogitDrift] = {}
+        for group in groups.values():
+            first, model = group[0]
+            reference = references[first.run]
+            weights = {candidate.run: planner.files[candidate.path][0] for candidate, _ in group}
+            # A quantized file's distance from itself says nothing of its drift.
+            others = {
+                run: each
+                for run, each in weights.items()
+                if each.quant != reference.quant or each.quant in UNQUANTIZED
+            }
+            if others and (answers := next(filter(None, (self.answers_of(c) for c, _ in group)), None)):
+                found |= meter.measure(reference, others, model, answers, planner.files[first.path][1])
+        limits = (options.max_kl, options.model.max_memory)
+        key = content_key([candidate.run for candidate, _ in tried], options.run.limit, limits)
+        candidates = []
+        drifts = {}
+        for candidate, _ in tried:
+            quant = references[candidate.run].quant if candidate.run else None
+            if quant and (drift := found.get(candidate.run)):
+                figures = (drift.mean_kl, drift.top1_agreement, drift.tokens)
+                drifts[candidate.run] = Drift(*figures, quant, *limits, key, candidate.refusal)
+                candidate = replace(candidate, mean_kl=drift.mean_kl, top1_agreement=drift.top1_agreement)
+            candidates.append(replace(candidate, reference=quant))
+        return candidates, drifts
+
+
+def _told_apart(candidates: list[Candidate]) -> tuple[Candidate, ...]:
     """Two models may have one name, as a checkpoint and its retrained copy do."""
-    counts, renamed = Counter[tuple[str, str, str]](), []
-    for entrant in entrants:
-        counts[key := (entrant.model, entrant.quant, entrant.setting)] += 1
-        renamed.append(
-            entrant if counts[key] == 1 else replace(entrant, model=f"{entrant.model} ({counts[key]})")
-        )
+    counts = Counter[tuple[str, str, str]]()
+    renamed = []
+    for each in candidates:
+        counts[key := (each.model, each.quant, each.setting)] += 1
+        renamed.append(each if counts[key] == 1 else replace(each, model=f"{each.model} ({counts[key]})"))
     return tuple(renamed)
 
 

@@ -21,7 +21,7 @@ from edge_heron.store.connection import Store
 from edge_heron.store.judges import offer_default_judge
 from edge_heron.store.pending import prompt_subject
 from edge_heron.store.references import WrittenReference, add_reference
-from edge_heron.text.thoughts import split_thought
+from edge_heron.text.reasoning import split_thought
 from edge_heron_models.hashing import content_key
 
 

@@ -6,16 +6,17 @@ from PIL import Image
 from sentencepiece import SentencePieceProcessor
 
 from edge_heron.records.messages import Conversation, images_in
-from edge_heron.runtime.families.frontend import BeforeImages, Frontend, OpenFrontend, Tiles, normalize
-from edge_heron.runtime.prompts import Prompt, UnsupportedError
+from edge_heron.runtime.chat import Prompt, UnsupportedError, Vocabulary
+from edge_heron.runtime.families.frontend import Frontend, Tiles, normalize
 from edge_heron_models.heron_git import HeronGitSpec
 
 
 class HeronGitFrontend(Frontend):
-    sentencepiece = True
-
     def __init__(self, spec: HeronGitSpec, folder: Path, tiling: bool, max_image_tokens: int | None) -> None:
-        self._spec, self.least_image_tokens = spec, spec.image_tokens
+        self._spec = spec
+        self.least_image_tokens = spec.image_tokens
+        self.context_length = spec.context_length
+        self.vocabulary = Vocabulary(spec.vocabulary, self.token_bytes, spec.stop_ids, sentencepiece=True)
         # As bytes, because SentencePiece cannot open a non-ASCII path on Windows.
         self._pieces = SentencePieceProcessor(model_proto=(folder / spec.tokenizer_file).read_bytes())
 
@@ -26,12 +27,12 @@ class HeronGitFrontend(Frontend):
         left, top = (width - side) // 2, (height - side) // 2
         resized = image.resize((width, height), Image.Resampling.BICUBIC)
         square = resized.crop((left, top, left + side, top + side))
-        return Tiles(normalize(square, self._spec)[None], self._spec.image_tokens)
+        return Tiles(self._spec.image_tokens, pixels=normalize(square, self._spec)[None])
 
-    def image_tokens(self, size: tuple[int, int]) -> int:
-        return self._spec.image_tokens
+    def blank_tiles(self, size: tuple[int, int]) -> Tiles:
+        return Tiles(self._spec.image_tokens)
 
-    def tokenize(self, conversation: Conversation) -> Prompt[BeforeImages]:
+    def tokenize(self, conversation: Conversation) -> Prompt:
         """The image comes first, wherever it was given. docs/heron-git.md has the format."""
         if (count := len(images_in(conversation))) != 1:
             raise UnsupportedError(f"Heron-GIT takes exactly one image, and was given {count}")
@@ -62,4 +63,4 @@ class HeronGitFrontend(Frontend):
         return piece.replace("▁", " ").encode()
 
 
-open_frontend: OpenFrontend = HeronGitFrontend
+FRONTEND = HeronGitFrontend

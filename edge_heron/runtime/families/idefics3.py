@@ -1,6 +1,7 @@
 """SmolVLM's pixels, prompt and vocabulary."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,9 @@ from PIL import Image
 from tokenizers import Tokenizer
 
 from edge_heron.records.messages import Conversation, Message
-from edge_heron.runtime.families.frontend import BeforeImages, Frontend, OpenFrontend, Tiles, normalize
-from edge_heron.runtime.prompts import Prompt, UnsupportedError
-from edge_heron.runtime.replies import is_thought_tag, open_thought
+from edge_heron.runtime.chat import Prompt, UnsupportedError, Vocabulary
+from edge_heron.runtime.families.frontend import Frontend, Tiles, normalize
+from edge_heron.text.reasoning import is_thought_tag, open_thought
 from edge_heron_models.idefics3 import BOUNDARY, OVERVIEW, TILE, Idefics3Spec
 
 _LANCZOS = Image.Resampling.LANCZOS
@@ -48,11 +49,13 @@ def _byte_of_letter() -> dict[str, int]:
 
 
 class Idefics3Frontend(Frontend):
-    sentencepiece = False
-
     def __init__(self, spec: Idefics3Spec, folder: Path, tiling: bool, max_image_tokens: int | None) -> None:
         self._max_tiles = max_image_tokens and max_image_tokens // spec.tile_tokens
-        self._spec, self._tiling, self.least_image_tokens = spec, tiling, spec.tile_tokens
+        self._spec = spec
+        self._tiling = tiling
+        self.least_image_tokens = spec.tile_tokens
+        self.context_length = spec.context_length
+        self.vocabulary = Vocabulary(spec.vocabulary, self.token_bytes, spec.stop_ids)
         text = (folder / spec.tokenizer_file).read_text(encoding="utf-8")
         self._markup, self._plain = Tokenizer.from_str(text), Tokenizer.from_str(text)
         self._plain.encode_special_tokens = True  # "<image>" in a question is seven characters
@@ -72,12 +75,12 @@ class Idefics3Frontend(Frontend):
             crop = image.crop((column * side, row * side, (column + 1) * side, (row + 1) * side))
             pixels[index] = normalize(crop, self._spec)
         pixels[-1] = normalize(image.resize((side, side), _LANCZOS), self._spec)
-        return Tiles(pixels, self.image_tokens(size), self._between_tiles(rows, columns))
+        return replace(self.blank_tiles(size), pixels=pixels)
 
-    def image_tokens(self, size: tuple[int, int]) -> int:
+    def blank_tiles(self, size: tuple[int, int]) -> Tiles:
         columns, rows = self._tile_grid(size)
         marks = self._between_tiles(rows, columns)
-        return sum(map(len, marks)) + (rows * columns + 1) * self._spec.tile_tokens
+        return Tiles(sum(map(len, marks)) + (rows * columns + 1) * self._spec.tile_tokens, marks)
 
     @property
     def _is_tiled(self) -> bool:
@@ -114,7 +117,7 @@ class Idefics3Frontend(Frontend):
     def prompt(self, question: str) -> str:
         return question + self._spec.after_question
 
-    def tokenize(self, conversation: Conversation) -> Prompt[BeforeImages]:
+    def tokenize(self, conversation: Conversation) -> Prompt:
         # An image begins and ends with a special token, so the text beside it tokenizes alone as in place.
         stretches: list[list[str]] = [[]]
         for piece in render(self._spec, conversation):
@@ -122,8 +125,8 @@ class Idefics3Frontend(Frontend):
                 stretches[-1].append(piece)
             else:
                 stretches.append([])
-        *lead, ids = map(self._encode_together, stretches)
-        return Prompt(tuple(map(tuple, lead)), ids, open_thought(self._spec.after_question))
+        *prefix, ids = map(self._encode_together, stretches)
+        return Prompt(tuple(map(tuple, prefix)), ids, open_thought(self._spec.after_question))
 
     def _encode_together(self, texts: list[str]) -> list[int]:
         """Apart, only where the user's text would otherwise spell a special token."""
@@ -165,4 +168,4 @@ def _fit(size: tuple[int, int], longest: int, even: bool) -> tuple[int, int]:
     return (longest, shorter) if width >= height else (shorter, longest)
 
 
-open_frontend: OpenFrontend = Idefics3Frontend
+FRONTEND = Idefics3Frontend

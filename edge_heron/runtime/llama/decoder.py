@@ -15,7 +15,7 @@ from edge_heron.device.memory import available_bytes
 from edge_heron.runtime.arrays import Floats, Segment
 from edge_heron.runtime.llama import kernels
 from edge_heron.runtime.llama.devices import built_with, require_device
-from edge_heron.runtime.llama.gguf_header import read_shape
+from edge_heron.runtime.llama.gguf_header import read_header
 from edge_heron.runtime.llama.graph import GraphEdits
 from edge_heron.runtime.llama.native import native_call
 from edge_heron.runtime.llama.xpos import XPosHook
@@ -24,6 +24,7 @@ from edge_heron_models.spec import XPos
 
 MAX_SEQUENCES = 8
 PREFIX_SEQUENCE = MAX_SEQUENCES  # the id of the extra sequence that holds the shared prefix
+ANY_CELLS = 2**30
 _CPU_CHUNK, _GPU_CHUNK = 128, 512  # tokens in one call; a caller can stop between calls
 _KEPT_TEXT_CELLS = 1024
 _KEPT_PREFIX_CELLS = 4608  # Qwen-VL's largest image, and a system message
@@ -41,7 +42,7 @@ class TokenInput(NamedTuple):
 
 
 class Mode(NamedTuple):
-    """The default is the fastest. The others are for a back end that fails its self-test."""
+    """The default is the fastest. The others are for a backend that fails its self-test."""
 
     own_kernels: bool = True
     stepwise: bool = False
@@ -57,7 +58,7 @@ class Decoder:
         xpos: XPos | None,
         hardware: Hardware,
         keep_mapped: bool = False,
-        max_cells: int = 2**30,
+        max_cells: int = ANY_CELLS,
         observer: Callable[[int, bool], bool] | None = None,
         few_logits: bool = False,
         mode: Mode = FASTEST,
@@ -69,22 +70,24 @@ class Decoder:
         """
         self._threads, self._max_cells, self._few_logits = hardware.thread_count(), max_cells, few_logits
         self._context: llama_cpp.llama_context_p | None = None
-        self._cells = 0
+        self._context_cells = 0
         self.position = 0
         """Where the prefix ends. Some models give an image fewer positions than tokens."""
         self.prefix_cells = 0
         self.prefix_key: Hashable = None
         """The caller's name for the prefix, which it gives once all has been read."""
-        self.text_cells = 0
-        """How many tokens the sequences may hold between them."""
+        self.cells = 0
+        """How many tokens the prefixes and the sequences may hold between them."""
         self.xpos_stretch = 1
         """Multiplies the positions that xPos is told of, so that a short probe acts as a long text."""
         use_gpu = require_device(hardware)
         may_use_own = mode.own_kernels and not (use_gpu or observer) and kernels.why_unavailable() is None
-        own_products = may_use_own and read_shape([path]).main_type in kernels.tensor_types()
+        own_products = may_use_own and read_header([path]).main_type in kernels.tensor_types()
         # They read the weights where they lie in the mapped file, so repacking would only cost memory.
-        self.model, self.backend = _load(path, use_gpu, keep_mapped or own_products)
+        self.model, backend = _load(path, use_gpu, keep_mapped or own_products)
+        self.backend: str = backend
         self.on_gpu = self.backend != "CPU"
+        self.is_recurrent = has_recurrent_layers(self.model)
         self.chunk_tokens = self._usual_chunk = _GPU_CHUNK if self.on_gpu else _CPU_CHUNK
         self._vocabulary = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(self.model))
         hidden, heads = llama_cpp.llama_model_n_embd(self.model), llama_cpp.llama_model_n_head(self.model)
@@ -125,13 +128,15 @@ class Decoder:
         """Forget everything, and make room for a prefix, `at_once` of it in a single call, and for text."""
         chunk_tokens = max(self._usual_chunk, at_once)
         cells = min(prefix_cells + text_cells, self._max_cells)
-        self.prefix_key, self.prefix_cells, self.text_cells = None, prefix_cells, cells - prefix_cells
-        if self.text_cells < 1:
+        self.prefix_key = None
+        self.prefix_cells = prefix_cells
+        self.cells = cells
+        if cells <= prefix_cells:
             raise EdgeHeronError(
                 f"the image's {prefix_cells:,} tokens do not fit the memory; try `tiling=False`"
             )
         # The KV cache grows only as far as needed: at the 7B shape, a cell takes 512 KB.
-        if cells > self._cells or chunk_tokens != self.chunk_tokens:
+        if cells > self._context_cells or chunk_tokens != self.chunk_tokens:
             self.chunk_tokens = chunk_tokens
             self._make_context(cells)
         llama_cpp.llama_memory_clear(self._memory(), False)
@@ -142,18 +147,18 @@ class Decoder:
         if key != self.prefix_key:
             return False
         cells = min(self.prefix_cells + text_cells, self._max_cells)
-        if cells > self._cells and not self._resize(cells):
+        if cells > self._context_cells and not self._resize(cells):
             return False
-        self.text_cells = cells - self.prefix_cells
+        self.cells = cells
         return True
 
     def trim(self) -> None:
         """Free the room that a long text took. A prefix of the usual size stays for the next question."""
         cells = self.prefix_cells + _KEPT_TEXT_CELLS
         if self.prefix_key is None or self.prefix_cells > _KEPT_PREFIX_CELLS:
-            wasteful = self._cells > _KEPT_TEXT_CELLS
+            wasteful = self._context_cells > _KEPT_TEXT_CELLS
         else:
-            wasteful = self._cells >= cells + _KEPT_TEXT_CELLS and not self._resize(cells)
+            wasteful = self._context_cells >= cells + _KEPT_TEXT_CELLS and not self._resize(cells)
         if wasteful:
             self.prefix_key = None
             with native_call():
@@ -161,7 +166,9 @@ class Decoder:
 
     def _resize(self, cells: int) -> bool:
         """Move the prefix into a new context. False where it must be read again."""
-        if max(cells, self._cells) + self.prefix_cells > self._max_cells:  # for a moment, it is held twice
+        if (
+            max(cells, self._context_cells) + self.prefix_cells > self._max_cells
+        ):  # for a moment, it is held twice
             return False
         key = self.prefix_key
         self.prefix_key = None
@@ -182,12 +189,17 @@ class Decoder:
         `text_tokens` is the most that the sequences of one batch could add between them.
         """
         self.reset(sum(len(segment) for segment in prefix), text_tokens)
-        yield from self.replace_prefix(prefix)
+        yield from self.extend_prefix(prefix)
 
-    def replace_prefix(self, prefix: Sequence[Segment]) -> Iterator[int]:
-        """Sequences that were forked from the old one keep it, and the caller counts the room for both."""
-        self.forget_prefix()
-        self.prefix_cells, self.position = sum(map(len, prefix)), 0
+    def replace_prefix(self, prefix_cells: int) -> None:
+        """Begin another. Sequences that were forked from the old one keep it, so the caller counts both."""
+        self.drop(PREFIX_SEQUENCE)
+        self.prefix_key = None
+        self.prefix_cells = prefix_cells
+        self.position = 0
+
+    def extend_prefix(self, prefix: Sequence[Segment]) -> Iterator[int]:
+        """Yields the position after each chunk."""
         for segment in prefix:
             for start in range(0, len(segment), self.chunk_tokens):
                 chunk = segment[start : start + self.chunk_tokens]
@@ -200,28 +212,31 @@ class Decoder:
                 self.position += len(rows)
                 yield self.position
 
-    def forget_prefix(self) -> None:
-        """Its cells are free once the sequences that were forked from it have ended."""
-        self.drop(PREFIX_SEQUENCE)
-        self.prefix_key = None
-
     def fork(self, sequence: int) -> None:
         """Start a sequence from the prefix, which it shares without a copy."""
         llama_cpp.llama_memory_seq_cp(self._memory(), PREFIX_SEQUENCE, sequence, -1, -1)
 
-    def drop(self, sequence: int, from_position: int = -1) -> None:
-        llama_cpp.llama_memory_seq_rm(self._memory(), sequence, from_position, -1)
+    def drop(self, sequence: int) -> None:
+        llama_cpp.llama_memory_seq_rm(self._memory(), sequence, -1, -1)
+
+    def rewind(self, sequence: int, position: int) -> None:
+        """Back to its prefix. Recurrent state cannot be cut short, so there it must be the present one."""
+        if self.is_recurrent:
+            self.drop(sequence)
+            self.fork(sequence)
+        else:
+            llama_cpp.llama_memory_seq_rm(self._memory(), sequence, position, -1)
 
     def read(self, rows: Sequence[TokenInput]) -> list[Floats]:
-        """Read at most `chunk_tokens` rows, and return the logits that were asked for, in order."""
-        self._decode(rows, None)
-        return [
-            np.ctypeslib.as_array(
-                llama_cpp.llama_get_logits_ith(self.context, index), (self._vocabulary,)
-            ).copy()
-            for index, row in enumerate(rows)
-            if row.wants_logits
-        ]
+        """Returns the logits that were asked for, in order."""
+        logits = []
+        for start in range(0, len(rows), self.chunk_tokens):
+            chunk = rows[start : start + self.chunk_tokens]
+            self._decode(chunk, None)
+            for index in (index for index, row in enumerate(chunk) if row.wants_logits):
+                address = llama_cpp.llama_get_logits_ith(self.context, index)
+                logits.append(np.ctypeslib.as_array(address, (self._vocabulary,)).copy())
+        return logits
 
     def _decode(self, rows: Sequence[TokenInput], embeddings: Floats | None) -> None:
         assert 0 < len(rows) <= self.chunk_tokens
@@ -274,12 +289,16 @@ class Decoder:
                 f"llama.cpp cannot make a context of {cells} tokens: {call.cause()}; "
                 "free some memory or lower `max_new_tokens`"
             )
-        self._cells = llama_cpp.llama_n_ctx(self._context)
+        self._context_cells = llama_cpp.llama_n_ctx(self._context)
 
     def _free_context(self) -> None:
         if self._context is not None:
             llama_cpp.llama_free(self._context)
-        self._context, self._cells = None, 0
+        self._context, self._context_cells = None, 0
+
+
+def has_recurrent_layers(model: llama_cpp.llama_model_p) -> bool:
+    return bool(llama_cpp.llama_model_is_hybrid(model) or llama_cpp.llama_model_is_recurrent(model))
 
 
 def _load(path: Path, use_gpu: bool, keep_mapped: bool) -> tuple[llama_cpp.llama_model_p, str]:

@@ -1,4 +1,4 @@
-"""What a GGUF file's header says of the memory that it will need, read before any weights are."""
+"""What a GGUF file's header says, read before any weights are."""
 
 import ctypes
 import os
@@ -7,23 +7,46 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import llama_cpp
+
 from edge_heron.runtime.llama.native import GgufInitParams, ggml, native_call
 from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.precisions import UNQUANTIZED
 
-_UINT32 = 4  # gguf_type
+NOTE_PREFIX = "edge_heron."
+_UINT32, _STRING, _ARRAY = 4, 8, 9  # gguf_type
+_FILE_TYPES = {
+    code: name.removeprefix("LLAMA_FTYPE_MOSTLY_")
+    for name, code in vars(llama_cpp).items()
+    if name.startswith("LLAMA_FTYPE_MOSTLY_")
+}
+_DIMENSIONS = ("block_count", "embedding_length", "feed_forward_length", "attention.head_count", "vocab_size")
 
 
 @dataclass(frozen=True)
-class DecoderShape:
+class Header:
     weight_bytes: int
     cell_bytes: int
     """The keys and values of one token, in f16."""
     main_type: str
     """The tensor type that holds the most bytes, such as Q4_K."""
+    file_type: str
+    """The quantization that the file states, such as q4_k_m, or else its main type."""
+    dimensions: tuple[int | None, ...]
+    """These are the same in all quantizations of a model."""
+    notes: dict[str, str]
+    """What edge-heron wrote into a file that it quantized, without `NOTE_PREFIX`."""
+
+    @property
+    def is_quantized(self) -> bool:
+        return self.main_type.lower() not in UNQUANTIZED
 
 
-def read_shape(parts: Sequence[Path]) -> DecoderShape:
-    library, sizes, numbers = ggml(), Counter[str](), {}
+def read_header(parts: Sequence[Path]) -> Header:
+    library = ggml()
+    sizes = Counter[str]()
+    numbers = {}
+    notes = {}
     for path in parts:
         with native_call() as call:
             header = library.gguf_init_from_file(os.fsencode(path), GgufInitParams(True, ctypes.c_void_p()))
@@ -33,13 +56,21 @@ def read_shape(parts: Sequence[Path]) -> DecoderShape:
             kind = library.ggml_type_name(library.gguf_get_tensor_type(header, index)).decode().upper()
             sizes[kind] += library.gguf_get_tensor_size(header, index)
         for index in range(library.gguf_get_n_kv(header)):
+            key = library.gguf_get_key(header, index).decode(errors="replace")
+            name = key.partition(".")[2]
             if library.gguf_get_kv_type(header, index) == _UINT32:
-                key = library.gguf_get_key(header, index).decode(errors="replace").partition(".")[2]
-                numbers[key] = library.gguf_get_val_u32(header, index)
+                numbers[name] = library.gguf_get_val_u32(header, index)
+            elif key == "tokenizer.ggml.tokens" and library.gguf_get_kv_type(header, index) == _ARRAY:
+                numbers["vocab_size"] = library.gguf_get_arr_n(header, index)
+            elif library.gguf_get_kv_type(header, index) == _STRING and key.startswith(NOTE_PREFIX):
+                notes[name] = library.gguf_get_val_str(header, index).decode(errors="replace")
         library.gguf_free(header)
     # A count that varies by layer is not read, which errs on the large side.
     heads = numbers.get("attention.head_count") or 1
     head_size = numbers.get("attention.key_length") or numbers.get("embedding_length", 0) // heads
     width = head_size * numbers.get("attention.head_count_kv", heads)
     main_type = max(sizes, key=sizes.__getitem__, default="")
-    return DecoderShape(sum(sizes.values()), max(1, 4 * width * numbers.get("block_count", 0)), main_type)
+    cell_bytes = max(1, 4 * width * numbers.get("block_count", 0))
+    file_type = _FILE_TYPES.get(numbers.get("file_type", -1), main_type).lower()
+    dimensions = tuple(map(numbers.get, _DIMENSIONS))
+    return Header(sum(sizes.values()), cell_bytes, main_type, file_type, dimensions, notes)

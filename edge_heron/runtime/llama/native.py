@@ -131,6 +131,8 @@ _SIGNATURES: dict[str, dict[str, tuple[Any, ...]]] = {  # the result, then the a
         "gguf_get_key": (_text, _pointer, _index),
         "gguf_get_kv_type": (ctypes.c_int, _pointer, _index),
         "gguf_get_val_u32": (ctypes.c_uint32, _pointer, _index),
+        "gguf_get_val_str": (_text, _pointer, _index),
+        "gguf_get_arr_n": (_size, _pointer, _index),
         "gguf_get_n_tensors": (_index, _pointer),
         "gguf_get_tensor_type": (ctypes.c_int, _pointer, _index),
         "gguf_get_tensor_size": (_size, _pointer, _index),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import llama_cpp
 
-from edge_heron.runtime.llama.decoder import MAX_SEQUENCES
+from edge_heron.runtime.llama.decoder import MAX_SEQUENCES, has_recurrent_layers
 from edge_heron.runtime.llama.native import native_call
 from edge_heron_models.errors import EdgeHeronError
 
@@ -26,7 +26,7 @@ def recurrent_state_bytes(path: Path) -> int:
         model = llama_cpp.llama_model_load_from_file(os.fsencode(path), params)
         if model is None:
             raise EdgeHeronError(f"llama.cpp cannot load {path}: {call.cause()}")
-        if llama_cpp.llama_model_is_hybrid(model) or llama_cpp.llama_model_is_recurrent(model):
+        if has_recurrent_layers(model):
             _rehearse_context(model)
         llama_cpp.llama_model_free(model)
     # The C API has no call that tells.

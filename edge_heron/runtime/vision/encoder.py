@@ -51,7 +51,7 @@ class Encoder:
         """Starts `provider`, or fails. The operators that it lacks go to the providers after it."""
         self._path = path
         self.provider = provider
-        self.backend = provider
+        self.backend: str = provider
         """Where the work runs, such as `CUDA`, or `CUDA+CPU` where CUDA lacks some of the operators."""
         # For Windows's own tracing, and for an application that imported onnxruntime before edge-heron.
         onnxruntime.disable_telemetry_events()
@@ -90,10 +90,6 @@ class Encoder:
     def close(self) -> None:
         del self._session
         release_memory()
-
-    def encode_all(self, tiles: Floats) -> Floats:
-        """[tiles, 3, size, size] -> [tiles, tokens, hidden]"""
-        return np.stack([self.encode(tile) for tile in tiles])
 
     def encode(self, tile: Floats) -> Floats:
         """[3, size, size] -> [tokens, hidden]"""

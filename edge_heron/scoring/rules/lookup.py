@@ -6,7 +6,7 @@ from edge_heron.records.questions import Question
 from edge_heron.records.scores import Score
 from edge_heron.scoring.rules import cer, char_f1, choice, fields, match, vqa
 from edge_heron.scoring.rules.outcomes import wrong
-from edge_heron.text.thoughts import split_thought
+from edge_heron.text.reasoning import split_thought
 
 _RULES: dict[str, Callable[[Question, str], Score]] = {
     "match": match.score,

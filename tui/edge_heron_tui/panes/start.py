@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.widgets import Input, Label, OptionList, Static
 
-from edge_heron.records.answers import Decoding
+from edge_heron.records.decoding import Decoding
 from edge_heron.reports.tables import line
 from edge_heron_models.catalogue import DEMO_MODEL
 from edge_heron_models.errors import EdgeHeronError

@@ -2,7 +2,7 @@
 
 import math
 import string
-from collections.abc import Callable
+from functools import partial
 from itertools import cycle
 from typing import ClassVar
 
@@ -13,14 +13,12 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import Static
 
-from edge_heron.reports.candidates import Candidate
+from edge_heron.records.sweeps import COLUMNS, Candidate
 from edge_heron.reports.charts import sweep_dots
 from edge_heron.reports.leaderboard import report
 from edge_heron.reports.sweep_tables import (
-    DECIDING,
-    TIMING,
-    Columns,
-    filled,
+    TABLES,
+    columns_of,
     marked,
     sweep_notes,
     sweep_title,
@@ -36,14 +34,16 @@ _NONE_YET = """No sweep yet. A sweep tries several models and quantizations, and
 
 Under Start (1), tick the models with Space, and then press Enter on a benchmark."""
 _FRAME = 5  # columns of border, padding and scrollbar
-_ORDERS: dict[str, Callable[[Candidate], float | None]] = {
-    "model": lambda c: 0,
-    "score": lambda c: None if c.score is None else -c.score,
-    "size": lambda c: c.bytes or None,
-    "memory": lambda c: c.peak_memory_bytes,
-    "latency": lambda c: c.latency_s,
-    "KL": lambda c: c.mean_kl,
-}
+_ORDERS = ["model", *(name for name, column in COLUMNS.items() if column.table == "main")]
+
+
+def _rank(order: str, candidate: Candidate) -> float:
+    """The best first, and those with no figure last."""
+    if order not in COLUMNS:
+        return 0
+    if (value := getattr(candidate, order)) is None or (order == "bytes" and not value):
+        return math.inf
+    return float(-value if COLUMNS[order].unit in ("score", "share") else value)
 
 
 class SweepsPane(Pane):
@@ -60,7 +60,7 @@ class SweepsPane(Pane):
         self._advice, self._table, self._notes = (
             titled(Static(), title) for title in ("Recommendation", "Candidates", "Details")
         )
-        self._plots = [titled(Plot(), "") for _ in range(2)]
+        self._plots = [titled(Plot(), "") for column in COLUMNS.values() if column.axis]
         self._plot_row = Horizontal(*self._plots, classes="plots")
         yield VerticalScroll(self._advice, self._table, self._plot_row, self._notes)
 
@@ -80,7 +80,11 @@ class SweepsPane(Pane):
         return len(self._sweeps) >= {"earlier": 2, "order": 1, "differing": 1}.get(action, 0)
 
     def action_order(self) -> None:
+        assert self.sweep is not None
+        shown = columns_of(self.sweep, "main")
         self._order = (self._order + 1) % len(_ORDERS)
+        while self._order and COLUMNS[_ORDERS[self._order]].heading not in shown:
+            self._order = (self._order + 1) % len(_ORDERS)
         self._show()
 
     def action_earlier(self) -> None:
@@ -96,7 +100,9 @@ class SweepsPane(Pane):
         self.post_message(ReadRun(first.run, rivals[0].run if rivals else None))
 
     def _show(self) -> None:
-        sweep, order = self.sweep, list(_ORDERS)[self._order]
+        sweep = self.sweep
+        order = _ORDERS[self._order]
+        sorted_by = COLUMNS[order].heading if order in COLUMNS else None
         self._table.display = self._plot_row.display = self._notes.display = sweep is not None
         self.refresh_bindings()
         if sweep is None:
@@ -107,12 +113,10 @@ class SweepsPane(Pane):
         labels = {
             c.name: Text(next(letters), "bold green" if c is choice else "bold") for c in sweep.candidates
         }
-        ordered = sorted(
-            sweep.candidates, key=lambda c: math.inf if (key := _ORDERS[order](c)) is None else key
-        )
+        ordered = sorted(sweep.candidates, key=partial(_rank, order))
 
-        def rows(heading: str, columns: Columns) -> RenderableType:
-            shown = filled(sweep, columns)
+        def rows(table_name: str, without: str = "") -> RenderableType:
+            shown = {name: cell for name, cell in columns_of(sweep, table_name).items() if name != without}
             cells = (
                 [
                     f"{labels[c.name]} {c.name if c is choice else marked(sweep, c)}",
@@ -120,7 +124,9 @@ class SweepsPane(Pane):
                 ]
                 for c in ordered
             )
-            made = table([heading, *(name + " ▾" * (name == order) for name in shown)], cells)
+            made = table(
+                [TABLES[table_name], *(f"{name} ▾" if name == sorted_by else name for name in shown)], cells
+            )
             for row, candidate in zip(made.rows, ordered, strict=True):
                 row.style = "bold green" if candidate is choice else "dim" if candidate.excluded else ""
             return made
@@ -128,12 +134,12 @@ class SweepsPane(Pane):
         headline = [line(f"Ship {choice.name}.", "bold green")] if choice else []
         warnings = (prose(remark, "yellow") for remark in sweep.remarks)
         self._advice.update(Group(*headline, prose(sweep.reason), *map(prose, sweep.evidence), *warnings))
-        deciding, console = rows("candidate", DECIDING), self.app.console
+        deciding, console = rows("main"), self.app.console
         if (
             console.measure(deciding, options=console.options.update_width(999)).maximum
             > self.app.size.width - _FRAME
         ):
-            deciding = rows("candidate", {name: cell for name, cell in DECIDING.items() if name != "top-1"})
+            deciding = rows("main", without="top-1")
         self._table.update(deciding)
         self._table.border_subtitle = line(
             sweep.benchmark + (f", scores by {sweep.judge}" if sweep.judge else "")
@@ -147,4 +153,4 @@ class SweepsPane(Pane):
             for note in (sweep_title(sweep), *sweep_notes(sweep))
             if note not in sweep.remarks
         )
-        self._notes.update(Group(*serve, rows("seconds", TIMING), Text(), *notes))
+        self._notes.update(Group(*serve, rows("timing"), Text(), *notes))

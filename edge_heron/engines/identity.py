@@ -1,13 +1,30 @@
-"""What a bundle's runs are called, and filed under."""
+"""What a local model's runs are called, and filed under."""
 
 from typing import Any
 
 from edge_heron.engines.engine import ModelIdentity
+from edge_heron.engines.gguf_files import GgufPair
 from edge_heron.records.runs import ModelInfo
+from edge_heron.runtime.weights import Weights
 from edge_heron_models.bundle import Bundle
 from edge_heron_models.families import FAMILIES
 from edge_heron_models.hashing import content_key
 from edge_heron_models.precisions import DEFAULT_VISION
+
+
+def identity_of_gguf(pair: GgufPair, weights: Weights) -> ModelIdentity:
+    details: dict[str, Any] = {
+        "family": "gguf",
+        "source": pair.source,
+        "files": {path.name: checksum for path, checksum in weights.checksums.items()},
+        "bytes": sum(path.stat().st_size for path in weights.checksums),
+    }
+    if calibration := weights.calibration:
+        details["calibration"] = calibration.benchmark
+    images = calibration.images if calibration else ()
+    return ModelIdentity(
+        pair.label, weights.fingerprint, ModelInfo(**details), images, pair.mmproj is not None
+    )
 
 
 def identity_of(bundle: Bundle, tiling: bool) -> ModelIdentity:

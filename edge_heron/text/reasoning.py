@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+TAG_STARTS = ("<", "[", "◁")
+LONGEST_TAG = 32
 _TAG = "think|thinking|thought|reasoning|seed:think"
 _OPENING = re.compile(
     rf"\s*(?:<(?:{_TAG})>|\[THINK\]|◁think▷|<\|channel\|>analysis<\|message\|>|<\|channel>(?:thought)?)", re.I
@@ -37,3 +39,15 @@ def split_thought(text: str) -> Split:
         thoughts.append(text[start : closing.start()])
         text = text[closing.end() :].lstrip()
     return Split("\n".join(thoughts).strip() or None, text)
+
+
+def is_thought_tag(token_text: str) -> bool:
+    """Other special tokens are left out of an answer, but these must stay until it has been split."""
+    return split_thought(token_text).reply != token_text
+
+
+def open_thought(markup: str) -> str:
+    """The opening tag that ends a chat template's markup, or nothing."""
+    text = markup.rstrip()
+    endings = (text[-length:] for length in range(1, LONGEST_TAG + 1))
+    return next((ending for ending in endings if split_thought(ending) == Split("", "", unfinished=True)), "")

@@ -1,0 +1,57 @@
+"""A flag for each of a run's settings."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, get_args, get_origin
+
+import click
+
+from edge_heron.cli import options
+from edge_heron.records.decoding import SETTINGS, TYPES, Decoding, Job, settings_of
+from edge_heron.text.flags import as_flags
+
+Command = Callable[..., None]
+
+
+def decoding_options(job: Job) -> Callable[[Command], Command]:
+    """The command receives a `Decoding` as `decoding`."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gathered(**others: Any) -> None:
+            decoding = Decoding(**{name: others.pop(name) for name in settings_of(job)})
+            idle = [f"`{name}`" for name in decoding.settings() if SETTINGS[name].needs_temperature]
+            if idle and not decoding.temperature and job != "serve":  # a request may give a temperature
+                warning = f"Warning: without `temperature`, decoding is greedy and ignores {', '.join(idle)}"
+                click.echo(as_flags(warning), err=True)
+            command(decoding=decoding, **others)
+
+        return options.together(*map(setting_option, settings_of(job)))(gathered)
+
+    return decorate
+
+
+def setting_option(name: str) -> Callable[[Any], Any]:
+    setting = SETTINGS[name]
+    flag = functools.partial(click.option, f"--{name.replace('_', '-')}", metavar=setting.metavar)
+    kinds = {get_origin(each) or each for each in (TYPES[name], *get_args(TYPES[name]))}
+    repeatable = f"{setting.help} May be repeated."
+    if bool in kinds:
+        return flag(is_flag=True, help=setting.help)
+    if dict in kinds:
+        return flag(multiple=True, callback=_pairs, help=repeatable)
+    if tuple in kinds:
+        return flag(multiple=True, help=repeatable)
+    if str in kinds:
+        return flag(type=options.TEXT, help=setting.help)
+    kind: Any = click.IntRange if int in kinds else click.FloatRange
+    usual = "" if "[default" in setting.help else " Off by default."
+    return flag(
+        type=kind(setting.low, setting.high), default=getattr(Decoding, name), help=setting.help + usual
+    )
+
+
+def _pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in pair for pair in given):
+        raise click.BadParameter(f"write it as {param.metavar}")
+    return {key: value for key, _, value in (pair.partition("=") for pair in given)}

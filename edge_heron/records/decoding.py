@@ -1,0 +1,176 @@
+"""The settings of a run. Its flags, API keywords, request fields and cache key all come from here."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, Literal, get_args
+
+from edge_heron_models.errors import EdgeHeronError
+
+Job = Literal["run", "sweep", "ask", "serve"]
+QUESTION_FIELD = "{question}"
+DEFAULT_MAX_NEW_TOKENS = 256
+"""For every model, local or served, but one whose own protocol sets a limit."""
+_MAX_BIAS = 100
+
+
+class SettingError(EdgeHeronError):
+    def __init__(self, name: str, fault: str) -> None:
+        super().__init__(name, fault)
+        self.name = name
+
+    def __str__(self) -> str:
+        return "`{}` {}".format(*self.args)
+
+
+@dataclass(frozen=True)
+class Setting:
+    help: str
+    metavar: str | None = None
+    low: float | None = None
+    high: float | None = None
+    jobs: tuple[Job, ...] = get_args(Job)
+    in_requests: bool = True
+    """A request to `serve` may give it, under this name."""
+    served: bool = False
+    """A served model can take it. If requests may give it, OpenAI's API has a field of this name."""
+    needs_temperature: bool = False
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """The defaults decode greedily from the bare question. Runs are named in this order, so add last."""
+
+    max_new_tokens: Annotated[
+        int | None,
+        Setting(
+            "The longest answer.  [default: the benchmark's limit, or 256]",
+            "N",
+            low=1,
+            in_requests=False,
+            served=True,
+        ),
+    ] = None
+    no_repeat_ngram: Annotated[
+        int, Setting("Never repeat a run of N tokens. Heron's leaderboard used 2.", "N", low=0)
+    ] = 0
+    system: Annotated[
+        str | None, Setting("A system text, put before each question.", in_requests=False, served=True)
+    ] = None
+    prompt: Annotated[
+        str | None,
+        Setting("Text around each question, with {question} in its place.", in_requests=False, served=True),
+    ] = None
+    temperature: Annotated[
+        float, Setting("Sample at this temperature.  [default: 0, greedy]", "T", low=0, served=True)
+    ] = 0.0
+    seed: Annotated[int, Setting("Seeds the sampling.  [default: 0]", "N", 0, 2**32 - 1, served=True)] = 0
+    constrained: Annotated[
+        bool,
+        Setting(
+            "Answer multiple choice with one token, the likeliest letter.",
+            jobs=("run", "sweep"),
+            in_requests=False,
+        ),
+    ] = False
+    overlap: Annotated[
+        bool,
+        Setting(
+            "Decode across images: faster, but rounding depends on the order.",
+            jobs=("run",),
+            in_requests=False,
+        ),
+    ] = False
+    stop: Annotated[tuple[str, ...], Setting("End the answer before this text.", served=True)] = ()
+    top_k: Annotated[int, Setting("Sample from the K likeliest tokens.", "K", 0, needs_temperature=True)] = 0
+    top_p: Annotated[
+        float,
+        Setting(
+            "Sample from the likeliest tokens whose probabilities add up to P.",
+            "P",
+            low=0,
+            high=1,
+            served=True,
+            needs_temperature=True,
+        ),
+    ] = 1.0
+    min_p: Annotated[
+        float,
+        Setting(
+            "Sample from tokens at least P times as likely as the best.", "P", 0, 1, needs_temperature=True
+        ),
+    ] = 0.0
+    repeat_penalty: Annotated[
+        float, Setting("Divide the logit of each recent token by this, such as 1.1.", "X", 0.01, 100)
+    ] = 1.0
+    presence_penalty: Annotated[
+        float, Setting("Subtract this from the logit of each recent token.", "X", -2, 2, served=True)
+    ] = 0.0
+    frequency_penalty: Annotated[
+        float, Setting("Subtract this for each time that a recent token appears.", "X", -2, 2, served=True)
+    ] = 0.0
+    logit_bias: Annotated[
+        dict[int, float] | None,
+        Setting("Add BIAS, from -100 to 100, to the logit of the token ID.", "ID=BIAS", served=True),
+    ] = None
+
+    def __post_init__(self) -> None:
+        set_value = functools.partial(object.__setattr__, self)
+        if isinstance(self.stop, str):
+            set_value("stop", (self.stop,))
+        for name in SETTINGS:
+            set_value(name, _validated(name, getattr(self, name)))  # 1 and 1.0 are one cache key
+        set_value("system", self.system or None)
+        set_value("stop", tuple(filter(None, self.stop)))
+        set_value("logit_bias", dict(sorted((self.logit_bias or {}).items())) or None)
+        if self.prompt is not None and QUESTION_FIELD not in self.prompt:
+            raise SettingError("prompt", f"must hold {QUESTION_FIELD}, where each question goes")
+        if not all(token >= 0 and abs(bias) <= _MAX_BIAS for token, bias in (self.logit_bias or {}).items()):
+            raise SettingError("logit_bias", f"takes token ids, with biases from -{_MAX_BIAS} to {_MAX_BIAS}")
+
+    def asked(self, question: str) -> str:
+        """Not str.format: a prompt may hold other braces, such as an example of JSON."""
+        return question if self.prompt is None else self.prompt.replace(QUESTION_FIELD, question)
+
+    def settings(self) -> dict[str, Any]:
+        """Only what differs from the default, so that a new setting leaves old cache keys valid."""
+        return {
+            each.name: value for each in fields(self) if (value := getattr(self, each.name)) != each.default
+        }
+
+    def require_servable(self) -> None:
+        """A server that does not know a field may ignore it, and its answers would be filed under it."""
+        for name in self.settings():
+            if not SETTINGS[name].served:
+                extra = (
+                    ", or give it as `parameters` if this server has it" if SETTINGS[name].in_requests else ""
+                )
+                raise EdgeHeronError(f"OpenAI's chat API has nothing like `{name}`; drop `{name}`{extra}")
+
+
+TYPES: dict[str, Any] = {each.name: get_args(each.type)[0] for each in fields(Decoding)}
+SETTINGS: dict[str, Setting] = {each.name: get_args(each.type)[1] for each in fields(Decoding)}
+
+
+def settings_of(job: Job) -> list[str]:
+    return [name for name, setting in SETTINGS.items() if job in setting.jobs]
+
+
+def _validated(name: str, value: object) -> object:
+    default = getattr(Decoding, name)
+    if value is default:
+        return default
+    from pydantic import ValidationError  # not before it is needed, so that --help stays instant
+
+    try:
+        return _validator(name)(value)
+    except ValidationError as error:
+        raise SettingError(name, error.errors()[0]["msg"].removeprefix("Input ")) from None
+
+
+@functools.cache
+def _validator(name: str) -> Callable[[object], object]:
+    from pydantic import ConfigDict, Field, TypeAdapter
+
+    bounded: Any = Annotated[TYPES[name], Field(ge=SETTINGS[name].low, le=SETTINGS[name].high)]
+    return TypeAdapter(bounded, config=ConfigDict(allow_inf_nan=False)).validate_python
