@@ -22,7 +22,7 @@ from tests.support.toy_gguf import write_pair
 WARM = {"temperature": 0.3, "seed": 5}
 SAMPLING = {
     "top_k": 2,
-    "top_p": 0.2,
+    "top_p": 0.05,
     "min_p": 0.9,
     "repeat_penalty": 50.0,
     "presence_penalty": -2.0,
