@@ -24,7 +24,7 @@ from edge_heron_models.precisions import AUTO_VISION
 
 if TYPE_CHECKING:
     from edge_heron.files.given_images import GivenImages
-    from edge_heron.jobs.loaded import LoadedModel
+    from edge_heron.jobs.ask import LoadedModel
     from edge_heron.jobs.run import RunSummary
     from edge_heron.jobs.sync.options import SyncSummary
     from edge_heron.reports.leaderboard import RunReport
@@ -107,7 +107,7 @@ def load(
     **settings: Any,
 ) -> "LoadedModel":
     """A context manager that keeps the weights, from its first question on, and the last image's prefix."""
-    from edge_heron.jobs.loaded import LoadedModel
+    from edge_heron.jobs.ask import LoadedModel
     from edge_heron.jobs.prepare import open_model
 
     decoding = Decoding(**settings)

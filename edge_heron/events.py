@@ -98,7 +98,7 @@ class Connectivity:
     online: bool
     reason: str = ""
     needs_attention: bool = field(default=False, compare=False)
-    """Waiting will not mend it, as with a certificate that is not trusted."""
+    """Waiting will not fix it, as with a certificate that is not trusted."""
 
 
 Event = Notice | Progress | Started | Loaded | ImageStarted | Text | Answered | Failed | Judged | Connectivity

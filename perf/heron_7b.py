@@ -13,7 +13,7 @@ from typing import Any
 import click
 from platformdirs import user_cache_path
 
-from edge_heron.device.machine import machine_name, usable_cores
+from edge_heron.device.hardware import machine_name, usable_cores
 from edge_heron.reports.leaderboard import report
 from edge_heron.store import runs
 from edge_heron.store.database import open_store

@@ -12,7 +12,7 @@ import onnxruntime
 from PIL import Image
 
 from edge_heron.benchmarks.load import load_benchmark
-from edge_heron.device.machine import usable_cores
+from edge_heron.device.hardware import usable_cores
 from edge_heron.runtime.arrays import Segment
 from edge_heron.runtime.families.frontend import open_frontend
 from edge_heron.runtime.llama.native import native_call

@@ -16,7 +16,7 @@ from pathlib import Path
 import httpx2
 
 from edge_heron.benchmarks.load import load_benchmark
-from edge_heron.device.machine import usable_cores
+from edge_heron.device.hardware import usable_cores
 from edge_heron.records.questions import by_image
 from edge_heron_models.catalogue import CATALOGUE, DEMO_MODEL
 from perf import inputs

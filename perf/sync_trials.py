@@ -31,7 +31,7 @@ from edge_heron.cli.main import cli
 from edge_heron.cli.main import main as command_line
 from edge_heron.jobs.sync import batches, watch
 from edge_heron.remote import retry
-from edge_heron.store import charges, judges, verdicts
+from edge_heron.store import judges, verdicts
 from edge_heron.store.database import open_store
 from perf import billing_judge
 from perf.billing_judge import Account, BillingJudge
@@ -219,7 +219,7 @@ class Trials:
                 marks = {key: v.marks and (v.marks.reference, v.marks.answer) for key, v in found.items()}
                 if marks != {n: billing_judge.true_marks(first + n) for n in range(QUESTIONS)}:
                     yield f"the run {run} has the marks {marks}"
-            recorded, billed = charges.judge_cost(store, judge), sum(account.bills.values())
+            recorded, billed = judges.judge_cost(store, judge), sum(account.bills.values())
         unstated = {"no usage", "zero usage", *billing_judge.FAULTS} - {"500", "400", "error in 200"}
         if not any(command.may_lose for command in commands) and not unstated & set(account.met):
             self.met["bills checked to the cent"] += 1

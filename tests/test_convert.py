@@ -102,7 +102,7 @@ def test_a_wrong_mapping_fails_loudly_even_at_four_bits(checkpoint, out, monkeyp
 
 
 def test_a_wrong_encoder_fails_loudly(checkpoint, out, monkeypatch):
-    monkeypatch.setattr("edge_heron_convert.heron_git.vision.load_weights", _load_negated)
+    monkeypatch.setattr("edge_heron_convert.heron_git.family.load_weights", _load_negated)
     assert "encoder's mean cosine" in refusal("convert", checkpoint, "--out", out, "--quant", "f16")
     assert_nothing_left(out)
 

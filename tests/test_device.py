@@ -6,7 +6,7 @@ import time
 import pytest
 
 from edge_heron.device import sensors
-from edge_heron.device.machine import gpu_present, machine_name, usable_cores
+from edge_heron.device.hardware import gpu_present, machine_name, usable_cores
 from edge_heron.device.memory import available_bytes, cgroup_room_bytes
 from edge_heron.device.meter import Meter
 from tests.support.cli import invoke, refusal, report

@@ -127,7 +127,7 @@ def test_the_next_fastest_runs_when_the_fastest_no_longer_starts(toy_bundle, dev
 def test_the_cpu_alone_is_not_timed(toy_bundle, device, run):
     device.offered = {"CUDA": Accelerator(10)}
     assert run(toy_bundle, "--device", "cpu")[0] == "CPU"
-    assert device.sessions == [{"CPU": {}}]
+    assert device.sessions == [{"CPU": {}}] * 2  # one to test, and one to run
 
 
 def test_verify_measures_the_provider_that_a_run_takes(toy_bundle, toy_checkpoint, bench, device):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from edge_heron.records.scores import Score
-from edge_heron.scoring import ratio_interval
+from edge_heron.scoring import intervals
 from edge_heron.scoring.intervals import category_intervals, pooled_interval
 from tests.support.made_up import questions_on
 
@@ -92,5 +92,5 @@ def test_the_formula_for_many_images_agrees_with_the_bootstrap(monkeypatch):
         ]
 
     resampled = widths()
-    monkeypatch.setattr(ratio_interval, "MOST_RESAMPLED_IMAGES", 0)
+    monkeypatch.setattr(intervals, "MOST_RESAMPLED_IMAGES", 0)
     assert widths() == pytest.approx(resampled, rel=0.05)

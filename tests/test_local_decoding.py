@@ -18,7 +18,7 @@ from edge_heron.runtime.generation import ContextBudget
 from edge_heron.runtime.llama.decoder import Decoder
 from edge_heron.runtime.outputs import ReplyStream
 from edge_heron.runtime.sampling import ChoiceSampler
-from edge_heron.text.reasoning import open_thought, split_thought
+from edge_heron.text.reasoning import open_reasoning, split_reasoning
 from tests.support import toy_gguf
 from tests.support.conversations import FIRST, SECOND, endings, generate, opened, processor_inputs
 from tests.support.toy_gguf import KINDS, TEMPLATE, write_pair
@@ -188,14 +188,14 @@ def test_an_answer_that_is_cut_off_ends_on_a_whole_character(say, less, text):
 def test_a_streamed_reply_ends_as_the_whole_text_reads(opening, pieces):
     stream, whole = ReplyStream(opening), opening + "".join(pieces)
     sent = "".join(stream.feed(piece, False) for piece in pieces) + stream.feed("", True)
-    reply = split_thought(whole).reply
+    reply = split_reasoning(whole).reply
     assert stream.split.reply == reply
     assert sent == reply or ("</think>" in whole and not whole.lstrip().startswith("<think>"))
 
 
 def test_an_open_thought_is_found_only_at_the_end_of_the_markup():
     markups = ["<|assistant|>\n<think>\n", "use <think> tags\nAssistant:", "<think></think>", ""]
-    assert list(map(open_thought, markups)) == ["<think>", "", "", ""]
+    assert list(map(open_reasoning, markups)) == ["<think>", "", "", ""]
 
 
 @pytest.mark.parametrize("model", ["heron", "smolvlm", *KINDS], indirect=True)

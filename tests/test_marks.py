@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge_heron.judge.marks import read_marks
-from edge_heron.records.verdicts import Marks
+from edge_heron.records.judges import Marks
 from tests.support.data import read_rows, shared
 
 FORMS = [

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from edge_heron.records.verdicts import Marks
+from edge_heron.records.judges import Marks
 from edge_heron.remote.chat import Reply
 from edge_heron.store.database import open_store
 from edge_heron.store.verdicts import verdict_id

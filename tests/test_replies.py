@@ -2,9 +2,8 @@
 
 import pytest
 
-from edge_heron.store.charges import run_cost
 from edge_heron.store.database import open_store
-from edge_heron.store.judges import list_judges
+from edge_heron.store.judges import list_judges, run_cost
 from edge_heron.store.pending import tally
 from tests.support.cli import export, invoke, refusal, report
 from tests.support.data import write_rows
@@ -65,8 +64,8 @@ def test_only_what_follows_the_thought_is_marked_and_shown(one, judge, reply):
         (completion(f"<think>\n{DRAFT}Let me", "length"), "token limit"),
         (completion(f"{DRAFT}Let me", "length"), "token limit"),
         (completion("", "length", reasoning=DRAFT), "token limit"),
-        (completion(f"<think>\n{DRAFT}"), "only its thought"),
-        (completion(None, reasoning_content="9 2"), "only its thought"),
+        (completion(f"<think>\n{DRAFT}"), "only its reasoning"),
+        (completion(None, reasoning_content="9 2"), "only its reasoning"),
         (Response({"error": {"code": 429, "message": "No allowance left."}}), "No allowance left."),
         (Response({"error": "Unexpected endpoint."}), "Unexpected endpoint."),
     ],
@@ -108,7 +107,7 @@ def test_a_runs_cost_holds_its_references_and_every_failed_try(judge, home):
     no_choices = with_usage(Response({"choices": []}), 700, 200)
     script = [completion("<think>迷"), completion("赤"), no_choices, completion("?"), completion("8 6")]
     judge.reply = lambda body: script.pop(0)
-    assert "only its thought" in invoke("sync", status=1).stderr
+    assert "only its reasoning" in invoke("sync", status=1).stderr
     invoke("sync", status=1)
     invoke("sync", "--retry-failed")
     with open_store(home / "cache.db") as store:

@@ -4,7 +4,7 @@ import pytest
 from edge_heron.runtime.llama.decoder import Decoder
 from edge_heron.runtime.llama.kernels import VARIANTS
 from edge_heron.runtime.vision.encoder import Encoder
-from edge_heron.text.inert import inert
+from edge_heron.text.escaping import escaped
 from tests.support import toys
 from tests.support.cli import export, in_new_process, invoke, refusal, report, texts
 from tests.support.data import read_rows, write_rows
@@ -158,7 +158,7 @@ def test_many_long_questions_on_one_image_get_the_answers_that_each_gets_alone(
     assert [row["metadata"]["timing"]["batch_size"] for row in export("toy")] == [8] * 8 + [1]
     for row, text in zip(rows, texts("toy").values(), strict=True):
         alone = invoke("ask", "--model", model, bench / "images/0.png", row["text"], "--max-new-tokens", 6)
-        assert alone.stdout == inert(text) + "\n"
+        assert alone.stdout == escaped(text) + "\n"
 
 
 def test_ask_names_what_it_cannot_use(toy_bundle, bench):

@@ -10,9 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_heron.benchmarks.benchmark import GENERAL_RUBRIC, Benchmark
+from edge_heron.benchmarks.benchmark import GENERAL_RUBRIC, Benchmark, subset
 from edge_heron.benchmarks.load import load_benchmark
-from edge_heron.benchmarks.subset import subset
 from edge_heron.records.questions import Question
 from edge_heron_models.errors import EdgeHeronError
 from tests.support.cli import invoke

@@ -98,7 +98,7 @@ def test_a_score_says_what_was_read_and_why_it_counted():
     assert scored("2", "2羽か3羽") == Score(
         0, 1, 1, "The answer gives several numbers.", "2, 3", unclear=True
     )
-    assert scored("2", "<think>2羽かな").explanation == "The answer ends before its thought does."
+    assert scored("2", "<think>2羽かな").explanation == "The answer ends before its reasoning does."
     assert scored("ana", "ＡＮＡの飛行機です。").extracted == "ANA"
     assert "exact spelling" in scored("yes|yes|yes|yes", "Yes", scorer="vqa").explanation
 

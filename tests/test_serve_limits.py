@@ -17,8 +17,8 @@ from edge_heron.files import image_decoding
 from edge_heron.files.given_images import open_images
 from edge_heron.jobs.ask import answer_conversation, ask_one
 from edge_heron.jobs.prepare import open_model
-from edge_heron.jobs.serve import ceiling, limits, requests, worker
-from edge_heron.jobs.serve.requests import ChatRequest, RequestError, parse_request
+from edge_heron.jobs.serve import limits, requests, worker
+from edge_heron.jobs.serve.requests import CompletionRequest, HttpError, parse_request
 from edge_heron.records.decoding import Decoding
 from edge_heron.records.messages import images_in
 from edge_heron.records.model import Model
@@ -35,7 +35,7 @@ EMPTY = {"type": "text", "text": ""}
 @pytest.fixture(autouse=True)
 def steady_memory(monkeypatch):
     """What this process happens to hold decides nothing."""
-    for module in (ceiling, requests, worker):
+    for module in (limits, requests, worker):
         monkeypatch.setattr(module, "resident_bytes", lambda: 0)
 
 
@@ -72,7 +72,7 @@ def conversation(body):
 )
 def test_a_limit_may_be_reached_and_not_passed(make, most, cause):
     assert conversation(make(most))
-    with pytest.raises(RequestError, match=f"at most {cause}"):
+    with pytest.raises(HttpError, match=f"at most {cause}"):
         conversation(make(most + 1))
 
 
@@ -86,8 +86,8 @@ def test_a_limit_may_be_reached_and_not_passed(make, most, cause):
     ],
 )
 def test_json_that_would_swell_is_refused_unparsed(body, cause, monkeypatch):
-    monkeypatch.setattr(ChatRequest, "model_validate_json", None)
-    with pytest.raises(RequestError, match=cause) as refused:
+    monkeypatch.setattr(CompletionRequest, "model_validate_json", None)
+    with pytest.raises(HttpError, match=cause) as refused:
         conversation(body)
     assert refused.value.status == 413
 
@@ -107,7 +107,7 @@ def test_the_images_share_their_pixels_and_their_room(monkeypatch):
         request.conversation(Decoding(), room_bytes=3_500_000)
     monkeypatch.setattr(limits, "MAX_PIXELS_IN_ALL", 1_000_000)
     assert len(images_in(conversation(asking(*[photo] * 4)))) == 4
-    with pytest.raises(RequestError, match="over 1 megapixels in all"):
+    with pytest.raises(HttpError, match="over 1 megapixels in all"):
         conversation(asking(*[photo] * 5))
 
 
@@ -124,8 +124,8 @@ def test_metadata_that_swells_is_stopped_while_it_is_read(monkeypatch):
     tags = []
     read = TiffImagePlugin.ImageFile._safe_read
     monkeypatch.setattr(TiffImagePlugin.ImageFile, "_safe_read", lambda *a: tags.append(1) or read(*a))
-    monkeypatch.setattr(ceiling, "resident_bytes", lambda: 10**12 * len(tags))
-    monkeypatch.setattr(ceiling, "_CHECK_EVERY_S", 0)
+    monkeypatch.setattr(limits, "resident_bytes", lambda: 10**12 * len(tags))
+    monkeypatch.setattr(limits, "_CHECK_EVERY_S", 0)
     photo = shown(toys.picture(0), "TIFF", tiffinfo={50_000 + tag: "a long value" for tag in range(50)})
     with in_this_process(ScriptedEngine("m")) as (address, _):
         tags.clear()

@@ -147,8 +147,8 @@ def test_a_thought_is_kept_apart_from_the_answer(ask, judge, reply):
 @pytest.mark.parametrize(
     ("reply", "cause"),
     [
-        (completion(None, reasoning_content="赤"), "only a thought"),
-        (completion("<think>赤</think>\n"), "only a thought"),
+        (completion(None, reasoning_content="赤"), "only reasoning"),
+        (completion("<think>赤</think>\n"), "only reasoning"),
         (completion("<think>迷", "length"), "max_new_tokens"),
         (completion("", "length", reasoning="迷"), "max_new_tokens"),
         (completion(None), "no text"),

@@ -16,10 +16,10 @@ from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.jobs.inventory import run_items
 from edge_heron.judge.presets import judge_named
 from edge_heron.records.decoding import Decoding
+from edge_heron.records.judges import Marks, Verdict
 from edge_heron.records.prompts import prompt_key
 from edge_heron.records.questions import Question, Rubric
 from edge_heron.records.runs import ModelInfo, Run, StoredAnswer
-from edge_heron.records.verdicts import Marks, Verdict
 from edge_heron.store import runs, verdicts
 from edge_heron.store.database import open_store
 from edge_heron.store.housekeeping import remove_run

@@ -15,7 +15,7 @@ import pytest
 
 from edge_heron.benchmarks.load import load_benchmark
 from edge_heron.cli.main import cli
-from edge_heron.device.load import OthersLoad
+from edge_heron.device.meter import OthersLoad
 from edge_heron.events import ignore
 from edge_heron.files.paths import default_cache
 from edge_heron.jobs.sweep.latency import measure_latency, sample_questions

@@ -4,7 +4,7 @@ import asyncio
 
 from textual.app import App
 
-from edge_heron_tui.widgets.flow import Flow
+from edge_heron_tui.widgets.text import Flow
 from tests.support.pilot import User
 
 

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from edge_heron.benchmarks.benchmark import Benchmark
-from edge_heron.device.machine import usable_cores
+from edge_heron.device.hardware import usable_cores
 from edge_heron.device.memory import available_bytes, release_memory, resident_bytes
 from edge_heron.events import Confirm, Listener, Notice, Progress, ignore
 from edge_heron.files.disk import require_space, staged_folder
@@ -16,7 +16,7 @@ from edge_heron.runtime.planning import Allowance, require_fit
 from edge_heron.runtime.probe import record_probe
 from edge_heron.runtime.vision.encoder import best_vision
 from edge_heron.runtime.weights import Weights
-from edge_heron.text.sizes import size_text
+from edge_heron.text.quantities import size_text
 from edge_heron_convert.check import check_bundle, check_mapping
 from edge_heron_convert.estimates import conversion_memory_bytes, peak_disk_bytes, running_needs
 from edge_heron_convert.families import open_checkpoint, open_family

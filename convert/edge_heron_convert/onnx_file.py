@@ -9,17 +9,19 @@ from typing import Any
 
 import onnx
 import torch
+import torch.nn.functional as F
 from optimum.exporters.onnx import export
 from optimum.exporters.onnx.config import VisionOnnxConfig
 from optimum.utils import NormalizedVisionConfig
+from transformers.activations import ACT2FN
 
 from edge_heron.device.memory import release_memory
 from edge_heron.events import Listener, Progress
 from edge_heron_convert.checkpoint import Checkpoint
-from edge_heron_convert.fused import fuse_layers
 from edge_heron_convert.int8 import to_int8
 
 _OPSET = 18
+_GELUS = {"gelu": "Gelu", "gelu_pytorch_tanh": "FastGelu", "quick_gelu": "QuickGelu"}
 
 
 class _EncoderConfig(VisionOnnxConfig):  # type: ignore[misc]
@@ -88,3 +90,55 @@ def quiet() -> Iterator[None]:
             yield
     finally:
         logging.disable(previous)
+
+
+class _AttentionOp(torch.autograd.Function):
+    @staticmethod
+    def forward(_: Any, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, heads: int) -> torch.Tensor:
+        # [1, tokens, width] -> [1, heads, tokens, head_size], and back
+        q, k, v = (x.view(*x.shape[:2], heads, -1).transpose(1, 2) for x in (q, k, v))
+        return F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
+
+    @staticmethod
+    def symbolic(graph: Any, q: Any, k: Any, v: Any, heads: int) -> Any:
+        return graph.op("com.microsoft::MultiHeadAttention", q, k, v, num_heads_i=heads).setType(q.type())
+
+
+class _GeluOp(torch.autograd.Function):
+    @staticmethod
+    def forward(_: Any, x: torch.Tensor, kind: str) -> Any:
+        return ACT2FN[kind](x)
+
+    @staticmethod
+    def symbolic(graph: Any, x: Any, kind: str) -> Any:
+        return graph.op(f"com.microsoft::{_GELUS[kind]}", x).setType(x.type())
+
+
+class _Attention(torch.nn.Module):
+    def __init__(self, plain: Any) -> None:
+        super().__init__()
+        self.plain = plain
+
+    def forward(self, hidden_states: torch.Tensor, **_: object) -> tuple[torch.Tensor, None]:
+        q, k, v = (each(hidden_states) for each in (self.plain.q_proj, self.plain.k_proj, self.plain.v_proj))
+        return self.plain.out_proj(_AttentionOp.apply(q, k, v, self.plain.num_heads)), None  # type: ignore[no-untyped-call]
+
+
+class _Gelu(torch.nn.Module):
+    def __init__(self, kind: str) -> None:
+        super().__init__()
+        self._kind = kind
+
+    def forward(self, x: torch.Tensor) -> Any:
+        return _GeluOp.apply(x, self._kind)  # type: ignore[no-untyped-call]
+
+
+def fuse_layers(module: Any, activation: str) -> None:
+    """Use ONNX Runtime's fused operators: plain attention writes and reads a matrix of scores for every head.
+
+    CLIP's and SigLIP's layers have the same parts, and neither is given a mask.
+    """
+    for layer in module.tower.encoder.layers:
+        layer.self_attn = _Attention(layer.self_attn)
+        if activation in _GELUS:
+            layer.mlp.activation_fn = _Gelu(activation)

@@ -10,12 +10,12 @@ from edge_heron.device.hardware import Hardware
 from edge_heron.events import Listener, Notice, ignore, run_to_end
 from edge_heron.files.disk import require_space
 from edge_heron.records.questions import QuestionId, by_image
-from edge_heron.runtime.chat import no_images_reason
+from edge_heron.runtime.chat import TextOnlyError
 from edge_heron.runtime.llama.devices import require_device
 from edge_heron.runtime.llama.gguf_header import read_header
 from edge_heron.runtime.model import LocalModel
 from edge_heron.runtime.weights import Weights
-from edge_heron.text.sizes import size_text
+from edge_heron.text.quantities import size_text
 from edge_heron_convert.check import faults
 from edge_heron_convert.checkpoint import Checkpoint
 from edge_heron_convert.comparison import Sample, compare
@@ -77,7 +77,7 @@ def verify(
 ) -> Verification:
     require_device(options.hardware)
     if weights.encoder is None:
-        raise EdgeHeronError(no_images_reason(weights.path))
+        raise TextOnlyError(weights.path)
     manifest = weights.manifest
     source = open_source(source_name, on_event)
     family = open_family(source)

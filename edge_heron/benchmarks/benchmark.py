@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ from edge_heron.files.images import locate, read_image_file
 from edge_heron.files.row import TableRow, excerpt
 from edge_heron.records.questions import Question, QuestionId, Rubric, benchmark_key
 from edge_heron.records.runs import BenchmarkSource
+from edge_heron_models.hashing import content_key
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -85,3 +87,21 @@ def image_name(row: TableRow, cell: str) -> str:
     if path.anchor or ".." in path.parts or "\0" in name or "://" in name:
         raise row.error(f"the image {excerpt(name, 200)!r} lies outside the benchmark's folder")
     return path.as_posix()
+
+
+def subset(benchmark: Benchmark, size: int) -> Benchmark:
+    """It is the same on every machine and whatever the rows' order, and holds every smaller subset."""
+    if size >= len(benchmark.questions):
+        return benchmark
+    categories: dict[str, list[tuple[str, QuestionId]]] = {}
+    for question in benchmark.questions:
+        categories.setdefault(question.category, []).append((content_key("sample", question.id), question.id))
+    # Sainte-Laguë's order of seats: wherever the queue is cut, each category has its share.
+    queue = sorted(
+        (Fraction(2 * rank + 1, len(members)), lot, key)
+        for members in categories.values()
+        for rank, (lot, key) in enumerate(sorted(members))
+    )
+    drawn = {key for _, _, key in queue[:size]}
+    questions = tuple(question for question in benchmark.questions if question.id in drawn)
+    return replace(benchmark, name=f"{benchmark.name}-sample{size}", questions=questions, baselines={})

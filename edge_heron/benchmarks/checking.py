@@ -7,7 +7,7 @@ from pathlib import Path
 from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.benchmarks.columns import named_roles
 from edge_heron.benchmarks.load import read_benchmark
-from edge_heron.benchmarks.own import Reading
+from edge_heron.benchmarks.own import TableOptions
 from edge_heron.events import Confirm, Listener, Progress, ignore
 from edge_heron.files.tables import TableReader
 
@@ -29,7 +29,10 @@ def check_benchmark(
     columns: Mapping[str, str] | None = None,
     confirm: Confirm | None = None,
 ) -> Findings:
-    reader, reading = TableReader(on_event, encoding, keep_going=True), Reading(scorer, named_roles(columns))
+    reader, reading = (
+        TableReader(on_event, encoding, keep_going=True),
+        TableOptions(scorer, named_roles(columns)),
+    )
     problems, benchmark = reader.problems, None
     with problems.noting():
         benchmark = read_benchmark(name, reader, images or True, reading, confirm)

@@ -10,7 +10,7 @@ from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.benchmarks.columns import Columns, find_columns
 from edge_heron.benchmarks.embedded import UNPACKED, Unpacked, find_unpacked, holds_images, unpack
 from edge_heron.benchmarks.hub_datasets import HubDataset
-from edge_heron.benchmarks.own import Reading, mention_ignored, read_questions, rules_beside
+from edge_heron.benchmarks.own import TableOptions, mention_ignored, read_questions, rules_beside
 from edge_heron.events import Confirm, Notice
 from edge_heron.files.paths import data_dir
 from edge_heron.files.row import Problems, TableRow, as_list
@@ -24,7 +24,9 @@ _ADDRESS = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@([\w.-]+))?(?:/(.*))?")
 _POSITION = "row number"  # no column can be so called, since their spaces become underscores
 
 
-def read_local(files: Sequence[Path], name: str, reader: TableReader, reading: Reading) -> Benchmark | None:
+def read_local(
+    files: Sequence[Path], name: str, reader: TableReader, reading: TableOptions
+) -> Benchmark | None:
     """None for a table that only names its images."""
     folder = _own_folder([str(path.resolve()) for path in files], reading)
     stamp = tables_stamp(files)
@@ -36,7 +38,9 @@ def read_local(files: Sequence[Path], name: str, reader: TableReader, reading: R
     return _as_it_says(rows, name, reader, reading, local=True)
 
 
-def read_from_hub(address: str, reader: TableReader, reading: Reading, confirm: Confirm | None) -> Benchmark:
+def read_from_hub(
+    address: str, reader: TableReader, reading: TableOptions, confirm: Confirm | None
+) -> Benchmark:
     """`address` is hf://datasets/OWNER/NAME, with an optional @REVISION and folder, file or pattern."""
     if not (parts := _ADDRESS.fullmatch(address.removeprefix(HUB_PREFIX))):
         raise EdgeHeronError(f"{address} names no data set; write {HUB_PREFIX}OWNER/NAME")
@@ -50,7 +54,7 @@ def read_from_hub(address: str, reader: TableReader, reading: Reading, confirm: 
 
 
 def read_named(
-    name: str, entry: HubDataset, reader: TableReader, reading: Reading, confirm: Confirm | None
+    name: str, entry: HubDataset, reader: TableReader, reading: TableOptions, confirm: Confirm | None
 ) -> Benchmark:
     from edge_heron.benchmarks.fetching import Destination, fetch_named  # loads the hub's client
 
@@ -75,10 +79,12 @@ def read_named(
             row.columns[column] = entry.categories.get(value, value)
         return row
 
-    # The user cannot mend a published row, so a few that cannot be scored do not stop the rest.
+    # The user cannot fix a published row, so a few that cannot be scored do not stop the rest.
     problems = Problems(keep_going=True)
-    protocol = Reading(reading.scorer or entry.scorer, chosen, entry.prompt)
-    questions = read_questions(_Rows(rows, prepare), Columns(roles, found.images, (), ()), protocol, problems)
+    protocol = TableOptions(reading.scorer or entry.scorer, chosen, entry.prompt)
+    questions = read_questions(
+        _PublishedRows(rows, prepare), Columns(roles, found.images, (), ()), protocol, problems
+    )
     if 10 * problems.count > len(questions) or not questions:
         cause = problems.found[0] if problems.found else "it has no options"
         raise EdgeHeronError(f"{name} is not as its authors describe it: {cause}")
@@ -93,21 +99,25 @@ def _has_no_options(cell: object) -> bool:
     return references.is_blank(cell) or as_list(cell) == []
 
 
-def _as_it_says(rows: Unpacked, name: str, reader: TableReader, reading: Reading, local: bool) -> Benchmark:
+def _as_it_says(
+    rows: Unpacked, name: str, reader: TableReader, reading: TableOptions, local: bool
+) -> Benchmark:
     table = rows.files[0]
     columns = find_columns(table, rows.columns, reading.columns, data_set=True)
     mention_ignored(table, columns, reader)
     columns = replace(columns, by_role={"id": _POSITION, **columns.by_role})
     rules = rules_beside(table) if local else None
-    return Benchmark(name, rows.images, read_questions(_Rows(rows), columns, reading, reader.problems, rules))
+    return Benchmark(
+        name, rows.images, read_questions(_PublishedRows(rows), columns, reading, reader.problems, rules)
+    )
 
 
-def _own_folder(source: object, reading: Reading) -> Path:
+def _own_folder(source: object, reading: TableOptions) -> Path:
     return data_dir() / "benchmarks" / UNPACKED / content_key(source, reading.columns.get("image"))[:16]
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _PublishedRows:
     """With each one's position from 0, which is its id where it has no other, as in lmms-eval."""
 
     rows: Unpacked

@@ -14,7 +14,7 @@ from edge_heron.files.parquet import PARQUET, require_pyarrow
 from edge_heron.files.row import listed
 from edge_heron.files.tables import TableReader
 from edge_heron.remote import hub
-from edge_heron.text.sizes import size_text
+from edge_heron.text.quantities import size_text
 from edge_heron_models.errors import EdgeHeronError
 
 _UNKNOWN = "not stated; see its page on the hub"

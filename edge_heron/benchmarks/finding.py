@@ -6,8 +6,7 @@ from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
 from edge_heron.benchmarks.columns import ROLES, required_columns
-from edge_heron.benchmarks.layouts import HERON_BENCH
-from edge_heron.benchmarks.rules import RULES
+from edge_heron.benchmarks.layouts import HERON_BENCH, RULES
 from edge_heron.events import Listener, Notice
 from edge_heron.files.parquet import PARQUET
 from edge_heron.files.row import listed

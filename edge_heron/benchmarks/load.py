@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from edge_heron.benchmarks import datasets
 from edge_heron.benchmarks import sample as built_in
-from edge_heron.benchmarks.benchmark import GENERAL_RUBRIC, Benchmark
+from edge_heron.benchmarks.benchmark import GENERAL_RUBRIC, Benchmark, subset
 from edge_heron.benchmarks.catalogue import CATALOGUE, PublishedBenchmark
 from edge_heron.benchmarks.columns import named_roles
 from edge_heron.benchmarks.drawn import catalogue as drawn
@@ -15,12 +15,10 @@ from edge_heron.benchmarks.drawn.load import load_drawn
 from edge_heron.benchmarks.finding import find_table, matching_shards
 from edge_heron.benchmarks.folder import layout_of, read_folder
 from edge_heron.benchmarks.hub_datasets import HubDataset
-from edge_heron.benchmarks.layouts import layout_named
-from edge_heron.benchmarks.own import Reading, read_own
+from edge_heron.benchmarks.layouts import RULES, layout_named
+from edge_heron.benchmarks.own import TableOptions, read_own
 from edge_heron.benchmarks.references import UnscorableError, read_reference
-from edge_heron.benchmarks.rules import RULES
 from edge_heron.benchmarks.sources import source_of
-from edge_heron.benchmarks.subset import subset
 from edge_heron.events import Confirm, Listener, Notice, ignore
 from edge_heron.files.paths import data_dir
 from edge_heron.files.tables import TableReader
@@ -50,7 +48,7 @@ def load_benchmark(
     """
     if sample is not None and sample < 1:
         raise EdgeHeronError("`sample` must be at least 1")
-    reading = Reading(scorer, named_roles(columns))
+    reading = TableOptions(scorer, named_roles(columns))
     source = None
     if not (isinstance(name, str) and (name in KNOWN_NAMES or name.startswith(datasets.HUB_PREFIX))):
         folder = images if isinstance(images, Path) else None
@@ -61,7 +59,7 @@ def load_benchmark(
 
 
 def read_benchmark(
-    name: str | Path, reader: TableReader, images: bool | Path, reading: Reading, confirm: Confirm | None
+    name: str | Path, reader: TableReader, images: bool | Path, reading: TableOptions, confirm: Confirm | None
 ) -> Benchmark:
     if reading.scorer not in (None, *SCORERS):
         raise EdgeHeronError(f"`scorer` must be one of {', '.join(SCORERS)}")
@@ -90,7 +88,7 @@ def read_benchmark(
     )
 
 
-def _read_path(path: Path, reader: TableReader, reading: Reading) -> Benchmark:
+def _read_path(path: Path, reader: TableReader, reading: TableOptions) -> Benchmark:
     folder = path if path.is_dir() else path.parent
     label, layout = folder.resolve().name, layout_of(folder)
     if layout and path in (folder, folder / layout.questions):
@@ -107,11 +105,11 @@ def _read_path(path: Path, reader: TableReader, reading: Reading) -> Benchmark:
     )
 
 
-def _read_table(files: list[Path], name: str, reader: TableReader, reading: Reading) -> Benchmark:
+def _read_table(files: list[Path], name: str, reader: TableReader, reading: TableOptions) -> Benchmark:
     return datasets.read_local(files, name, reader, reading) or read_own(files, name, reader, reading)
 
 
-def _rescored(benchmark: Benchmark, reading: Reading) -> Benchmark:
+def _rescored(benchmark: Benchmark, reading: TableOptions) -> Benchmark:
     """For a benchmark that is not one table, whose judged questions may take another scorer."""
     if reading.columns:
         raise EdgeHeronError(f"{benchmark.name} has a fixed layout; `columns` is for a table or a data set")

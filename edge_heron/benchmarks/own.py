@@ -10,7 +10,7 @@ from typing import Any
 from edge_heron.benchmarks import references
 from edge_heron.benchmarks.benchmark import GENERAL_RUBRIC, Benchmark, image_name
 from edge_heron.benchmarks.columns import Columns, find_columns, required_columns
-from edge_heron.benchmarks.rules import RULES, Rules
+from edge_heron.benchmarks.layouts import RULES, Rules
 from edge_heron.events import Notice
 from edge_heron.files.images import locate
 from edge_heron.files.row import Problems, TableRow, as_list, column_name, excerpt, listed
@@ -22,7 +22,7 @@ DEFAULT_CATEGORY = "general"
 
 
 @dataclass(frozen=True)
-class Reading:
+class TableOptions:
     """How to read a table, where it does not say so itself."""
 
     scorer: str | None = None
@@ -32,7 +32,7 @@ class Reading:
     """With places for {question} and {options}."""
 
 
-def read_own(files: Sequence[Path], name: str, reader: TableReader, reading: Reading) -> Benchmark:
+def read_own(files: Sequence[Path], name: str, reader: TableReader, reading: TableOptions) -> Benchmark:
     """A table whose rows name image files."""
     table, folder = files[0], files[0].parent
     rows = [row for file in files for row in reader.rows(file, required_columns(reading.columns))]
@@ -65,7 +65,7 @@ def mention_ignored(table: Path, columns: Columns, reader: TableReader) -> None:
 def read_questions(
     rows: Iterable[TableRow],
     columns: Columns,
-    reading: Reading,
+    reading: TableOptions,
     problems: Problems,
     rules: Rules | None = None,
 ) -> tuple[Question, ...]:
@@ -89,7 +89,7 @@ class _Reader:
         self,
         rows: Iterable[TableRow],
         columns: Columns,
-        reading: Reading,
+        reading: TableOptions,
         problems: Problems,
         rules: Rules | None,
     ) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from edge_heron.benchmarks.finding import TABLE_SUFFIXES, matching_shards, parquet_files
-from edge_heron.benchmarks.rules import RULES
+from edge_heron.benchmarks.layouts import RULES
 from edge_heron.files.images import image_files
 from edge_heron.files.stamps import tables_stamp
 from edge_heron.records.runs import BenchmarkSource

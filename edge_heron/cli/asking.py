@@ -15,8 +15,8 @@ from edge_heron.files.images import ImageError, image_files
 from edge_heron.records.answers import Answer
 from edge_heron.records.decoding import Decoding
 from edge_heron.records.model import Model
+from edge_heron.text.escaping import escaped, escaped_json, escaped_line
 from edge_heron.text.flags import as_flags
-from edge_heron.text.inert import inert, inert_json, inert_line
 from edge_heron_models.catalogue import DEFAULT_MODEL
 from edge_heron_models.errors import EdgeHeronError
 
@@ -53,7 +53,7 @@ def ask(
             display(event)
         elif isinstance(event, Text) and not as_json:
             display.clear()
-            click.echo(inert(event.text), nl=False)
+            click.echo(escaped(event.text), nl=False)
 
     paths = [path for given in image for path in _files(given.expanduser())]
     together = together or not paths
@@ -70,7 +70,7 @@ def ask(
         for group in groups:
             row = {"image": list(map(str, group)) if together else str(group[0]), "question": question}
             if opened is None and not as_json:
-                click.echo(inert_line(f"{group[0]}:"))
+                click.echo(escaped_line(f"{group[0]}:"))
             try:
                 answer = loaded.ask(opened or group, question, on_event=show)
             except (ImageError, QuestionError) as error:
@@ -78,11 +78,11 @@ def ask(
                     raise
                 failures += 1
                 display.clear()
-                click.echo(inert_json(row | {"error": str(error)}) if as_json else "")
+                click.echo(escaped_json(row | {"error": str(error)}) if as_json else "")
                 display.say(f"Failed: {as_flags(str(error))}")
                 continue
             display.clear()
-            click.echo(inert_json(row | asdict(answer)) if as_json else "")
+            click.echo(escaped_json(row | asdict(answer)) if as_json else "")
             cut = "" if answer.stop_reason == "stop" else f"; cut off by the {answer.stop_reason} limit"
             display.say(_speed(answer) + cut)
     if failures:

@@ -10,9 +10,9 @@ import click
 from edge_heron.benchmarks.catalogue import CATALOGUE, DEFAULT_BENCHMARK
 from edge_heron.cli import options
 from edge_heron.files.row import excerpt
-from edge_heron.text.counts import counted
+from edge_heron.text.escaping import escaped_line
 from edge_heron.text.flags import as_flags
-from edge_heron.text.inert import inert_line
+from edge_heron.text.quantities import counted
 from edge_heron_models.errors import EdgeHeronError
 
 
@@ -36,7 +36,7 @@ def pull(bench: str, no_images: bool, columns: dict[str, str], yes: bool) -> Non
             bench, display, images=not no_images, columns=columns, confirm=None if yes else display.confirm
         )
     say(f"{bench} is ready for offline use: {len(benchmark.questions)} questions")
-    click.echo(inert_line(str(benchmark.images.parent)))
+    click.echo(escaped_line(str(benchmark.images.parent)))
 
 
 @click.command()
@@ -72,14 +72,14 @@ def check(
             bench, images, encoding, display, scorer=scorer, columns=columns, confirm=display.confirm
         )
     for problem in findings.problems:
-        click.echo(inert_line(as_flags(problem)))
+        click.echo(escaped_line(as_flags(problem)))
     if findings.problems or findings.benchmark is None:
         raise EdgeHeronError(f"{counted(len(findings.problems), 'problem')} in {bench}")
     questions = findings.benchmark.questions
     pictures = len({image for question in questions for image in question.images})
     categories = _tally(question.category for question in questions)
     extent = f"{counted(len(questions), 'question')} on {counted(pictures, 'image')}"
-    click.echo(inert_line(f"No problems: {extent} ({categories})"))
+    click.echo(escaped_line(f"No problems: {extent} ({categories})"))
     say(f"Scorers: {_tally(question.scorer for question in questions)}")
     if missing := sum(not question.reference for question in questions):
         say(f"{missing} questions have no reference; sync will have the judge's model write them")

@@ -12,7 +12,7 @@ from edge_heron.cli import options
 from edge_heron.cli.decoding_options import setting_option
 from edge_heron.device.extras import require_convert
 from edge_heron.records.model import Device, Model
-from edge_heron.text.inert import inert_json
+from edge_heron.text.escaping import escaped_json
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.precisions import QUANTIZATIONS
 
@@ -48,7 +48,7 @@ def convert(
     SOURCE is a folder, a hub name, or a catalogue name such as heron-git-v1.
     """
     from edge_heron.cli.display import Display, say
-    from edge_heron.text.sizes import size_text
+    from edge_heron.text.quantities import size_text
 
     with Display() as display:
         manifest = api.convert(
@@ -112,7 +112,7 @@ def verify(
             weights, source, load_benchmark(bench, display, images or True, encoding), chosen, display
         )
     click.echo(
-        inert_json(asdict(result), indent=2)
+        escaped_json(asdict(result), indent=2)
         if as_json
         else _describe(result, "bundle" if weights.spec else "pair")
     )

@@ -1,13 +1,13 @@
 """A flag for each of a run's settings."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, get_args, get_origin
 
 import click
 
 from edge_heron.cli import options
-from edge_heron.records.decoding import SETTINGS, TYPES, Decoding, Job, settings_of
+from edge_heron.records.decoding import SAMPLING_FILTERS, SETTINGS, TYPES, Decoding, Job, settings_of
 from edge_heron.text.flags import as_flags
 
 Command = Callable[..., None]
@@ -20,7 +20,7 @@ def decoding_options(job: Job) -> Callable[[Command], Command]:
         @functools.wraps(command)
         def gathered(**others: Any) -> None:
             decoding = Decoding(**{name: others.pop(name) for name in settings_of(job)})
-            idle = [f"`{name}`" for name in decoding.settings() if SETTINGS[name].needs_temperature]
+            idle = [f"`{name}`" for name in decoding.settings() if name in SAMPLING_FILTERS]
             if idle and not decoding.temperature and job != "serve":  # a request may give a temperature
                 warning = f"Warning: without `temperature`, decoding is greedy and ignores {', '.join(idle)}"
                 click.echo(as_flags(warning), err=True)
@@ -38,7 +38,7 @@ def setting_option(name: str) -> Callable[[Any], Any]:
     repeatable = f"{setting.help} May be repeated."
     if bool in kinds:
         return flag(is_flag=True, help=setting.help)
-    if dict in kinds:
+    if Mapping in kinds:
         return flag(multiple=True, callback=_pairs, help=repeatable)
     if tuple in kinds:
         return flag(multiple=True, help=repeatable)

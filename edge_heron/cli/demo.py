@@ -7,7 +7,7 @@ import click
 from edge_heron import api
 from edge_heron.cli import options
 from edge_heron.records.model import Device, Model
-from edge_heron.text.inert import inert_line
+from edge_heron.text.escaping import escaped_line
 from edge_heron_models.catalogue import DEMO_MODEL
 from edge_heron_models.errors import EdgeHeronError
 
@@ -56,12 +56,12 @@ def _show_examples(name: str, db: Path) -> None:
         question = questions[turn % 2 - 2]
         answer = answers[question.id].text
         score = score_by_rule(question, answer)
-        console.print("\n" + inert_line(str(benchmark.image_path(image))), style="bold", soft_wrap=True)
+        console.print("\n" + escaped_line(str(benchmark.image_path(image))), style="bold", soft_wrap=True)
         lines = Table.grid(padding=(0, 1))
         lines.add_column(style="dim")
         lines.add_column(overflow="fold")
         lines.add_row("  Q", " ".join(question.text.split()), style="cyan")
-        lines.add_row("  A", inert_line(" ".join(answer.split())))
+        lines.add_row("  A", escaped_line(" ".join(answer.split())))
         verdict, colour = ("Right", "green") if score.points else ("Wrong", "red")
         lines.add_row("", f"{verdict}. {score.explanation}", style=colour)
         console.print(lines)
@@ -96,4 +96,4 @@ def _show_next_steps(db: Path) -> None:
         ("start a benchmark of your own pictures", "edge-heron init photos"),
     ):
         click.secho(f"  # {purpose}", dim=True)
-        click.echo(inert_line(f"  {command}"))
+        click.echo(escaped_line(f"  {command}"))

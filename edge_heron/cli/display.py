@@ -11,15 +11,15 @@ from rich.console import Console, RenderableType
 from rich.table import Column
 
 from edge_heron.events import Connectivity, Event, Failed, Loaded, Notice, Progress, Started
+from edge_heron.text.escaping import escaped_line
 from edge_heron.text.flags import as_flags
-from edge_heron.text.inert import inert_line
-from edge_heron.text.progress import progress_text
+from edge_heron.text.quantities import progress_text
 
 _LOG_INTERVAL_S = 10
 
 
 def say(message: str) -> None:
-    click.echo(inert_line(message), err=True)
+    click.echo(escaped_line(message), err=True)
 
 
 def print_sections(*sections: Iterable[RenderableType]) -> None:
@@ -75,7 +75,7 @@ class Display:
 
     def say(self, message: str) -> None:
         if self._tasks:
-            self._bars.console.out(inert_line(message), highlight=False)
+            self._bars.console.out(escaped_line(message), highlight=False)
         else:
             say(message)
 
@@ -90,7 +90,7 @@ class Display:
         """Asks only where someone can answer; a script has said what it wants by running the command."""
         self.clear()
         if sys.stdin is not None and sys.stdin.isatty() and self._live:
-            click.confirm(inert_line(question), default=True, abort=True, err=True)
+            click.confirm(escaped_line(question), default=True, abort=True, err=True)
 
     def _progress(self, event: Progress) -> None:
         finished = event.done >= event.total
@@ -104,7 +104,7 @@ class Display:
         elif not finished:
             if event.task not in self._tasks:
                 self._tasks[event.task] = self._bars.add_task(
-                    inert_line(event.task), total=None, amount=amount
+                    escaped_line(event.task), total=None, amount=amount
                 )
                 self._bars.start()
             total = event.total if amount else None  # one step of unknown length: a pulse, not a bar

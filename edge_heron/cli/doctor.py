@@ -7,8 +7,8 @@ import click
 
 from edge_heron.cli import options
 from edge_heron.records.model import Device, Model
+from edge_heron.text.escaping import escaped_json, escaped_line
 from edge_heron.text.flags import as_flags
-from edge_heron.text.inert import inert_json, inert_line
 from edge_heron_models.errors import EdgeHeronError
 
 if TYPE_CHECKING:
@@ -37,11 +37,13 @@ def doctor(
             tested = Model(model, mmproj=mmproj, device=device, max_memory=max_memory)
             trials = self_test(tested, display, None if yes else display.confirm)
     if as_json:
-        click.echo(inert_json(asdict(found) | {"self_test": list(map(asdict, trials))}, indent=2))
+        click.echo(escaped_json(asdict(found) | {"self_test": list(map(asdict, trials))}, indent=2))
     else:
         _show(found)
         if trials:
-            click.echo("\nSelf-test:" + "".join(f"\n  {inert_line(as_flags(str(each)))}" for each in trials))
+            click.echo(
+                "\nSelf-test:" + "".join(f"\n  {escaped_line(as_flags(str(each)))}" for each in trials)
+            )
     if not all(trial.passed for trial in trials):
         if {trial.part for trial in trials if trial.passed} == {trial.part for trial in trials}:
             raise EdgeHeronError(f"{model} failed its self-test; a run takes the fastest backend that passed")
@@ -49,7 +51,7 @@ def doctor(
 
 
 def _show(found: "Diagnosis") -> None:
-    from edge_heron.text.sizes import size_text
+    from edge_heron.text.quantities import size_text
 
     limit = (
         ""
@@ -71,7 +73,7 @@ def _show(found: "Diagnosis") -> None:
         "Data": found.data_directory,
     }
     for name, value in rows.items():
-        click.echo(inert_line(f"{name:<13}{value}"))
+        click.echo(escaped_line(f"{name:<13}{value}"))
     click.echo("\nHeron-GIT 7B needs at least (estimated):")
     for fit in found.heron_git_7b:
         state = (
@@ -79,4 +81,4 @@ def _show(found: "Diagnosis") -> None:
         )
         click.echo(f"  {fit.quant:<8}{size_text(fit.least_bytes):>9}  {state}")
     for warning in found.warnings:
-        click.echo(f"\nWarning: {inert_line(warning)}")
+        click.echo(f"\nWarning: {escaped_line(warning)}")

@@ -6,8 +6,8 @@ import click
 
 from edge_heron.cli import options
 from edge_heron.exchange.formats import FORMATS
-from edge_heron.text.counts import counted
-from edge_heron.text.inert import inert_json
+from edge_heron.text.escaping import escaped_json
+from edge_heron.text.quantities import counted
 from edge_heron_models.errors import EdgeHeronError
 
 
@@ -103,7 +103,7 @@ def export(run: str, reviews: bool, retired: bool, judge: str | None, db: Path) 
                 export_reviews(store, run, judge, display) if reviews else export_answers(store, run, display)
             )
         for row in rows:
-            click.echo(inert_json(row))
+            click.echo(escaped_json(row))
         require_current(store)
 
 

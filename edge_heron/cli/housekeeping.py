@@ -9,8 +9,8 @@ from pathlib import Path
 import click
 
 from edge_heron.cli import options
-from edge_heron.text.inert import inert_json, inert_line
-from edge_heron.text.sizes import size_text
+from edge_heron.text.escaping import escaped_json, escaped_line
+from edge_heron.text.quantities import size_text
 from edge_heron_models.errors import EdgeHeronError
 
 _KINDS = ("runs", "models", "benchmarks", "catalogue")
@@ -38,7 +38,7 @@ def list_(kind: str | None, as_json: bool, db: Path) -> None:
         )
         found = {name: items() for name, items in zip(_KINDS, listers, strict=True) if kind in (None, name)}
     if as_json:
-        click.echo(inert_json({name: list(map(asdict, items)) for name, items in found.items()}, indent=2))
+        click.echo(escaped_json({name: list(map(asdict, items)) for name, items in found.items()}, indent=2))
         return
     sections = []
     for name, items in found.items():
@@ -65,7 +65,7 @@ def show(name: str, question: str | None, db: Path) -> None:
     from edge_heron.reports import answer_tables, tables
     from edge_heron.reports.boards import boards
     from edge_heron.reports.leaderboard import report
-    from edge_heron.reports.transcript import transcript
+    from edge_heron.reports.results import transcript
     from edge_heron.store import runs
     from edge_heron.store.database import open_store
     from edge_heron.store.following import require_current
@@ -78,7 +78,7 @@ def show(name: str, question: str | None, db: Path) -> None:
             )
             for key in ("name", "kind", "about", "path", "converted_with", "check"):
                 click.echo(
-                    inert_line(f"{key + ':':<16}{facts[key]}") + "\n" if facts.get(key) else "", nl=False
+                    escaped_line(f"{key + ':':<16}{facts[key]}") + "\n" if facts.get(key) else "", nl=False
                 )
             click.echo(f"{'on disk:':<16}{size_text(item.bytes)}")
             return

@@ -10,7 +10,7 @@ import click
 from edge_heron.cli import options
 from edge_heron.cli.judge_options import judge_options
 from edge_heron.jobs.sync.options import HOSTED_TIMEOUT_S, PRIVATE_TIMEOUT_S, SyncOptions, SyncSummary
-from edge_heron.text.inert import inert_json
+from edge_heron.text.escaping import escaped_json
 from edge_heron_models.errors import EdgeHeronError
 
 
@@ -122,7 +122,7 @@ def _preview(chosen: SyncOptions, db: Path) -> None:
     from edge_heron.store.database import open_copy, open_store
 
     with open_copy(db) if db.exists() else open_store(db, create=False) as store:
-        plan = preview(store, chosen, lambda body: click.echo(inert_json(body)))
+        plan = preview(store, chosen, lambda body: click.echo(escaped_json(body)))
     guess = " (the likely default; the endpoint was not asked)" if plan.guessed else ""
     say(f"Would send {plan.requests} requests to {plan.judge.name}{guess} at {plan.judge.endpoint}")
     if plan.later_requests:

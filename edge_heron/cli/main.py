@@ -25,8 +25,8 @@ from edge_heron.cli import (
     tui,
 )
 from edge_heron.cli.options import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_OFFLINE
+from edge_heron.text.escaping import escaped_line
 from edge_heron.text.flags import as_flags
-from edge_heron.text.inert import inert_line
 from edge_heron_models.errors import EdgeHeronError, OfflineError
 
 
@@ -57,7 +57,7 @@ class _Commands(click.Group):
             raise  # click ends quietly, as `| head` expects
         except OSError as error:
             status, message = EXIT_FAILED, f"Error: {_describe(error)}"
-        click.echo(inert_line(as_flags(message)), err=True)
+        click.echo(escaped_line(as_flags(message)), err=True)
         raise click.exceptions.Exit(status)
 
 

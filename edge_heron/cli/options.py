@@ -11,7 +11,7 @@ import click
 from edge_heron.benchmarks.catalogue import DEFAULT_BENCHMARK
 from edge_heron.files.paths import default_cache
 from edge_heron.records.questions import SCORERS
-from edge_heron.text.sizes import parse_size
+from edge_heron.text.quantities import parse_size
 from edge_heron_models.precisions import AUTO_VISION, VISION_CHOICES
 
 EXIT_FAILED = 1

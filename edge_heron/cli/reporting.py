@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from edge_heron.cli import options
-from edge_heron.text.inert import inert_json
+from edge_heron.text.escaping import escaped_json
 from edge_heron.text.language import LANGUAGES
 
 
@@ -57,7 +57,7 @@ def report(
         if as_json:
             beside = [asdict(entry) for entry in published.published_beside(reports)]
             click.echo(
-                inert_json({"runs": [asdict(entry) for entry in reports], "published": beside}, indent=2)
+                escaped_json({"runs": [asdict(entry) for entry in reports], "published": beside}, indent=2)
             )
         elif as_csv:
             flat = (
@@ -110,7 +110,7 @@ def compare(runs: tuple[str, ...], judge: str | None, top: int, as_json: bool, d
     with open_store(db, False, Display()) as store:
         found = compare(store, runs, judge, top)
     if as_json:
-        click.echo(inert_json(asdict(found), indent=2))
+        click.echo(escaped_json(asdict(found), indent=2))
     else:
         scored = {(pair.a, pair.b) for pair in found.pairs}
         print_sections(

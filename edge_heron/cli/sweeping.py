@@ -11,7 +11,7 @@ from edge_heron.cli import options
 from edge_heron.cli.decoding_options import decoding_options
 from edge_heron.records.decoding import Decoding
 from edge_heron.records.model import Model
-from edge_heron.text.inert import inert_json
+from edge_heron.text.escaping import escaped_json
 from edge_heron_models.precisions import AUTO_VISION, DEFAULT_MAX_KL, DEFAULT_SWEEP, VISION_CHOICES
 
 
@@ -135,6 +135,6 @@ def sweep(
         with open_store(db, on_event=display) as store:
             result = sweep(models, benchmark, store, plan, display, confirm)
     if as_json:
-        click.echo(inert_json(asdict(result), indent=2))
+        click.echo(escaped_json(asdict(result), indent=2))
     else:
         print_sections(sweep_tables(result), advice_lines(result))

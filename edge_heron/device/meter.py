@@ -1,18 +1,22 @@
-"""Watching memory, energy and heat while a model answers."""
+"""Watching memory, energy, heat and other programs' load while a model answers."""
 
+import os
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
+
 from edge_heron.device import sensors
-from edge_heron.device.machine import machine_name
+from edge_heron.device.hardware import machine_name
 from edge_heron.device.memory import ROOT, resident_bytes
-from edge_heron.records.measurements import Reading
+from edge_heron.records.measurements import MeterReading
 
 _INTERVAL_S = 0.1
 _SAMPLES_PER_TEMPERATURE = 10
+_SHORTEST_S = 1.0  # the system counts time in ticks of 10 ms
 
 
 class Meter:
@@ -64,11 +68,11 @@ class Meter:
                 self._hottest = heat if self._hottest is None else max(heat, self._hottest)
             self._samples += 1
 
-    def reading(self, now: float | None = None) -> Reading:
+    def reading(self, now: float | None = None) -> MeterReading:
         self.sample(now)
         # A few failed reads are filled in at the mean power. Many, or a counter at rest, give no figure.
         sound = self._sensor if self._joules > 0 and self._metered_s >= 0.9 * self._seconds else None
-        return Reading(
+        return MeterReading(
             machine=self._machine,
             seconds=self._seconds,
             peak_memory_bytes=self._peak,
@@ -77,3 +81,20 @@ class Meter:
             max_temperature_c=self._hottest,
             power_mode=self._mode,
         )
+
+
+class OthersLoad:
+    def __init__(self) -> None:
+        everywhere = range(len(psutil.cpu_times(percpu=True)))
+        self._cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else everywhere
+        self._start, self._before_s = time.monotonic(), self._others_s()
+
+    def share(self) -> float:
+        """Of this process's cores, since this was made. A virtual machine's neighbours count too."""
+        seconds = max(time.monotonic() - self._start, _SHORTEST_S)
+        return (self._others_s() - self._before_s) / seconds / len(self._cores)
+
+    def _others_s(self) -> float:
+        times = [each for core, each in enumerate(psutil.cpu_times(percpu=True)) if core in self._cores]
+        busy = sum(getattr(each, name, 0.0) for each in times for name in ("user", "nice", "system", "steal"))
+        return float(busy) - time.process_time()

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from edge_heron.events import Confirm, Listener, Notice
 from edge_heron.files.disk import require_space
 from edge_heron.remote.hub import Repository
-from edge_heron.text.sizes import size_text
+from edge_heron.text.quantities import size_text
 from edge_heron_models.catalogue import refuse_faulty
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.manifest import MANIFEST_FILE

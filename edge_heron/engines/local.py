@@ -28,7 +28,7 @@ from edge_heron.runtime.planning import Allowance, Needs, Plan, allowance, most_
 from edge_heron.runtime.scheduler import Requests, Scheduler, Step, text_cells
 from edge_heron.runtime.vision.mtmd import ImageRefusedError
 from edge_heron.runtime.vision.vision import Layout
-from edge_heron.text.sizes import size_text
+from edge_heron.text.quantities import size_text
 from edge_heron_models.errors import EdgeHeronError
 
 _PROMPTS = "Reading the questions"

@@ -155,8 +155,8 @@ class ServedEngine:
             return None
         if reply.cut_off:
             return f"{self._name} reached the token limit before it answered; raise `max_new_tokens`"
-        if split.thought or split.unfinished:
-            return f"{self._name} gave only a thought, and no answer; check the server's reasoning parser"
+        if split.reasoning or split.unfinished:
+            return f"{self._name} gave only reasoning, and no answer; check the server's reasoning parser"
         if reply.content is None or reply.finish_reason != "stop":
             return f"{self._endpoint.host} gave no text (finish reason {reply.finish_reason})"
         return None
@@ -177,7 +177,7 @@ class ServedEngine:
             stop_reason="length" if reply.cut_off else "stop",
             timing=Timing(1000 * reply.seconds),
             backend=Backend(served, served, None),
-            thought=split.thought,
+            thought=split.reasoning,
         )
         yield Answered(key, answer)
 

@@ -1,5 +1,6 @@
 """Reading a file of answers that were made elsewhere."""
 
+import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -8,14 +9,13 @@ from pathlib import Path, PureWindowsPath
 from edge_heron.benchmarks.benchmark import COCO_PREFIX, Benchmark
 from edge_heron.benchmarks.layouts import JAPANESE_COLUMNS
 from edge_heron.events import Notice
-from edge_heron.exchange import lmms_eval, recognising
+from edge_heron.exchange import recognising
 from edge_heron.exchange.formats import FORMATS, PREDICTIONS
-from edge_heron.exchange.prompts import holds_question
 from edge_heron.files.row import TableRow, as_text, column_name, excerpt, listed
 from edge_heron.files.tables import TableReader
-from edge_heron.records.questions import Question, QuestionId
+from edge_heron.records.questions import JUDGE, Question, QuestionId
 from edge_heron.records.runs import IMPORTED, StoredAnswer
-from edge_heron.text.reasoning import split_thought
+from edge_heron.text.reasoning import split_reasoning
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
 
@@ -45,7 +45,7 @@ def read_answers(
             if not holds_question(prompt, questions[key]) and not (english and english.strip() in prompt):
                 mismatched.append(row.place)
     if not answers:
-        raise EdgeHeronError(f"{path} holds no answers, only unfinished thoughts or failed requests")
+        raise EdgeHeronError(f"{path} holds no answers, only unfinished reasoning or failed requests")
     if 2 * len(mismatched) > prompts:
         raise EdgeHeronError(
             f"{path} does not answer {benchmark.name}: {len(mismatched)} of its {prompts} prompts "
@@ -53,7 +53,7 @@ def read_answers(
             "check the benchmark and the ids"
         )
     if failed:
-        what = "an unfinished thought or a failed request"
+        what = "unfinished reasoning or a failed request"
         reader.on_event(Notice(f"Left out {len(failed)} rows that hold only {what} (first: {failed[0]})"))
     if mismatched:
         reader.on_event(
@@ -86,7 +86,7 @@ def _read_rows(
     id_column = _first_of(ids, present, path, "id")
     rows = reader.keyed(table, id_column)
     if id_column == "doc_id" and "id" not in given:
-        rows = lmms_eval.by_question(rows, benchmark)
+        rows = by_question(rows, benchmark)
     known = {question.id for question in benchmark.questions}
     for key, row in rows.items():
         if key not in known:
@@ -131,8 +131,12 @@ def _answer(row: TableRow, question: Question, column: str) -> StoredAnswer | No
     while column in FORMATS["lmms-eval"].answers and isinstance(cell, list) and len(cell) == 1:
         (cell,) = cell
     whole = as_text(cell)
-    split = split_thought(row.text(column) if whole is None else whole)
-    if split.unfinished or (split.thought and not split.reply) or split.reply.startswith(_VLMEVALKIT_FAILURE):
+    split = split_reasoning(row.text(column) if whole is None else whole)
+    if (
+        split.unfinished
+        or (split.reasoning and not split.reply)
+        or split.reply.startswith(_VLMEVALKIT_FAILURE)
+    ):
         return None
     # What `export` gives back has the answer in "text", and nothing that could be taken for it.
     rivals = (*_TEXTS, "question_id", *(() if column == "text" else (column, "answer", "prompt", "resps")))
@@ -140,7 +144,7 @@ def _answer(row: TableRow, question: Question, column: str) -> StoredAnswer | No
         "question_id": question.id,
         **{name: value for name, value in row.values.items() if column_name(name) not in rivals},
         **({} if column == "text" else {"prompt": question.text}),
-        **({"thought": split.thought} if split.thought else {}),
+        **({"thought": split.reasoning} if split.reasoning else {}),
         "text": split.reply,
     }
     return StoredAnswer(content_key(IMPORTED, values), split.reply, imported_row=values)
@@ -156,3 +160,38 @@ def _require_image(row: TableRow, question: Question) -> None:
 
 def _stem(image: str) -> str:
     return unicodedata.normalize("NFC", PureWindowsPath(image).stem).removeprefix(COCO_PREFIX).casefold()
+
+
+def by_question(rows: Mapping[QuestionId, TableRow], benchmark: Benchmark) -> dict[QuestionId, TableRow]:
+    """From rows by `doc_id`, which a table made by hand may have taken as its ids. The prompts decide."""
+    by_id = {question.id: question for question in benchmark.questions}
+    by_position: dict[QuestionId, Question] = dict(enumerate(benchmark.questions))
+    readings = {
+        tuple(questions[key].id for key in rows)
+        for questions in (by_position, by_id)
+        if all(key in questions and _fits(row, questions[key]) for key, row in rows.items())
+    }
+    if len(readings) != 1:
+        how = "fit both the ids and the order" if readings else "fit neither the ids nor the order"
+        raise EdgeHeronError(
+            f"{next(iter(rows.values())).path}: its doc_id and prompts {how} of the questions in "
+            f"{benchmark.name}; name a column of their ids with `columns` id=NAME"
+        )
+    return dict(zip(readings.pop(), rows.values(), strict=True))
+
+
+def _fits(row: TableRow, question: Question) -> bool:
+    prompt = row.columns.get("input")
+    return not isinstance(prompt, str) or not prompt or holds_question(prompt, question)
+
+
+def holds_question(prompt: str, question: Question) -> bool:
+    """Each program words the options, the instruction and the places of images in its own way."""
+    if question.scorer == JUDGE:
+        return question.text.strip() in prompt
+    lines = (
+        question.text.rpartition("\nA. ")[0].split("\n")
+        if question.options
+        else question.text.split("\n")[:1]
+    )
+    return all(piece.strip() in prompt for piece in re.split(r"<image ?\d*>", lines[-1]))

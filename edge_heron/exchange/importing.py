@@ -12,11 +12,10 @@ from edge_heron.files.row import TableRow, as_text, column_name, excerpt
 from edge_heron.files.tables import TableReader
 from edge_heron.judge.marks import read_marks, valid_marks
 from edge_heron.records.decoding import Decoding
-from edge_heron.records.judges import Judge, imported_judge
+from edge_heron.records.judges import Judge, Verdict, imported_judge
 from edge_heron.records.prompts import prompt_key
 from edge_heron.records.questions import JUDGE, Question, QuestionId
 from edge_heron.records.runs import IMPORTED, ModelInfo, Run, StoredAnswer
-from edge_heron.records.verdicts import Verdict
 from edge_heron.store import runs, verdicts
 from edge_heron.store.attaching import attach_run, is_its_benchmark, place_of
 from edge_heron.store.connection import Store

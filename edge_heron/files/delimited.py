@@ -6,8 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from edge_heron.files.grid import HEADER_WITHIN, Header, NoHeaderError, Required, lacking
-from edge_heron.files.row import Problems, TableRow
+from edge_heron.files.row import HEADER_WITHIN, Header, NoHeaderError, Problems, Required, TableRow, lacking
 from edge_heron_models.errors import EdgeHeronError
 
 _DELIMITERS = ",\t;"

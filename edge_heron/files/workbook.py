@@ -11,8 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from edge_heron.events import Listener, Notice
-from edge_heron.files.grid import HEADER_WITHIN, Header, NoHeaderError, Required, lacking
-from edge_heron.files.row import Problems, TableRow, listed
+from edge_heron.files.row import (
+    HEADER_WITHIN,
+    Header,
+    NoHeaderError,
+    Problems,
+    Required,
+    TableRow,
+    lacking,
+    listed,
+)
 from edge_heron.files.text import MAX_FILE_BYTES, read_bytes
 from edge_heron_models.errors import EdgeHeronError, one_line
 
@@ -50,7 +58,7 @@ def read_workbook(
                 for name, cell in row.values.items():
                     if isinstance(cell, _NoValue):
                         raise row.error(
-                            f'"{name}" has no value, only {cell[:40]}; mend it and save it from Excel'
+                            f'"{name}" has no value, only {cell[:40]}; fix it and save it from Excel'
                         )
                 yield row
 

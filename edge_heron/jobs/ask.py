@@ -1,13 +1,20 @@
-"""Questions outside any benchmark or cache."""
+"""Questions outside any benchmark or cache, to a model that may stay loaded between them."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from queue import SimpleQueue
+from typing import Any
 
 from PIL import Image
 
 from edge_heron.engines.engine import Engine
-from edge_heron.events import Answered, Failed, Listener, Loaded, Text, ignore
+from edge_heron.events import Answered, Event, Failed, Listener, Loaded, Text, ignore
+from edge_heron.files.given_images import GivenImages, open_images
 from edge_heron.records.answers import Answer
-from edge_heron.records.decoding import Decoding
+from edge_heron.records.decoding import Decoding, settings_of
 from edge_heron.records.messages import Conversation, Message, question_about
 from edge_heron_models.errors import EdgeHeronError
 
@@ -64,3 +71,90 @@ def warm_up(engine: Engine, decoding: Decoding, on_event: Listener) -> None:
             return
         has_loaded |= isinstance(event, Loaded)
         on_event(event)
+
+
+class LoadedModel:
+    """What `api.load` returns. Any thread may call it; questions are answered one at a time."""
+
+    def __init__(self, engine: Engine, decoding: Decoding) -> None:
+        self._engine, self._decoding, self.name = engine, decoding, engine.identity.label
+        self._lock, self._busy, self._closed = threading.RLock(), False, False
+
+    def __enter__(self) -> "LoadedModel":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def ask(
+        self,
+        image: GivenImages,
+        question: str,
+        *,
+        history: History = (),
+        on_event: Listener = ignore,
+        **settings: Any,
+    ) -> Answer:
+        """`settings` replace those given to `load`. A listener that raises stops the answer."""
+        if unknown := settings.keys() - settings_of("ask"):
+            raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
+        decoding = replace(self._decoding, **settings)
+        with self._turn(on_event) as listener:  # Pillow reads a file late, which two threads must not share
+            return ask_one(self._engine, open_images(image), question, decoding, listener, history)
+
+    def stream(
+        self, image: GivenImages, question: str, *, history: History = (), **settings: Any
+    ) -> Generator[str, None, Answer]:
+        """The answer in pieces. Closing the generator stops the work.
+
+        Another thread does that work, so a reader that pauses never keeps the model from the others.
+        """
+        pieces, left = SimpleQueue[str | None](), threading.Event()
+
+        def forward(event: Event) -> None:
+            if left.is_set():
+                raise StoppedError("the stream was closed")
+            if isinstance(event, Text):
+                pieces.put(event.text)
+
+        worker = ThreadPoolExecutor(1)
+        work = worker.submit(self.ask, image, question, history=history, on_event=forward, **settings)
+        work.add_done_callback(lambda _: pieces.put(None))
+        worker.shutdown(wait=False)
+        try:
+            yield from iter(pieces.get, None)
+            return work.result()
+        finally:
+            left.set()
+
+    def warm_up(self, on_event: Listener = ignore) -> None:
+        """Load the weights and run them once, so that the first question need not."""
+        with self._turn(on_event) as listener:
+            warm_up(self._engine, self._decoding, listener)
+
+    def close(self) -> None:
+        """Stops an answer that is being written, and frees the weights."""
+        self._closed = True
+        with self._lock:
+            if not self._busy:  # or a listener has called this, and the end of its turn frees them
+                self._engine.close()
+
+    @contextmanager
+    def _turn(self, on_event: Listener) -> Iterator[Listener]:
+        def listener(event: Event) -> None:
+            on_event(event)
+            if self._closed and not isinstance(event, Answered):
+                raise StoppedError(f"{self.name} was closed while it was answering")
+
+        with self._lock:
+            if self._closed:
+                raise StoppedError(f"{self.name} is closed; load it again")
+            if self._busy:
+                raise EdgeHeronError("a listener cannot ask the model that it is listening to")
+            self._busy = True
+            try:
+                yield listener
+            finally:
+                self._busy = False
+                if self._closed:
+                    self._engine.close()

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 import psutil
 
-from edge_heron.device import machine, memory, sensors
+from edge_heron.device import memory, sensors
 from edge_heron.device.extras import missing_for_convert
-from edge_heron.device.hardware import Hardware, hardware_for
+from edge_heron.device.hardware import Hardware, hardware_for, machine_name
 from edge_heron.engines.opening import open_weights
 from edge_heron.events import Confirm, Listener, Notice, run_to_end
 from edge_heron.files.paths import data_dir
@@ -84,7 +84,7 @@ def diagnose(hardware: Hardware) -> Diagnosis:
     allowed, sensor = planning.allowance(hardware), sensors.energy_sensor()
     obstacle = "the GPU decodes" if on_gpu else kernels.why_unavailable()
     return Diagnosis(
-        machine=machine.machine_name(),
+        machine=machine_name(),
         versions={name: version(name) for name in ("edge-heron", "llama-cpp-python")}
         | {"onnxruntime": runtime_version, "python": platform.python_version()},
         decoder_devices=[f"{found.name} ({found.description})" for found in processors()],

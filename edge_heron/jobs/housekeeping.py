@@ -15,7 +15,7 @@ from edge_heron.store import housekeeping, runs, sweeps
 from edge_heron.store.connection import Store
 from edge_heron.store.database import old_copies
 from edge_heron.text.names import full_name, listed, suggestion
-from edge_heron.text.sizes import size_text
+from edge_heron.text.quantities import size_text
 from edge_heron_models import catalogue
 from edge_heron_models.errors import EdgeHeronError
 

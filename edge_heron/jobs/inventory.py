@@ -16,8 +16,7 @@ from edge_heron.store import runs
 from edge_heron.store.connection import Store
 from edge_heron.store.housekeeping import holdings
 from edge_heron.store.integrity import verify
-from edge_heron.text.counts import counted
-from edge_heron.text.sizes import size_text
+from edge_heron.text.quantities import counted, size_text
 from edge_heron_models import catalogue
 from edge_heron_models.manifest import Manifest
 

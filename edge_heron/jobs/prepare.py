@@ -1,23 +1,27 @@
 """From a model's name to its engine, converting it on first use."""
 
+import functools
 import gc
+from collections.abc import Mapping
 from pathlib import Path
 
 from edge_heron.device.extras import require_convert
 from edge_heron.device.hardware import hardware_for
-from edge_heron.engines.converted import converted_bundles
+from edge_heron.engines.converted import converted_bundles, current_bundles
 from edge_heron.engines.engine import Engine
 from edge_heron.engines.installed import installed_bundles
 from edge_heron.engines.opening import check_settings, open_engine
 from edge_heron.engines.resolve import NeedsConversion, Ready, resolve
-from edge_heron.events import Confirm, Listener, Notice
+from edge_heron.events import Confirm, Listener, Notice, ignore
 from edge_heron.files.paths import free_name, taken_names
 from edge_heron.jobs.child import ChildJob
-from edge_heron.jobs.reuse import reusable
 from edge_heron.records.model import Model
 from edge_heron.runtime.vision.embeddings import SharedEmbeddings
+from edge_heron_convert.source import open_source
 from edge_heron_models.bundle import why_not_a_bundle
 from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.hashing import file_sha256
+from edge_heron_models.manifest import Manifest
 from edge_heron_models.precisions import AUTO_VISION
 
 
@@ -77,3 +81,25 @@ def convert_to_run(
 
     gc.freeze()  # or each of the converter's collections walks all of PyTorch
     convert(model.name, out, ConvertOptions(quant, AUTO_VISION, must_fit=allowed), on_event, confirm)
+
+
+def reusable(
+    checkpoint: NeedsConversion, bundles: Mapping[Path, Manifest], on_event: Listener
+) -> dict[Path, Manifest]:
+    """A folder's bundle must record exactly the files that converting would read today.
+
+    A manifest of format 1 records only the weights, so it never does.
+    """
+    if not checkpoint.local:
+        return current_bundles(checkpoint.source, bundles, on_event)
+    files = {path.name: path for path in open_source(checkpoint.source, ignore).files()}
+    sizes = {name: path.stat().st_size if path.is_file() else None for name, path in files.items()}
+    checksum = functools.cache(file_sha256)
+
+    def is_current(manifest: Manifest) -> bool:
+        recorded = manifest.source.files
+        if {name: entry.bytes for name, entry in recorded.items()} != sizes:
+            return False
+        return all(checksum(files[name]) == entry.sha256 for name, entry in recorded.items())
+
+    return {path: manifest for path, manifest in bundles.items() if is_current(manifest)}

@@ -37,7 +37,7 @@ from edge_heron.records.measurements import DeviceMeasurement
 from edge_heron.records.messages import question_about
 from edge_heron.records.questions import Question, QuestionId, by_image, id_order
 from edge_heron.records.runs import SERVED, Run, StoredAnswer, file_checksum
-from edge_heron.runtime.chat import no_images_reason
+from edge_heron.runtime.chat import TextOnlyError
 from edge_heron.runtime.vision.embeddings import SharedEmbeddings
 from edge_heron.store import runs
 from edge_heron.store.connection import Store
@@ -98,7 +98,7 @@ def run_benchmark(
     if engine.identity.info.family == SERVED:
         options.decoding.require_servable()
     if not engine.identity.takes_images:
-        raise EdgeHeronError(no_images_reason(engine.identity.label))
+        raise TextOnlyError(engine.identity.label)
     limit = options.decoding.max_new_tokens or benchmark.max_new_tokens
     options = replace(options, decoding=replace(options.decoding, max_new_tokens=limit))
     pictures = current_pictures(store, benchmark, (image for q in benchmark.questions for image in q.images))

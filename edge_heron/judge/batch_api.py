@@ -6,22 +6,45 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from pydantic import BaseModel
+from pydantic import AliasPath, BaseModel, Field
 
-from edge_heron.judge.batch_replies import TOKEN_KEY, BatchPage, RemoteBatch, RemoteFile
 from edge_heron.remote.chat import read_reply
 from edge_heron.remote.client import Client
 from edge_heron.remote.errors import json_object, once, status_error
 from edge_heron.remote.faults import ApiError, LinkError, OutageError, RequestError, RetryableError, StopError
-from edge_heron.remote.replies import parse_reply
+from edge_heron.remote.replies import Lenient, parse_reply
 from edge_heron.remote.retry import with_retries
 from edge_heron.remote.sending import ChatRequest, Outcome
 from edge_heron_models.errors import EdgeHeronError, one_line
 
+TOKEN_KEY = "edge_heron"
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 FINAL_STATES = ("completed", "failed", "expired", "cancelled")
 _EXPIRY = {"anchor": "created_at", "seconds": 30 * 24 * 3600}
+
+
+class RemoteFile(BaseModel):
+    id: str
+
+
+class RemoteBatch(BaseModel):
+    id: str
+    status: str
+    token: Lenient[str] = Field(None, validation_alias=AliasPath("metadata", TOKEN_KEY))
+    input_file_id: Lenient[str] = None
+    output_file_id: Lenient[str] = None
+    error_file_id: Lenient[str] = None
+    errors: Lenient[list[dict[str, Any]]] = Field(None, validation_alias=AliasPath("errors", "data"))
+
+    @property
+    def result_files(self) -> list[str]:
+        return [file for file in (self.output_file_id, self.error_file_id) if file]
+
+
+class BatchPage(BaseModel):
+    data: list[RemoteBatch]
+    has_more: Lenient[bool] = None
 
 
 class BatchApi:

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, takewhile
 
-from edge_heron.records.verdicts import Marks
-from edge_heron.text.reasoning import ends_a_thought, split_thought, starts_a_thought
+from edge_heron.records.judges import Marks
+from edge_heron.text.reasoning import ends_reasoning, split_reasoning, starts_reasoning
 
 _Claim = tuple[int, float]
 """An assistant's number, and a mark that the reply gives it."""
@@ -62,17 +62,17 @@ def valid_marks(reference: object, answer: object) -> Marks | None:
 
 
 def read_marks(content: str, shown: Sequence[str] = (), cut_off: bool = False) -> Marks | None:
-    """The rubric asks for a first line of two numbers. Failing that, all marks after any thought must agree.
+    """The rubric asks for a first line of two numbers. Failing that, all marks after reasoning must agree.
 
     `shown` is the texts that were judged. What could be a quotation from them is never taken for a mark.
     """
-    text = split_thought(content).reply
-    # A reply that is cut off may be a thought whose opening tag was in the prompt.
-    opening_only = cut_off and not ends_a_thought(content)
-    if any(map(ends_a_thought, shown)) and ends_a_thought(content):  # the tag may be a quotation too
-        if starts_a_thought(content) and ends_a_thought(text):
+    text = split_reasoning(content).reply
+    # A reply that is cut off may be reasoning whose opening tag was in the prompt.
+    opening_only = cut_off and not ends_reasoning(content)
+    if any(map(ends_reasoning, shown)) and ends_reasoning(content):  # the tag may be a quotation too
+        if starts_reasoning(content) and ends_reasoning(text):
             return None
-        text, opening_only = text if starts_a_thought(content) else content, True
+        text, opening_only = text if starts_reasoning(content) else content, True
     if cut_off:  # "8 1" could have been "8 10"
         text = text.rpartition("\n")[0]
     quotable = _Quotable(shown)

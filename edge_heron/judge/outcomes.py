@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from edge_heron.judge.marks import read_marks
-from edge_heron.records.verdicts import Verdict
+from edge_heron.records.judges import Verdict
 from edge_heron.remote.chat import Reply
 from edge_heron.remote.faults import RequestError, RetryableError
 from edge_heron.remote.sending import Outcome
@@ -37,7 +37,7 @@ def verdict_of(outcome: Outcome, shown: Sequence[str], fault: str | None) -> Ver
 
 
 def reference_fault(reply: Reply) -> str | None:
-    """Why the text after its thought cannot serve as a reference."""
+    """Why the text after its reasoning cannot serve as a reference."""
     return _fault_of(reply) or (
         f"the reply reached the token limit; {_RAISE_LIMIT}" if reply.cut_off else None
     )
@@ -52,5 +52,5 @@ def _fault_of(reply: Reply) -> str | None:
     if (split := reply.split).reply.strip():
         return None
     if reply.cut_off:
-        return f"the judge reached the token limit before it replied, as a long thought can; {_RAISE_LIMIT}"
-    return "the judge's reply holds only its thought" if split.thought else "the judge's reply is empty"
+        return f"the judge reached the token limit before it replied, as long reasoning can; {_RAISE_LIMIT}"
+    return "the judge's reply holds only its reasoning" if split.reasoning else "the judge's reply is empty"

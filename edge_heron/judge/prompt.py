@@ -5,7 +5,7 @@ from typing import Any
 from edge_heron.records.judges import Judge
 from edge_heron.records.prompts import subject_sections, verdict_messages
 from edge_heron.records.questions import Question
-from edge_heron.text.reasoning import split_thought
+from edge_heron.text.reasoning import split_reasoning
 
 _REFERENCE_TASK = (
     "The context describes a picture. Answer the question as someone who is looking at that picture would, "
@@ -14,7 +14,7 @@ _REFERENCE_TASK = (
 
 
 def verdict_request(judge: Judge, question: Question, answer: str) -> dict[str, Any]:
-    reply = split_thought(answer).reply  # an imported answer, or an old one, may still hold its thought
+    reply = split_reasoning(answer).reply  # an imported answer, or an old one, may still hold its reasoning
     body = {"model": judge.name, "messages": verdict_messages(question, reply), **judge.parameters}
     if question.rubric.temperature is not None and body.get("temperature") == 0:
         body["temperature"] = question.rubric.temperature

@@ -1,8 +1,8 @@
 """The settings of a run. Its flags, API keywords, request fields and cache key all come from here."""
 
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
 from typing import Annotated, Any, Literal, get_args
 
 from edge_heron_models.errors import EdgeHeronError
@@ -11,6 +11,8 @@ Job = Literal["run", "sweep", "ask", "serve"]
 QUESTION_FIELD = "{question}"
 DEFAULT_MAX_NEW_TOKENS = 256
 """For every model, local or served, but one whose own protocol sets a limit."""
+SAMPLING_FILTERS = ("top_k", "top_p", "min_p")
+"""These never drop the likeliest token, so greedy decoding ignores them."""
 _MAX_BIAS = 100
 
 
@@ -34,85 +36,40 @@ class Setting:
     """A request to `serve` may give it, under this name."""
     served: bool = False
     """A served model can take it. If requests may give it, OpenAI's API has a field of this name."""
-    needs_temperature: bool = False
+
+
+def _setting(default: Any, *described: Any, **options: Any) -> Any:
+    return field(default=default, metadata={"setting": Setting(*described, **options)})
+
+
+_applied_first = functools.partial(_setting, in_requests=False, served=True)  # before any model is asked
+_switch = functools.partial(_setting, False, in_requests=False)
 
 
 @dataclass(frozen=True)
 class Decoding:
     """The defaults decode greedily from the bare question. Runs are named in this order, so add last."""
 
-    max_new_tokens: Annotated[
-        int | None,
-        Setting(
-            "The longest answer.  [default: the benchmark's limit, or 256]",
-            "N",
-            low=1,
-            in_requests=False,
-            served=True,
-        ),
-    ] = None
-    no_repeat_ngram: Annotated[
-        int, Setting("Never repeat a run of N tokens. Heron's leaderboard used 2.", "N", low=0)
-    ] = 0
-    system: Annotated[
-        str | None, Setting("A system text, put before each question.", in_requests=False, served=True)
-    ] = None
-    prompt: Annotated[
-        str | None,
-        Setting("Text around each question, with {question} in its place.", in_requests=False, served=True),
-    ] = None
-    temperature: Annotated[
-        float, Setting("Sample at this temperature.  [default: 0, greedy]", "T", low=0, served=True)
-    ] = 0.0
-    seed: Annotated[int, Setting("Seeds the sampling.  [default: 0]", "N", 0, 2**32 - 1, served=True)] = 0
-    constrained: Annotated[
-        bool,
-        Setting(
-            "Answer multiple choice with one token, the likeliest letter.",
-            jobs=("run", "sweep"),
-            in_requests=False,
-        ),
-    ] = False
-    overlap: Annotated[
-        bool,
-        Setting(
-            "Decode across images: faster, but rounding depends on the order.",
-            jobs=("run",),
-            in_requests=False,
-        ),
-    ] = False
-    stop: Annotated[tuple[str, ...], Setting("End the answer before this text.", served=True)] = ()
-    top_k: Annotated[int, Setting("Sample from the K likeliest tokens.", "K", 0, needs_temperature=True)] = 0
-    top_p: Annotated[
-        float,
-        Setting(
-            "Sample from the likeliest tokens whose probabilities add up to P.",
-            "P",
-            low=0,
-            high=1,
-            served=True,
-            needs_temperature=True,
-        ),
-    ] = 1.0
-    min_p: Annotated[
-        float,
-        Setting(
-            "Sample from tokens at least P times as likely as the best.", "P", 0, 1, needs_temperature=True
-        ),
-    ] = 0.0
-    repeat_penalty: Annotated[
-        float, Setting("Divide the logit of each recent token by this, such as 1.1.", "X", 0.01, 100)
-    ] = 1.0
-    presence_penalty: Annotated[
-        float, Setting("Subtract this from the logit of each recent token.", "X", -2, 2, served=True)
-    ] = 0.0
-    frequency_penalty: Annotated[
-        float, Setting("Subtract this for each time that a recent token appears.", "X", -2, 2, served=True)
-    ] = 0.0
-    logit_bias: Annotated[
-        dict[int, float] | None,
-        Setting("Add BIAS, from -100 to 100, to the logit of the token ID.", "ID=BIAS", served=True),
-    ] = None
+    max_new_tokens: int | None = _applied_first(
+        None, "The longest answer.  [default: the benchmark's limit, or 256]", "N", 1
+    )
+    no_repeat_ngram: int = _setting(0, "Never repeat a run of N tokens. Heron's leaderboard used 2.", "N", 0)
+    system: str | None = _applied_first(None, "A system text, put before each question.")
+    prompt: str | None = _applied_first(None, "Text around each question, with {question} in its place.")
+    temperature: float = _setting(0.0, "Sample.  [default: 0, greedy]", "T", 0, served=True)
+    seed: int = _setting(0, "For sampling.  [default: 0]", "N", 0, 2**32 - 1, served=True)
+    constrained: bool = _switch("Answer multiple choice with the likeliest letter.", jobs=("run", "sweep"))
+    overlap: bool = _switch("Decode across images: faster, but rounding depends on the order.", jobs=("run",))
+    stop: tuple[str, ...] = _setting((), "End the answer before this text.", served=True)
+    top_k: int = _setting(0, "Sample from the K likeliest tokens.", "K", 0)
+    top_p: float = _setting(1.0, "Sample from the likeliest tokens that add up to P.", "P", 0, 1, served=True)
+    min_p: float = _setting(0.0, "Sample from tokens at least P times as likely as the best.", "P", 0, 1)
+    repeat_penalty: float = _setting(1.0, "Above 1, make recent tokens less likely.", "X", 0.01, 100)
+    presence_penalty: float = _setting(0.0, "Take X off each recent token's logit.", "X", -2, 2, served=True)
+    frequency_penalty: float = _setting(0.0, "Take X off for each of its uses.", "X", -2, 2, served=True)
+    logit_bias: Mapping[int, float] | None = _setting(
+        None, "Add BIAS, from -100 to 100, to the logit of the token ID.", "ID=BIAS", served=True
+    )
 
     def __post_init__(self) -> None:
         set_value = functools.partial(object.__setattr__, self)
@@ -148,8 +105,8 @@ class Decoding:
                 raise EdgeHeronError(f"OpenAI's chat API has nothing like `{name}`; drop `{name}`{extra}")
 
 
-TYPES: dict[str, Any] = {each.name: get_args(each.type)[0] for each in fields(Decoding)}
-SETTINGS: dict[str, Setting] = {each.name: get_args(each.type)[1] for each in fields(Decoding)}
+TYPES: dict[str, Any] = {each.name: each.type for each in fields(Decoding)}
+SETTINGS: dict[str, Setting] = {each.name: each.metadata["setting"] for each in fields(Decoding)}
 
 
 def settings_of(job: Job) -> list[str]:

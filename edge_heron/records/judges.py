@@ -1,9 +1,9 @@
-"""Which judge, and with which request parameters."""
+"""Which judge, with which request parameters, and what it said of an answer."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from edge_heron_models.hashing import content_key
 
@@ -54,3 +54,23 @@ def judge_labels(judges: Collection[Judge]) -> dict[Judge, str]:
     """Two endpoints can serve one model name; the start of the judge's key tells them apart."""
     labels = [judge.label for judge in judges]
     return {j: j.label if labels.count(j.label) == 1 else f"{j.label}@{j.key[:6]}" for j in judges}
+
+
+@dataclass(frozen=True)
+class Marks:
+    reference: float
+    answer: float
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Literal["marked", "failed", "unanswered"]
+    """`failed` would fail again if asked again; `unanswered` is the endpoint's passing fault."""
+    raw: str
+    marks: Marks | None = None
+    content: str | None = None
+    error: str | None = None
+    model: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None

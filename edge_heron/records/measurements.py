@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Reading:
+class MeterReading:
     machine: str
     seconds: float
     peak_memory_bytes: int
@@ -16,7 +16,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class DeviceMeasurement(Reading):
+class DeviceMeasurement(MeterReading):
     """Of one process's work on a run. A run that was resumed or sharded has several."""
 
     answers: int

@@ -13,7 +13,7 @@ from edge_heron.remote.errors import error_inside
 from edge_heron.remote.faults import RetryableError
 from edge_heron.remote.money import input_tokens
 from edge_heron.remote.replies import Lenient, parse_reply
-from edge_heron.text.reasoning import Split, split_thought
+from edge_heron.text.reasoning import Split, split_reasoning
 from edge_heron_models.errors import one_line
 
 # JSON can spell half a surrogate pair, which SQLite refuses.
@@ -65,7 +65,7 @@ class _Usage(BaseModel):
 
     @property
     def counts(self) -> tuple[int | None, int | None]:
-        """Some servers bill a thought, and count it only in the total."""
+        """Some servers bill reasoning, and count it only in the total."""
         rest = self.total_tokens - self.prompt_tokens if self.total_tokens and self.prompt_tokens else 0
         return self.prompt_tokens, max(self.completion_tokens or 0, rest) or None
 
@@ -81,9 +81,9 @@ class _Completion(BaseModel):
 class Reply:
     raw: str
     content: str | None
-    """It may still hold a thought in tags; `split` takes that out."""
+    """It may still hold reasoning in tags; `split` takes that out."""
     reasoning: str | None
-    """A thought that came in a field or a part of its own."""
+    """Reasoning that came in a field or a part of its own."""
     refusal: str | None
     finish_reason: str | None
     model: str | None
@@ -105,8 +105,8 @@ class Reply:
 
     @property
     def split(self) -> Split:
-        found = split_thought(self.content or "")
-        return replace(found, thought="\n".join(filter(None, (self.reasoning, found.thought))) or None)
+        found = split_reasoning(self.content or "")
+        return replace(found, reasoning="\n".join(filter(None, (self.reasoning, found.reasoning))) or None)
 
 
 def complete(client: openai.OpenAI, endpoint: Endpoint, body: dict[str, Any]) -> Reply:
@@ -129,12 +129,12 @@ def read_reply(endpoint: Endpoint, text: str) -> Reply:
     given = [message.content] if isinstance(message.content, str) else message.content or []
     parts = [_Part(text=part) if isinstance(part, str) else part for part in given]
     said = [part.words for part in parts if part.is_reply]
-    thoughts = [message.reasoning_content or message.reasoning or message.thinking]
-    thoughts += [part.words for part in parts if not part.is_reply]
+    passages = [message.reasoning_content or message.reasoning or message.thinking]
+    passages += [part.words for part in parts if not part.is_reply]
     return Reply(
         raw=raw,
         content="".join(said) if said else None,
-        reasoning="\n".join(filter(None, thoughts)).strip() or None,
+        reasoning="\n".join(filter(None, passages)).strip() or None,
         refusal=message.refusal or next((part.refusal for part in parts if part.refusal), None),
         finish_reason="error" if body.error or choice.error else choice.finish_reason,
         model=body.model,

@@ -34,7 +34,7 @@ class StopError(ApiError):
 
 
 class OutageError(StopError):
-    """So would every other request just now, but waiting may mend it."""
+    """So would every other request just now, but waiting may fix it."""
 
 
 class ModelGoneError(StopError):

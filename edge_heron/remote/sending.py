@@ -1,12 +1,14 @@
 """Sending chat requests, several at a time, within a budget and at the pace that the endpoint allows."""
 
 import queue
+import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from types import FrameType
 from typing import Any, Generic, TypeVar
 
 from edge_heron.events import Listener, Notice
@@ -24,7 +26,6 @@ from edge_heron.remote.faults import (
     StopError,
     TimedOutError,
 )
-from edge_heron.remote.interrupts import deferred_interrupts
 from edge_heron.remote.money import Budget, worst_cost
 
 Outcome = Reply | RequestError
@@ -32,9 +33,10 @@ GRACE_S = 3.0
 _TIMEOUT_ATTEMPTS = 2  # each may be billed in full
 _LIMITS_IN_A_ROW = 8  # the pauses between them outlast a limit that counts by the minute
 _STOP_POLL_S = 0.1
+_ECHO_S = 0.5  # `timeout` and launchers pass on a signal that the whole process group has had already
 
 
-class StoppedError(Exception):
+class SendingStoppedError(Exception):
     """The caller's `stop` was set."""
 
 
@@ -99,7 +101,7 @@ class _Sending(Generic[R]):
             while True:
                 interrupt()
                 if self._sender.stop.is_set():
-                    raise StoppedError
+                    raise SendingStoppedError
                 affordable = self._launch()
                 if not self._flying and (self._ending or not affordable or not (self._again or self._last)):
                     break
@@ -223,3 +225,35 @@ class _Sending(Generic[R]):
             self._keep(
                 entry.request, result if isinstance(result, Reply) else None, self._settle(entry, result)
             )
+
+
+@contextmanager
+def deferred_interrupts() -> Iterator[Callable[[], None]]:
+    """Yields a function that lets a waiting signal act. A second signal acts at once."""
+    on_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if on_main else ()
+    handlers = {int(number): found for number in numbers if callable(found := signal.getsignal(number))}
+    waiting: list[int] = []
+    first: float | None = None
+
+    def defer(number: int, frame: FrameType | None) -> None:
+        nonlocal first
+        if first is None:
+            first = time.monotonic()
+            waiting.append(number)
+        elif time.monotonic() > first + _ECHO_S:
+            handlers[number](number, frame)
+
+    def deliver() -> None:
+        while waiting:
+            number = waiting.pop()
+            handlers[number](number, None)
+
+    for number in handlers:
+        signal.signal(number, defer)
+    try:
+        yield deliver
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        deliver()

@@ -8,9 +8,9 @@ from rich.text import Text
 from edge_heron.records.runs import RetiredAnswer
 from edge_heron.records.scores import Score, Unscored
 from edge_heron.reports.figures import CUT_OFF, result_text
+from edge_heron.reports.results import TranscriptEntry
 from edge_heron.reports.tables import line, table
-from edge_heron.reports.transcript import TranscriptEntry
-from edge_heron.text.inert import inert
+from edge_heron.text.escaping import escaped
 from edge_heron_models.errors import one_line
 
 
@@ -44,7 +44,7 @@ def answer_in_full(entry: TranscriptEntry, thought: str | None) -> Iterator[Rend
             f"{judge}: {result_text(r)}": r.explanation or "No reasons were given."
             for judge, r in entry.results.items()
         },
-        "The model's thought, which is not scored": thought,
+        "The model's reasoning, which is not scored": thought,
         "Context": question.context,
     }
     for heading, text in parts.items():
@@ -59,4 +59,4 @@ def retired_in_full(retired: Sequence[RetiredAnswer]) -> Iterator[RenderableType
 
 def _section(heading: str, text: str) -> Iterator[RenderableType]:
     yield line(heading, "bold")
-    yield Text(inert(text.replace("\r\n", "\n").strip()) + "\n", overflow="fold")
+    yield Text(escaped(text.replace("\r\n", "\n").strip()) + "\n", overflow="fold")

@@ -4,9 +4,8 @@ from edge_heron.records.scores import Score, Unscored
 from edge_heron.reports.leaderboard import RunReport
 from edge_heron.scoring.aggregate import RIGHT_OR_WRONG
 from edge_heron.scoring.intervals import Interval
-from edge_heron.text.counts import counted
 from edge_heron.text.language import tr
-from edge_heron.text.sizes import size_text
+from edge_heron.text.quantities import counted, size_text
 
 CUT_OFF = "cut off at the length limit"
 

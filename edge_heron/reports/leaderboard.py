@@ -32,10 +32,10 @@ from edge_heron.scoring.intervals import (
 )
 from edge_heron.scoring.signs import signs
 from edge_heron.store import runs
-from edge_heron.store.charges import run_cost
 from edge_heron.store.connection import Store
 from edge_heron.store.following import current_runs
 from edge_heron.store.inputs import run_inputs
+from edge_heron.store.judges import run_cost
 from edge_heron.store.measurements import device_measurements, load_drift
 from edge_heron.store.questions import load_questions
 from edge_heron.store.retired import retired_answers

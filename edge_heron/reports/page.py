@@ -11,15 +11,14 @@ import jinja2
 from edge_heron.files.disk import write_whole
 from edge_heron.records.questions import MODEL_WRITTEN, Question
 from edge_heron.reports import charts, figures, published, sweep_tables
-from edge_heron.reports.boards import boards
+from edge_heron.reports.boards import boards, lead_of
 from edge_heron.reports.leaderboard import RunReport
-from edge_heron.reports.leads import lead_of
 from edge_heron.reports.pictures import Pictures, pictures_of
+from edge_heron.reports.results import TranscriptEntry, transcript
 from edge_heron.reports.sweeps import sweeps
-from edge_heron.reports.transcript import TranscriptEntry, transcript
 from edge_heron.store.connection import Store
 from edge_heron.store.runs import require_run
-from edge_heron.text.inert import inert
+from edge_heron.text.escaping import escaped
 from edge_heron.text.language import language, tr
 from edge_heron_models.errors import EdgeHeronError
 
@@ -47,7 +46,7 @@ def _render(store: Store, reports: Sequence[RunReport], images: Path | None, lan
         loader=jinja2.PackageLoader("edge_heron.reports", "templates"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        finalize=lambda value: inert(value.replace("\r\n", "\n")) if type(value) is str else value,
+        finalize=lambda value: escaped(value.replace("\r\n", "\n")) if type(value) is str else value,
         trim_blocks=True,
         lstrip_blocks=True,
     )

@@ -8,8 +8,8 @@ from edge_heron.records.sweeps import Candidate
 from edge_heron.reports.differences import Difference, difference
 from edge_heron.reports.figures import extent_text, interval_text
 from edge_heron.reports.results import Results
-from edge_heron.text.counts import counted
 from edge_heron.text.language import tr
+from edge_heron.text.quantities import counted
 from edge_heron_models.precisions import REFERENCE_QUANT
 
 

@@ -1,15 +1,18 @@
-"""Putting a run's answers to each scorer."""
+"""Putting a run's answers to each scorer, as a whole and question by question."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from edge_heron.records.judges import Judge
+from edge_heron.records.judges import Judge, Verdict, judge_labels
 from edge_heron.records.questions import Question, QuestionId
+from edge_heron.records.runs import Run
 from edge_heron.records.scores import Score, Unscored
-from edge_heron.records.verdicts import Verdict
 from edge_heron.scoring.scorers import scorers_for
+from edge_heron.store import runs
 from edge_heron.store.connection import Store
+from edge_heron.store.following import current_runs
 from edge_heron.store.marks import run_marks
+from edge_heron.store.questions import load_questions
 from edge_heron.store.verdicts import run_verdicts
 
 
@@ -41,3 +44,30 @@ def run_results(
             replies = verdicts.get(scorer.judge, {}).values()
             found.append(Results(scorer.judge, covered, scores, unscored, replies))
     return found
+
+
+@dataclass(frozen=True)
+class TranscriptEntry:
+    question: Question
+    answer: str | None
+    results: dict[str, Score | Unscored]
+    """By judge, the one that has scored most of the run first."""
+    cut_off: bool = False
+
+
+def transcript(store: Store, run: Run) -> list[TranscriptEntry]:
+    (run,) = current_runs(store, [run.name])
+    answers, questions = runs.answer_texts(store, run.name), load_questions(store, run.benchmark)
+    found = sorted(run_results(store, run.name, questions, answers), key=lambda each: -len(each.scores))
+    labels = judge_labels([each.judge for each in found])
+    given = {labels[each.judge]: each.scores | each.unscored for each in found}
+    cut_off = runs.cut_off_answers(store, run.name)
+    return [
+        TranscriptEntry(
+            q,
+            answers.get(q.id),
+            {judge: by_id[q.id] for judge, by_id in given.items() if q.id in by_id},
+            q.id in cut_off,
+        )
+        for q in questions
+    ]

@@ -9,9 +9,9 @@ from edge_heron.records.runs import Run
 from edge_heron.records.scores import Score
 from edge_heron.reports.boards import boards
 from edge_heron.reports.leaderboard import RunReport
-from edge_heron.reports.transcript import transcript
+from edge_heron.reports.results import transcript
 from edge_heron.store.connection import Store
-from edge_heron.text.inert import inert
+from edge_heron.text.escaping import escaped
 
 Record = dict[str, str | float | None]
 # Where a spreadsheet may start a cell. One that splits at semicolons or tabs pays no heed to our quotes.
@@ -84,7 +84,7 @@ def _inert_cell(cell: object) -> object:
     """A spreadsheet would run text that starts like a formula, even inside quotes."""
     if not isinstance(cell, str):
         return cell
-    return _FORMULA_START.sub("'", inert(cell.replace("\r\n", "\n")))
+    return _FORMULA_START.sub("'", escaped(cell.replace("\r\n", "\n")))
 
 
 def _costs(entry: RunReport) -> Record:

@@ -12,7 +12,7 @@ from edge_heron.reports.figures import amount
 from edge_heron.reports.sweeps import Sweep
 from edge_heron.reports.tables import line, table
 from edge_heron.text.language import tr
-from edge_heron.text.sizes import size_text
+from edge_heron.text.quantities import size_text
 from edge_heron_models.precisions import UNQUANTIZED
 
 Columns = dict[str, Callable[[Candidate], str]]

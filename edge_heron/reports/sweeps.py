@@ -15,7 +15,7 @@ from edge_heron.store.questions import load_questions
 from edge_heron.store.sweeps import list_sweeps
 from edge_heron.text.flags import as_flags
 from edge_heron.text.language import tr
-from edge_heron.text.sizes import size_text
+from edge_heron.text.quantities import size_text
 from edge_heron_models.precisions import REFERENCE_QUANT
 
 

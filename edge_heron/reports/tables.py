@@ -18,15 +18,15 @@ from edge_heron.reports.figures import device_facts, interval_text, score_text
 from edge_heron.reports.leaderboard import SIGNS, RunReport
 from edge_heron.reports.published import NOTE, Published
 from edge_heron.scoring.intervals import Interval
-from edge_heron.text.counts import counted
-from edge_heron.text.inert import inert_line
+from edge_heron.text.escaping import escaped_line
+from edge_heron.text.quantities import counted
 from edge_heron_models.errors import one_line
 
 _COLUMNS_PER_TABLE = 4
 
 
 def line(text: str, style: str = "") -> Text:
-    return Text(inert_line(text), style)
+    return Text(escaped_line(text), style)
 
 
 def board_tables(board: Board) -> Iterator[RenderableType]:

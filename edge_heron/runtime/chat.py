@@ -20,8 +20,11 @@ class UnsupportedError(EdgeHeronError):
     """The model has no way to take a conversation of this shape."""
 
 
-def no_images_reason(name: object) -> str:
-    return f"{name} has no mmproj file, so it takes only text; put one beside it, or name one with `mmproj`"
+class TextOnlyError(UnsupportedError):
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]} has no mmproj file, so it takes only text; put one beside it, or give `mmproj`"
+        )
 
 
 @dataclass(frozen=True)

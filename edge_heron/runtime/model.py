@@ -21,11 +21,10 @@ from edge_heron.runtime.chat import (
     ChatFormat,
     Group,
     Prompt,
-    UnsupportedError,
+    TextOnlyError,
     group_by_prefix,
-    no_images_reason,
 )
-from edge_heron.runtime.families.frontend import open_frontend
+from edge_heron.runtime.families.frontend import Frontend, open_frontend
 from edge_heron.runtime.generation import ContextBudget, GenerationRequest
 from edge_heron.runtime.images import Identity, free_if_single_use
 from edge_heron.runtime.llama.decoder import ANY_CELLS, Decoder, TokenInput
@@ -75,16 +74,17 @@ class LocalModel:
         self.max_cells = ANY_CELLS
         """The most that the KV cache may hold, from the decoder's next loading on."""
         self._hardware = hardware
-        self._image_settings = (tiling, max_image_tokens)
+        self._tiling = tiling
+        self._image_tokens = max_image_tokens
         self._shared = shared
         self._self_test = SelfTest(weights, hardware, for_measuring, observer)
         self._decoder: Decoder | None = None
         self._scheduler: Scheduler | None = None
         self._encoder_backend = "unknown" if weights.encoder else "none"
         self._vision: Vision | None = None
-        self.frontend = weights.spec and open_frontend(weights.spec, weights.folder, tiling, max_image_tokens)
-        if self.frontend:
-            self.chat = self.frontend
+        self.frontend: Frontend | None = None
+        if weights.spec:
+            self.chat = self.frontend = open_frontend(weights.spec, weights.folder, tiling, max_image_tokens)
             self._vision = TiledVision(self.frontend, self._self_test.onnx_encoder)
 
     @property
@@ -111,9 +111,7 @@ class LocalModel:
             try:
                 self.chat = GgufChat(decoder.model, self.weights.path)
                 if self.weights.encoder:
-                    self._vision = projector = yield from self._self_test.mmproj(
-                        decoder, self._image_settings[1]
-                    )
+                    self._vision = projector = yield from self._self_test.mmproj(decoder, self._image_tokens)
                     self._encoder_backend = projector.backend
             except BaseException:
                 self.free_decoder()
@@ -155,13 +153,13 @@ class LocalModel:
         try:
             yield from self.load()
         except EdgeHeronError:
-            if all(trial.passed for trial in self._self_test.trials):
+            if all(trial.passed for trial in self._self_test.trials.values()):
                 raise
-        return self._self_test.trials
+        return list(self._self_test.trials.values())
 
     def tokenize(self, conversation: Conversation) -> Prompt:
         if self.weights.encoder is None and images_in(conversation):
-            raise UnsupportedError(no_images_reason(self.weights.path))
+            raise TextOnlyError(self.weights.path)
         return self.chat.tokenize(conversation)
 
     def group(self, conversations: Mapping[QuestionId, Conversation]) -> Group:
@@ -188,9 +186,8 @@ class LocalModel:
         return self._vision.layout(group) if self._vision else Layout()
 
     def embeddings_key(self, identity: Identity) -> str:
-        encoder = self.weights.encoder and self.weights.checksums.get(self.weights.encoder)
         spec = self.weights.spec and self.weights.spec.model_dump(mode="json")
-        return content_key(encoder, spec, self._image_settings, identity)
+        return content_key(self.weights.encoder_checksum, spec, self._tiling, self._image_tokens, identity)
 
     def encode(self, image: Image.Image, identity: Identity) -> Generator[Event, None, Encoded]:
         assert self._vision is not None

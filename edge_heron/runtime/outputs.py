@@ -10,7 +10,7 @@ from edge_heron.runtime.chat import Prompt, Vocabulary
 from edge_heron.runtime.generation import GenerationRequest
 from edge_heron.runtime.model import Prefilled
 from edge_heron.runtime.scheduler import Step
-from edge_heron.text.reasoning import LONGEST_TAG, TAG_STARTS, Split, split_thought
+from edge_heron.text.reasoning import LONGEST_TAG, TAG_STARTS, Split, split_reasoning
 
 _LOGPROB_DIGITS = 5
 
@@ -34,7 +34,7 @@ class CharacterStream:
 
 
 class ReplyStream:
-    """A thought that has only a closing tag, and none in the prompt, is known too late to be held back."""
+    """Reasoning that has only a closing tag, and none in the prompt, is known too late to be held back."""
 
     def __init__(self, opening: str, stops: Sequence[str] = ()) -> None:
         self._written, self._sent, self._stops = opening, "", stops
@@ -43,7 +43,7 @@ class ReplyStream:
     def feed(self, text: str, final: bool) -> str:
         """What `text` adds to the reply. What may yet turn into a tag or a stop string is held back."""
         self._written += text
-        self.split = split_thought(self._written)
+        self.split = split_reasoning(self._written)
         reply, start = self.split.reply, self.split.reply.lstrip()
         undecided = not start or (start.startswith(TAG_STARTS) and len(start) < LONGEST_TAG)
         if undecided and not final:
@@ -58,7 +58,7 @@ class ReplyStream:
         return added
 
     @property
-    def all_thought(self) -> bool:
+    def only_reasoning(self) -> bool:
         return self._written != self.split.reply and not (self.split.reply or self.stopped)
 
 
@@ -99,8 +99,8 @@ class Output:
     def _ending(self, step: Step, reason: StopReason) -> Answered | Failed:
         if self._request.overflow and reason != "stop":
             return Failed(step.key, self._request.overflow)
-        if self._reply.all_thought:
-            return Failed(step.key, _all_thought(len(self._tokens), reason))
+        if self._reply.only_reasoning:
+            return Failed(step.key, _only_reasoning(len(self._tokens), reason))
         prefilled, batch = self._prefilled, step.batch
         parts_ms = (prefilled.encode_ms, prefilled.prefill_ms + batch.prompt_ms, batch.decode_ms)
         answer = Answer(
@@ -112,16 +112,16 @@ class Output:
             stop_reason=reason,
             timing=Timing(sum(parts_ms), *parts_ms, batch.size),
             backend=prefilled.backend,
-            thought=self._reply.split.thought,
+            thought=self._reply.split.reasoning,
             logprobs=tuple(self._logprobs),
         )
         return Answered(step.key, answer)
 
 
-def _all_thought(tokens: int, reason: StopReason) -> str:
+def _only_reasoning(tokens: int, reason: StopReason) -> str:
     remedy = {
         "length": "raise `max_new_tokens`",
         "context": "its context is full, so a larger `max_new_tokens` will not help",
         "stop": "it stopped by itself, so a larger `max_new_tokens` will not help",
     }
-    return f"the model spent all of its {tokens:,} tokens on thought, and gave no answer; {remedy[reason]}"
+    return f"the model spent all of its {tokens:,} tokens on reasoning, and gave no answer; {remedy[reason]}"

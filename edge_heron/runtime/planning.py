@@ -8,7 +8,7 @@ from edge_heron.files.image_decoding import MAX_DECODED_PIXELS
 from edge_heron.files.image_memory import DECODING_PIXEL_BYTES, PIXEL_BYTES
 from edge_heron.runtime.llama.devices import processors, require_device
 from edge_heron.runtime.scheduler import MAX_BATCH_TOKENS
-from edge_heron.text.sizes import size_text
+from edge_heron.text.quantities import size_text
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.precisions import QUANTIZATIONS
 

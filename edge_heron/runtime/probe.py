@@ -4,11 +4,14 @@ A bundle's was recorded where it was made. For any other model, it is recorded o
 """
 
 import ctypes
+import timeit
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,33 +41,10 @@ _PASSAGE = (
     "has a white tag that gives the price in yen. The owner opens at nine, and closes at six in the evening."
 )
 _LOGIT_COLUMNS = 2048
+_TIMED_RUNS = 2
 _MMPROJ_IMAGE_SIZE = (224, 224)
 # Any change of arithmetic rounds the 8-bit activations anew, and so does this much noise in the input.
 _NUDGE, _NOISE_ALLOWED, _LEAST_LIMIT = 1e-3, 3.0, 0.02
-
-
-@dataclass(frozen=True)
-class Expected:
-    rows: Floats
-    limit: float
-
-    def error(self, found: Floats) -> float:
-        """Each row's error as a share of its spread, in the root mean square."""
-        error = float(np.sqrt(((found - self.rows).var(axis=1) / self.rows.var(axis=1)).mean()))
-        return error if np.isfinite(error) else np.inf
-
-    @classmethod
-    def measured(cls, compute: Callable[[Nudge], Floats]) -> "Expected":
-        """`compute` passes its input through the function that it is given."""
-        exact = cls(compute(np.asarray), 0)
-        chance = np.random.default_rng(0)
-
-        def nudge(given: Floats) -> Floats:
-            return np.asarray(given * (1 + _NUDGE * chance.standard_normal(given.shape, np.float32)))
-
-        return cls(
-            exact.rows, _LEAST_LIMIT + _NOISE_ALLOWED * max(exact.error(compute(nudge)) for _ in range(2))
-        )
 
 
 def _nothing() -> Floats:
@@ -96,15 +76,15 @@ class Probe:
             return np.asarray(image.resize(_MMPROJ_IMAGE_SIZE), np.float32)
         return np.asarray(_frontend(weights).tiles(image).pixels[0])
 
-    def encoder_error(self, encoder: "Encoder | Projector", weights: Weights) -> float:
-        return Expected(self.embeddings, self.embedding_limit).error(
-            _embeddings(encoder, self.pixels(weights))
-        )
+    def error(self, part: "Encoder | Projector | Decoder", weights: Weights) -> float:
+        if isinstance(part, Decoder):
+            return _error(self.logits, _logits(part, weights, self.tokens, self.embeddings))
+        return _error(self.embeddings, _embeddings(part, self.pixels(weights)))
 
-    def decoder_error(self, decoder: Decoder, weights: Weights) -> float:
-        return Expected(self.logits, self.logit_limit).error(
-            _logits(decoder, weights, self.tokens, self.embeddings)
-        )
+    def encoder_ms(self, encoder: Any, weights: Weights) -> float:
+        """For one tile. The best run counts, since other programs can only slow one."""
+        encode = partial(_embeddings, encoder, self.pixels(weights))
+        return 1000 * min(timeit.repeat(encode, timer=perf_counter, number=1, repeat=_TIMED_RUNS))
 
 
 def load_probe(path: Path) -> Probe:
@@ -118,8 +98,8 @@ def load_probe(path: Path) -> Probe:
 def record_encoder_probe(open_on_cpu: Callable[[], "Encoder | Projector"], weights: Weights) -> Probe:
     pixels = Probe().pixels(weights)
     with closing(open_on_cpu()) as encoder:
-        seen = Expected.measured(lambda nudge: _embeddings(encoder, nudge(pixels)))
-    return Probe(embeddings=seen.rows, embedding_limit=seen.limit)
+        rows, limit = _with_limit(lambda nudge: _embeddings(encoder, nudge(pixels)))
+    return Probe(embeddings=rows, embedding_limit=limit)
 
 
 def record_text_probe(weights: Weights) -> Probe:
@@ -134,8 +114,8 @@ def record_text_probe(weights: Weights) -> Probe:
             nudges.append(nudge)
             return _logits(decoder, weights, tokens, _nothing())
 
-        read = Expected.measured(compute)
-    return Probe(tokens=tokens, logits=read.rows, logit_limit=read.limit)
+        rows, limit = _with_limit(compute)
+    return Probe(tokens=tokens, logits=rows, logit_limit=limit)
 
 
 def record_probe(weights: Weights, same_encoder: Probe | None = None) -> Probe:
@@ -150,8 +130,25 @@ def record_probe(weights: Weights, same_encoder: Probe | None = None) -> Probe:
     prompts = [frontend.question_prompt(question) for question in _QUESTIONS]
     tokens = _padded([[*prompts[0].prefix[0], *before], *([*after, *prompt.ids] for prompt in prompts)])
     with closing(_plain_decoder(weights)) as decoder:
-        read = Expected.measured(lambda nudge: _logits(decoder, weights, tokens, nudge(probe.embeddings)))
-    return replace(probe, tokens=tokens, logits=read.rows, logit_limit=read.limit)
+        rows, limit = _with_limit(lambda nudge: _logits(decoder, weights, tokens, nudge(probe.embeddings)))
+    return replace(probe, tokens=tokens, logits=rows, logit_limit=limit)
+
+
+def _error(expected: Floats, found: Floats) -> float:
+    """Each row's error as a share of its spread, in the root mean square."""
+    error = float(np.sqrt(((found - expected).var(axis=1) / expected.var(axis=1)).mean()))
+    return error if np.isfinite(error) else np.inf
+
+
+def _with_limit(compute: Callable[[Nudge], Floats]) -> tuple[Floats, float]:
+    """A result, and the error to allow in it. `compute` passes its input through the function given."""
+    exact = compute(np.asarray)
+    chance = np.random.default_rng(0)
+
+    def nudge(given: Floats) -> Floats:
+        return np.asarray(given * (1 + _NUDGE * chance.standard_normal(given.shape, np.float32)))
+
+    return exact, _LEAST_LIMIT + _NOISE_ALLOWED * max(_error(exact, compute(nudge)) for _ in range(2))
 
 
 def _frontend(weights: Weights) -> Frontend:

@@ -1,20 +1,17 @@
 """Opening a model's encoder and decoder on the fastest backend that its probe shows to be right here."""
 
 import json
-import timeit
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping
 from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 from math import inf
 from pathlib import Path
-from time import perf_counter
 from typing import TYPE_CHECKING, TypeVar
 
 import llama_cpp
 
-from edge_heron.device.hardware import Hardware
-from edge_heron.device.machine import gpu_present, machine_name
+from edge_heron.device.hardware import Hardware, gpu_present, machine_name
 from edge_heron.device.sensors import power_mode
 from edge_heron.events import Event, Notice, Progress
 from edge_heron.files.paths import data_dir
@@ -32,8 +29,7 @@ from edge_heron_models.manifest import PROBE_FILE
 if TYPE_CHECKING:
     from edge_heron.runtime.vision.encoder import Encoder
 
-Part = TypeVar("Part", "Encoder", Projector, Decoder)
-_TIMED_RUNS = 2
+Part = TypeVar("Part", bound="Encoder | Projector | Decoder")
 
 
 class SelfTestError(EdgeHeronError):
@@ -78,7 +74,7 @@ class SelfTest:
         self._has_probe = weights.folder / PROBE_FILE in weights.checksums
         self.repeat = False
         """Test whatever is remembered, and even where the CPU would only be held to itself."""
-        self.trials: list[Trial] = []
+        self.trials: dict[tuple[str, str], Trial] = {}
 
     def decoder(self, max_cells: int) -> Generator[Event, None, Decoder]:
         weights, hardware = self._weights, self._hardware
@@ -135,133 +131,99 @@ class SelfTest:
         providers = encoder_providers(self._hardware)
         build = (onnxruntime.get_build_info(), _files(Path(onnxruntime.__file__).with_name("capi")))
         probe = self._probe(partial(record_encoder_probe, opener, self._weights))
+        backends: dict[str, Callable[[], Encoder]] = {
+            f"on {each}": partial(opener, each) for each in providers
+        }
         if len(providers) > 1:
-            backends = {provider: partial(opener, provider) for provider in providers}
-            return (yield from self._fastest_encoder(backends, build, probe))
-        if not (self._has_probe or self.repeat):
+            conditions = (build, providers, self._hardware.thread_count(), power_mode())
+            backends = yield from self._fastest_first(backends, conditions, probe)
+        elif not (self._has_probe or self.repeat):
             return opener()
-        return (yield from self._first_right("encoder", {"on CPU": opener}, build, probe))
+        return (yield from self._first_right("encoder", backends, build, probe))
 
     def _probe(self, record: Callable[[], Probe]) -> Callable[[], Probe]:
         """It is loaded or recorded only when some backend has to be tested."""
         return cache(partial(load_probe, self._weights.folder / PROBE_FILE) if self._has_probe else record)
 
-    def _fastest_encoder(
-        self, providers: Mapping[str, Callable[[], "Encoder"]], build: object, probe: Callable[[], Probe]
-    ) -> Generator[Event, None, "Encoder"]:
-        """An accelerator that lacks some of the operators can be slower than the CPU, so each is timed."""
-        conditions = (build, list(providers), self._hardware.thread_count(), power_mode())
-        task = "Testing the encoder on this device"
-        trials = {}
-        for provider, opener in providers.items():
-            record = self._record("encoder", provider, conditions)
-            trial = self._recall(record)
-            if trial is None:
-                yield Progress(task, 0, 1, minor=True)
-                trial = self._time_encoder(provider, opener, probe())
-                _remember(record, trial)
-                yield Progress(task, 1, 1, minor=True)
-            trials[provider] = trial
-        self.trials += trials.values()
-        failures = [trial for trial in trials.values() if not trial.passed]
-        times = {
-            provider: trial.tile_ms
-            for provider, trial in trials.items()
-            # An accelerator that ran no node would only hold memory.
-            if trial.tile_ms is not None and (provider == "CPU" or trial.backend != "CPU")
-        }
-        for provider in sorted(times, key=times.__getitem__):
-            try:
-                encoder = providers[provider]()
-            except EdgeHeronError as fault:
-                failures.append(replace(trials[provider], passed=False, fault=str(fault)))
-                continue
-            return (yield from _hand_over(encoder, _fallback_notices(failures, f"on {encoder.backend}")))
-        raise self._refusal(failures)
+    def _fastest_first(
+        self, backends: Mapping[str, Callable[[], Part]], conditions: object, probe: Callable[[], Probe]
+    ) -> Generator[Event, None, dict[str, Callable[[], Part]]]:
+        """An accelerator that lacks some of the encoder's operators can be slower than the CPU.
 
-    def _time_encoder(self, provider: str, opener: Callable[[], "Encoder"], probe: Probe) -> Trial:
-        """It is closed again, so that only one is ever in memory. Other programs can only slow a run."""
-        encoder, trial = self._try("encoder", f"on {provider}", opener, probe)
-        if encoder is None:
-            return trial
-        encode = partial(encoder.encode, probe.pixels(self._weights))
-        with closing(encoder):
-            try:
-                seconds = min(timeit.repeat(encode, timer=perf_counter, number=1, repeat=_TIMED_RUNS))
-            except EdgeHeronError as fault:
-                return replace(trial, passed=False, fault=str(fault))
-        return replace(trial, tile_ms=1000 * seconds)
+        Those that failed stay in front, so that they are reported. One that ran no node is left out.
+        """
+        times = {}
+        for name, opener in backends.items():
+            trial = yield from self._trial("encoder", name, opener, conditions, probe, timed=True)
+            if trial.backend != "CPU" or name == "on CPU":
+                times[name] = trial.tile_ms or 0
+        return {name: backends[name] for name in sorted(times, key=times.__getitem__)}
 
     def _first_right(
         self, part: str, backends: Mapping[str, Callable[[], Part]], build: object, probe: Callable[[], Probe]
     ) -> Generator[Event, None, Part]:
-        task = f"Testing the {part} on this device"
         failures: list[Trial] = []
-        for backend, opener in backends.items():
-            record = self._record(part, backend, build)
-            if known := self._recall(record):
+        for name, opener in backends.items():
+            trial = yield from self._trial(part, name, opener, build, probe)
+            if trial.passed:
+                if failures:
+                    yield Notice(f"Warning: {'. '.join(map(str, failures))}. It runs {name} instead", "check")
                 try:
-                    return (yield from _hand_over(opener(), _fallback_notices(failures, backend)))
+                    return opener()
                 except EdgeHeronError as fault:
-                    failures.append(replace(known, passed=False, fault=str(fault)))
-                    continue
-            yield Progress(task, 0, 1, minor=True)
-            opened, trial = self._try(part, backend, opener, probe())
-            self.trials.append(trial)
-            _remember(record, trial)
-            if opened:
-                events: list[Event] = [
-                    Progress(task, 1, 1, minor=True),
-                    *_fallback_notices(failures, backend),
-                ]
-                return (yield from _hand_over(opened, events))
+                    trial = replace(trial, passed=False, fault=str(fault))
             failures.append(trial)
-        raise self._refusal(failures)
-
-    def _try(
-        self, part: str, backend: str, opener: Callable[[], Part], probe: Probe
-    ) -> tuple[Part | None, Trial]:
-        """The part comes back open if it passed."""
-        limit = float(probe.logit_limit if part == "decoder" else probe.embedding_limit)
-        trial = Trial(part, backend, False, None, limit)
-        opened = None
-        try:
-            opened = opener()
-            if isinstance(opened, Decoder):
-                error = probe.decoder_error(opened, self._weights)
-            else:
-                error = probe.encoder_error(opened, self._weights)
-            trial = replace(trial, passed=error <= limit < inf, error=error if error < inf else None)
-            return (opened, replace(trial, backend=opened.backend)) if trial.passed else (None, trial)
-        except EdgeHeronError as fault:
-            return None, replace(trial, fault=str(fault))
-        finally:
-            if opened and not trial.passed:
-                opened.close()
-
-    def _record(self, part: str, backend: str, conditions: object) -> Path:
-        """The quantizations of a model share their encoder, and so its record."""
-        weights = self._weights
-        subject = (
-            weights.checksums[weights.encoder]
-            if part == "encoder" and weights.encoder
-            else weights.fingerprint
-        )
-        key = content_key(subject, part, backend, conditions, machine_name(), gpu_present())
-        return data_dir() / "self-tests" / key[:32]
-
-    def _recall(self, record: Path) -> Trial | None:
-        if not self.repeat:
-            with suppress(OSError, ValueError, TypeError):  # a missing or damaged record means a new test
-                return Trial(**json.loads(record.read_bytes()))
-        return None
-
-    def _refusal(self, failures: Sequence[Trial]) -> EdgeHeronError:
         if all(trial.fault for trial in failures):
-            return EdgeHeronError(failures[0].fault)
+            raise EdgeHeronError(failures[0].fault)
         remedy = "try `device='cpu'`" if self._hardware.device == "gpu" else "reinstall edge-heron"
         found = ". ".join(map(str, failures))
-        return SelfTestError(f"{self._weights.path} would answer wrongly on this device. {found}; {remedy}")
+        raise SelfTestError(f"{self._weights.path} would answer wrongly on this device. {found}; {remedy}")
+
+    def _trial(
+        self,
+        part: str,
+        name: str,
+        opener: Callable[[], Part],
+        build: object,
+        probe: Callable[[], Probe],
+        timed: bool = False,
+    ) -> Generator[Event, None, Trial]:
+        weights = self._weights
+        # The quantizations of a model share their encoder, and so its record.
+        subject = weights.encoder_checksum if part == "encoder" else weights.fingerprint
+        key = content_key(subject, part, name, build, machine_name(), gpu_present())
+        record = data_dir() / "self-tests" / key[:32]
+        trial = self.trials.get((part, name)) or (None if self.repeat else _recall(record))
+        if trial is None:
+            task = f"Testing the {part} on this device"
+            yield Progress(task, 0, 1, minor=True)
+            trial = _test(part, name, opener, probe(), weights, timed)
+            _remember(record, trial)
+            yield Progress(task, 1, 1, minor=True)
+        self.trials[part, name] = trial
+        return trial
+
+
+def _test(
+    part: str, name: str, opener: Callable[[], Part], probe: Probe, weights: Weights, timed: bool
+) -> Trial:
+    """The part is closed again, so that only one is ever in memory."""
+    limit = float(probe.logit_limit if part == "decoder" else probe.embedding_limit)
+    try:
+        with closing(opener()) as opened:
+            error = probe.error(opened, weights)
+            if not error <= limit < inf:
+                return Trial(part, name, False, error if error < inf else None, limit)
+            tile_ms = probe.encoder_ms(opened, weights) if timed else None
+            return Trial(part, name, True, error, limit, backend=opened.backend, tile_ms=tile_ms)
+    except EdgeHeronError as fault:
+        return Trial(part, name, False, None, limit, str(fault))
+
+
+def _recall(record: Path) -> Trial | None:
+    with suppress(OSError, ValueError, TypeError):  # a missing or damaged record means a new test
+        return Trial(**json.loads(record.read_bytes()))
+    return None
 
 
 def _remember(record: Path, trial: Trial) -> None:
@@ -271,22 +233,6 @@ def _remember(record: Path, trial: Trial) -> None:
             record.write_text(json.dumps(asdict(trial)), encoding="utf-8")
         else:
             record.unlink(missing_ok=True)
-
-
-def _fallback_notices(failures: Sequence[Trial], backend: str) -> list[Notice]:
-    if not failures:
-        return []
-    return [Notice(f"Warning: {'. '.join(map(str, failures))}. It runs {backend} instead", "check")]
-
-
-def _hand_over(opened: Part, events: Sequence[Event]) -> Generator[Event, None, Part]:
-    """A listener may end the job at any event, and then nobody else would close the part."""
-    try:
-        yield from events
-    except BaseException:
-        opened.close()
-        raise
-    return opened
 
 
 def _llama_build() -> object:

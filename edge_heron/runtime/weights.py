@@ -66,6 +66,10 @@ class Weights:
         return self.header.file_type if self.header.is_quantized else self.header.main_type.lower()
 
     @property
+    def encoder_checksum(self) -> str | None:
+        return self.checksums.get(self.encoder) if self.encoder else None
+
+    @property
     def encoder_bytes(self) -> int:
         """In memory. A CPU widens ONNX's fp16 weights."""
         size = self.encoder.stat().st_size if self.encoder else 0

@@ -1,15 +1,135 @@
 """95 % intervals of scores and of paired differences. See docs/scores.md."""
 
+import functools
+import math
 from collections.abc import Sequence
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
 
 from edge_heron.records.questions import Question
 from edge_heron.scoring.aggregate import RIGHT_OR_WRONG, AnswerScores, grouped, is_share
-from edge_heron.scoring.clusters import COUNT, POINTS, Groups, sums_by_image
-from edge_heron.scoring.clusters import Interval as Interval
-from edge_heron.scoring.ratio_interval import ratio_interval
-from edge_heron.scoring.share_interval import share_difference_interval, share_interval
 
+Interval = tuple[float, float]
+Array = NDArray[np.float64]
+Groups = Sequence[Sequence[Question]]
+POINTS, OUT_OF, MOST, COUNT = range(4)
+Z = NormalDist().inv_cdf(0.975)
+RESAMPLES, SEED = 2000, 0
+MOST_RESAMPLED_IMAGES = 500
+"""Beyond this, the delta method gives the same standard error with no matrix of resamples."""
+_LEAST_STEP = 0.1
+"""Where answers get part credit: by how much one image might at least have differed."""
 Intervals = dict[str, Interval | None]
+
+
+def sums_by_image(groups: Groups, scored: AnswerScores) -> Array:
+    """[images, groups, 4], with the images in order of name."""
+    images = {name: index for index, name in enumerate(sorted({q.image for group in groups for q in group}))}
+    sums = np.zeros((len(images), len(groups), 4))
+    for column, group in enumerate(groups):
+        rows = [(score.points, score.out_of, score.most, 1) for score in (scored[q.id] for q in group)]
+        np.add.at(sums[:, column], [images[question.image] for question in group], rows)
+    return sums
+
+
+def student_t(freedom: int) -> float:
+    """The 97.5th percentile, within 0.1 %: tabled for 1 to 3, then by the Cornish-Fisher series."""
+    if freedom <= 3:
+        return (12.706, 4.303, 3.182)[freedom - 1]
+    terms = (
+        (Z**3 + Z) / 4,
+        (5 * Z**5 + 16 * Z**3 + 3 * Z) / 96,
+        (3 * Z**7 + 19 * Z**5 + 17 * Z**3 - 15 * Z) / 384,
+        (79 * Z**9 + 776 * Z**7 + 1482 * Z**5 - 1920 * Z**3 - 945 * Z) / 92160,
+    )
+    return Z + math.fsum(term / freedom**power for power, term in enumerate(terms, 1))
+
+
+def ratio_interval(sums: Array, minus: Array | None) -> Interval | None:
+    """Around the mean of the groups' scores.
+
+    The bootstrap gives the standard error, and Student's t the width. Its percentiles would be too narrow:
+    a subcategory of Heron-Bench has about three images, whose whole range covers the truth 75 % of the time.
+    """
+    sides = [(1, sums)] if minus is None else [(1, sums), (-1, minus)]
+    totals = sums.sum(axis=0)
+    if not all(each[..., OUT_OF].sum(axis=0).all() for _, each in sides):
+        return None
+    count = int((sums[..., COUNT] > 0).sum(axis=0).min())  # a mean is only as sure as its smallest group
+    if len(sums) > MOST_RESAMPLED_IMAGES:
+        estimate = sum(sign * float(_scores(each.sum(axis=0))) for sign, each in sides)
+        spread = float(np.linalg.norm(np.sum([sign * _influence(each) for sign, each in sides], axis=0)))
+    else:
+        drawn = (sign * _scores(np.tensordot(_weights(len(sums)), each, 1)) for sign, each in sides)
+        with np.errstate(invalid="ignore"):
+            values = np.sum(list(drawn), axis=0)
+        # A resample may miss a group.
+        estimate, resampled = float(values[0]), values[1:][np.isfinite(values[1:])]
+        if len(resampled) < RESAMPLES / 20:
+            return None
+        spread = float(resampled.std())
+    # A few marks can agree by chance, so the error is at least that of one image marked half a point apart.
+    one_point = max(100 * totals[:, COUNT].sum() / each[..., OUT_OF].sum() for _, each in sides)
+    t = student_t(count - 1)
+    margin = max(t * spread * math.sqrt(count / (count - 1)), t * float(one_point) / 2 / len(sums))
+    if minus is not None:
+        return estimate - margin, estimate + margin
+    return max(0.0, estimate - margin), min(float(_scores(totals, MOST)), estimate + margin)
+
+
+def _scores(totals: Array, part: int = POINTS) -> Array:
+    """[..., groups, 4] -> [...]"""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.asarray((100 * totals[..., part] / totals[..., OUT_OF]).mean(axis=-1))
+
+
+def _influence(sums: Array) -> Array:
+    """How far each image pulls the score."""
+    points, out_of = sums[..., POINTS], sums[..., OUT_OF]
+    expected = out_of * points.sum(axis=0) / out_of.sum(axis=0)
+    return np.asarray((100 * (points - expected) / out_of.sum(axis=0)).mean(axis=1))
+
+
+@functools.lru_cache(maxsize=4)
+def _weights(images: int) -> Array:
+    """How often each image is drawn. The first row is the sample itself."""
+    # RandomState, whose stream NumPy promises never to change.
+    draws = np.random.RandomState(SEED).randint(images, size=(RESAMPLES, images), dtype=np.int32)
+    return np.array([np.ones(images), *(np.bincount(draw, minlength=images) for draw in draws)])
+
+
+def share_interval(points: Array, counts: Array, right_or_wrong: bool) -> Interval:
+    """Wilson's interval, on the number of independent questions that these are worth (Korn and Graubard).
+
+    That lies between the images, if each image's questions stand or fall together, and the questions.
+    """
+    questions, images = float(counts.sum()), len(counts)
+    share, fewest = float(points.sum()) / questions, questions**2 / float((counts**2).sum())
+    variance = _variance(points, counts) * (student_t(images - 1) / Z) ** 2
+    least = share * (1 - share) / questions if right_or_wrong else (_LEAST_STEP / images) ** 2
+    worth = max(fewest, share * (1 - share) / max(variance, least)) if 0 < share < 1 else fewest
+    centre, scale = share + Z**2 / (2 * worth), 1 + Z**2 / worth
+    margin = Z * math.sqrt(share * (1 - share) / worth + (Z / (2 * worth)) ** 2)
+    low, high = (centre - margin) / scale, (centre + margin) / scale
+    return 100 * max(0.0, min(low, share)), 100 * min(1.0, max(high, share))
+
+
+def share_difference_interval(gaps: Array, counts: Array, right_or_wrong: bool) -> Interval:
+    """As Agresti and Min's, with half a question added to each outcome, and the variance taken by image."""
+    questions, gap = float(counts.sum()), float(gaps.sum())
+    added, step = (2, 1) if right_or_wrong else (0, _LEAST_STEP)
+    error = math.sqrt(_variance(gaps, counts) * questions**2 + step**2) / (questions + added)
+    centre, margin = gap / (questions + added), student_t(len(counts) - 1) * error
+    low, high = min(centre - margin, gap / questions), max(centre + margin, gap / questions)
+    return 100 * max(-1.0, low), 100 * min(1.0, high)
+
+
+def _variance(values: Array, counts: Array) -> float:
+    """Of the mean over questions."""
+    residuals = values - counts * values.sum() / counts.sum()
+    return float((residuals**2).sum() / counts.sum() ** 2) * len(counts) / (len(counts) - 1)
 
 
 def category_intervals(

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 
 from edge_heron.scoring.rules.plain import HIRAGANA, KANJI, KATAKANA, SENTENCE_END
-from edge_heron.text.reasoning import split_thought
+from edge_heron.text.reasoning import split_reasoning
 
 _REPEATS = 3
 _SHORTEST_LOOP = 24
@@ -87,7 +87,7 @@ def _is_echo(question: str, reply: str) -> bool:
 
 def signs(question: str, answer: str) -> frozenset[str]:
     """Any of "empty", "looping", "wrong_language" and "echo"."""
-    reply = split_thought(answer).reply
+    reply = split_reasoning(answer).reply
     found = {
         "empty": not reply.strip(" \t\r\n\u3000\u200b\ufffd.。、,…"),
         "looping": _ends_in_a_loop(answer) or _repeats_sentences(answer),

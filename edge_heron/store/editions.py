@@ -14,7 +14,7 @@ from edge_heron.store.inputs import run_inputs, save_inputs
 from edge_heron.store.measurements import drop_measurements
 from edge_heron.store.questions import drop_unused_benchmark, load_questions
 from edge_heron.store.retired import add_retired, drop_retired, retired_answers
-from edge_heron.text.counts import counted
+from edge_heron.text.quantities import counted
 from edge_heron_models.hashing import content_key
 
 

@@ -16,7 +16,7 @@ from edge_heron.store.questions import drop_unused_benchmark, load_questions
 from edge_heron.store.retired import add_retired, replying_models, retired_answers
 from edge_heron.store.rubrics import borrow_rubrics
 from edge_heron.store.sweeps import list_sweeps, save_sweep
-from edge_heron.text.counts import counted
+from edge_heron.text.quantities import counted
 from edge_heron_models.hashing import content_key
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from edge_heron.records.judges import Judge
 from edge_heron.records.questions import Question
-from edge_heron.store.charges import judge_cost
 from edge_heron.store.connection import Store
+from edge_heron.store.judges import judge_cost
 from edge_heron.store.questions import QUESTION_COLUMNS, QUESTION_JOINS, question_from
 from edge_heron.store.verdicts import STANDING, latest_model
 

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, fields
 
 from edge_heron.records.judges import Judge
-from edge_heron.store.charges import Charge, add_charge
 from edge_heron.store.connection import Store
-from edge_heron.store.judges import list_judges, save_judge
+from edge_heron.store.judges import Charge, add_charge, list_judges, save_judge
 from edge_heron.store.runs import refresh_prompts
 
 

@@ -17,7 +17,7 @@ from edge_heron.store.inputs import pictures_folder, run_inputs, save_inputs
 from edge_heron.store.measurements import load_drift
 from edge_heron.store.questions import drop_unused_benchmark, load_questions
 from edge_heron.store.retired import retire
-from edge_heron.text.counts import counted
+from edge_heron.text.quantities import counted
 from edge_heron_models.catalogue import refuse_faulty
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key

@@ -14,7 +14,7 @@ from edge_heron.store.connection import Store
 from edge_heron.store.pending import prompt_subject
 from edge_heron.store.questions import run_question
 from edge_heron.store.retired import retire
-from edge_heron.text.reasoning import split_thought
+from edge_heron.text.reasoning import split_reasoning
 
 _UNUSABLE = "unusable-"
 """Put before a key, so that no later run takes that answer from the cache."""
@@ -29,7 +29,7 @@ def reread_verdicts(store: Store) -> int:
             _, question, answer = subject
             request = verdict_request(old.judge, question, answer)
             fault = cut_prompt(Endpoint(old.judge.endpoint, None), request, reply)
-            new = verdict_of(reply, (question.reference, split_thought(answer).reply), fault)
+            new = verdict_of(reply, (question.reference, split_reasoning(answer).reply), fault)
             if new.marks != old.verdict.marks:
                 verdicts.correct_reading(store, old, new)
                 corrected += 1
@@ -53,22 +53,22 @@ def reread_answers(store: Store) -> int:
     for run in (run for run in runs.list_runs(store) if run.fingerprint != IMPORTED):
         mute = []
         for key, answer in runs.run_answers(store, run.name).items():
-            split = split_thought(answer.text)
+            split = split_reasoning(answer.text)
             if not answer.generated or answer.generated.thought or split.reply == answer.text:
                 continue
             corrected += 1
             if split.reply.strip():
-                generated = replace(answer.generated, text=split.reply, thought=split.thought)
-                mended = runs.told_apart(store, replace(answer, text=split.reply, generated=generated))
+                generated = replace(answer.generated, text=split.reply, thought=split.reasoning)
+                fixed = runs.told_apart(store, replace(answer, text=split.reply, generated=generated))
             else:
-                mended = replace(answer, key=_UNUSABLE + answer.key)
+                fixed = replace(answer, key=_UNUSABLE + answer.key)
                 mute.append(key)
-            runs.add_answer(store, run.name, run_question(store, run.name, key), mended)
+            runs.add_answer(store, run.name, run_question(store, run.name, key), fixed)
             runs.delete_unheld(store, [answer.key])
         retire(store, run.name, mute, "it holds only the model's reasoning")
     held = "SELECT answer FROM run_answers UNION SELECT answer FROM retired_answers"
     for row in store.query(f"SELECT key, text FROM answers WHERE key NOT IN ({held})"):
-        if split_thought(row["text"]).reply != row["text"]:
+        if split_reasoning(row["text"]).reply != row["text"]:
             store.db.execute("UPDATE answers SET key = ? || key WHERE key = ?", [_UNUSABLE, row["key"]])
     return corrected
 

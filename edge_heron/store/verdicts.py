@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from edge_heron.records.judges import Judge
+from edge_heron.records.judges import Judge, Marks, Verdict
 from edge_heron.records.questions import QuestionId, question_id
-from edge_heron.records.verdicts import Marks, Verdict
 from edge_heron.store.connection import Store
 from edge_heron.store.judges import list_judges, save_judge
 from edge_heron_models.hashing import content_key
@@ -26,7 +25,7 @@ _PAGE = 500
 
 
 @dataclass(frozen=True)
-class Reading:
+class StoredVerdict:
     """A reply that a sync stored, and what was made of it."""
 
     judge: Judge
@@ -48,26 +47,26 @@ def add_verdict(store: Store, judge: Judge, prompt: str, verdict: Verdict, run: 
             "SELECT count(*) AS n FROM verdicts WHERE prompt = ? AND judge = ? AND run = ?",
             [prompt, judge.key, run],
         )
-        _insert(store, Reading(judge, prompt, earlier[0]["n"] + 1, verdict), run)
+        _insert(store, StoredVerdict(judge, prompt, earlier[0]["n"] + 1, verdict), run)
 
 
-def readings(store: Store) -> Iterator[Reading]:
+def readings(store: Store) -> Iterator[StoredVerdict]:
     after = ""
     sql = f"SELECT * FROM verdicts v WHERE id > ? AND run = '' AND {STANDING} ORDER BY id LIMIT {_PAGE}"
     while rows := store.query(sql, [after]):
         judges, after = list_judges(store), rows[-1]["id"]
         for row in rows:
-            yield Reading(judges[row["judge"]], row["prompt"], row["attempt"], _verdict_from(row))
+            yield StoredVerdict(judges[row["judge"]], row["prompt"], row["attempt"], _verdict_from(row))
 
 
-def correct_reading(store: Store, old: Reading, new: Verdict) -> None:
+def correct_reading(store: Store, old: StoredVerdict, new: Verdict) -> None:
     """The usage stays with the first reading, so that nothing is counted twice."""
     unpaid = replace(new, raw=old.verdict.raw + "\n", input_tokens=None, output_tokens=None, cost_usd=None)
     with store.transaction():
         _insert(store, replace(old, verdict=unpaid), "")
 
 
-def _insert(store: Store, reading: Reading, run: str) -> None:
+def _insert(store: Store, reading: StoredVerdict, run: str) -> None:
     verdict = reading.verdict
     row = {name: getattr(verdict, name) for name in _PLAIN_COLUMNS} | {
         "judge": reading.judge.key,

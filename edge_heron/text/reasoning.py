@@ -1,4 +1,4 @@
-"""Telling a reasoning model's thought from its reply, where both come in one text."""
+"""Telling a model's reasoning from its reply, where both come in one text."""
 
 import re
 from dataclasses import dataclass
@@ -14,40 +14,42 @@ _CLOSING = re.compile(rf"</(?:{_TAG})>|\[/THINK\]|◁/think▷|<\|channel\|>fina
 
 @dataclass(frozen=True)
 class Split:
-    thought: str | None
+    reasoning: str | None
     reply: str
     unfinished: bool = False
-    """The thought never ended, so there is no reply."""
+    """The reasoning never ended, so there is no reply."""
 
 
-def starts_a_thought(text: str) -> bool:
+def starts_reasoning(text: str) -> bool:
     return _OPENING.match(text) is not None
 
 
-def ends_a_thought(text: str) -> bool:
+def ends_reasoning(text: str) -> bool:
     """Whether it holds a closing tag anywhere."""
     return _CLOSING.search(text) is not None
 
 
-def split_thought(text: str) -> Split:
-    """A closing tag alone ends a thought too: many chat templates put the opening one in the prompt."""
-    thoughts: list[str] = []
-    while (opening := _OPENING.match(text)) or (not thoughts and _CLOSING.search(text)):
+def split_reasoning(text: str) -> Split:
+    """A closing tag alone ends the reasoning too: many chat templates put the opening one in the prompt."""
+    passages: list[str] = []
+    while (opening := _OPENING.match(text)) or (not passages and _CLOSING.search(text)):
         start = opening.end() if opening else 0
         if (closing := _CLOSING.search(text, start)) is None:
-            return Split("\n".join([*thoughts, text[start:]]).strip(), "", unfinished=True)
-        thoughts.append(text[start : closing.start()])
+            return Split("\n".join([*passages, text[start:]]).strip(), "", unfinished=True)
+        passages.append(text[start : closing.start()])
         text = text[closing.end() :].lstrip()
-    return Split("\n".join(thoughts).strip() or None, text)
+    return Split("\n".join(passages).strip() or None, text)
 
 
-def is_thought_tag(token_text: str) -> bool:
+def is_reasoning_tag(token_text: str) -> bool:
     """Other special tokens are left out of an answer, but these must stay until it has been split."""
-    return split_thought(token_text).reply != token_text
+    return split_reasoning(token_text).reply != token_text
 
 
-def open_thought(markup: str) -> str:
+def open_reasoning(markup: str) -> str:
     """The opening tag that ends a chat template's markup, or nothing."""
     text = markup.rstrip()
     endings = (text[-length:] for length in range(1, LONGEST_TAG + 1))
-    return next((ending for ending in endings if split_thought(ending) == Split("", "", unfinished=True)), "")
+    return next(
+        (ending for ending in endings if split_reasoning(ending) == Split("", "", unfinished=True)), ""
+    )

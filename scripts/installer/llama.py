@@ -12,7 +12,7 @@ from installer.host import Host
 from installer.messages import InstallError, say
 from installer.plan import Plan
 
-# Starting the back ends fails on a missing library, and crashes on an instruction that the CPU lacks.
+# Starting the backends fails on a missing library, and crashes on an instruction that the CPU lacks.
 _PROBE = """
 import llama_cpp
 llama_cpp.llama_backend_init()

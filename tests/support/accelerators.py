@@ -29,7 +29,7 @@ class Accelerators:
         self._real = onnxruntime.InferenceSession
         monkeypatch.setattr(onnxruntime, "get_available_providers", self._names)
         monkeypatch.setattr(onnxruntime, "InferenceSession", self._open)
-        monkeypatch.setattr("edge_heron.runtime.self_test.perf_counter", lambda: self.seconds)
+        monkeypatch.setattr("edge_heron.runtime.probe.perf_counter", lambda: self.seconds)
         monkeypatch.setattr("edge_heron.runtime.vision.encoder.user_cache_path", lambda name: cache / name)
 
     def _names(self):

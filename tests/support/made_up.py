@@ -5,11 +5,10 @@ from pathlib import Path
 
 from edge_heron.benchmarks.benchmark import GENERAL_RUBRIC, Benchmark
 from edge_heron.records.decoding import Decoding
-from edge_heron.records.judges import Judge
+from edge_heron.records.judges import Judge, Marks, Verdict
 from edge_heron.records.prompts import prompt_key
 from edge_heron.records.questions import Question
 from edge_heron.records.runs import ModelInfo, Run, StoredAnswer
-from edge_heron.records.verdicts import Marks, Verdict
 from edge_heron.store import runs
 from edge_heron.store.questions import save_benchmark
 from edge_heron.store.verdicts import add_verdict

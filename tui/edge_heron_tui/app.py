@@ -15,7 +15,6 @@ from edge_heron.jobs.sweep.options import SweepOptions
 from edge_heron.store.connection import Store
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_tui.background_sync import BackgroundSync, Standing, SyncUpdate
-from edge_heron_tui.cache import Cache
 from edge_heron_tui.consent import Consent
 from edge_heron_tui.launch import Launch
 from edge_heron_tui.messages import CacheChanged, ReadRun, ShowPane, StartRun, StartSweep
@@ -28,9 +27,8 @@ from edge_heron_tui.panes.start import StartPane
 from edge_heron_tui.panes.sweeps import SweepsPane
 from edge_heron_tui.preferences import load_preferences, remember
 from edge_heron_tui.run_actions import RunActions
-from edge_heron_tui.screens.dialogs import Help
-from edge_heron_tui.screens.sweep_form import sweep_form
-from edge_heron_tui.session import Session
+from edge_heron_tui.screens.dialogs import Help, sweep_form
+from edge_heron_tui.session import Cache, Session
 from edge_heron_tui.toasts import Toasts
 from edge_heron_tui.widgets.status_line import StatusLine
 

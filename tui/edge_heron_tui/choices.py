@@ -14,7 +14,7 @@ from edge_heron.engines.installed import installed_bundles, manifest_in
 from edge_heron.files.paths import data_dir
 from edge_heron.jobs.demo import DEMO_LIMIT
 from edge_heron.remote.hub import downloaded_revisions
-from edge_heron.text.sizes import size_text
+from edge_heron.text.quantities import size_text
 from edge_heron_models import catalogue
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key

@@ -7,7 +7,7 @@ from textual.app import App
 
 from edge_heron.jobs.sync.options import SyncOptions
 from edge_heron.store.database import open_store
-from edge_heron.text.counts import counted
+from edge_heron.text.quantities import counted
 from edge_heron_models.hashing import content_key
 from edge_heron_tui.background_sync import BackgroundSync
 from edge_heron_tui.launch import Launch

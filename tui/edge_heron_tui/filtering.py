@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 
 from edge_heron.records.scores import Score
-from edge_heron.reports.transcript import TranscriptEntry
+from edge_heron.reports.results import TranscriptEntry
 
 STATES = ("judged", "pending", "failed", "unanswered", "differing")
 ORDERS = ("lowest first", "highest first", "widest gap first")

@@ -17,7 +17,7 @@ from edge_heron.reports.pictures import pictures_of
 from edge_heron.reports.rows import answer_rows, as_csv
 from edge_heron.store.connection import Store
 from edge_heron.store.runs import list_runs
-from edge_heron.text.inert import inert_json
+from edge_heron.text.escaping import escaped_json
 from edge_heron.text.language import LANGUAGES
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_tui.screens.dialogs import Form, YesOrNo, field
@@ -52,7 +52,9 @@ class RunActions:
             if path.suffix.lower() == ".csv":
                 write_whole(path, as_csv(list(answer_rows(store, run))))
             else:
-                write_whole(path, "".join(inert_json(row) + "\n" for row in export_answers(store, run.name)))
+                write_whole(
+                    path, "".join(escaped_json(row) + "\n" for row in export_answers(store, run.name))
+                )
 
         about = f"The answers of {run.name}: .jsonl in Heron-Bench's format, or .csv with their scores."
         fields = {"File": PathInput(value=re.sub(r"[^\w.@-]+", "-", run.name) + ".jsonl")}

@@ -1,12 +1,59 @@
 """What the panes share."""
 
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
 
+from edge_heron.events import Event, Notice
 from edge_heron.records.decoding import Decoding
-from edge_heron_tui.cache import Cache
+from edge_heron.store.connection import Store, explained
+from edge_heron.store.database import open_store
+from edge_heron.store.following import current_runs
 from edge_heron_tui.launch import Launch
 from edge_heron_tui.model_job import ModelJob
 from edge_heron_tui.toasts import Toasts
+
+T = TypeVar("T")
+
+
+class Cache:
+    """One thread with one connection, which is what lets `data_version` tell of others' writes."""
+
+    def __init__(self, path: Path, say: Callable[[str], None]) -> None:
+        """`say` is told, on the cache's thread, of an upgrade and of runs that follow an edit."""
+        self._say = say
+        self.path, self._thread, self._opened = path, ThreadPoolExecutor(1), ExitStack()
+        self._store: Store | None = None
+
+    async def read(self, query: Callable[[Store], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, self._run, query)
+
+    def close(self) -> None:
+        self._thread.submit(self._opened.close)
+        self._thread.shutdown(wait=False)
+
+    async def follow_edits(self) -> bool:
+        """Returns whether an edit of a benchmark's files has changed what the cache shows."""
+
+        def follow(store: Store) -> bool:
+            before = store.db.conn.total_changes, dict(store.withheld)
+            current_runs(store)
+            return before != (store.db.conn.total_changes, store.withheld)
+
+        return await self.read(follow)
+
+    def _tell(self, event: Event) -> None:
+        if isinstance(event, Notice):
+            self._say(event.text)
+
+    def _run(self, query: Callable[[Store], T]) -> T:
+        self._store = self._store or self._opened.enter_context(open_store(self.path, on_event=self._tell))
+        with explained(self.path):
+            return query(self._store)
 
 
 @dataclass

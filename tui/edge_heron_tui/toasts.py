@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from textual.app import App
 from textual.notifications import SeverityLevel
 
+from edge_heron.text.escaping import escaped
 from edge_heron.text.flags import as_flags
-from edge_heron.text.inert import inert
 from edge_heron_models.errors import EdgeHeronError, one_line
 
 
@@ -17,7 +17,7 @@ class Toasts:
 
     def say(self, text: str, severity: SeverityLevel = "information") -> None:
         timeout = 12 if severity == "error" else 5
-        self._app.notify(inert(as_flags(text)), severity=severity, markup=False, timeout=timeout)
+        self._app.notify(escaped(as_flags(text)), severity=severity, markup=False, timeout=timeout)
 
     def error(self, error: Exception) -> str:
         """Returns the words that it showed."""

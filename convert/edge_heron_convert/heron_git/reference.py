@@ -15,9 +15,8 @@ from edge_heron.events import Listener, Progress
 from edge_heron.runtime.arrays import Floats
 from edge_heron_convert.as_published import from_settings, published_config, published_processor
 from edge_heron_convert.checkpoint import Checkpoint
-from edge_heron_convert.family import Case
+from edge_heron_convert.family import Case, Packed, pack
 from edge_heron_convert.heron_git.tensors import CLIP, PROJECTION
-from edge_heron_convert.packing import Packed, pack
 from edge_heron_models.heron_git import PROMPT
 
 

@@ -20,9 +20,8 @@ from edge_heron_convert.as_published import (
     published_tokenizer,
 )
 from edge_heron_convert.checkpoint import Checkpoint
-from edge_heron_convert.family import Case
+from edge_heron_convert.family import Case, pack
 from edge_heron_convert.onnx_file import load_weights, quiet
-from edge_heron_convert.packing import pack
 from edge_heron_models.errors import EdgeHeronError, one_line
 
 _CLASSES = {  # the model, its config and its encoder's config

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from edge_heron.benchmarks.benchmark import GENERAL_RUBRIC, Benchmark
 from edge_heron.benchmarks.drawn.catalogue import NAME
-from edge_heron.benchmarks.drawn.dice import Dice
-from edge_heron.benchmarks.drawn.scenes import JAPANESE, KINDS, Fact
+from edge_heron.benchmarks.drawn.scenes import JAPANESE, KINDS, Dice, Fact
 from edge_heron.files.owned import writing_into
 from edge_heron.records.questions import Question
 

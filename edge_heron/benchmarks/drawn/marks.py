@@ -20,7 +20,7 @@ class Polygon:
 
 
 @dataclass(frozen=True)
-class Text:
+class Label:
     x: int
     y: int
     text: str
@@ -29,7 +29,7 @@ class Text:
     anchor: str = "mm"
 
 
-Mark = Circle | Polygon | Text
+Mark = Circle | Polygon | Label
 
 # Around the origin, in hundredths of the radius.
 _OUTLINES = {

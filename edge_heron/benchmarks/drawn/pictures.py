@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from PIL import Image, ImageDraw, ImageFont
 
-from edge_heron.benchmarks.drawn.marks import SIZE, Circle, Mark, Polygon, Text
+from edge_heron.benchmarks.drawn.marks import SIZE, Circle, Label, Mark, Polygon
 
 
 def draw(marks: Iterable[Mark]) -> Image.Image:
@@ -16,7 +16,7 @@ def draw(marks: Iterable[Mark]) -> Image.Image:
                 canvas.ellipse((x - radius, y - radius, x + radius, y + radius), colour)
             case Polygon(points, colour):
                 canvas.polygon(points, colour)
-            case Text(x, y, text, size, colour, anchor):
+            case Label(x, y, text, size, colour, anchor):
                 canvas.text(
                     (x, y), text, colour, ImageFont.load_default(size), anchor, stroke_width=size // 48
                 )

@@ -1,10 +1,28 @@
 """Each kind of picture, with two things to ask about it. The answers come from the values that are drawn."""
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import TypeVar
 
-from edge_heron.benchmarks.drawn.dice import Dice
-from edge_heron.benchmarks.drawn.marks import SIZE, Circle, Mark, Text, box, shape
+from edge_heron.benchmarks.drawn.marks import SIZE, Circle, Label, Mark, box, shape
+
+T = TypeVar("T")
+
+
+class Dice:
+    def __init__(self, seed: str) -> None:
+        self._state = seed.encode()
+
+    def _next(self) -> bytes:
+        self._state = hashlib.sha256(self._state).digest()
+        return self._state
+
+    def some(self, items: Iterable[T], count: int) -> list[T]:
+        return sorted(items, key=lambda _: self._next())[:count]
+
+    def one(self, items: Iterable[T]) -> T:
+        return self.some(items, 1)[0]
 
 
 @dataclass(frozen=True)
@@ -60,7 +78,7 @@ def _sign(dice: Dice) -> Scene:
     marks += [box(x - 8, 200, x + 8, 470, "#7d8288") for x in (round_x, square_x)]
     marks += [Circle(round_x, 180, 112, "#d7191c"), Circle(round_x, 180, 88, "white")]
     marks += [box(square_x - 100, 80, square_x + 100, 280, "#1346a8")]
-    marks += [Text(round_x, 180, str(limit), 84, "#1346a8"), Text(square_x, 180, str(route), 84, "white")]
+    marks += [Label(round_x, 180, str(limit), 84, "#1346a8"), Label(square_x, 180, str(route), 84, "white")]
     return marks, [
         Fact("What number is on the round sign?", "丸い標識に書かれている数字は何ですか？", str(limit)),
         Fact("What number is on the square sign?", "四角い標識に書かれている数字は何ですか？", str(route)),
@@ -70,10 +88,10 @@ def _sign(dice: Dice) -> Scene:
 def _price(dice: Dice) -> Scene:
     prices = dict(zip(dice.some(_DISHES, 4), dice.some(range(150, 1000, 10), 4), strict=True))
     marks: list[Mark] = [box(0, 0, SIZE, SIZE, "#6b4423"), box(14, 14, 497, 497, "#fdf6e6")]
-    marks.append(Text(256, 72, "MENU", 60, "#6b4423"))
+    marks.append(Label(256, 72, "MENU", 60, "#6b4423"))
     for row, (dish, price) in enumerate(prices.items()):
         y = 170 + 86 * row
-        marks += [Text(56, y, dish.title(), 44, anchor="lm"), Text(456, y, f"{price} yen", 44, anchor="rm")]
+        marks += [Label(56, y, dish.title(), 44, anchor="lm"), Label(456, y, f"{price} yen", 44, anchor="rm")]
     alone, first, second = dice.some(prices, 3)
     return marks, [
         Fact(f"How much is the {alone}?", f"{_DISHES[alone]}はいくらですか？", f"{prices[alone]} yen"),
@@ -114,11 +132,11 @@ def _colour(dice: Dice) -> Scene:
 def _chart(dice: Dice) -> Scene:
     heights = [step + dice.one(range(5)) for step in dice.some(range(15, 100, 10), 4)]
     shops = dict(zip(dice.some(_CITIES, 4), heights, strict=True))
-    marks: list[Mark] = [Text(256, 40, "Shops by city", 38), box(24, 441, 488, 443, "black")]
+    marks: list[Mark] = [Label(256, 40, "Shops by city", 38), box(24, 441, 488, 443, "black")]
     for column, (city, count) in enumerate(shops.items()):
         x, top = 82 + 116 * column, 440 - 3 * count
-        marks += [box(x - 38, top, x + 38, 440, "#2f6fc4"), Text(x, top - 22, str(count), 32)]
-        marks.append(Text(x, 472, city, 30))
+        marks += [box(x - 38, top, x + 38, 440, "#2f6fc4"), Label(x, top - 22, str(count), 32)]
+        marks.append(Label(x, 472, city, 30))
     most = max(shops, key=shops.__getitem__)
     asked = dice.one(city for city in shops if city != most)
     return marks, [

@@ -16,11 +16,11 @@ from starlette.types import Receive, Scope, Send
 
 from edge_heron.jobs.serve.bodies import receive_body, spool_folder
 from edge_heron.jobs.serve.replies import Completion, Json, error_body
-from edge_heron.jobs.serve.requests import RequestError, stopping_error
+from edge_heron.jobs.serve.requests import HttpError, stopping_error
 from edge_heron.jobs.serve.worker import Piece, Work, Worker
 from edge_heron.records.answers import Answer
 from edge_heron.records.decoding import Decoding
-from edge_heron.text.inert import inert_json
+from edge_heron.text.escaping import escaped_json
 
 
 def is_loopback(host: str) -> bool:
@@ -47,9 +47,7 @@ class ChatApi:
             Route("/v1/models/{name:path}", self._models),
             Route("/health", self._health),
         ]
-        self.app = Starlette(
-            routes=routes, exception_handlers={RequestError: _refuse, HTTPException: _refuse}
-        )
+        self.app = Starlette(routes=routes, exception_handlers={HttpError: _refuse, HTTPException: _refuse})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """A request holds a place from when it has all arrived until its reply is sent."""
@@ -57,7 +55,7 @@ class ChatApi:
         self._admit(request)
         # A page in a browser can post other types to any port without asking.
         if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
-            raise RequestError("send the header Content-Type: application/json", status=415)
+            raise HttpError("send the header Content-Type: application/json", status=415)
         self._require_place()  # which spares a body that would be refused
         with suppress(ClientDisconnect), await receive_body(request, self._spool_folder) as body:
             self._require_place()
@@ -78,12 +76,12 @@ class ChatApi:
 
     def _require_place(self) -> None:
         if len(self._queue) >= self._places:
-            raise RequestError("too many requests are waiting; try again", None, 429, "queue_full")
+            raise HttpError("too many requests are waiting; try again", None, 429, "queue_full")
 
     async def _reply(self, work: Work, request: Request, send: Send) -> None:
         # Not before there is something to send, so that a refusal still gets its own status.
         piece = await _unless_gone(request, asyncio.ensure_future(work.pieces.get()))
-        if isinstance(piece, RequestError):
+        if isinstance(piece, HttpError):
             raise piece
         completion = Completion(self._name)
         if isinstance(piece, Answer) and not work.stream:
@@ -105,18 +103,18 @@ class ChatApi:
         if self._key is not None:
             given = request.headers.get("authorization", "").partition(" ")[2].strip()
             if not hmac.compare_digest(given.encode("latin-1"), self._key.encode()):
-                raise RequestError("the API key is missing or wrong", None, 401, "invalid_api_key")
+                raise HttpError("the API key is missing or wrong", None, 401, "invalid_api_key")
             return
         with suppress(ValueError):  # a web page can point a name of its own at loopback
             if is_loopback(request.url.hostname or ""):
                 return
-        raise RequestError("with no API key, this server answers only to localhost", status=403)
+        raise HttpError("with no API key, this server answers only to localhost", status=403)
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        error = RequestError(f"{error.detail}; the API is at /v1/chat/completions", status=error.status_code)
-    assert isinstance(error, RequestError)
+        error = HttpError(f"{error.detail}; the API is at /v1/chat/completions", status=error.status_code)
+    assert isinstance(error, HttpError)
     return JSONResponse(
         error_body(error), error.status, {"Retry-After": "1"} if error.status == 429 else None
     )
@@ -136,14 +134,14 @@ async def _unless_gone(request: Request, task: "asyncio.Future[Piece]") -> Piece
 
 async def _events(completion: Completion, piece: Piece, work: Work) -> AsyncIterator[str]:
     def event(data: Json) -> str:
-        return f"data: {inert_json(data)}\n\n"
+        return f"data: {escaped_json(data)}\n\n"
 
     yield event(completion.chunk({"role": "assistant", "content": ""}))
     while isinstance(piece, str):
         yield event(completion.chunk({"content": piece}))
         await asyncio.sleep(0)  # so that a client's leaving is noticed while pieces are waiting
         piece = await work.pieces.get()
-    if isinstance(piece, RequestError):
+    if isinstance(piece, HttpError):
         yield event(error_body(piece))
         return
     yield event(completion.chunk({}, piece))

@@ -9,7 +9,7 @@ from starlette.requests import Request
 
 from edge_heron.files.paths import data_dir
 from edge_heron.jobs.serve.limits import MAX_BODY_BYTES
-from edge_heron.jobs.serve.requests import RequestError
+from edge_heron.jobs.serve.requests import HttpError
 
 _IN_MEMORY_BYTES = 32_000
 
@@ -27,13 +27,13 @@ async def receive_body(request: Request, folder: str | None) -> IO[bytes]:
     try:
         async for chunk in request.stream():
             if body.tell() + len(chunk) > MAX_BODY_BYTES:
-                raise RequestError(f"a request may be at most {MAX_BODY_BYTES // 10**6} MB", status=413)
+                raise HttpError(f"a request may be at most {MAX_BODY_BYTES // 10**6} MB", status=413)
             body.write(chunk)
         body.seek(0)
     except BaseException as error:
         with suppress(OSError):  # a full disk fails again here
             body.close()
         if isinstance(error, OSError):
-            raise RequestError(f"the server cannot store the request: {error.strerror}", status=503) from None
+            raise HttpError(f"the server cannot store the request: {error.strerror}", status=503) from None
         raise
     return body

@@ -9,7 +9,7 @@ import h11
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from edge_heron.jobs.serve.replies import error_body
-from edge_heron.jobs.serve.requests import RequestError, stopping_error
+from edge_heron.jobs.serve.requests import HttpError, stopping_error
 
 _CROWDED_S = 1  # for a burst of sound clients to finish sending
 
@@ -27,7 +27,7 @@ class SlowClients:
         """One that is here already goes to the back, and keeps its deadline."""
         deadline = self._deadlines.pop(connection, None)
         if deadline is None:
-            late = RequestError(f"the request took over {self._timeout_s:g} s to arrive", status=408)
+            late = HttpError(f"the request took over {self._timeout_s:g} s to arrive", status=408)
             deadline = connection.loop.call_later(self._timeout_s, connection.end, late)
         self._deadlines[connection] = deadline
         if len(self._deadlines) > self._most and not self._thinning:
@@ -46,7 +46,7 @@ class SlowClients:
         self._thinning = None
         while len(self._deadlines) > self._most:
             stalled = next(iter(self._deadlines))
-            stalled.end(RequestError("the request stalled while others were arriving", status=408))
+            stalled.end(HttpError("the request stalled while others were arriving", status=408))
 
 
 class Connection(H11Protocol):
@@ -54,7 +54,7 @@ class Connection(H11Protocol):
         super().__init__(**settings)
         self._slow_clients = slow_clients
 
-    def end(self, error: RequestError) -> None:
+    def end(self, error: HttpError) -> None:
         """A request that has begun, and has no reply yet, gets `error`. The application sees a disconnect."""
         self._slow_clients.discard(self)
         if self._has_half_a_header() or self.conn.our_state is h11.SEND_RESPONSE:

@@ -4,14 +4,14 @@ import secrets
 import time
 from typing import Any
 
-from edge_heron.jobs.serve.requests import RequestError
+from edge_heron.jobs.serve.requests import HttpError
 from edge_heron.records.answers import Answer
 
 Json = dict[str, Any]
 _ERROR_TYPES = {429: "rate_limit_error", 500: "server_error", 503: "server_error"}
 
 
-def error_body(error: RequestError) -> Json:
+def error_body(error: HttpError) -> Json:
     kind = _ERROR_TYPES.get(error.status, "invalid_request_error")
     return {"error": {"message": str(error), "type": kind, "param": error.param, "code": error.code}}
 

@@ -33,7 +33,7 @@ _NEUTRAL: dict[str, tuple[Any, ...]] = {  # the values at which a parameter chan
 }
 
 
-class RequestError(EdgeHeronError):
+class HttpError(EdgeHeronError):
     def __init__(
         self, message: str, param: str | None = None, status: int = 400, code: str | None = None
     ) -> None:
@@ -41,11 +41,11 @@ class RequestError(EdgeHeronError):
         self.param, self.status, self.code = param, status, code
 
 
-def stopping_error() -> RequestError:
-    return RequestError("the server is shutting down; try again later", None, 503, "shutting_down")
+def stopping_error() -> HttpError:
+    return HttpError("the server is shutting down; try again later", None, 503, "shutting_down")
 
 
-class _Text(BaseModel):
+class _TextPart(BaseModel):
     type: Literal["text"]
     text: str
 
@@ -54,15 +54,15 @@ class _Url(BaseModel):
     url: str
 
 
-class _Picture(BaseModel):
+class _ImagePart(BaseModel):
     type: Literal["image_url"]
     image_url: Annotated[_Url, BeforeValidator(lambda v: {"url": v} if isinstance(v, str) else v)]
 
 
-class _Message(BaseModel):
+class _RequestMessage(BaseModel):
     role: Literal["system", "developer", "user", "assistant"]
     content: Annotated[
-        list[Annotated[_Text | _Picture, Field(discriminator="type")]],
+        list[Annotated[_TextPart | _ImagePart, Field(discriminator="type")]],
         BeforeValidator(lambda v: [{"type": "text", "text": v}] if isinstance(v, str) else v),
         Field(min_length=1),
     ]
@@ -72,8 +72,8 @@ class _StreamOptions(BaseModel):
     include_usage: bool | None = None
 
 
-class ChatRequest(BaseModel, extra="allow"):
-    messages: Annotated[list[_Message], Field(min_length=1, max_length=limits.MAX_MESSAGES)]
+class CompletionRequest(BaseModel, extra="allow"):
+    messages: Annotated[list[_RequestMessage], Field(min_length=1, max_length=limits.MAX_MESSAGES)]
     stream: bool | None = None
     stream_options: _StreamOptions | None = None
     max_tokens: Annotated[int, Field(ge=1)] | None = None
@@ -90,7 +90,7 @@ class ChatRequest(BaseModel, extra="allow"):
         given = {name: value for name, value in self if value is not None}
         for name, value in given.items():
             if name in _NEUTRAL and value not in _NEUTRAL[name]:
-                raise RequestError(f"{name} is not supported", name, code="unsupported_parameter")
+                raise HttpError(f"{name} is not supported", name, code="unsupported_parameter")
         settings = {name: given[name] for name in given if name in SETTINGS and SETTINGS[name].in_requests}
         if limit := self.max_completion_tokens or self.max_tokens:
             settings["max_new_tokens"] = limit
@@ -110,14 +110,14 @@ class ChatRequest(BaseModel, extra="allow"):
         if self.model_extra:
             self.model_extra.clear()
         parts = [part for message in self.messages for part in message.content]
-        images = iter(_images([part.image_url for part in parts if isinstance(part, _Picture)], room_bytes))
+        images = iter(_images([part.image_url for part in parts if isinstance(part, _ImagePart)], room_bytes))
         systems: list[str] = []
         turns: list[Message] = []
         for message in self.messages:
             if message.role == "user":
                 turns.append(_user_turn(message, decoding, images))
                 continue
-            text = "\n".join(part.text for part in message.content if isinstance(part, _Text))
+            text = "\n".join(part.text for part in message.content if isinstance(part, _TextPart))
             if message.role == "assistant":
                 turns.append(Message("assistant", (text,)))
             else:
@@ -126,17 +126,17 @@ class ChatRequest(BaseModel, extra="allow"):
         return (Message("system", (system,)), *turns) if system else tuple(turns)
 
 
-def parse_request(body: bytes) -> ChatRequest:
+def parse_request(body: bytes) -> CompletionRequest:
     _require_modest_json(body)
     try:
-        request = ChatRequest.model_validate_json(body)
+        request = CompletionRequest.model_validate_json(body)
     except ValidationError as error:
         place = error.errors()[0]["loc"]
         problem = first_problem(error)[:_MOST_PROBLEM_CHARACTERS]
-        raise RequestError(problem, str(place[0]) if place else None) from None
+        raise HttpError(problem, str(place[0]) if place else None) from None
     parts = [(message.role, part) for message in request.messages for part in message.content]
-    shown_by = [role for role, part in parts if isinstance(part, _Picture)]
-    text_bytes = sum(len(part.text.encode()) for _, part in parts if isinstance(part, _Text))
+    shown_by = [role for role, part in parts if isinstance(part, _ImagePart)]
+    text_bytes = sum(len(part.text.encode()) for _, part in parts if isinstance(part, _TextPart))
     faults = {
         "the last message must be the user's": request.messages[-1].role != "user",
         "only the user's messages may hold images": set(shown_by) - {"user"},
@@ -146,7 +146,7 @@ def parse_request(body: bytes) -> ChatRequest:
         > limits.MAX_TEXT_BYTES,
     }
     if fault := next((words for words, found in faults.items() if found), None):
-        raise RequestError(fault, "messages")
+        raise HttpError(fault, "messages")
     return request
 
 
@@ -156,13 +156,11 @@ def _require_modest_json(body: bytes) -> None:
     pieces = plain.split(b'"', 4 * limits.MAX_JSON_VALUES + 1)  # a member has up to four
     values = sum(piece.count(mark) for piece in pieces[::2] for mark in (b",", b"[", b"{"))
     if values > limits.MAX_JSON_VALUES or len(pieces) > 4 * limits.MAX_JSON_VALUES + 1:
-        raise RequestError(f"a request may hold at most {limits.MAX_JSON_VALUES:,} JSON values", status=413)
+        raise HttpError(f"a request may hold at most {limits.MAX_JSON_VALUES:,} JSON values", status=413)
     image_bytes = sum(len(text) for text in pieces[1::2] if _is_like_an_image(text))
     if len(body) - image_bytes > limits.MAX_BYTES_BESIDE_IMAGES:
         most = limits.MAX_BYTES_BESIDE_IMAGES // 10**6
-        raise RequestError(
-            f"apart from its images' data: URLs, a request may be at most {most} MB", status=413
-        )
+        raise HttpError(f"apart from its images' data: URLs, a request may be at most {most} MB", status=413)
 
 
 def _is_like_an_image(text: bytes) -> bool:
@@ -181,7 +179,7 @@ def _images(places: list[_Url], room_bytes: int) -> list[Image.Image]:
         pixels += image.width * image.height
         if pixels > limits.MAX_PIXELS_IN_ALL:
             most = limits.MAX_PIXELS_IN_ALL // 10**6
-            raise RequestError(f"the images have over {most} megapixels in all; scale them down", "messages")
+            raise HttpError(f"the images have over {most} megapixels in all; scale them down", "messages")
     return images
 
 
@@ -191,8 +189,8 @@ def _less_metadata(room_bytes: int) -> Room:
     return lambda: room_bytes - max(0, resident_bytes() - usual_bytes)
 
 
-def _user_turn(message: _Message, decoding: Decoding, images: Iterator[Image.Image]) -> Message:
-    parts = [part.text if isinstance(part, _Text) else next(images) for part in message.content]
+def _user_turn(message: _RequestMessage, decoding: Decoding, images: Iterator[Image.Image]) -> Message:
+    parts = [part.text if isinstance(part, _TextPart) else next(images) for part in message.content]
     texts = [index for index, each in enumerate(parts) if isinstance(each, str)]
     if not texts:
         return Message("user", (*parts, decoding.asked("")))
@@ -207,7 +205,7 @@ def _take_file(place: _Url, number: int) -> bytes:
     url = place.url
     place.url = ""
     if not (header := _DATA_URL.match(url)):
-        raise RequestError(
+        raise HttpError(
             f"image {number} must be a base64 data: URL; this server fetches no URL and reads no file",
             "messages",
             code="invalid_image_url",
@@ -216,4 +214,4 @@ def _take_file(place: _Url, number: int) -> bytes:
         letters = url[header.end() :].encode().translate(None, string.whitespace.encode())
         return base64.b64decode(letters, validate=True)
     except ValueError:
-        raise RequestError(f"image {number} is not valid base64", "messages", code="invalid_base64") from None
+        raise HttpError(f"image {number} is not valid base64", "messages", code="invalid_base64") from None

@@ -13,15 +13,15 @@ from edge_heron.files.image_decoding import OutOfMemoryError
 from edge_heron.files.images import ImageError
 from edge_heron.jobs.ask import QuestionError, StoppedError, answer_conversation
 from edge_heron.jobs.serve import limits
-from edge_heron.jobs.serve.ceiling import CeilingReached, memory_ceiling
-from edge_heron.jobs.serve.requests import RequestError, parse_request
+from edge_heron.jobs.serve.limits import CeilingReached, memory_ceiling
+from edge_heron.jobs.serve.requests import HttpError, parse_request
 from edge_heron.records.answers import Answer
 from edge_heron.records.decoding import Decoding, SettingError
 from edge_heron.records.messages import Conversation
 from edge_heron.runtime.planning import TooLargeError
 from edge_heron_models.errors import EdgeHeronError
 
-Piece = str | Answer | RequestError
+Piece = str | Answer | HttpError
 
 
 @runtime_checkable
@@ -54,7 +54,7 @@ class Work:
             with memory_ceiling(most_resident_bytes):
                 return request.conversation(decoding, room_bytes), decoding
         except CeilingReached:
-            raise RequestError(
+            raise HttpError(
                 "the images take too much memory to read; remove their metadata, or scale them down",
                 "messages",
             ) from None
@@ -118,18 +118,18 @@ class Worker:
             work.send(answer_conversation(self._engine, conversation, decoding, work.listen))
         except StoppedError:
             return
-        except RequestError as error:
-            work.send(RequestError(str(error), error.param, error.status, error.code))
+        except HttpError as error:
+            work.send(HttpError(str(error), error.param, error.status, error.code))
         except SettingError as error:
-            work.send(RequestError(str(error), error.name))
+            work.send(HttpError(str(error), error.name))
         except (MemoryError, OutOfMemoryError):
-            work.send(RequestError("the server ran out of memory", None, 503, "out_of_memory"))
+            work.send(HttpError("the server ran out of memory", None, 503, "out_of_memory"))
         except (ImageError, QuestionError, TooLargeError) as error:
-            work.send(RequestError(str(error), "messages"))
+            work.send(HttpError(str(error), "messages"))
         except Exception as error:
             expected = isinstance(error, EdgeHeronError)
             self._on_event(Notice(f"A request failed: {error if expected else traceback.format_exc()}"))
-            work.send(RequestError(str(error) if expected else "the server failed; see its log", status=500))
+            work.send(HttpError(str(error) if expected else "the server failed; see its log", status=500))
 
     def _image_room_bytes(self) -> int:
         """Less where memory is short, but always enough for a phone's photo."""

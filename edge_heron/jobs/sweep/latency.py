@@ -8,8 +8,7 @@ import numpy as np
 
 from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.device.hardware import hardware_for
-from edge_heron.device.load import OthersLoad
-from edge_heron.device.meter import Meter
+from edge_heron.device.meter import Meter, OthersLoad
 from edge_heron.engines.engine import Engine
 from edge_heron.events import Confirm, Failed, Listener, Progress, Text, ignore
 from edge_heron.jobs.prepare import open_model

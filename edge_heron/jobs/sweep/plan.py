@@ -15,18 +15,17 @@ from edge_heron.engines.resolve import HubPair, NeedsConversion, Ready, identify
 from edge_heron.events import Confirm, Listener, Notice
 from edge_heron.files.paths import data_dir, free_name, taken_names
 from edge_heron.jobs.child import ChildJob
-from edge_heron.jobs.reuse import reusable
+from edge_heron.jobs.prepare import reusable
 from edge_heron.jobs.sweep import bundles, pairs
 from edge_heron.jobs.sweep.options import SweepOptions
 from edge_heron.records.model import Model
 from edge_heron.records.sweeps import Candidate
-from edge_heron.runtime.chat import no_images_reason
+from edge_heron.runtime.chat import TextOnlyError
 from edge_heron.runtime.planning import TooLargeError
 from edge_heron.runtime.weights import Weights
 from edge_heron.text.flags import as_flags
 from edge_heron_convert.importance import UNCALIBRATED, CalibrationSet
 from edge_heron_models.bundle import open_bundle
-from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.families import FAMILIES
 from edge_heron_models.hashing import content_key
 from edge_heron_models.manifest import Manifest
@@ -122,7 +121,7 @@ class Planner:
             return
         assert isinstance(pair, GgufPair)
         if pair.mmproj is None:
-            raise EdgeHeronError(no_images_reason(pair.parts[0]))
+            raise TextOnlyError(pair.parts[0])
         if quants and Path(source).expanduser().is_dir():  # it may hold the f16 beside quantizations
             pair = pairs.most_precise_beside(self._pair(pair), self._mmproj()) or pair
         weights = self._pair(pair)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edge_heron.device.machine import usable_cores
+from edge_heron.device.hardware import usable_cores
 from edge_heron.events import Listener
 from edge_heron.files.disk import require_space
 from edge_heron.jobs.sweep.notes import importance_file

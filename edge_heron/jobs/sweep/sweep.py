@@ -12,8 +12,7 @@ from filelock import FileLock, Timeout
 
 from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.benchmarks.load import load_benchmark
-from edge_heron.device.hardware import Hardware, hardware_for
-from edge_heron.device.machine import machine_name
+from edge_heron.device.hardware import Hardware, hardware_for, machine_name
 from edge_heron.events import Confirm, Event, Listener, Notice, Started, ignore
 from edge_heron.files.paths import data_dir
 from edge_heron.files.stamps import weights_stamp

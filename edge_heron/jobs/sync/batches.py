@@ -7,10 +7,8 @@ from collections import deque
 from edge_heron.events import Notice
 from edge_heron.jobs.sync.direct import refused_all
 from edge_heron.jobs.sync.ledger import JudgeRequest, Ledger, request_for, verdict_requests
-from edge_heron.judge.batch_api import FINAL_STATES, BatchApi
-from edge_heron.judge.batch_replies import RemoteBatch
-from edge_heron.records.judges import Judge
-from edge_heron.records.verdicts import Verdict
+from edge_heron.judge.batch_api import FINAL_STATES, BatchApi, RemoteBatch
+from edge_heron.records.judges import Judge, Verdict
 from edge_heron.remote.billing import cost_of
 from edge_heron.remote.chat import Reply
 from edge_heron.remote.client import Client

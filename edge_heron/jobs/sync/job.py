@@ -40,7 +40,7 @@ class SyncJob:
     def __init__(
         self, store: Store, options: SyncOptions, on_event: Listener, stop: threading.Event | None = None
     ) -> None:
-        """Setting `stop` ends a pass with StoppedError."""
+        """Setting `stop` ends a pass with SendingStoppedError."""
         options = choice.checked(store, options)
         self._store, self._options, self._on_event = store, options, on_event
         self.endpoint = choice.endpoint_of(options)

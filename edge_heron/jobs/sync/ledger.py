@@ -7,8 +7,7 @@ from edge_heron.events import Judged, Listener, Notice
 from edge_heron.jobs.sync.options import SyncOptions, SyncSummary
 from edge_heron.judge.outcomes import reference_fault, verdict_of
 from edge_heron.judge.prompt import verdict_request
-from edge_heron.records.judges import Judge, Price
-from edge_heron.records.verdicts import Verdict
+from edge_heron.records.judges import Judge, Price, Verdict
 from edge_heron.remote.billing import Cost
 from edge_heron.remote.chat import Reply, cut_prompt
 from edge_heron.remote.endpoint import Endpoint
@@ -16,12 +15,11 @@ from edge_heron.remote.faults import RetryableError
 from edge_heron.remote.money import Budget, known_price, price_of
 from edge_heron.remote.sending import ChatRequest, Outcome
 from edge_heron.store import verdicts
-from edge_heron.store.charges import Charge, add_charge
 from edge_heron.store.connection import Store
-from edge_heron.store.judges import offer_default_judge
+from edge_heron.store.judges import Charge, add_charge, offer_default_judge
 from edge_heron.store.pending import prompt_subject
 from edge_heron.store.references import WrittenReference, add_reference
-from edge_heron.text.reasoning import split_thought
+from edge_heron.text.reasoning import split_reasoning
 from edge_heron_models.hashing import content_key
 
 
@@ -40,7 +38,7 @@ def verdict_requests(store: Store, judge: Judge, prompts: Iterable[str]) -> Iter
                 prompt,
                 f"{run}, question {question.id}",
                 verdict_request(judge, question, answer),
-                (question.reference, split_thought(answer).reply),
+                (question.reference, split_reasoning(answer).reply),
             )
 
 

@@ -12,7 +12,7 @@ from edge_heron.jobs.sync.options import SyncOptions, SyncSummary
 from edge_heron.remote.client import Client
 from edge_heron.remote.faults import CertificateError, OutageError
 from edge_heron.remote.money import Budget
-from edge_heron.remote.sending import StoppedError
+from edge_heron.remote.sending import SendingStoppedError
 from edge_heron.store.connection import Store
 from edge_heron.store.database import open_store
 from edge_heron_models.errors import OfflineError
@@ -34,12 +34,12 @@ def watch(
     probe: bool = False,
     budget: Budget | None = None,
 ) -> SyncSummary:
-    """Runs until `stop` is set. What waiting cannot mend, such as a bad key or the cost cap, is raised.
+    """Runs until `stop` is set. What waiting cannot fix, such as a bad key or the cost cap, is raised.
 
     With `probe`, it also asks the endpoint for its models while idle, to keep `Connectivity` events true.
     """
     summary, budget = SyncSummary(), budget or Budget(options.max_cost)
-    with ExitStack() as reopened, suppress(StoppedError):
+    with ExitStack() as reopened, suppress(SendingStoppedError):
         while True:
             job, file = SyncJob(store, options, on_event, stop), _identity(store.path)
             job.ledger.summary, job.ledger.budget = summary, budget

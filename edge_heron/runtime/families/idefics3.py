@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 from edge_heron.records.messages import Conversation, Message
 from edge_heron.runtime.chat import Prompt, UnsupportedError, Vocabulary
 from edge_heron.runtime.families.frontend import Frontend, Tiles, normalize
-from edge_heron.text.reasoning import is_thought_tag, open_thought
+from edge_heron.text.reasoning import is_reasoning_tag, open_reasoning
 from edge_heron_models.idefics3 import BOUNDARY, OVERVIEW, TILE, Idefics3Spec
 
 _LANCZOS = Image.Resampling.LANCZOS
@@ -126,7 +126,7 @@ class Idefics3Frontend(Frontend):
             else:
                 stretches.append([])
         *prefix, ids = map(self._encode_together, stretches)
-        return Prompt(tuple(map(tuple, prefix)), ids, open_thought(self._spec.after_question))
+        return Prompt(tuple(map(tuple, prefix)), ids, open_reasoning(self._spec.after_question))
 
     def _encode_together(self, texts: list[str]) -> list[int]:
         """Apart, only where the user's text would otherwise spell a special token."""
@@ -148,7 +148,9 @@ class Idefics3Frontend(Frontend):
 
     def token_bytes(self, token: int, first: bool) -> bytes:
         if added := self._added.get(token):
-            return b"" if added.special and not is_thought_tag(added.content) else str(added.content).encode()
+            return (
+                b"" if added.special and not is_reasoning_tag(added.content) else str(added.content).encode()
+            )
         data = bytes(self._bytes[letter] for letter in self._markup.id_to_token(token) or "")
         return data.removeprefix(b" ") if first else data  # the space after "Assistant:"
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import llama_cpp
 
-from edge_heron.device.hardware import Hardware
-from edge_heron.device.machine import gpu_present, is_jetson
+from edge_heron.device.hardware import Hardware, gpu_present, is_jetson
 from edge_heron.runtime.llama.native import ggml, native_call
 from edge_heron_models.errors import EdgeHeronError
 

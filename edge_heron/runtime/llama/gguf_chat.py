@@ -14,7 +14,7 @@ from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 from edge_heron.records.decoding import DEFAULT_MAX_NEW_TOKENS
 from edge_heron.records.messages import Conversation
 from edge_heron.runtime.chat import ChatFormat, Prompt, UnsupportedError, Vocabulary
-from edge_heron.text.reasoning import is_thought_tag, open_thought
+from edge_heron.text.reasoning import is_reasoning_tag, open_reasoning
 from edge_heron_models.errors import EdgeHeronError, one_line
 
 IMAGE_MARKER: str = mtmd_cpp.mtmd_default_marker().decode()
@@ -109,14 +109,14 @@ class GgufChat(ChatFormat):
             ids = self._tokenize(tail, special=True)
             for text, piece in rest:  # apart, so that the user's text stays text
                 ids += self._tokenize(text, special=False) + self._tokenize(piece, special=True)
-        return Prompt(prefix, ids, open_thought(markup[-1]))
+        return Prompt(prefix, ids, open_reasoning(markup[-1]))
 
     def _spells_a_control(self, text: str) -> bool:
         return self._tokenize(text, special=False) != self._tokenize(text, special=True)
 
     def _token_bytes(self, token: int, first: bool) -> bytes:
         piece = self._piece(token, special=False)
-        if not piece and is_thought_tag(
+        if not piece and is_reasoning_tag(
             (spelled := self._piece(token, special=True)).decode(errors="replace")
         ):
             return spelled

@@ -65,7 +65,7 @@ class GraphEdits:
     ) -> None:
         """`shape` is the layers, the hidden size, a head's size, and the most tokens in one decode.
 
-        `stepwise` stops the graph at each edited node, so that no back end can fuse or reorder across it.
+        `stepwise` stops the graph at each edited node, so that no backend can fuse or reorder across it.
         """
         self._xpos, (self._layers, *self._sizes) = xpos, shape
         self._stepwise, self._on_product, self._observer = stepwise, on_product, observer
@@ -124,7 +124,7 @@ class GraphEdits:
             raise mismatch(f"the node {node.name.decode()} has an unexpected shape")
         place = Tensor.from_address(self._room(node).norm)
         node.data, node.buffer, node.extra = place.data, place.buffer, place.extra
-        node.flags |= _OUTPUT_FLAG  # which keeps a back end from fusing it away
+        node.flags |= _OUTPUT_FLAG  # which keeps a backend from fusing it away
         self._plain_norm = node
 
     def _read_norm(self, node: Tensor, stem: bytes) -> None:

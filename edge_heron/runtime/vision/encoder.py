@@ -9,8 +9,7 @@ import numpy as np
 import onnxruntime
 from platformdirs import user_cache_path
 
-from edge_heron.device.hardware import Hardware
-from edge_heron.device.machine import gpu_present
+from edge_heron.device.hardware import Hardware, gpu_present
 from edge_heron.device.memory import release_memory
 from edge_heron.runtime.arrays import Floats
 from edge_heron_models.errors import EdgeHeronError, one_line

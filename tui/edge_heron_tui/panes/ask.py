@@ -21,10 +21,9 @@ from edge_heron_tui.choices import title_of
 from edge_heron_tui.model_job import Ended, JobEvent, ModelJob
 from edge_heron_tui.panes.pane import titled
 from edge_heron_tui.panes.working import WorkingPane
-from edge_heron_tui.widgets.flow import Flow, Paragraph
-from edge_heron_tui.widgets.line import Line
 from edge_heron_tui.widgets.path_input import PathInput
 from edge_heron_tui.widgets.picture import SIDE, Picture
+from edge_heron_tui.widgets.text import Flow, Line, Paragraph
 from edge_heron_tui.work import keep_answering
 
 

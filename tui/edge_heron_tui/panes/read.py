@@ -13,17 +13,17 @@ from textual.widgets import Input, Select, Static
 from edge_heron.records.questions import QuestionId
 from edge_heron.reports.comparing import why_not_comparable
 from edge_heron.reports.pictures import Pictures, pictures_of
+from edge_heron.reports.results import TranscriptEntry, transcript
 from edge_heron.reports.tables import line
-from edge_heron.reports.transcript import TranscriptEntry, transcript
 from edge_heron.store.following import current_runs
 from edge_heron_tui.filtering import MARK_RANGES, ORDERS, STATES, Filter, rank, score_of, state_of
 from edge_heron_tui.messages import CacheChanged
 from edge_heron_tui.panes.pane import Pane, titled
-from edge_heron_tui.screens.full_picture import FullPicture
+from edge_heron_tui.screens.dialogs import FullPicture
 from edge_heron_tui.widgets.answer_view import answer_view, short_score
 from edge_heron_tui.widgets.picture import Picture
-from edge_heron_tui.widgets.prose import question_line
 from edge_heron_tui.widgets.row_list import RowList
+from edge_heron_tui.widgets.text import question_line
 
 _PROMPTS = {
     "run": "run",

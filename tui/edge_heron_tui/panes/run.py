@@ -25,7 +25,7 @@ from edge_heron.reports.leaderboard import report
 from edge_heron.reports.pictures import Pictures
 from edge_heron.reports.tables import line
 from edge_heron.store.runs import answer_texts
-from edge_heron.text.sizes import size_text
+from edge_heron.text.quantities import size_text
 from edge_heron_tui.choices import DEMO
 from edge_heron_tui.messages import CacheChanged, ShowPane
 from edge_heron_tui.model_job import Ended, JobEvent, ModelJob, Opened
@@ -34,11 +34,9 @@ from edge_heron_tui.panes.working import WorkingPane
 from edge_heron_tui.preferences import remember_path
 from edge_heron_tui.run_state import RunState
 from edge_heron_tui.widgets.answer_view import colour_of, short_score
-from edge_heron_tui.widgets.flow import Flow, Paragraph
-from edge_heron_tui.widgets.line import Line
 from edge_heron_tui.widgets.picture import Picture
-from edge_heron_tui.widgets.prose import question_line
 from edge_heron_tui.widgets.row_list import RowList
+from edge_heron_tui.widgets.text import Flow, Line, Paragraph, question_line
 from edge_heron_tui.work import run_sweep
 
 _FIGURES_S = 1.0

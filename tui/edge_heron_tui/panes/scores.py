@@ -22,9 +22,9 @@ from edge_heron.reports.tables import difference_tables, line, verdict_lines
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_tui.messages import ReadRun
 from edge_heron_tui.panes.pane import Pane, titled
-from edge_heron_tui.widgets.bars import bar
-from edge_heron_tui.widgets.prose import prose
+from edge_heron_tui.widgets.charts import bar
 from edge_heron_tui.widgets.row_list import RowList
+from edge_heron_tui.widgets.text import prose
 
 
 class ScoresPane(Pane):

@@ -27,8 +27,8 @@ from edge_heron.reports.sweeps import Sweep, sweeps
 from edge_heron.reports.tables import line, table
 from edge_heron_tui.messages import ReadRun
 from edge_heron_tui.panes.pane import Pane, titled
-from edge_heron_tui.widgets.plot import Plot
-from edge_heron_tui.widgets.prose import prose
+from edge_heron_tui.widgets.charts import Plot
+from edge_heron_tui.widgets.text import prose
 
 _NONE_YET = """No sweep yet. A sweep tries several models and quantizations, and says which to ship.
 

@@ -11,7 +11,7 @@ from edge_heron.events import Notice, Progress
 from edge_heron.jobs.demo import demo_model
 from edge_heron.jobs.prepare import bundle_for
 from edge_heron.records.model import Model
-from edge_heron.text.progress import progress_text
+from edge_heron.text.quantities import progress_text
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_tui.choices import DEMO
 from edge_heron_tui.model_job import Confirming, Ended, JobEvent, JobUpdate, ModelJob

@@ -1,6 +1,7 @@
 """Questions that interrupt, and the help."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
@@ -12,11 +13,17 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, Label, OptionList, Static
 
 from edge_heron.engines.resolve import NeedsConversion
+from edge_heron.jobs.run import RunOptions
+from edge_heron.jobs.sweep.options import SweepOptions
+from edge_heron.reports.pictures import Pictures
+from edge_heron.reports.tables import line
 from edge_heron.text.flags import as_flags
-from edge_heron.text.sizes import size_text
+from edge_heron.text.quantities import parse_size, size_text
 from edge_heron_models.errors import EdgeHeronError
-from edge_heron_models.precisions import QUANTIZATIONS
-from edge_heron_tui.widgets.prose import prose
+from edge_heron_models.precisions import DEFAULT_SWEEP, QUANTIZATIONS
+from edge_heron_tui.session import Session
+from edge_heron_tui.widgets.picture import Picture
+from edge_heron_tui.widgets.text import prose
 
 T = TypeVar("T")
 _HELP = """\
@@ -38,6 +45,8 @@ _HELP = """\
 
 A rule's score is the share that is right. A judge's is the model's marks
 as a percentage of the reference's. Each range is a 95 % interval."""
+_TILINGS = {"yes": (True,), "no": (False,), "both": (True, False)}
+_SIDE = 1600
 
 
 class Dialog(ModalScreen[T | None]):
@@ -135,3 +144,53 @@ class Form(Dialog[T]):
 
 def field(value: object = None, placeholder: str = "") -> Input:
     return Input("" if value is None else str(value), placeholder, compact=True)
+
+
+def sweep_form(session: Session, models: list[str], bench: str) -> Form[SweepOptions]:
+    settings = session.launch.settings
+    shown_memory = size_text(settings.max_memory) if settings.max_memory else ""
+
+    def accept(quants: str, tiling: str, memory: str, latency: str) -> SweepOptions:
+        if tiling not in _TILINGS:
+            raise ValueError("Tiling is yes, no or both")
+        try:
+            most = settings.max_memory if memory == shown_memory else parse_size(memory) if memory else None
+        except ValueError as error:
+            raise ValueError(f"Max memory: {error}") from None
+        try:
+            seconds = float(latency.removesuffix("s")) if latency else None
+        except ValueError:
+            raise ValueError("Max latency is a number of seconds") from None
+        return SweepOptions(
+            quants=tuple(quants.lower().replace(",", " ").split()) or None,
+            tilings=_TILINGS[tiling],
+            model=replace(settings, max_memory=most, tiling=True),
+            run=RunOptions(limit=session.limit, decoding=session.decoding),
+            max_latency=seconds,
+        )
+
+    fields = {
+        "Quants": field(None, f"a bundle as it is; a checkpoint at {','.join(DEFAULT_SWEEP)}"),
+        "Tiling": field("yes" if settings.tiling else "no", "yes, no or both"),
+        "Max memory": field(shown_memory, "what is free, or such as 5.2GB"),
+        "Max latency": field(None, "seconds for one question; any, if empty"),
+    }
+    names = ", ".join("/".join(Path(name).parts[-2:]) for name in models)
+    about = f"{names} on {Path(bench).name}, with the settings under Start. Space there ticks models."
+    return Form("Sweep", about, fields, accept)
+
+
+class FullPicture(Dialog[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("f,q", "dismiss(None)", "Close")]
+
+    def __init__(self, pictures: Pictures, image: str) -> None:
+        super().__init__()
+        self._pictures, self._image = pictures, image
+
+    def compose(self) -> ComposeResult:
+        self.picture = Picture()
+        self.picture.border_title, self.picture.border_subtitle = line(self._image), "Esc closes"
+        yield self.picture
+
+    def on_mount(self) -> None:
+        self.picture.load(self._image, lambda: self._pictures.thumbnail(self._image, _SIDE))

@@ -12,11 +12,10 @@ from textual.widgets import Static
 
 from edge_heron.jobs.marking import Unmarked
 from edge_heron.reports.pictures import Pictures
-from edge_heron_tui.screens.dialogs import Dialog
-from edge_heron_tui.screens.full_picture import FullPicture
+from edge_heron_tui.screens.dialogs import Dialog, FullPicture
 from edge_heron_tui.session import Session
 from edge_heron_tui.widgets.picture import Picture
-from edge_heron_tui.widgets.prose import prose
+from edge_heron_tui.widgets.text import prose
 
 _KEYS = {1: {"y": 1, "n": 0}, 10: {str(mark % 10): mark for mark in range(1, 11)}}
 _HINTS = {1: "[b]y[/] right  [b]n[/] wrong", 10: "[b]1[/]–[b]9[/] marks  [b]0[/] ten, as the reference"}

@@ -8,9 +8,9 @@ from rich.table import Table
 from edge_heron.records.questions import JUDGE, MODEL_WRITTEN
 from edge_heron.records.scores import Score, Unscored
 from edge_heron.reports.figures import CUT_OFF, assistants_text, result_text
-from edge_heron.reports.transcript import TranscriptEntry
+from edge_heron.reports.results import TranscriptEntry
 from edge_heron_tui.filtering import tenths
-from edge_heron_tui.widgets.prose import prose
+from edge_heron_tui.widgets.text import prose
 
 
 def colour_of(result: Score | Unscored) -> str:

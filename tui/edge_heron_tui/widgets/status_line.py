@@ -2,9 +2,9 @@
 
 from rich.text import Text
 
-from edge_heron.text.inert import inert_line
+from edge_heron.text.escaping import escaped_line
 from edge_heron_tui.background_sync import BackgroundSync, Standing, has_network
-from edge_heron_tui.widgets.line import Line
+from edge_heron_tui.widgets.text import Line
 
 
 class StatusLine(Line):
@@ -28,5 +28,5 @@ class StatusLine(Line):
             text.append(state, "yellow" if counts.pending > others else "dim")
         else:
             judge = f", {standing.judge}" if standing.judge else ""
-            text.append(inert_line(f"sync on, cap ${sync.options.max_cost:g}{judge}"), "dim")
+            text.append(escaped_line(f"sync on, cap ${sync.options.max_cost:g}{judge}"), "dim")
         self.show(text)

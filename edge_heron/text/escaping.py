@@ -7,16 +7,16 @@ import re
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def inert(text: str) -> str:
+def escaped(text: str) -> str:
     """With control characters spelled out, such as \\x1b."""
     return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def inert_line(text: str) -> str:
-    return inert(text).replace("\n", "\\n").replace("\t", " ")
+def escaped_line(text: str) -> str:
+    return escaped(text).replace("\n", "\\n").replace("\t", " ")
 
 
-def inert_json(value: object, indent: int | None = None) -> str:
+def escaped_json(value: object, indent: int | None = None) -> str:
     """JSON with readable Japanese. It parses back to exactly `value`."""
     text = json.dumps(value, ensure_ascii=False, indent=indent)
     return _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)

@@ -1,16 +1,51 @@
-"""Text that streams in. Only the lines that changed are drawn, since drawing takes a core from the model."""
+"""Users' and models' text: made safe to show, and drawn cheaply while it streams in."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import zip_longest
 
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.text import Text
 from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
+from textual.widgets import Static
 
-from edge_heron_tui.widgets.prose import prose
+from edge_heron.records.questions import Question
+from edge_heron.text.escaping import escaped, escaped_line
+from edge_heron.text.wrapping import wrap
 
 Paragraph = tuple[str, str]
 """Plain text, and its style."""
+
+
+@dataclass(frozen=True)
+class Prose:
+    text: str
+    style: str
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield Text("\n".join(wrap(self.text, options.max_width)), self.style, overflow="fold")
+
+
+def prose(text: str, style: str = "") -> Prose:
+    """Never read as markup, with control characters spelled out, and broken where Japanese may be."""
+    return Prose(escaped(text.replace("\r\n", "\n")).expandtabs(4), style)
+
+
+def question_line(question: Question) -> Text:
+    """An id that was generated is long, and says nothing."""
+    key = f"{question.id} " if len(str(question.id)) <= 5 else ""
+    return Text.assemble((escaped_line(key), "dim"), escaped_line(" ".join(question.text[:300].split())))
+
+
+class Line(Static):
+    text = Text()
+
+    def show(self, text: Text) -> None:
+        if (text, text.style) != (self.text, self.text.style):
+            self.text = text
+            self.update(text, layout=False)
 
 
 class Flow(ScrollView, can_focus=True):

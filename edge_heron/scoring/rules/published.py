@@ -1,0 +1,124 @@
+"""The rules that follow a published benchmark's own scorer."""
+
+import json
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from functools import lru_cache
+
+from edge_heron.records.questions import Question
+from edge_heron.records.scores import Score
+from edge_heron.scoring.rules.outcomes import part, wrong
+
+_Pair = tuple[tuple[str, ...], str]
+_FENCE = re.compile(r"```(?:json)?\s*(?=\{)", re.I)
+_PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'
+_NUMBERS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
+_CONTRACTIONS = (
+    "ain't aren't can't could've couldn't didn't doesn't don't hadn't hasn't haven't he'd he's how'd how'll "
+    "how's isn't it'd it'll ma'am mightn't might've mustn't must've needn't not've o'clock oughtn't shan't "
+    "should've shouldn't somebody'll somebody's someone'd someone'll someone's something'd something'll "
+    "that's there'd there're there's they'd they'll they're they've 'twas wasn't we've weren't what'll "
+    "what're what's what've when's where'd where's where've who'd who'll who's who've why'll why're why's "
+    "won't would've wouldn't y'all you'd you'll you're you've"
+)
+_WORDS = {word.replace("'", ""): word for word in _CONTRACTIONS.split()}
+_WORDS |= {"none": "0"} | {word: str(n) for n, word in enumerate(_NUMBERS)}
+
+
+def _cer_text(text: str) -> str:
+    lines = unicodedata.normalize("NFKC", text).replace("\\n", "\n").split("\n")
+    return "\n".join(" ".join(line.split()) for line in lines).lower()
+
+
+def cer(question: Question, answer: str) -> Score:
+    """One minus the character error rate, as llm-jp-eval-mm computes it."""
+    from rapidfuzz.distance import Levenshtein  # most reports never need it
+
+    wanted, given = _cer_text(question.reference), _cer_text(answer)
+    length = max(len(wanted), 1)
+    edits = Levenshtein.distance(wanted, given, score_cutoff=length)
+    if edits > length:
+        return part(0, "The answer needs more edits than the reference has characters.", given)
+    return part(
+        1 - edits / length, f"The edit distance is {edits}, in a reference of length {len(wanted)}.", given
+    )
+
+
+def _characters(text: str) -> str:
+    return "".join(text.replace("###", "").replace("***", "").lower().split())
+
+
+def char_f1(question: Question, answer: str) -> Score:
+    """CC-OCR's F1 over characters, whatever their order. As there, width counts."""
+    given = _characters(answer)
+    return _f1(_characters(question.reference), given, "characters", given)
+
+
+def _leaves(value: object, path: tuple[str, ...] = ()) -> Iterator[_Pair]:
+    """A list's items share one path, so their order does not count. What is null or empty gives ""."""
+    if value in (None, [], {}):
+        yield path, ""
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _leaves(inner, (*path, key))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _leaves(item, path)
+    else:
+        text = unicodedata.normalize("NFKC", str(value)).lower()
+        yield path, " ".join(re.sub("[¥,]", "", text).split())
+
+
+def _read(text: str) -> list[_Pair] | None:
+    start = fence.end() if (fence := _FENCE.search(text)) else text.find("{")
+    try:
+        return list(_leaves(json.JSONDecoder().raw_decode(text, start)[0])) if start >= 0 else None
+    except (ValueError, RecursionError):
+        return None
+
+
+def fields(question: Question, answer: str) -> Score:
+    """F1 over a JSON object's `field:value` pairs, as llm-jp-eval-mm scores receipts."""
+    if (wanted := _read(question.reference)) is None:
+        return wrong("The reference is not a JSON object.")
+    if (found := _read(answer)) is None:
+        return wrong("The answer holds no valid JSON object.")
+    asked = {path for path, _ in wanted}
+    given = [(path, v) for path, v in found if v and any(path[:n] in asked for n in range(len(path) + 1))]
+    extracted = ", ".join(f"{'.'.join(path)}: {value}" for path, value in given)
+    return _f1([pair for pair in wanted if pair[1]], given, "values", extracted)
+
+
+def _f1(wanted: Sequence[Hashable], given: Sequence[Hashable], things: str, extracted: str) -> Score:
+    shared = (Counter(wanted) & Counter(given)).total()
+    extra = len(given) - shared
+    why = f"The answer has {shared} of the reference's {len(wanted)} {things}, and {extra} besides."
+    return part(2 * shared / (len(wanted) + len(given)) if shared else 0, why, extracted)
+
+
+def _trimmed(text: str) -> str:
+    return text.replace("\n", " ").replace("\t", " ").strip()
+
+
+@lru_cache(maxsize=4096)
+def _vqa_text(text: str) -> str:
+    grouped = re.search(r"\d,\d", text)
+    gaps = {
+        c: "" if grouped or f"{c} " in text or f" {c}" in text else " " for c in _PUNCTUATION if c in text
+    }
+    words = re.sub(r"\.(?!\d)", "", text.translate(str.maketrans(gaps))).lower().split()
+    return " ".join(_WORDS.get(word, word) for word in words if word not in ("a", "an", "the"))
+
+
+def vqa(question: Question, answer: str) -> Score:
+    """Accuracy over several people's answers, as VQA's official script computes it."""
+    people, given = [_trimmed(said) for said in question.reference.split("|")], _trimmed(answer)
+    if disagree := len(set(people)) > 1:
+        people, given = [_vqa_text(said) for said in people], _vqa_text(given)
+    same = people.count(given)
+    points = sum(min(3, same - (left_out == given)) for left_out in people) / (3 * len(people))
+    if not same and not disagree and _vqa_text(given) == _vqa_text(people[0]):
+        return part(0, "Where all the people agree, VQA's rule wants their exact spelling and case.", given)
+    return part(points, f"{same} of {len(people)} people gave this answer.", given)
