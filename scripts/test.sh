@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Sets up .venv in the checkout and runs the tests. Arguments go to pytest.
+# Sets up .venv in the checkout and runs the tests. Arguments go to pytest; --quick leaves the slow tests out.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/python.sh

@@ -77,6 +77,7 @@ class LocalEngine:
         if not decoding.overlap:  # forget any answers that a caller gave up
             self._outputs.clear()
             self._wanted.clear()
+            self._overlapping = None
         self._wanted.update(wanted)
         yield from self._open(decoding)
         groups, refused = group_by_prefix(conversations, self._model.tokenize)
