@@ -4,7 +4,8 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from edge_heron.benchmarks.benchmark import Benchmark, MissingRules, image_name
-from edge_heron.benchmarks.layouts import JAPANESE_COLUMNS, LAYOUTS, RULES, Layout, blank_rubric, find_rules
+from edge_heron.benchmarks.layouts import JAPANESE_COLUMNS, LAYOUTS, RULES, Layout
+from edge_heron.benchmarks.rules import blank_rubric, find_rules
 from edge_heron.files.row import TableRow
 from edge_heron.files.tables import TableReader
 from edge_heron.records.questions import Question, QuestionId, id_order

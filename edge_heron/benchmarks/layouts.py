@@ -1,12 +1,6 @@
 """How each benchmark of the Heron family lays out its files and its rubrics."""
 
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-
-from edge_heron.files.paths import data_dir
-from edge_heron.records.questions import Rubric
-from edge_heron_models.jsonfile import parse, read_object
-from edge_heron_models.spec import Record
+from dataclasses import dataclass, field
 
 JAPANESE_COLUMNS = ("jp", "text_ja")
 """Where translated files keep their Japanese, beside an English `text`."""
@@ -77,40 +71,3 @@ LAYOUTS = (HERON_BENCH, WILD_JA, WILD_EN, COCO_JA)
 
 def layout_named(name: str) -> Layout:
     return next(layout for layout in LAYOUTS if layout.name == name)
-
-
-class _Rule(Record):
-    role: str
-    prompt: str
-
-
-class Rules:
-    def __init__(self, path: Path) -> None:
-        self.path, self._rules = path, read_object(path)
-
-    def rubric(self, name: str) -> Rubric | None:
-        if name not in self._rules:
-            return None
-        rule = parse(_Rule, self._rules[name], f"{self.path}, {name}")
-        return Rubric(rule.role, rule.prompt)
-
-    def rubric_in(self, layout: Layout, category: str) -> Rubric | None:
-        found = self.rubric(layout.rubric_prefix + category)
-        return found and replace(blank_rubric(layout), role=found.role, prompt=found.prompt)
-
-
-def blank_rubric(layout: Layout) -> Rubric:
-    return Rubric("", "", layout.closing_line, layout.temperature)
-
-
-def find_rules(folder: Path, layout: Layout) -> Rules | None:
-    """The folder's own, or else that of a benchmark which has been pulled: they all share one."""
-    places = [folder / RULES]
-    if layout is not HERON_BENCH:  # in upstream's tree, they borrow the COCO set's
-        places += [
-            parent / place / RULES
-            for parent in folder.resolve().parents[:2]
-            for place in ("", "llava-bench-ja")
-        ]
-    places += [data_dir() / "benchmarks" / known.name / RULES for known in LAYOUTS]
-    return next(map(Rules, filter(Path.is_file, places)), None)

@@ -10,7 +10,8 @@ from typing import Any
 from edge_heron.benchmarks import references
 from edge_heron.benchmarks.benchmark import GENERAL_RUBRIC, Benchmark, image_name
 from edge_heron.benchmarks.columns import Columns, find_columns, required_columns
-from edge_heron.benchmarks.layouts import RULES, Rules
+from edge_heron.benchmarks.layouts import RULES
+from edge_heron.benchmarks.rules import Rules
 from edge_heron.events import Notice
 from edge_heron.files.images import locate
 from edge_heron.files.row import Problems, TableRow, as_list, column_name, excerpt, listed

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from edge_heron.benchmarks.layouts import RULES, Rules, find_rules, layout_named
+from edge_heron.benchmarks.layouts import RULES, layout_named
+from edge_heron.benchmarks.rules import Rules, find_rules
 from edge_heron.events import Listener, Notice
 from edge_heron.jobs.sync.options import SyncOptions
 from edge_heron.records.questions import JUDGE
