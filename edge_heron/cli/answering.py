@@ -9,7 +9,7 @@ import click
 from edge_heron import api
 from edge_heron.cli import options
 from edge_heron.cli.decoding_options import decoding_options
-from edge_heron.cli.model_options import model_options
+from edge_heron.cli.display import Display, say
 from edge_heron.records.decoding import Decoding
 from edge_heron.records.model import Model
 from edge_heron_models.errors import EdgeHeronError
@@ -38,17 +38,15 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, 
     "--shard", default="1/1", callback=_shard, metavar="K/N", help="Only every Nth image, from the Kth."
 )
 @click.option("--replace", is_flag=True, help="Take over a name that another model or other settings hold.")
-@model_options
+@options.model
 @options.yes
 @options.db
 def run(model: Model, bench: str, yes: bool, db: Path, decoding: Decoding, **chosen: Any) -> None:
     """Answer a benchmark and cache the answers; resumes by itself."""
-    from edge_heron.cli.display import Display, say
 
-    with Display() as display:
-        confirm = None if yes else display.confirm
+    with Display(yes) as display:
         summary = api.run(
-            model, bench, db=db, on_event=display, confirm=confirm, **chosen, **decoding.settings()
+            model, bench, db=db, on_event=display, confirm=display.confirm, **chosen, **decoding.settings()
         )
     say(f"Run {summary.name}: {summary.answered} answered, {summary.cached} from the cache")
     if summary.cut_off:
@@ -62,13 +60,14 @@ def run(model: Model, bench: str, yes: bool, db: Path, decoding: Decoding, **cho
         raise EdgeHeronError(
             f"{len(summary.failures)} of {summary.questions} questions failed; question {first}: {reason}"
         )
-    step = "Next, once online: {}" if awaits_a_judge else "Next: {}"
-    say(step.format(options.command("sync" if awaits_a_judge else "report", db)))
+    if awaits_a_judge:
+        say(f"Next, once online: {options.command('sync', db)}")
+    else:
+        say(f"Next: {options.command('report', db)}")
 
 
 def _say_scores(name: str, db: Path) -> bool:
     """Returns whether any answer is left for a judge."""
-    from edge_heron.cli.display import say
     from edge_heron.reports import figures
     from edge_heron.reports.leaderboard import report
     from edge_heron.store.database import open_store
@@ -80,9 +79,9 @@ def _say_scores(name: str, db: Path) -> bool:
     if signs := figures.signs_text(entries[0]):
         say(f"Signs of trouble in its answers: {signs}")
     for entry in (entry for entry in entries if entry.by_rule):
-        interval = f" (95 % interval {figures.interval_text(entry.score_interval)})" * bool(
-            entry.score_interval
-        )
+        interval = ""
+        if entry.score_interval:
+            interval = f" (95 % interval {figures.interval_text(entry.score_interval)})"
         say(f"Score by {', '.join(entry.scorers)}: {figures.tally_text(entry)}; {entry.score:.1f}{interval}")
     return any(
         not (entry.by_rule or entry.by_hand) and entry.judged + entry.failed < entry.answered

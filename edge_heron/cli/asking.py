@@ -9,7 +9,7 @@ import click
 from edge_heron import api
 from edge_heron.cli import options
 from edge_heron.cli.decoding_options import decoding_options
-from edge_heron.cli.model_options import model_options
+from edge_heron.cli.display import Display
 from edge_heron.events import Event, Failed, Text
 from edge_heron.files.images import ImageError, image_files
 from edge_heron.records.answers import Answer
@@ -26,7 +26,7 @@ from edge_heron_models.errors import EdgeHeronError
 @click.argument("question", type=options.TEXT)
 @click.option("--together", is_flag=True, help="Ask once, about all the images at the same time.")
 @click.option("--json", "--jsonl", "as_json", is_flag=True, help="Print a line of JSON for each answer.")
-@model_options
+@options.model
 @decoding_options("ask")
 @options.yes
 def ask(
@@ -44,7 +44,6 @@ def ask(
     """
     if not image and (os.path.lexists(question) or model.name == DEFAULT_MODEL):
         raise click.UsageError("give an image, and then a question about it")
-    from edge_heron.cli.display import Display
     from edge_heron.files.given_images import open_images
     from edge_heron.jobs.ask import QuestionError
 
@@ -62,10 +61,8 @@ def ask(
     # A single image that cannot be used is refused before a model is downloaded for it.
     opened = open_images(paths) if len(groups) == 1 else None
     with (
-        Display() as display,
-        api.load(
-            model, on_event=display, confirm=None if yes else display.confirm, **decoding.settings()
-        ) as loaded,
+        Display(yes) as display,
+        api.load(model, on_event=display, confirm=display.confirm, **decoding.settings()) as loaded,
     ):
         for group in groups:
             row = {"image": list(map(str, group)) if together else str(group[0]), "question": question}

@@ -9,6 +9,7 @@ import click
 
 from edge_heron.benchmarks.catalogue import CATALOGUE, DEFAULT_BENCHMARK
 from edge_heron.cli import options
+from edge_heron.cli.display import Display, say
 from edge_heron.files.row import excerpt
 from edge_heron.text.escaping import escaped_line
 from edge_heron.text.flags import as_flags
@@ -25,15 +26,14 @@ def pull(bench: str, no_images: bool, columns: dict[str, str], yes: bool) -> Non
     """Download a benchmark for offline use, and print its folder."""
     from edge_heron.benchmarks.datasets import HUB_PREFIX
     from edge_heron.benchmarks.load import load_benchmark
-    from edge_heron.cli.display import Display, say
 
     if bench not in CATALOGUE and not bench.startswith(HUB_PREFIX):
         raise EdgeHeronError(
             f"{bench} is not a known benchmark; pull knows {', '.join(CATALOGUE)}, and {HUB_PREFIX}OWNER/NAME"
         )
-    with Display() as display:
+    with Display(yes) as display:
         benchmark = load_benchmark(
-            bench, display, images=not no_images, columns=columns, confirm=None if yes else display.confirm
+            bench, display, images=not no_images, columns=columns, confirm=display.confirm
         )
     say(f"{bench} is ready for offline use: {len(benchmark.questions)} questions")
     click.echo(escaped_line(str(benchmark.images.parent)))
@@ -44,7 +44,6 @@ def pull(bench: str, no_images: bool, columns: dict[str, str], yes: bool) -> Non
 def init(folder: Path) -> None:
     """Start a benchmark of your own: a table for the images in FOLDER, or examples."""
     from edge_heron.benchmarks.scaffold import TABLE, scaffold
-    from edge_heron.cli.display import say
 
     found = scaffold(folder)
     rows = f"a row for each of {found} images" if found else "example rows to replace with your own"
@@ -65,7 +64,6 @@ def check(
 ) -> None:
     """List every problem in a benchmark."""
     from edge_heron.benchmarks.checking import check_benchmark
-    from edge_heron.cli.display import Display, say
 
     with Display() as display:
         findings = check_benchmark(

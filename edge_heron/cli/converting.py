@@ -3,16 +3,17 @@
 import shlex
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from edge_heron import api
 from edge_heron.cli import options
 from edge_heron.cli.decoding_options import setting_option
+from edge_heron.cli.display import Display, print_json, say
 from edge_heron.device.extras import require_convert
 from edge_heron.records.model import Device, Model
-from edge_heron.text.escaping import escaped_json
+from edge_heron.text.quantities import size_text
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.precisions import QUANTIZATIONS
 
@@ -33,34 +34,15 @@ if TYPE_CHECKING:
 @click.option("--force", is_flag=True, help="Replace the bundle at --out.")
 @click.option("--no-check", is_flag=True, help="Skip the comparison with the source.")
 @options.yes
-def convert(
-    source: str,
-    out: Path,
-    quant: str | None,
-    vision: str,
-    calibrate: str | None,
-    force: bool,
-    no_check: bool,
-    yes: bool,
-) -> None:
+def convert(source: str, out: Path, no_check: bool, yes: bool, **chosen: Any) -> None:
     """Turn a checkpoint into a bundle that runs offline.
 
     SOURCE is a folder, a hub name, or a catalogue name such as heron-git-v1.
     """
-    from edge_heron.cli.display import Display, say
-    from edge_heron.text.quantities import size_text
 
-    with Display() as display:
+    with Display(yes) as display:
         manifest = api.convert(
-            source,
-            out,
-            quant=quant,
-            vision=vision,
-            calibrate=calibrate,
-            force=force,
-            check=not no_check,
-            on_event=display,
-            confirm=None if yes else display.confirm,
+            source, out, check=not no_check, on_event=display, confirm=display.confirm, **chosen
         )
     size = size_text(sum(entry.bytes for entry in manifest.files.values()))
     say(f"Wrote {out}: {manifest.name}, {manifest.quant} decoder, {manifest.vision} encoder, {size}")
@@ -100,7 +82,6 @@ def verify(
     """
     require_convert("verify")
     from edge_heron.benchmarks.load import load_benchmark
-    from edge_heron.cli.display import Display
     from edge_heron.device.hardware import Hardware
     from edge_heron.engines.opening import open_weights
     from edge_heron_convert.verify import VerifyOptions, verify
@@ -111,11 +92,10 @@ def verify(
         result = verify(
             weights, source, load_benchmark(bench, display, images or True, encoding), chosen, display
         )
-    click.echo(
-        escaped_json(asdict(result), indent=2)
-        if as_json
-        else _describe(result, "bundle" if weights.spec else "pair")
-    )
+    if as_json:
+        print_json(asdict(result))
+    else:
+        click.echo(_describe(result, "bundle" if weights.spec else "pair"))
     if result.faults:
         raise EdgeHeronError(f"{model} does not match {source}: {'; '.join(result.faults)}")
 

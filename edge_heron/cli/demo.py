@@ -6,7 +6,10 @@ import click
 
 from edge_heron import api
 from edge_heron.cli import options
+from edge_heron.cli.display import Display
+from edge_heron.jobs.demo import DEMO_BENCH, DEMO_LIMIT, DEMO_MAX_NEW_TOKENS, demo_model
 from edge_heron.records.model import Device, Model
+from edge_heron.records.questions import by_image
 from edge_heron.text.escaping import escaped_line
 from edge_heron_models.catalogue import DEMO_MODEL
 from edge_heron_models.errors import EdgeHeronError
@@ -21,8 +24,6 @@ def demo(device: Device, threads: int | None, db: Path) -> None:
 
     The first time, this downloads SmolVLM-256M (0.5 GB, Apache-2.0) and converts it.
     """
-    from edge_heron.cli.display import Display
-    from edge_heron.jobs.demo import DEMO_BENCH, DEMO_LIMIT, DEMO_MAX_NEW_TOKENS, demo_model
 
     model = demo_model(Model(device=device, threads=threads))
     with Display() as display:
@@ -42,8 +43,6 @@ def _show_examples(name: str, db: Path) -> None:
     from rich.table import Table
 
     from edge_heron.benchmarks.load import load_benchmark
-    from edge_heron.jobs.demo import DEMO_BENCH, DEMO_LIMIT
-    from edge_heron.records.questions import by_image
     from edge_heron.scoring.rules.lookup import score_by_rule
     from edge_heron.store.database import open_store
     from edge_heron.store.runs import run_answers
@@ -82,7 +81,6 @@ def _show_score(name: str, db: Path) -> None:
 
 
 def _show_next_steps(db: Path) -> None:
-    from edge_heron.jobs.demo import DEMO_BENCH, DEMO_MAX_NEW_TOKENS
 
     run = f"{options.command('run', db)} --model {DEMO_MODEL} --no-tiling"
     click.echo("\nNext, still with no API key:")

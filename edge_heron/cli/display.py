@@ -1,19 +1,23 @@
-"""Showing events on stderr: live bars on a terminal, and a few plain lines in a log."""
+"""What commands print. Events go to stderr: live bars on a terminal, and a few plain lines in a log."""
 
 import sys
 import time
 from collections.abc import Iterable
-from types import TracebackType
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
-from rich import progress
-from rich.console import Console, RenderableType
-from rich.table import Column
 
 from edge_heron.events import Connectivity, Event, Failed, Loaded, Notice, Progress, Started
-from edge_heron.text.escaping import escaped_line
+from edge_heron.text.escaping import escaped_json, escaped_line
 from edge_heron.text.flags import as_flags
 from edge_heron.text.quantities import progress_text
+
+if TYPE_CHECKING:  # every command imports this module, and --help needs neither
+    from rich.console import RenderableType
+
+    from edge_heron.store.connection import Store
 
 _LOG_INTERVAL_S = 10
 
@@ -22,8 +26,14 @@ def say(message: str) -> None:
     click.echo(escaped_line(message), err=True)
 
 
-def print_sections(*sections: Iterable[RenderableType]) -> None:
+def print_json(value: object) -> None:
+    click.echo(escaped_json(value, indent=2))
+
+
+def print_sections(*sections: Iterable["RenderableType"]) -> None:
     """To stdout, with a blank line between those that have something to show."""
+    from rich.console import Console
+
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 1000  # in a file or a pipe, one run stays on one line
@@ -35,7 +45,13 @@ def print_sections(*sections: Iterable[RenderableType]) -> None:
 class Display:
     """A listener. Use it in a `with` block, which takes the bars down however the job ends."""
 
-    def __init__(self) -> None:
+    def __init__(self, yes: bool = False) -> None:
+        """With `yes`, it asks nothing."""
+        from rich import progress
+        from rich.console import Console
+        from rich.table import Column
+
+        self._yes = yes
         console = Console(stderr=True)
         self._live = console.is_terminal and not console.is_dumb_terminal
         self._bars = progress.Progress(
@@ -56,7 +72,7 @@ class Display:
     def __enter__(self) -> "Display":
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self.clear()
 
     def __call__(self, event: Event) -> None:
@@ -88,6 +104,8 @@ class Display:
 
     def confirm(self, question: str) -> None:
         """Asks only where someone can answer; a script has said what it wants by running the command."""
+        if self._yes:
+            return
         self.clear()
         if sys.stdin is not None and sys.stdin.isatty() and self._live:
             click.confirm(escaped_line(question), default=True, abort=True, err=True)
@@ -113,3 +131,10 @@ class Display:
             self.clear()
         elif event.task in self._tasks:
             self._bars.remove_task(self._tasks.pop(event.task))
+
+
+def existing_store(db: Path) -> AbstractContextManager["Store"]:
+    """Its notices are shown. A cache that does not exist reads as an empty one."""
+    from edge_heron.store.database import open_store
+
+    return open_store(db, False, Display())

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING
 import click
 
 from edge_heron.cli import options
+from edge_heron.cli.display import Display, print_json
 from edge_heron.records.model import Device, Model
-from edge_heron.text.escaping import escaped_json, escaped_line
+from edge_heron.text.escaping import escaped_line
 from edge_heron.text.flags import as_flags
+from edge_heron.text.quantities import size_text
 from edge_heron_models.errors import EdgeHeronError
 
 if TYPE_CHECKING:
@@ -26,18 +28,17 @@ def doctor(
     model: str | None, mmproj: str | None, device: Device, max_memory: int | None, yes: bool, as_json: bool
 ) -> None:
     """Show what this device will use, and what fits."""
-    from edge_heron.cli.display import Display
     from edge_heron.device.hardware import Hardware
     from edge_heron.jobs.doctor import diagnose, self_test
 
     found = diagnose(Hardware(device, max_memory=max_memory))
     trials = []
     if model:
-        with Display() as display:
+        with Display(yes) as display:
             tested = Model(model, mmproj=mmproj, device=device, max_memory=max_memory)
-            trials = self_test(tested, display, None if yes else display.confirm)
+            trials = self_test(tested, display, display.confirm)
     if as_json:
-        click.echo(escaped_json(asdict(found) | {"self_test": list(map(asdict, trials))}, indent=2))
+        print_json(asdict(found) | {"self_test": list(map(asdict, trials))})
     else:
         _show(found)
         if trials:
@@ -51,14 +52,11 @@ def doctor(
 
 
 def _show(found: "Diagnosis") -> None:
-    from edge_heron.text.quantities import size_text
 
-    limit = (
-        ""
-        if found.cgroup_room_bytes is None
-        else f"; {size_text(found.cgroup_room_bytes)} left in the cgroup"
-    )
-    versions, absent = found.versions, "not measured"
+    room = found.cgroup_room_bytes
+    limit = "" if room is None else f"; {size_text(room)} left in the cgroup"
+    versions = found.versions
+    absent = "not measured"
     rows = {
         "Machine": f"{found.machine}, {found.threads} threads, Python {versions['python']}",
         "Decoder": f"llama-cpp-python {versions['llama-cpp-python']}: {', '.join(found.decoder_devices)}",

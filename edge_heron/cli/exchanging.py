@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from edge_heron.cli import options
+from edge_heron.cli.display import Display, say
 from edge_heron.exchange.formats import FORMATS
 from edge_heron.text.escaping import escaped_json
 from edge_heron.text.quantities import counted
@@ -45,25 +46,16 @@ def import_(
     if (reviews is None) != (judge is None):
         raise click.UsageError("--reviews and --judge go together")
     from edge_heron.benchmarks.load import load_benchmark
-    from edge_heron.cli.display import Display, say
     from edge_heron.exchange.importing import Reviews, read_import, store_import
     from edge_heron.store.database import open_store
 
+    verdicts = Reviews(reviews, judge) if reviews and judge else None
     own: dict[str, str] = {role: columns.pop(role) for role in ("answer", "id") if role in columns}
     with Display() as display:
         benchmark = load_benchmark(
             bench, display, False, encoding, scorer=scorer, columns=columns, confirm=display.confirm
         )
-        new = read_import(
-            answers,
-            benchmark,
-            name,
-            Reviews(reviews, judge) if reviews and judge else None,
-            display,
-            encoding,
-            form=form,
-            columns=own,
-        )
+        new = read_import(answers, benchmark, name, verdicts, display, encoding, form=form, columns=own)
     with open_store(db, on_event=Display()) as store:
         store_import(store, new, replace)
     summary = f"Run {name}: answers to {len(new.answers)} of {len(benchmark.questions)} questions"
@@ -90,7 +82,6 @@ def export(run: str, reviews: bool, retired: bool, judge: str | None, db: Path) 
         raise click.UsageError("--judge goes with --reviews")
     if retired and reviews:
         raise click.UsageError("choose one of --reviews and --retired")
-    from edge_heron.cli.display import Display
     from edge_heron.exchange.exporting import export_answers, export_retired, export_reviews
     from edge_heron.store.database import open_store
     from edge_heron.store.following import require_current
@@ -98,10 +89,10 @@ def export(run: str, reviews: bool, retired: bool, judge: str | None, db: Path) 
     with Display() as display, open_store(db, False, display) as store:
         if retired:
             rows = export_retired(store, run)
+        elif reviews:
+            rows = export_reviews(store, run, judge, display)
         else:
-            rows = (
-                export_reviews(store, run, judge, display) if reviews else export_answers(store, run, display)
-            )
+            rows = export_answers(store, run, display)
         for row in rows:
             click.echo(escaped_json(row))
         require_current(store)
@@ -113,7 +104,6 @@ def export(run: str, reviews: bool, retired: bool, judge: str | None, db: Path) 
 @options.db
 def merge(others: tuple[Path, ...], suffix: str, db: Path) -> None:
     """Take in other devices' caches; conflicts are reported, never overwritten."""
-    from edge_heron.cli.display import Display, say
     from edge_heron.store.database import open_copy, open_store
     from edge_heron.store.merging import merge
 
@@ -140,7 +130,6 @@ def merge(others: tuple[Path, ...], suffix: str, db: Path) -> None:
 def baselines(bench: str, db: Path) -> None:
     """Import the answers that ship with a benchmark, for your own judge to mark."""
     from edge_heron.benchmarks.load import load_benchmark
-    from edge_heron.cli.display import Display, say
     from edge_heron.exchange.importing import read_import, store_import
     from edge_heron.store.database import open_store
 

@@ -9,36 +9,33 @@ from pathlib import Path
 import click
 
 from edge_heron.cli import options
-from edge_heron.text.escaping import escaped_json, escaped_line
+from edge_heron.cli.display import existing_store, print_json, print_sections, say
+from edge_heron.text.escaping import escaped_line
 from edge_heron.text.quantities import size_text
 from edge_heron_models.errors import EdgeHeronError
 
-_KINDS = ("runs", "models", "benchmarks", "catalogue")
-
 
 @click.command("list")
-@click.argument("kind", type=click.Choice(_KINDS), required=False)
+@click.argument("kind", type=click.Choice(("runs", "models", "benchmarks", "catalogue")), required=False)
 @options.as_json
 @options.db
 def list_(kind: str | None, as_json: bool, db: Path) -> None:
     """List the runs, models and benchmarks here, with their disk use."""
-    from edge_heron.cli.display import Display, print_sections, say
     from edge_heron.engines.installed import disk_bytes
     from edge_heron.files.paths import data_dir
     from edge_heron.jobs import inventory
     from edge_heron.reports.tables import line, table
-    from edge_heron.store.database import open_store
 
-    with open_store(db, False, Display()) as store:
-        listers: tuple[Callable[[], list[inventory.Item]], ...] = (
-            partial(inventory.run_items, store),
-            inventory.model_items,
-            inventory.benchmark_items,
-            inventory.published_items,
-        )
-        found = {name: items() for name, items in zip(_KINDS, listers, strict=True) if kind in (None, name)}
+    with existing_store(db) as store:
+        listers: dict[str, Callable[[], list[inventory.Item]]] = {
+            "runs": partial(inventory.run_items, store),
+            "models": inventory.model_items,
+            "benchmarks": inventory.benchmark_items,
+            "catalogue": inventory.published_items,
+        }
+        found = {name: items() for name, items in listers.items() if kind in (None, name)}
     if as_json:
-        click.echo(escaped_json({name: list(map(asdict, items)) for name, items in found.items()}, indent=2))
+        print_json({name: list(map(asdict, items)) for name, items in found.items()})
         return
     sections = []
     for name, items in found.items():
@@ -58,7 +55,6 @@ def list_(kind: str | None, as_json: bool, db: Path) -> None:
 @options.db
 def show(name: str, question: str | None, db: Path) -> None:
     """Show a run's answers, one of them in full, or a model."""
-    from edge_heron.cli.display import Display, print_sections
     from edge_heron.engines.installed import manifest_in
     from edge_heron.jobs.housekeeping import find_item
     from edge_heron.records.questions import question_id
@@ -67,19 +63,17 @@ def show(name: str, question: str | None, db: Path) -> None:
     from edge_heron.reports.leaderboard import report
     from edge_heron.reports.results import transcript
     from edge_heron.store import runs
-    from edge_heron.store.database import open_store
     from edge_heron.store.following import require_current
     from edge_heron.store.retired import retired_answers
 
-    with open_store(db, False, Display()) as store:
+    with existing_store(db) as store:
         if question is None and (item := find_item(store, name)).path:
             facts = asdict(item) | (
                 manifest_in(Path(item.path)).model_dump() if item.kind == "bundle" else {}
             )
             for key in ("name", "kind", "about", "path", "converted_with", "check"):
-                click.echo(
-                    escaped_line(f"{key + ':':<16}{facts[key]}") + "\n" if facts.get(key) else "", nl=False
-                )
+                if facts.get(key):
+                    click.echo(escaped_line(f"{key + ':':<16}{facts[key]}"))
             click.echo(f"{'on disk:':<16}{size_text(item.bytes)}")
             return
         run = runs.require_run(store, name if question else item.name)
@@ -108,11 +102,9 @@ def show(name: str, question: str | None, db: Path) -> None:
 @options.db
 def rename(name: str, new: str, db: Path) -> None:
     """Give a run or a bundle another name."""
-    from edge_heron.cli.display import Display, say
     from edge_heron.jobs import housekeeping
-    from edge_heron.store.database import open_store
 
-    with open_store(db, False, Display()) as store:
+    with existing_store(db) as store:
         target = housekeeping.find_whole(store, name)
         housekeeping.rename(store, target, new)
     say(f"The {housekeeping.kind_of(target)} {target.name} is now called {new}")
@@ -124,11 +116,9 @@ def rename(name: str, new: str, db: Path) -> None:
 @options.db
 def remove(name: str, yes: bool, db: Path) -> None:
     """Remove a run, a model or a downloaded benchmark; asks first."""
-    from edge_heron.cli.display import Display, say
     from edge_heron.jobs import housekeeping
-    from edge_heron.store.database import open_store
 
-    with open_store(db, False, Display()) as store:
+    with existing_store(db) as store:
         removal = housekeeping.plan_removal(store, housekeeping.find_whole(store, name))
         say(removal.description)
         try:

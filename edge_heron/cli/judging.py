@@ -8,20 +8,19 @@ from typing import Any
 import click
 
 from edge_heron.cli import options
-from edge_heron.cli.judge_options import judge_options
+from edge_heron.cli.display import Display, say
 from edge_heron.jobs.sync.options import HOSTED_TIMEOUT_S, PRIVATE_TIMEOUT_S, SyncOptions, SyncSummary
+from edge_heron.remote.money import dollars
 from edge_heron.text.escaping import escaped_json
 from edge_heron_models.errors import EdgeHeronError
 
 
 @click.command()
-@judge_options
+@options.judge
 @click.option("--batch", is_flag=True, help="Submit at half price; a later sync collects the results.")
 @click.option("--watch", is_flag=True, help="Keep running, and judge whenever the endpoint can be reached.")
 @click.option("--dry-run", is_flag=True, help="Print each request and the estimated cost; send nothing.")
-@click.option(
-    "--run", "runs", type=options.TEXT, multiple=True, metavar="RUN", help="Only this run; may be repeated."
-)
+@options.runs
 @click.option(
     "--concurrency",
     type=click.IntRange(1, 64),
@@ -53,7 +52,6 @@ def sync(watch: bool, dry_run: bool, db: Path, **chosen: Any) -> None:
 
 
 def _once(chosen: SyncOptions, db: Path) -> None:
-    from edge_heron.cli.display import Display, say
     from edge_heron.jobs.sync.job import sync
     from edge_heron.store.database import open_store
     from edge_heron.store.pending import only_for_rules
@@ -81,7 +79,6 @@ def _once(chosen: SyncOptions, db: Path) -> None:
 
 
 def _watch(chosen: SyncOptions, db: Path) -> None:
-    from edge_heron.cli.display import Display, say
     from edge_heron.jobs.sync.watch import watch
     from edge_heron.store.database import open_store
 
@@ -102,8 +99,6 @@ def _watch(chosen: SyncOptions, db: Path) -> None:
 
 
 def _say_done(summary: SyncSummary) -> None:
-    from edge_heron.cli.display import say
-    from edge_heron.remote.money import dollars
 
     if summary.references:
         say(f"{summary.references} reference answers written by {summary.judge}, and labelled model-written")
@@ -116,9 +111,7 @@ def _say_done(summary: SyncSummary) -> None:
 
 
 def _preview(chosen: SyncOptions, db: Path) -> None:
-    from edge_heron.cli.display import say
     from edge_heron.jobs.sync.preview import preview
-    from edge_heron.remote.money import dollars
     from edge_heron.store.database import open_copy, open_store
 
     with open_copy(db) if db.exists() else open_store(db, create=False) as store:

@@ -1,8 +1,10 @@
 """Options and exit statuses that several commands share."""
 
+import functools
 import json
 import shlex
 from collections.abc import Callable
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +12,11 @@ import click
 
 from edge_heron.benchmarks.catalogue import DEFAULT_BENCHMARK
 from edge_heron.files.paths import default_cache
+from edge_heron.records.model import Model
 from edge_heron.records.questions import SCORERS
+from edge_heron.remote.money import DEFAULT_MAX_COST
 from edge_heron.text.quantities import parse_size
+from edge_heron_models.catalogue import DEFAULT_MODEL
 from edge_heron_models.precisions import AUTO_VISION, VISION_CHOICES
 
 EXIT_FAILED = 1
@@ -66,6 +71,16 @@ def _size(ctx: click.Context, param: click.Parameter, text: str | None) -> int |
         return None if text is None else parse_size(text)
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
+
+
+def _price(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        first, second = map(float, text.split("/"))
+    except ValueError:
+        raise click.BadParameter("write it as IN/OUT, such as 2.5/10") from None
+    return first, second
 
 
 max_memory = click.option(
@@ -145,6 +160,9 @@ calibrate = click.option(
     "--calibrate", metavar="BENCH", help="Quantize with an importance matrix from this benchmark's images."
 )
 yes = click.option("--yes", "-y", is_flag=True, help="Download weights without asking.")
+runs = click.option(
+    "--run", "runs", type=TEXT, multiple=True, metavar="RUN", help="Only this run; may be repeated."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -160,3 +178,77 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[Callable[..., None]
 def command(name: str, cache: Path) -> str:
     """A command to suggest, which names the cache unless it is the default one."""
     return f"edge-heron {name}" + ("" if cache == default_cache() else f" --db {shlex.quote(str(cache))}")
+
+
+judge = together(
+    click.option(
+        "--judge",
+        type=TEXT,
+        metavar="MODEL",
+        help="The judge.  [default: the one used before, or the first GPT-4-class model served]",
+    ),
+    click.option(
+        "--base-url", metavar="URL", help="An OpenAI-compatible API.  [default: $OPENAI_BASE_URL, or OpenAI]"
+    ),
+    click.option("--azure", is_flag=True, help="Use $AZURE_OPENAI_ENDPOINT and $AZURE_OPENAI_API_KEY."),
+    api_key_env,
+    click.option("--preset", metavar="MODEL", help="Take the parameters and price of this known model."),
+    parameters,
+    click.option("--price", metavar="IN/OUT", callback=_price, help="Dollars for a million tokens."),
+    click.option(
+        "--max-cost",
+        type=click.FloatRange(min=0),
+        default=DEFAULT_MAX_COST,
+        show_default=True,
+        metavar="USD",
+        help="Stop before spending more than this.",
+    ),
+)
+
+
+local_model = together(
+    click.option(
+        "--model",
+        metavar="MODEL",
+        type=TEXT,
+        help=f"A bundle, a GGUF file, or a hub or catalogue name.  [default: {DEFAULT_MODEL}]",
+    ),
+    tiling,
+    click.option("--max-image-tokens", type=POSITIVE, metavar="N", help="Scale each image down to this."),
+    mmproj,
+    device,
+    threads,
+    max_memory,
+)
+_any_model = together(
+    local_model,
+    click.option(
+        "--base-url", metavar="URL", help="Ask MODEL at this OpenAI-compatible API. Sends the images."
+    ),
+    api_key_env,
+    parameters,
+    click.option("--tag", type=TEXT, help="Tells a served model's versions apart in the cache."),
+    click.option(
+        "--price", metavar="IN/OUT", callback=_price, help="A served model's dollars for a million tokens."
+    ),
+    click.option(
+        "--max-cost",
+        type=click.FloatRange(min=0),
+        metavar="USD",
+        help=f"Stop before a served model costs more than this.  [default: {DEFAULT_MAX_COST:g}]",
+    ),
+)
+_MODEL_FIELDS = [each.name for each in fields(Model) if each.name != "name"]
+
+
+def model(command: Callable[..., None]) -> Callable[..., None]:
+    """The command receives a `Model` as `model`."""
+
+    @functools.wraps(command)
+    def gathered(model: str | None, **others: Any) -> None:
+        if others["base_url"] is not None and model is None:
+            raise click.UsageError("--base-url needs --model, the name that the server knows the model by")
+        chosen = {name: others.pop(name) for name in _MODEL_FIELDS}
+        command(model=Model(model or DEFAULT_MODEL, **chosen), **others)
+
+    return _any_model(gathered)

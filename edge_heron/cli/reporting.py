@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from edge_heron.cli import options
-from edge_heron.text.escaping import escaped_json
+from edge_heron.cli.display import existing_store, print_json, print_sections, say
 from edge_heron.text.language import LANGUAGES
 
 
@@ -20,9 +20,7 @@ from edge_heron.text.language import LANGUAGES
 @click.option(
     "--wandb", type=options.TEXT, metavar="PROJECT", help="Log scores and answers to Weights & Biases."
 )
-@click.option(
-    "--run", "names", type=options.TEXT, multiple=True, metavar="RUN", help="Only this run; may be repeated."
-)
+@options.runs
 @options.db
 def report(
     as_json: bool,
@@ -32,7 +30,7 @@ def report(
     lang: str | None,
     images: Path | None,
     wandb: str | None,
-    names: tuple[str, ...],
+    runs: tuple[str, ...],
     db: Path,
 ) -> None:
     """Rank the runs, by benchmark and judge."""
@@ -40,32 +38,25 @@ def report(
         raise click.UsageError("choose one of --json, --csv, --html and --wandb")
     if (answers and not as_csv) or ((images or lang) and not html):
         raise click.UsageError("--answers goes with --csv, and --images and --lang with --html")
-    from edge_heron.cli.display import Display, print_sections, say
     from edge_heron.reports import leaderboard, published, rows, tables
     from edge_heron.reports.boards import boards
     from edge_heron.reports.sweep_tables import advice_lines, sweep_tables
     from edge_heron.reports.sweeps import sweeps
-    from edge_heron.store.database import open_store
     from edge_heron.store.following import require_current
     from edge_heron.store.runs import list_runs, require_run
 
-    with open_store(db, False, Display()) as store:
-        reports = leaderboard.report(store, names)
-        runs = [require_run(store, name) for name in names] or list_runs(store)
+    with existing_store(db) as store:
+        reports = leaderboard.report(store, runs)
+        chosen = [require_run(store, name) for name in runs] or list_runs(store)
         if not reports:
             say(f"No runs in {db} yet; start with edge-heron run or edge-heron import")
         if as_json:
             beside = [asdict(entry) for entry in published.published_beside(reports)]
-            click.echo(
-                escaped_json({"runs": [asdict(entry) for entry in reports], "published": beside}, indent=2)
-            )
+            print_json({"runs": [asdict(entry) for entry in reports], "published": beside})
+        elif answers:
+            click.echo(rows.as_csv([row for run in chosen for row in rows.answer_rows(store, run)]), nl=False)
         elif as_csv:
-            flat = (
-                [row for run in runs for row in rows.answer_rows(store, run)]
-                if answers
-                else rows.score_rows(reports)
-            )
-            click.echo(rows.as_csv(list(flat)), nl=False)
+            click.echo(rows.as_csv(list(rows.score_rows(reports))), nl=False)
         elif html:
             from edge_heron.reports.page import write_page
 
@@ -102,15 +93,13 @@ def report(
 @options.db
 def compare(runs: tuple[str, ...], judge: str | None, top: int, as_json: bool, db: Path) -> None:
     """Tell whether runs really differ, and how far two judges of a run agree."""
-    from edge_heron.cli.display import Display, print_sections
     from edge_heron.reports.comparing import compare
     from edge_heron.reports.tables import comparison_tables, other_answers
-    from edge_heron.store.database import open_store
 
-    with open_store(db, False, Display()) as store:
+    with existing_store(db) as store:
         found = compare(store, runs, judge, top)
     if as_json:
-        click.echo(escaped_json(asdict(found), indent=2))
+        print_json(asdict(found))
     else:
         scored = {(pair.a, pair.b) for pair in found.pairs}
         print_sections(
@@ -124,11 +113,9 @@ def compare(runs: tuple[str, ...], judge: str | None, top: int, as_json: bool, d
 @options.db
 def refresh(db: Path) -> None:
     """Read every run's benchmark again. Other commands do so when its files have changed."""
-    from edge_heron.cli.display import Display, say
-    from edge_heron.store.database import open_store
     from edge_heron.store.following import current_runs, require_current
 
-    with open_store(db, False, Display()) as store:
+    with existing_store(db) as store:
         current_runs(store, reread=True)
         require_current(store)
     for name, path in store.unchecked.items():
@@ -146,9 +133,7 @@ def mark(run: str, question: str, mark: str, db: Path) -> None:
 
     MARK is 0 to 10 where a judge scores the question, and otherwise right or wrong. none takes it away.
     """
-    from edge_heron.cli.display import Display
     from edge_heron.jobs.marking import mark_answer
-    from edge_heron.store.database import open_store
 
-    with open_store(db, False, Display()) as store:
+    with existing_store(db) as store:
         mark_answer(store, run, question, mark)

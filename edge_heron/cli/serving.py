@@ -6,7 +6,7 @@ import click
 
 from edge_heron.cli import options
 from edge_heron.cli.decoding_options import decoding_options
-from edge_heron.cli.model_options import local_options
+from edge_heron.cli.display import Display
 from edge_heron.device.extras import require_serve
 from edge_heron.records.decoding import Decoding
 from edge_heron.records.model import Model
@@ -14,7 +14,7 @@ from edge_heron_models.catalogue import DEFAULT_MODEL
 
 
 @click.command()
-@local_options
+@options.local_model
 @decoding_options("serve")
 @click.option(
     "--host", type=options.TEXT, default="127.0.0.1", show_default=True, help="Any but loopback needs a key."
@@ -39,22 +39,12 @@ from edge_heron_models.catalogue import DEFAULT_MODEL
     help="Requests that may wait.  [default: 16]",
 )
 @options.yes
-def serve(
-    model: str | None,
-    host: str,
-    port: int,
-    api_key_env: str | None,
-    max_queue: int,
-    yes: bool,
-    decoding: Decoding,
-    **chosen: Any,
-) -> None:
+def serve(model: str | None, yes: bool, decoding: Decoding, **chosen: Any) -> None:
     """Give a local model an OpenAI-compatible chat API."""
     require_serve()
-    from edge_heron.cli.display import Display
     from edge_heron.jobs.serve.server import ServeOptions, serve
 
+    listening = {name: chosen.pop(name) for name in ("host", "port", "max_queue", "api_key_env")}
     local = Model(model or DEFAULT_MODEL, **chosen)
-    with Display() as display:
-        settings = ServeOptions(host, port, max_queue, api_key_env)
-        serve(local, decoding, settings, display, None if yes else display.confirm)
+    with Display(yes) as display:
+        serve(local, decoding, ServeOptions(**listening), display, display.confirm)

@@ -9,9 +9,8 @@ from click.core import ParameterSource
 
 from edge_heron.cli import options
 from edge_heron.cli.decoding_options import decoding_options
-from edge_heron.records.decoding import Decoding
+from edge_heron.cli.display import Display, print_json, print_sections
 from edge_heron.records.model import Model
-from edge_heron.text.escaping import escaped_json
 from edge_heron_models.precisions import AUTO_VISION, DEFAULT_MAX_KL, DEFAULT_SWEEP, VISION_CHOICES
 
 
@@ -23,12 +22,10 @@ class _Choices(click.Choice[Any]):
     def convert(
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> tuple[str, ...]:
+        if isinstance(value, tuple):
+            return value
         one = super().convert
-        return (
-            value
-            if isinstance(value, tuple)
-            else tuple(one(part, param, ctx) for part in _listed(value) or [""])
-        )
+        return tuple(one(part, param, ctx) for part in _listed(value) or [""])
 
 
 def _image_tokens(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int | None, ...]:
@@ -94,22 +91,13 @@ def _image_tokens(ctx: click.Context, param: click.Parameter, text: str) -> tupl
 @options.as_json
 @options.db
 def sweep(
-    models: tuple[str, ...],
-    bench: str,
-    images: Path | None,
-    quant: str,
-    yes: bool,
-    as_json: bool,
-    db: Path,
-    decoding: Decoding,
-    **chosen: Any,
+    models: tuple[str, ...], bench: str, quant: str, yes: bool, as_json: bool, db: Path, **chosen: Any
 ) -> None:
     """Try models at several quantizations, and recommend one; resumes by itself.
 
     MODEL is a checkpoint, a bundle, a GGUF file, or a hub or catalogue name such as heron-git-v1.
     """
     from edge_heron.benchmarks.load import load_benchmark
-    from edge_heron.cli.display import Display, print_sections
     from edge_heron.jobs.run import RunOptions
     from edge_heron.jobs.sweep.options import SweepOptions
     from edge_heron.jobs.sweep.sweep import sweep
@@ -119,6 +107,7 @@ def sweep(
     def taken(*names: str) -> dict[str, Any]:
         return {name: chosen.pop(name) for name in names}
 
+    images = chosen.pop("images")
     reading = taken("encoding", "scorer", "columns", "sample")
     tiling = chosen.pop("tiling")
     given = click.get_current_context().get_parameter_source("quant") is not ParameterSource.DEFAULT
@@ -126,15 +115,14 @@ def sweep(
         quants=_listed(quant) if given else None,
         tilings=(True, False) if chosen.pop("both_tilings") else (tiling,),
         model=Model(**taken("mmproj", "device", "threads", "max_memory")),
-        run=RunOptions(**taken("limit"), decoding=decoding),
+        run=RunOptions(**taken("limit", "decoding")),
         **chosen,
     )
-    with Display() as display:
-        confirm = None if yes else display.confirm
-        benchmark = load_benchmark(bench, display, images or True, confirm=confirm, **reading)
+    with Display(yes) as display:
+        benchmark = load_benchmark(bench, display, images or True, confirm=display.confirm, **reading)
         with open_store(db, on_event=display) as store:
-            result = sweep(models, benchmark, store, plan, display, confirm)
+            result = sweep(models, benchmark, store, plan, display, display.confirm)
     if as_json:
-        click.echo(escaped_json(asdict(result), indent=2))
+        print_json(asdict(result))
     else:
         print_sections(sweep_tables(result), advice_lines(result))

@@ -9,7 +9,6 @@ import click
 
 from edge_heron.cli import options
 from edge_heron.cli.decoding_options import setting_option
-from edge_heron.cli.judge_options import judge_options
 from edge_heron.jobs.sync.options import SyncOptions
 from edge_heron.records.model import Model
 from edge_heron_models.errors import EdgeHeronError
@@ -28,7 +27,7 @@ def has_terminal() -> bool:
 @options.device
 @options.threads
 @options.max_memory
-@judge_options
+@options.judge
 @click.option("--no-sync", is_flag=True, help="Start with background sync off.")
 @click.option("--sync", "unasked", is_flag=True, help="Send answers to the judge without asking first.")
 @options.db
