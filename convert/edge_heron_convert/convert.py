@@ -79,11 +79,10 @@ def convert(
     source = open_source(source_name, on_event)
     state = _state(source)
     family = open_family(source)
-    quant = options.quant or FAMILIES[family.spec.family].default_quant
+    info = FAMILIES[family.spec.family]
+    quant = options.quant or info.default_quant
     if options.vision == AUTO_VISION:
-        options = replace(
-            options, vision=best_vision(FAMILIES[family.spec.family], quant), vision_by_default=True
-        )
+        options = replace(options, vision=best_vision(info, quant), vision_by_default=True)
     if options.calibrate and quant in UNCALIBRATED:
         raise EdgeHeronError(f"`calibrate` changes nothing at {quant}; choose a lower `quant`")
     calibration = calibration_set(options.calibrate) if options.calibrate else None

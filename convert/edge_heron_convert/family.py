@@ -46,31 +46,20 @@ class Reference(Protocol):
 class Family(Protocol):
     """Built from a source's small files alone, so that it can refuse before the weights are downloaded."""
 
-    @property
-    def spec(self) -> ModelSpec: ...
-
-    @property
-    def tokenizer(self) -> Path: ...
-
-    @property
-    def layers(self) -> int: ...
-
-    @property
-    def cell_bytes(self) -> int:
-        """The keys and values of one token, in f16."""
-
-    @property
-    def least_image_tokens(self) -> int: ...
-
-    @property
-    def unused_tensors(self) -> re.Pattern[str]: ...
+    spec: ModelSpec
+    tokenizer: Path
+    layers: int
+    cell_bytes: int
+    """The keys and values of one token, in f16."""
+    least_image_tokens: int
+    unused_tensors: re.Pattern[str]
 
     def vision_shapes(self) -> dict[str, Shape]: ...
 
     def decoder_shapes(self, layers: int) -> dict[str, Shape]: ...
 
-    def vision_module(self, checkpoint: Checkpoint) -> tuple[torch.nn.Module, Any]:
-        """A module from `pixel_values` to image embeddings, and its transformers vision config."""
+    def vision_module(self, checkpoint: Checkpoint) -> torch.nn.Module:
+        """A module from `pixel_values` to image embeddings, with transformers' vision config as `config`."""
 
     def decoder_plan(self, checkpoint: Checkpoint, layers: int) -> DecoderPlan:
         """The GGUF of the decoder's first `layers` layers."""

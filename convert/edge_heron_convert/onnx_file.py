@@ -44,13 +44,12 @@ def load_weights(module: torch.nn.Module, checkpoint: Checkpoint, prefix: str) -
             parameter.copy_(checkpoint.read(prefix + name))
 
 
-def export_encoder(
-    build: Callable[[], tuple[torch.nn.Module, Any]], path: Path, precision: str, on_event: Listener
-) -> None:
+def export_encoder(build: Callable[[], Any], path: Path, precision: str, on_event: Listener) -> None:
     task = f"Exporting the encoder ({precision})"
     on_event(Progress(task, 0, 1))
     with quiet():
-        module, config = build()
+        module = build()
+        config = module.config
         fuse_layers(module, config.hidden_act)
         export(
             module.eval(),

@@ -10,7 +10,7 @@ from transformers.modeling_utils import no_init_weights
 
 from edge_heron.remote import hub
 from edge_heron_convert.checkpoint import Checkpoint, Shape
-from edge_heron_convert.family import OpenFamily
+from edge_heron_convert.family import Family, OpenFamily
 from edge_heron_convert.gguf_file import DecoderPlan
 from edge_heron_convert.heron_git import tensors
 from edge_heron_convert.heron_git.decoder import decoder_plan
@@ -25,7 +25,7 @@ from edge_heron_models.settings import image_settings, parse_settings
 from edge_heron_models.spec import XPos
 
 
-class HeronGit:
+class HeronGit(Family):
     unused_tensors = tensors.UNUSED
 
     def __init__(self, source: Source, raw_config: dict[str, Any]) -> None:
@@ -61,9 +61,8 @@ class HeronGit:
     def decoder_shapes(self, layers: int) -> dict[str, Shape]:
         return tensors.decoder_shapes(self._config, layers)
 
-    def vision_module(self, checkpoint: Checkpoint) -> tuple[torch.nn.Module, Any]:
-        module = ImageEncoder(checkpoint, self._config)
-        return module, module.config
+    def vision_module(self, checkpoint: Checkpoint) -> torch.nn.Module:
+        return ImageEncoder(checkpoint, self._config)
 
     def decoder_plan(self, checkpoint: Checkpoint, layers: int) -> DecoderPlan:
         return decoder_plan(checkpoint, self._config, layers)

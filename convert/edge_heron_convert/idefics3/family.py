@@ -11,7 +11,7 @@ from transformers.models.idefics3.modeling_idefics3 import Idefics3Connector, Id
 from edge_heron.records.messages import Message, question_about
 from edge_heron.runtime.families.idefics3 import render
 from edge_heron_convert.checkpoint import Checkpoint, Shape
-from edge_heron_convert.family import OpenFamily
+from edge_heron_convert.family import Family, OpenFamily
 from edge_heron_convert.gguf_file import DecoderPlan
 from edge_heron_convert.idefics3 import tensors
 from edge_heron_convert.idefics3.decoder import decoder_plan
@@ -38,7 +38,7 @@ class _Generation(Record):
     eos_token_id: int | tuple[int, ...]
 
 
-class Idefics3:
+class Idefics3(Family):
     def __init__(self, source: Source, raw_config: dict[str, Any]) -> None:
         folder = source.folder
         self._config = config = parse_settings(Config, raw_config, folder / "config.json")
@@ -84,9 +84,8 @@ class Idefics3:
     def decoder_shapes(self, layers: int) -> dict[str, Shape]:
         return tensors.decoder_shapes(self._config, layers)
 
-    def vision_module(self, checkpoint: Checkpoint) -> tuple[torch.nn.Module, Any]:
-        module = TileEncoder(checkpoint, self._config)
-        return module, module.config
+    def vision_module(self, checkpoint: Checkpoint) -> torch.nn.Module:
+        return TileEncoder(checkpoint, self._config)
 
     def decoder_plan(self, checkpoint: Checkpoint, layers: int) -> DecoderPlan:
         return decoder_plan(checkpoint, self._config.text_config, layers)
