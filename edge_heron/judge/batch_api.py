@@ -10,9 +10,8 @@ from pydantic import AliasPath, BaseModel, Field
 
 from edge_heron.remote.chat import read_reply
 from edge_heron.remote.client import Client
-from edge_heron.remote.errors import json_object, once, status_error
+from edge_heron.remote.errors import Lenient, json_object, once, parse_reply, status_error
 from edge_heron.remote.faults import ApiError, LinkError, OutageError, RequestError, RetryableError, StopError
-from edge_heron.remote.replies import Lenient, parse_reply
 from edge_heron.remote.retry import with_retries
 from edge_heron.remote.sending import ChatRequest, Outcome
 from edge_heron_models.errors import EdgeHeronError, one_line

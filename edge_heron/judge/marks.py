@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, takewhile
+from typing import TypeGuard
 
 from edge_heron.records.judges import Marks
 from edge_heron.text.reasoning import ends_reasoning, split_reasoning, starts_reasoning
@@ -50,15 +51,13 @@ _JSON_GROUP = re.compile(r"(?:overall|final)?(?:scores?|ratings?|evaluation|resu
 
 def valid_marks(reference: object, answer: object) -> Marks | None:
     """The rubric asks for 1 to 10. Judges also give 0, and dropping it would flatter the worst answers."""
-    if not isinstance(reference, int | float) or not isinstance(answer, int | float):
-        return None
-    if (
-        isinstance(reference, bool)
-        or isinstance(answer, bool)
-        or not (0 <= reference <= 10 and 0 <= answer <= 10)
-    ):
+    if not (_is_mark(reference) and _is_mark(answer)):
         return None
     return Marks(float(reference), float(answer))
+
+
+def _is_mark(value: object) -> TypeGuard[float]:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= 10
 
 
 def read_marks(content: str, shown: Sequence[str] = (), cut_off: bool = False) -> Marks | None:

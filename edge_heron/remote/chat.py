@@ -1,18 +1,15 @@
-"""One chat completion through the official SDK, checked where it enters."""
+"""The reply to a chat request, checked where it enters."""
 
 import json
-import time
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
-import openai
 from pydantic import AfterValidator, BaseModel, Field, InstanceOf
 
 from edge_heron.remote.endpoint import Endpoint
-from edge_heron.remote.errors import error_inside
+from edge_heron.remote.errors import Lenient, error_inside, parse_reply
 from edge_heron.remote.faults import RetryableError
 from edge_heron.remote.money import input_tokens
-from edge_heron.remote.replies import Lenient, parse_reply
 from edge_heron.text.reasoning import Split, split_reasoning
 from edge_heron_models.errors import one_line
 
@@ -107,15 +104,6 @@ class Reply:
     def split(self) -> Split:
         found = split_reasoning(self.content or "")
         return replace(found, reasoning="\n".join(filter(None, (self.reasoning, found.reasoning))) or None)
-
-
-def complete(client: openai.OpenAI, endpoint: Endpoint, body: dict[str, Any]) -> Reply:
-    rest = {name: value for name, value in body.items() if name not in ("model", "messages")}
-    start = time.perf_counter()
-    response = client.chat.completions.with_raw_response.create(
-        model=body["model"], messages=body["messages"], extra_body=rest
-    )
-    return replace(read_reply(endpoint, response.http_response.text), seconds=time.perf_counter() - start)
 
 
 def read_reply(endpoint: Endpoint, text: str) -> Reply:

@@ -1,11 +1,14 @@
 """Talking to an endpoint: its chat route, and what it says of its models."""
 
+import time
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import openai
 
-from edge_heron.remote.chat import Reply, complete
+from edge_heron.remote.chat import Reply, read_reply
 from edge_heron.remote.endpoint import CONNECT_TIMEOUT_S, Endpoint
 from edge_heron.remote.errors import json_object, once
 from edge_heron.remote.faults import RequestError, StopError
@@ -25,7 +28,12 @@ class Client:
 
     def ask(self, body: dict[str, Any]) -> Reply:
         """One try."""
-        return once(self.endpoint, lambda: complete(self.sdk, self.endpoint, body))
+        rest = {name: value for name, value in body.items() if name not in ("model", "messages")}
+        start = time.perf_counter()
+        create = partial(self.sdk.chat.completions.with_raw_response.create, extra_body=rest)
+        response = once(self.endpoint, lambda: create(model=body["model"], messages=body["messages"]))
+        reply = read_reply(self.endpoint, response.http_response.text)
+        return replace(reply, seconds=time.perf_counter() - start)
 
     def served_models(self) -> list[str] | None:
         """None where the endpoint will not say."""

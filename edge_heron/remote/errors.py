@@ -1,4 +1,4 @@
-"""What each failure of an OpenAI-compatible API means for the caller."""
+"""Reading what an OpenAI-compatible API sends back, and what each of its failures means for the caller."""
 
 import datetime
 import email.utils
@@ -8,11 +8,12 @@ import re
 import ssl
 import time
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 from urllib.parse import urlsplit
 
 import httpx2
 import openai
+from pydantic import BaseModel, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
 from edge_heron.remote.endpoint import Endpoint
 from edge_heron.remote.faults import (
@@ -32,6 +33,7 @@ from edge_heron.remote.transport import OversizeError
 from edge_heron_models.errors import one_line
 
 T = TypeVar("T")
+M = TypeVar("M", bound=BaseModel)
 
 _NO_QUOTA = (
     "insufficient_quota",
@@ -68,19 +70,33 @@ def once(endpoint: Endpoint, request: Callable[[], T]) -> T:
         raise _connection_error(endpoint, error) from None
 
 
+def _or_none(value: object, validate: ValidatorFunctionWrapHandler) -> object:
+    try:
+        return validate(value)
+    except ValidationError:
+        return None
+
+
+Lenient = Annotated[T | None, WrapValidator(_or_none)]
+"""Servers differ, so an odd optional field reads as absent."""
+
+
+def parse_reply(shape: type[M], endpoint: Endpoint, text: str, what: str) -> M:
+    """`what` ends the sentence "it sent a reply that …"."""
+    try:
+        return shape.model_validate(json_object(endpoint, text))
+    except ValidationError:
+        raise RetryableError(
+            f"{endpoint.host} sent a reply that {what}", endpoint.redact(text), "likely"
+        ) from None
+
+
 def json_object(endpoint: Endpoint, text: str) -> dict[str, Any]:
     """The body of a reply with status 200."""
     if text.lstrip("\ufeff \t\r\n").startswith("<"):
-        raise LinkError(
-            f"{endpoint.host} answered with a web page; is this network behind a login portal?",
-            "",
-            "unlikely",
-        )
-    try:
-        body = json.loads(text)
-    except (ValueError, RecursionError):
-        body = None
-    if not isinstance(body, dict):
+        message = f"{endpoint.host} answered with a web page; is this network behind a login portal?"
+        raise LinkError(message, billed="unlikely")
+    if not isinstance(body := _loaded(text), dict):
         raise RetryableError(
             f"{endpoint.host} sent a reply that is not a JSON object", endpoint.redact(text), "likely"
         )
@@ -193,10 +209,7 @@ def _connection_error(endpoint: Endpoint, error: BaseException) -> RemoteError:
         return TimedOutError(f"{endpoint.host} did not answer in time", "", "likely")
     if oversize := next((cause for cause in causes if isinstance(cause, OversizeError)), None):
         return RequestError(f"{endpoint.host} sent {oversize}", "", "likely")
-    way = (
-        f"; check the proxy in {variable}, or add the host to NO_PROXY"
-        if (variable := endpoint.proxy_variable)
-        else ""
-    )
+    variable = endpoint.proxy_variable
+    way = f"; check the proxy in {variable}, or add the host to NO_PROXY" if variable else ""
     sent = not any(isinstance(cause, _NEVER_SENT) for cause in causes)
     return LinkError(f"cannot reach {endpoint.host} ({reason}){way}", "", "likely" if sent else "no")

@@ -6,8 +6,6 @@ from typing import Any
 
 from edge_heron.records.judges import Price
 
-PRICES_AS_OF = "2026-12"
-
 HERON_BENCH_PARAMETERS = {"temperature": 0, "max_tokens": 1024}
 # These refuse max_tokens, and accept a temperature only with reasoning off.
 _NO_REASONING = {"temperature": 0, "reasoning_effort": "none", "max_completion_tokens": 1024}
@@ -23,7 +21,7 @@ class Preset:
     parameters: Mapping[str, Any] = field(default_factory=lambda: HERON_BENCH_PARAMETERS)
 
 
-_FAMILIES = {
+_FAMILIES = {  # with the prices of 2026-12
     ("gpt-4-0125-preview",): Preset(Price(10, 30), "2026-03-26"),
     ("gpt-4", "gpt-4-0613"): Preset(Price(30, 60), "2026-10-23", "2025-06-06"),
     ("gpt-4-turbo", "gpt-4-turbo-2024-04-09", "gpt-4-1106-preview"): Preset(Price(10, 30), "2026-10-23"),
