@@ -29,11 +29,10 @@ def check_benchmark(
     columns: Mapping[str, str] | None = None,
     confirm: Confirm | None = None,
 ) -> Findings:
-    reader, reading = (
-        TableReader(on_event, encoding, keep_going=True),
-        TableOptions(scorer, named_roles(columns)),
-    )
-    problems, benchmark = reader.problems, None
+    reader = TableReader(on_event, encoding, keep_going=True)
+    reading = TableOptions(scorer, named_roles(columns))
+    problems = reader.problems
+    benchmark = None
     with problems.noting():
         benchmark = read_benchmark(name, reader, images or True, reading, confirm)
     if benchmark:

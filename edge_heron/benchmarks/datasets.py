@@ -8,7 +8,14 @@ from pathlib import Path
 from edge_heron.benchmarks import references
 from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.benchmarks.columns import Columns, find_columns
-from edge_heron.benchmarks.embedded import UNPACKED, Unpacked, find_unpacked, holds_images, unpack
+from edge_heron.benchmarks.embedded import (
+    UNPACKED,
+    Destination,
+    Unpacked,
+    find_unpacked,
+    holds_images,
+    unpack,
+)
 from edge_heron.benchmarks.hub_datasets import HubDataset
 from edge_heron.benchmarks.own import TableOptions, mention_ignored, read_questions, rules_beside
 from edge_heron.events import Confirm, Notice
@@ -33,7 +40,8 @@ def read_local(
     if not (rows := find_unpacked(folder, stamp)):
         if not holds_images(files[0], reading.columns):
             return None
-        rows = unpack({path: str(path) for path in files}, folder, stamp, reading.columns, reader)
+        to = Destination(folder, stamp, reading.columns, reader)
+        rows = unpack({path: str(path) for path in files}, to)
     rows.files = list(files)  # as they were named this time
     return _as_it_says(rows, name, reader, reading, local=True)
 
@@ -45,7 +53,7 @@ def read_from_hub(
     if not (parts := _ADDRESS.fullmatch(address.removeprefix(HUB_PREFIX))):
         raise EdgeHeronError(f"{address} names no data set; write {HUB_PREFIX}OWNER/NAME")
     repository, revision, path = parts[1], parts[2], (parts[3] or "").strip("/")
-    from edge_heron.benchmarks.fetching import Destination, fetch_table  # loads the hub's client
+    from edge_heron.benchmarks.fetching import fetch_table  # loads the hub's client
 
     to = Destination(_own_folder([repository, revision, path], reading), "", reading.columns, reader)
     rows = fetch_table(repository, revision, path, to, confirm)
@@ -56,7 +64,7 @@ def read_from_hub(
 def read_named(
     name: str, entry: HubDataset, reader: TableReader, reading: TableOptions, confirm: Confirm | None
 ) -> Benchmark:
-    from edge_heron.benchmarks.fetching import Destination, fetch_named  # loads the hub's client
+    from edge_heron.benchmarks.fetching import fetch_named  # loads the hub's client
 
     chosen = {**entry.columns, **reading.columns}
     folder = data_dir() / "benchmarks" / name

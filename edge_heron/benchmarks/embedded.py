@@ -10,6 +10,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -54,6 +55,16 @@ def _is_image(cell: object) -> bool:
     if isinstance(cell, dict):
         return isinstance(cell.get("bytes"), bytes)
     return isinstance(cell, bytes) or (isinstance(cell, str) and bool(_BASE64_IMAGE.match(cell)))
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where a data set is unpacked, and how."""
+
+    folder: Path
+    stamp: str
+    columns: Mapping[str, str]
+    reader: TableReader
 
 
 class Unpacked:
@@ -106,10 +117,7 @@ def recognize_unpacked(folder: Path) -> Written:
 
 def unpack(
     files: Mapping[Path, str],
-    folder: Path,
-    stamp: str,
-    columns: Mapping[str, str],
-    reader: TableReader,
+    to: Destination,
     image_files: Sequence[Path] = (),
     *,
     revision: str | None = None,
@@ -119,27 +127,27 @@ def unpack(
 
     Files from the hub have a `revision`, and `contents` is a key that changes when they do.
     """
-    require_space({folder: sum(path.stat().st_size for path in (*files, *image_files))})
-    with writing_into(folder, recognize_unpacked, reader.on_event, replace_all=True) as staging:
+    reader = to.reader
+    require_space({to.folder: sum(path.stat().st_size for path in (*files, *image_files))})
+    with writing_into(to.folder, recognize_unpacked, reader.on_event, replace_all=True) as staging:
         writer, faults = _Writer(staging / "images"), reader.problems.count
         for path in image_files:
             writer.add_images(reader.stream(path, []))
-        task, sizes = "Unpacking images", [path.stat().st_size for path in files]
+        task = "Unpacking images"
+        total = sum(path.stat().st_size for path in files)
         with (staging / _ROWS).open("w", encoding="utf-8", newline="\n") as out:
             for number, (path, label) in enumerate(files.items()):
-                for row in reader.stream(path, required_columns(columns)):
-                    values = writer.add_row(row, Path(label), columns)
+                for row in reader.stream(path, required_columns(to.columns)):
+                    values = writer.add_row(row, Path(label), to.columns)
                     out.write(as_json([number, row.line, row.unit, values]) + "\n")
                     if row.line % 200 == 1:
-                        reader.on_event(
-                            Progress(task, min(writer.written, sum(sizes) - 1), sum(sizes), "bytes")
-                        )
-        reader.on_event(Progress(task, sum(sizes), sum(sizes), "bytes"))
+                        reader.on_event(Progress(task, min(writer.written, total - 1), total, "bytes"))
+        reader.on_event(Progress(task, total, total, "bytes"))
         if not writer.columns:
             raise EdgeHeronError(f"{next(iter(files.values()))} is empty")
         index = {
             # A check goes on past a bad row. What it unpacked must not stand in for the table afterwards.
-            "stamp": stamp if reader.problems.count == faults else None,
+            "stamp": to.stamp if reader.problems.count == faults else None,
             "extent": _extent(staging),
             "revision": revision,
             "contents": contents,
@@ -149,7 +157,7 @@ def unpack(
             "shared": {key: writer.by_index[key] for key in writer.referred if key in writer.by_index},
         }
         (staging / _INDEX).write_text(json.dumps(index), encoding="utf-8")
-    return Unpacked(folder, index)
+    return Unpacked(to.folder, index)
 
 
 class _Writer:

@@ -1,33 +1,22 @@
 """Keeping a data set's unpacked copy the same as the hub's. Its size and licence come before a download."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from edge_heron.benchmarks.embedded import Unpacked, find_unpacked, unpack
+from edge_heron.benchmarks.embedded import Destination, Unpacked, find_unpacked, unpack
 from edge_heron.benchmarks.finding import one_split
 from edge_heron.benchmarks.hub_datasets import HubDataset
 from edge_heron.events import Confirm, Listener, Notice
 from edge_heron.files.disk import require_space
 from edge_heron.files.parquet import PARQUET, require_pyarrow
 from edge_heron.files.row import listed
-from edge_heron.files.tables import TableReader
 from edge_heron.remote import hub
 from edge_heron.text.quantities import size_text
 from edge_heron_models.errors import EdgeHeronError
 
 _UNKNOWN = "not stated; see its page on the hub"
-
-
-@dataclass(frozen=True)
-class Destination:
-    """Where a data set is unpacked, and how."""
-
-    folder: Path
-    stamp: str
-    columns: Mapping[str, str]
-    reader: TableReader
 
 
 @dataclass(frozen=True)
@@ -86,17 +75,10 @@ def _current(
     contents = repository.content_key([*selected.rows, *selected.images])
     if held and held.contents == contents:
         return held
-    snapshot = _download(repository, selected, to.folder, on_event, confirm)
-    return unpack(
-        {snapshot / file: f"{name}/{file}" for file in selected.rows},
-        to.folder,
-        to.stamp,
-        to.columns,
-        to.reader,
-        [snapshot / file for file in selected.images],
-        revision=repository.revision,
-        contents=contents,
-    )
+    snapshot = _download(repository, selected, to, confirm)
+    files = {snapshot / file: f"{name}/{file}" for file in selected.rows}
+    images = [snapshot / file for file in selected.images]
+    return unpack(files, to, images, revision=repository.revision, contents=contents)
 
 
 def _table_files(
@@ -126,12 +108,9 @@ def _matching(repository: hub.Repository, pattern: str) -> list[str]:
 
 
 def _download(
-    repository: hub.Repository,
-    selected: _Selection,
-    folder: Path,
-    on_event: Listener,
-    confirm: Confirm | None,
+    repository: hub.Repository, selected: _Selection, to: Destination, confirm: Confirm | None
 ) -> Path:
+    on_event = to.reader.on_event
     files = [*selected.rows, *selected.images]
     if any(file.endswith(PARQUET) for file in files):
         require_pyarrow(repository.name)
@@ -140,7 +119,7 @@ def _download(
     if size := repository.missing_bytes(files):
         licence = selected.licence or repository.licence or _UNKNOWN
         on_event(Notice(f"{repository.name} is {size_text(size)} to download. Licence: {licence}", "licence"))
-        require_space({repository.storage: size, folder: size})
+        require_space({repository.storage: size, to.folder: size})
         if confirm:
             confirm(f"Download {size_text(size)} of {repository.name}?")
     return repository.download(files, on_event)

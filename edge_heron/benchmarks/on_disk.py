@@ -7,16 +7,7 @@ from edge_heron.benchmarks import sample
 from edge_heron.benchmarks.catalogue import CATALOGUE, PublishedBenchmark
 from edge_heron.benchmarks.drawn import catalogue as drawn
 from edge_heron.benchmarks.embedded import UNPACKED, recognize_unpacked
-from edge_heron.files.owned import (
-    ANY_CONTENT,
-    RECORD,
-    Recognizer,
-    Written,
-    is_unchanged,
-    present,
-    recognize_none,
-    written_in,
-)
+from edge_heron.files.owned import Recognizer, Written, is_unchanged, present, recognize_none, recorded_files
 from edge_heron.files.paths import data_dir
 from edge_heron.remote.downloads import storage_of
 from edge_heron_models.hashing import file_sha256
@@ -33,7 +24,7 @@ def benchmark_files(name: str) -> dict[Path, str]:
     files: dict[Path, str] = {}
     for place in sorted(folder.glob("[0-9a-f]" * 16)) if name == UNPACKED else [folder]:
         if place == folder or not place.is_symlink():
-            files |= present(place, {**written_in(place, _recognizer(name)), RECORD: ANY_CONTENT})
+            files |= recorded_files(place, _recognizer(name))
     return files
 
 
@@ -44,11 +35,10 @@ def recognize_published(published: PublishedBenchmark, folder: Path) -> Written:
         for path in storage_of(published.image_dataset, "dataset").glob("snapshots/*/images/*"):
             if path.is_file() and (folder / "images" / path.name).is_file():
                 written[f"images/{path.name}"] = file_sha256(path)
-    found = present(folder, written)
     return {
-        name: value
-        for name, value in written.items()
-        if folder / name in found and is_unchanged(folder / name, value)
+        path.relative_to(folder).as_posix(): checksum
+        for path, checksum in present(folder, written).items()
+        if is_unchanged(path, checksum)
     }
 
 

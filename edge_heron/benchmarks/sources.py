@@ -30,17 +30,9 @@ def source_of(
 
 def source_stamp(path: Path) -> str | None:
     """Of all the files that reading the benchmark may look at. None where it is not on this machine."""
-    if path.is_dir():
-        folder = path
-        tables = {file for file in path.iterdir() if file.suffix.lower() in TABLE_SUFFIXES}
-        tables.update(parquet_files(path))
-    else:
-        folder = path.parent
-        tables = {path} if path.exists() else set(matching_shards(path))
-        if tables and path.suffix == ".jsonl":  # Heron-Bench's layout keeps the references in another file
-            tables.update(folder.glob("*.jsonl"))
-    if not tables:
+    if not (tables := _tables(path)):
         return None
+    folder = path if path.is_dir() else path.parent
     files = [
         file for file in {*tables, folder / RULES} if file.is_file() and not file.name.startswith((".", "~"))
     ]
@@ -50,9 +42,21 @@ def source_stamp(path: Path) -> str | None:
     )
 
 
+def _tables(path: Path) -> set[Path]:
+    if path.is_dir():
+        return {
+            *(file for file in path.iterdir() if file.suffix.lower() in TABLE_SUFFIXES),
+            *parquet_files(path),
+        }
+    tables = {path} if path.exists() else set(matching_shards(path))
+    if tables and path.suffix == ".jsonl":  # Heron-Bench's layout keeps the references in another file
+        tables.update(path.parent.glob("*.jsonl"))
+    return tables
+
+
 def is_gone(source: BenchmarkSource) -> bool:
     """It has been moved or deleted, or is on another machine."""
-    return source_stamp(Path(source.path)) is None
+    return not _tables(Path(source.path))
 
 
 def is_one_place(one: BenchmarkSource, other: BenchmarkSource) -> bool:

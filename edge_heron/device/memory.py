@@ -64,8 +64,6 @@ def return_large_blocks() -> None:
 
 def release_memory() -> None:
     gc.collect()
-    if sys.platform == "linux":
-        # glibc keeps freed tensors for reuse, and they would count against the next stage's peak.
-        trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
-        if trim:
-            trim(0)
+    # glibc keeps freed tensors for reuse, and they would count against the next stage's peak.
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

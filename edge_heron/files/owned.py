@@ -44,6 +44,11 @@ def present(folder: Path, written: Written) -> dict[Path, str]:
     return found
 
 
+def recorded_files(folder: Path, recognize: Recognizer = recognize_none) -> dict[Path, str]:
+    """Those of its record that are there, and then the record itself."""
+    return present(folder, {**written_in(folder, recognize), RECORD: ANY_CONTENT})
+
+
 def is_unchanged(path: Path, checksum: str) -> bool:
     return checksum == ANY_CONTENT or file_sha256(path).startswith(checksum)
 

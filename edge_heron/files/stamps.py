@@ -50,11 +50,9 @@ def has_other_weights(path: str | None, stamp: str | None) -> bool:
 def weights_stamp(model: Path) -> str | None:
     """Of a bundle's folder or a GGUF file. None where there is none."""
     files = [*model.glob("*.gguf"), *model.glob("*.onnx")] if model.is_dir() else [model]
+    if not files:
+        return None
     try:
-        return (
-            content_key([(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in sorted(files)])
-            if files
-            else None
-        )
+        return content_key([(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in sorted(files)])
     except OSError:
         return None

@@ -26,15 +26,6 @@ from edge_heron_models.precisions import QUANTIZATIONS
 if TYPE_CHECKING:
     from edge_heron.runtime.self_test import Trial
 
-# Heron-GIT 7B.
-_DECODER_WEIGHTS, _ENCODER_BYTES, _CELL_BYTES, _IMAGE_CELLS, _ANSWER_CELLS = (
-    7.01e9,
-    1_231_000_000,
-    524_288,
-    577,
-    256,
-)
-
 
 @dataclass(frozen=True)
 class Fit:
@@ -109,8 +100,11 @@ def diagnose(hardware: Hardware) -> Diagnosis:
 
 
 def _fit(quant: str, allowed: planning.Allowance) -> Fit:
-    size = round(_DECODER_WEIGHTS * QUANTIZATIONS[quant].bits_per_weight / 8)
-    needs = planning.Needs(size, _ENCODER_BYTES, _CELL_BYTES, _IMAGE_CELLS, _ANSWER_CELLS)
+    """Of Heron-GIT 7B."""
+    size = round(7.01e9 * QUANTIZATIONS[quant].bits_per_weight / 8)
+    needs = planning.Needs(
+        size, encoder_bytes=1_231_000_000, cell_bytes=524_288, image_cells=577, answer_cells=256
+    )
     plan = planning.fit(needs, allowed)
     return Fit(quant, planning.least_bytes(needs, allowed), plan is not None, bool(plan and plan.take_turns))
 

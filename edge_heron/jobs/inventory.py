@@ -8,7 +8,7 @@ from typing import Literal
 from edge_heron.benchmarks.catalogue import CATALOGUE
 from edge_heron.benchmarks.on_disk import benchmark_files, folder_names
 from edge_heron.engines.installed import Installed, bundles_in, disk_bytes, find_installed, installed_bundles
-from edge_heron.files.owned import ANY_CONTENT, RECORD, present, recognize_none, written_in
+from edge_heron.files.owned import ANY_CONTENT, RECORD, present, recorded_files
 from edge_heron.files.paths import data_dir
 from edge_heron.jobs.sweep.notes import note_files
 from edge_heron.remote import downloads
@@ -145,13 +145,11 @@ def _sweep_folder(name: str) -> OnDisk:
     for path, manifest in bundles.items():
         files |= _bundle_files(path, manifest)
     records = [path for path in sorted(folder.glob(f"*/{RECORD}")) if not path.parent.is_symlink()]
-    for pair in (record.parent for record in records):
-        files |= present(pair, {**written_in(pair, recognize_none), RECORD: ANY_CONTENT})
-    about = (
-        f"{counted(len(records), 'quantization')} of a GGUF model"
-        if records
-        else f"{len(bundles)} of the bundles above"
-    )
+    for record in records:
+        files |= recorded_files(record.parent)
+    about = f"{len(bundles)} of the bundles above"
+    if records:
+        about = f"{counted(len(records), 'quantization')} of a GGUF model"
     return OnDisk(name, "sweep folder", about, folder, files)
 
 

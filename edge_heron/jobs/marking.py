@@ -36,10 +36,8 @@ def unmarked(store: Store, of_runs: Sequence[Run]) -> list[Unmarked]:
     found = dict[str, Unmarked]()
     for run in (current_run(store, each.name) for each in of_runs):
         questions, texts = load_questions(store, run.benchmark), runs.answer_texts(store, run.name)
-        done, pictures = (
-            marks.run_marks(store, run.name, questions, texts),
-            run_inputs(store, run.name).pictures,
-        )
+        done = marks.run_marks(store, run.name, questions, texts)
+        pictures = run_inputs(store, run.name).pictures
         for question in (q for q in questions if q.id in texts and len(done.get(q.id, ())) != 1):
             key = marks.mark_subject(run, question, texts[question.id], pictures)
             found[key] = Unmarked(key, question, texts[question.id])

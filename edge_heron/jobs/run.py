@@ -133,7 +133,8 @@ class _Runner:
         self._store, self._engine, self._benchmark = store, engine, benchmark
         self._options, self._listener = options, on_event
         self._meter, self._measurement_id = Meter(), secrets.token_hex(8)
-        self._open: dict[QuestionId, tuple[Question, str]] = {}  # asked and not ended, with the cache key
+        self._cache_keys: dict[QuestionId, str] = {}
+        self._open: dict[QuestionId, Question] = {}  # asked and not ended
         self._stand_ins: Mapping[str, Image.Image] = {}  # by the digest of the file
         number, count = options.shard
         # By id, so that sorting a table changes neither a shard nor a batch.
@@ -145,16 +146,16 @@ class _Runner:
         self._chosen = {q.id: q for q in benchmark.questions[: options.limit] if q.image in images}
 
     def run(self, run: Run) -> RunSummary:
-        store, keys = self._store, dict[QuestionId, str]()
+        store = self._store
         for names, questions in self._groups.items():
             if all(name in self._pictures for name in names):  # any other is reported when its turn comes
-                keys |= self._keys(names, questions)
+                self._cache_keys |= self._keys(names, questions)
         tuned_on = self._calibration_questions()
         fair = {key: question for key, question in self._chosen.items() if key not in tuned_on}
         with store.transaction():
             retire(store, run.name, tuned_on & runs.answer_texts(store, run.name).keys(), _CALIBRATED)
             only_under = self._conditions if self._options.replace else None
-            done = take_from_cache(store, run, fair, keys, only_under)
+            done = take_from_cache(store, run, fair, self._cache_keys, only_under)
             work = {
                 names: wanted
                 for names, questions in self._groups.items()
@@ -221,17 +222,16 @@ class _Runner:
     def _answer_images(self, names: tuple[str, ...], wanted: dict[QuestionId, Question]) -> None:
         questions, decoding = self._groups[names], self._options.decoding
         try:
-            opened = [self._open_image(name) for name in names]
+            images = [self._open_image(name)[1] for name in names]
         except EdgeHeronError as error:
             for key in wanted:
                 self._fail(Failed(key, str(error)))
             return
-        keys, images = self._keys(names, questions), [image for _, image in opened]
         conversations = {
             q.id: question_about(images, decoding.asked(q.text), decoding.system) for q in questions
         }
         letters = {q.id: q.letters for q in questions if q.options}
-        self._open |= {key: (question, keys[key]) for key, question in wanted.items()}
+        self._open |= wanted
         self._take(self._engine.generate(conversations, wanted, decoding, letters))
 
     def _take(self, events: Iterator[Event]) -> None:
@@ -239,7 +239,8 @@ class _Runner:
             if isinstance(event, Failed):
                 self._fail(event)
             elif isinstance(event, Answered):
-                question, key = self._open.pop(event.question_id)
+                question = self._open.pop(event.question_id)
+                key = self._cache_keys[question.id]
                 self._require_same_replier(event.answer)
                 stored = StoredAnswer(key, event.answer.text, event.answer, conditions=self._conditions)
                 with self._store.transaction():

@@ -3,9 +3,12 @@
 import asyncio
 import hmac
 import ipaddress
+import os
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from tempfile import SpooledTemporaryFile
+from typing import IO
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -14,13 +17,16 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from edge_heron.jobs.serve.bodies import receive_body, spool_folder
+from edge_heron.files.paths import data_dir
+from edge_heron.jobs.serve.limits import MAX_BODY_BYTES
 from edge_heron.jobs.serve.replies import Completion, Json, error_body
 from edge_heron.jobs.serve.requests import HttpError, stopping_error
 from edge_heron.jobs.serve.worker import Piece, Work, Worker
 from edge_heron.records.answers import Answer
 from edge_heron.records.decoding import Decoding
 from edge_heron.text.escaping import escaped_json
+
+_IN_MEMORY_BYTES = 32_000
 
 
 def is_loopback(host: str) -> bool:
@@ -40,7 +46,7 @@ class ChatApi:
         self._places = max_queue + 1
         self._queue = set[Work]()
         self._started = int(time.time())
-        self._spool_folder = spool_folder()
+        self._spool_folder = _spool_folder()
         routes = [
             Route("/v1/chat/completions", self, methods=["POST"]),
             Route("/v1/models", self._models),
@@ -57,7 +63,7 @@ class ChatApi:
         if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
             raise HttpError("send the header Content-Type: application/json", status=415)
         self._require_place()  # which spares a body that would be refused
-        with suppress(ClientDisconnect), await receive_body(request, self._spool_folder) as body:
+        with suppress(ClientDisconnect), await _receive_body(request, self._spool_folder) as body:
             self._require_place()
             work = Work(body, self._decoding)
             self._queue.add(work)
@@ -109,6 +115,34 @@ class ChatApi:
             if is_loopback(request.url.hostname or ""):
                 return
         raise HttpError("with no API key, this server answers only to localhost", status=403)
+
+
+def _spool_folder() -> str | None:
+    """The system's temporary folder may itself be memory, so it serves only where ours is read-only."""
+    with suppress(OSError):
+        data_dir().mkdir(parents=True, exist_ok=True)
+    return str(data_dir()) if os.access(data_dir(), os.W_OK) else None
+
+
+async def _receive_body(request: Request, folder: str | None) -> IO[bytes]:
+    """It waits on disk, so that a queue holds next to no memory.
+
+    The caller closes the file. It has no name, so a kill leaves nothing behind.
+    """
+    body = SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=folder)  # noqa: SIM115
+    try:
+        async for chunk in request.stream():
+            if body.tell() + len(chunk) > MAX_BODY_BYTES:
+                raise HttpError(f"a request may be at most {MAX_BODY_BYTES // 10**6} MB", status=413)
+            body.write(chunk)
+        body.seek(0)
+    except BaseException as error:
+        with suppress(OSError):  # a full disk fails again here
+            body.close()
+        if isinstance(error, OSError):
+            raise HttpError(f"the server cannot store the request: {error.strerror}", status=503) from None
+        raise
+    return body
 
 
 async def _refuse(request: Request, error: Exception) -> Response:

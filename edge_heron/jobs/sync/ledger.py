@@ -142,11 +142,8 @@ class Ledger:
         with self.store.transaction():
             if not cost.stated:
                 self.charge(judge, request.key, cost)
-            usage = (
-                outcome.input_tokens,
-                outcome.output_tokens,
-                self._paid(judge, cost) if cost.stated else None,
-            )
+            paid = self._paid(judge, cost) if cost.stated else None
+            usage = (outcome.input_tokens, outcome.output_tokens, paid)
             text = outcome.split.reply.strip()
             add_reference(
                 self.store, judge, WrittenReference(request.key, text, judge.name, outcome.raw, *usage)

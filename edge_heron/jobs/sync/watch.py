@@ -99,10 +99,8 @@ class _Watch:
                 self._tell(Connectivity(True))
         except OfflineError as error:
             self._tell(Connectivity(False, str(error), isinstance(error, CertificateError)))
-            pause, self._offline_pause = (
-                self._offline_pause,
-                min(2 * self._offline_pause, LONGEST_OFFLINE_PAUSE_S),
-            )
+            pause = self._offline_pause
+            self._offline_pause = min(2 * pause, LONGEST_OFFLINE_PAUSE_S)
             return pause, False
         except BusyError:
             return POLL_S, False
