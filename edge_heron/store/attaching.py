@@ -51,9 +51,8 @@ def attach_run(store: Store, run: Run, benchmark: Benchmark, pictures: Mapping[s
         before = replace(run, benchmark=old.benchmark if old else key)
         runs.save_run(store, before)
         folder = str(benchmark.images.resolve())
-        save_inputs(
-            store, run.name, replace(run_inputs(store, run.name), folder=folder, source=benchmark.source)
-        )
+        inputs = replace(run_inputs(store, run.name), folder=folder, source=benchmark.source)
+        save_inputs(store, run.name, inputs)
         share_source(store, before)
         moved = move_run(store, before, key, pictures)
         share_source(store, replace(run, benchmark=key))
@@ -67,15 +66,15 @@ def share_source(store: Store, run: Run) -> None:
     ours = run_inputs(store, run.name)
     if ours.source is None:
         return
-    elsewhere = store.query(
+    elsewhere = store.column(
         """
         SELECT name FROM runs JOIN run_inputs ON run = name
         WHERE benchmark = ? AND json_extract(inputs, '$.source.path') != json_extract(?, '$')
         """,
         [run.benchmark, json.dumps(ours.source.path)],
     )
-    for row in elsewhere if elsewhere and not is_gone(ours.source) else ():
-        theirs = run_inputs(store, row["name"])
+    for name in elsewhere if elsewhere and not is_gone(ours.source) else ():
+        theirs = run_inputs(store, name)
         if theirs.source and is_gone(theirs.source) and not theirs.other_pictures(ours.pictures):
             unread = replace(ours.source, stamp="")
-            save_inputs(store, row["name"], replace(theirs, folder=ours.folder, source=unread))
+            save_inputs(store, name, replace(theirs, folder=ours.folder, source=unread))

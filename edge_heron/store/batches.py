@@ -27,8 +27,7 @@ def add_batch(store: Store, batch: OpenBatch, prompts: Iterable[str]) -> None:
 
 
 def confirm_batch(store: Store, token: str, batch_id: str) -> None:
-    with store.transaction():
-        store.db.execute("UPDATE batches SET batch_id = ? WHERE token = ?", [batch_id, token])
+    store.write("UPDATE batches SET batch_id = ? WHERE token = ?", [batch_id, token])
 
 
 def close_batch(store: Store, token: str, outcome: str) -> None:
@@ -47,9 +46,7 @@ def open_batches(store: Store, endpoint: str) -> list[OpenBatch]:
 
 
 def batch_prompts(store: Store, token: str) -> set[str]:
-    return {
-        row["prompt"] for row in store.query("SELECT prompt FROM batch_requests WHERE batch = ?", [token])
-    }
+    return set(store.column("SELECT prompt FROM batch_requests WHERE batch = ?", [token]))
 
 
 def queue_limit(store: Store, judge: Judge) -> int | None:
@@ -58,5 +55,4 @@ def queue_limit(store: Store, judge: Judge) -> int | None:
 
 
 def set_queue_limit(store: Store, judge: Judge, tokens: int | None) -> None:
-    with store.transaction():
-        store.db.execute("UPDATE judges SET queue_limit = ? WHERE key = ?", [tokens, judge.key])
+    store.write("UPDATE judges SET queue_limit = ? WHERE key = ?", [tokens, judge.key])

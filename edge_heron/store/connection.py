@@ -11,6 +11,7 @@ from sqlite_utils import Database
 from edge_heron.events import Listener, ignore
 from edge_heron_models.errors import EdgeHeronError, one_line
 
+Parameters = Sequence[object] | dict[str, Any]
 _DAMAGED = "the file is damaged; restore a copy, or try sqlite3's .recover on one"
 _REMEDIES = {
     "disk is full": "the disk is full; free some space and run the command again",
@@ -44,9 +45,22 @@ class Store:
         """The runs that are shown as they were stored, each with a file of its benchmark that is not here."""
         self._is_sound = False
 
-    def query(self, sql: str, parameters: Sequence[object] | dict[str, Any] = ()) -> list[dict[str, Any]]:
+    def query(self, sql: str, parameters: Parameters = ()) -> list[dict[str, Any]]:
         """Fetched whole, since an open cursor would block other processes' writes."""
         return list(self.db.query(sql, parameters))
+
+    def column(self, sql: str, parameters: Parameters = ()) -> list[Any]:
+        """The first column of each row."""
+        return [row[0] for row in self.db.execute(sql, parameters).fetchall()]
+
+    def value(self, sql: str, parameters: Parameters = ()) -> Any:
+        """The first column of the first row, or None where there is no row."""
+        return next(iter(self.column(sql, parameters)), None)
+
+    def write(self, sql: str, parameters: Parameters = ()) -> None:
+        """One statement, as a transaction."""
+        with self.transaction():
+            self.db.execute(sql, parameters)
 
     def insert_new(self, table: str, row: Mapping[str, object]) -> bool:
         """Add a row unless its key is taken. Unlike OR IGNORE, a broken constraint still fails."""
@@ -56,7 +70,7 @@ class Store:
 
     def data_version(self) -> int:
         """Changes when another connection has committed."""
-        return int(self.db.execute("PRAGMA data_version").fetchone()[0])
+        return int(self.value("PRAGMA data_version"))
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -86,8 +100,7 @@ class Store:
     def _require_sound(self) -> None:
         """Writing to a damaged file would spread the damage."""
         if not self._is_sound:
-            (verdict,) = self.db.execute("PRAGMA quick_check(1)").fetchone()
-            if verdict != "ok":
+            if (verdict := self.value("PRAGMA quick_check(1)")) != "ok":
                 raise damaged(self.path, verdict)
             self._is_sound = True
 

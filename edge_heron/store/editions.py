@@ -32,13 +32,14 @@ def move_run(store: Store, run: Run, edition: str, pictures: Mapping[str, str]) 
     """
     with store.transaction():
         inputs, held = run_inputs(store, run.name), runs.run_answers(store, run.name)
-        old = {question.id: question for question in load_questions(store, run.benchmark)}
         questions = load_questions(store, edition)
+        asked = questions if edition == run.benchmark else load_questions(store, run.benchmark)
+        old = {question.id: question for question in asked}
         before = {**pictures, **inputs.pictures}
         known = {**inputs.pictures, **pictures}
         now = {image: known[image] for q in questions for image in q.images if image in known}
         if before != inputs.pictures:
-            marks.learn_pictures(store, run, list(old.values()), before)
+            marks.learn_pictures(store, run, asked, before)
         current = [RetiredAnswer(key, Asked.of(old[key], before), held[key], "", True) for key in held]
         former = [each for each in reversed(retired_answers(store, run.name)) if each.revivable]
         placed = _place([*current, *former], questions, now, imported=run.fingerprint == IMPORTED)
@@ -63,9 +64,8 @@ def move_run(store: Store, run: Run, edition: str, pictures: Mapping[str, str]) 
             add_retired(store, run.name, each)
         for key in placed.keys() - staying:
             runs.add_answer(store, run.name, new[key], _under_id(placed[key].answer, key))
-        runs.delete_unheld(
-            store, (each.answer.key for key, each in placed.items() if key != each.question_id)
-        )
+        renumbered = (each.answer.key for key, each in placed.items() if key != each.question_id)
+        runs.delete_unheld(store, renumbered)
         drop_unused_benchmark(store, run.benchmark)
         if leaving:
             drop_measurements(store, run.name, ["drift"])

@@ -6,7 +6,7 @@ from edge_heron.records.runs import Run
 from edge_heron.store import runs
 from edge_heron.store.connection import Store
 from edge_heron.store.locks import clear_locks, hold_run
-from edge_heron.store.questions import drop_unused_benchmark
+from edge_heron.store.questions import BENCHMARK_TABLES, drop_unused_benchmark
 from edge_heron.store.sweeps import edit_sweeps, unlink_run
 from edge_heron_models.errors import EdgeHeronError
 
@@ -35,15 +35,7 @@ _OWN_REFERENCES = """written_references WHERE subject IN (
         WHERE q.subject = written_references.subject AND name != :run
     ) AND NOT EXISTS (SELECT 1 FROM former_prompts WHERE prompt = subject AND run != :run)
 """
-_TEXTS = (
-    "answers",
-    "verdicts",
-    "written_references",
-    "questions",
-    "rubrics",
-    "image_folders",
-    "missing_rubrics",
-)
+_TEXTS = ("answers", "verdicts", "written_references", *BENCHMARK_TABLES)
 
 
 @dataclass(frozen=True)

@@ -25,10 +25,9 @@ _SETTLED_S = 2.0
 
 
 def run_inputs(store: Store, run: str) -> RunInputs:
-    rows = store.query("SELECT inputs FROM run_inputs WHERE run = ?", [run])
-    if not rows:
+    if not (rows := store.column("SELECT inputs FROM run_inputs WHERE run = ?", [run])):
         return RunInputs()
-    fields = json.loads(rows[0]["inputs"])
+    fields = json.loads(rows[0])
     if fields.pop("checksum", None) not in (None, content_key(fields)):  # or damage would pass for an edit
         raise damaged(store.path, f"the pictures of the run {run!r} have changed")
     return _INPUTS.validate_python(fields)
@@ -41,14 +40,10 @@ def pictures_folder(store: Store, run: Run, inputs: RunInputs) -> Path | None:
 
 def save_inputs(store: Store, run: str, inputs: RunInputs) -> None:
     fields = asdict(inputs)
-    text = json.dumps(
-        fields | {"checksum": content_key(fields)}, sort_keys=True
-    )  # escapes a path that is not UTF-8
-    with store.transaction():
-        store.db.execute(
-            "INSERT INTO run_inputs VALUES (?, ?) ON CONFLICT (run) DO UPDATE SET inputs = excluded.inputs",
-            [run, text],
-        )
+    # The default `ensure_ascii` escapes a path that is not UTF-8.
+    text = json.dumps(fields | {"checksum": content_key(fields)}, sort_keys=True)
+    sql = "INSERT INTO run_inputs VALUES (?, ?) ON CONFLICT (run) DO UPDATE SET inputs = excluded.inputs"
+    store.write(sql, [run, text])
 
 
 def current_pictures(store: Store, benchmark: Benchmark, images: Iterable[str]) -> dict[str, str]:

@@ -21,10 +21,12 @@ from edge_heron.store.database import open_store
 from edge_heron.store.inputs import run_inputs
 from edge_heron.store.judges import list_judges
 from edge_heron.store.measurements import device_measurements, load_drift, load_latency
-from edge_heron.store.questions import QUESTION_COLUMNS, QUESTION_JOINS, question_from
+from edge_heron.store.questions import QUESTIONS_OF_BENCHMARK, question_from
 from edge_heron.store.retired import retired_answers
 from edge_heron.store.sweeps import list_sweeps
 from edge_heron.store.verdicts import verdict_id
+
+_READERS = (runs.run_answers, retired_answers, run_inputs, device_measurements, load_drift, load_latency)
 
 
 def verify(store: Store, names: Sequence[str] = ()) -> list[Run]:
@@ -49,8 +51,7 @@ def _verify_tables(store: Store) -> None:
 
 
 def _verify_file(store: Store) -> None:
-    (structure,) = store.db.execute("PRAGMA integrity_check(1)").fetchone()
-    if structure != "ok" or store.query("PRAGMA foreign_key_check"):
+    if store.value("PRAGMA integrity_check(1)") != "ok" or store.query("PRAGMA foreign_key_check"):
         raise damaged(store.path, "its rows and indexes disagree")
     if store.query("SELECT 1 FROM verdicts WHERE run != '' AND run NOT IN (SELECT name FROM runs)"):
         raise damaged(store.path, "a verdict has changed")
@@ -59,19 +60,10 @@ def _verify_file(store: Store) -> None:
 
 
 def _verify_runs(store: Store, chosen: Sequence[Run], with_verdicts: bool) -> None:
-    benchmarks: dict[str, dict[str, Question]] = {}
+    questions_of = functools.cache(functools.partial(_questions, store))
     for run in chosen:
-        if run.benchmark not in benchmarks:
-            benchmarks[run.benchmark] = _questions(store, run.benchmark)
-        _verify_answers(store, run.name, benchmarks[run.benchmark])
-        for read in (
-            runs.run_answers,
-            retired_answers,
-            run_inputs,
-            device_measurements,
-            load_drift,
-            load_latency,
-        ):
+        _verify_answers(store, run.name, questions_of(run.benchmark))
+        for read in _READERS:
             read(store, run.name)
         if with_verdicts:
             sql = "SELECT v.* FROM run_answers a JOIN verdicts v USING (prompt) WHERE a.run = ?"
@@ -90,9 +82,8 @@ def _columns(store: Store) -> set[tuple[str, str]]:
 
 
 def _questions(store: Store, key: str) -> dict[str, Question]:
-    sql = f"SELECT {QUESTION_COLUMNS} FROM questions q {QUESTION_JOINS} WHERE q.benchmark = ?"
     found, as_read = {}, []
-    for row in store.query(sql, [key]):
+    for row in store.query(QUESTIONS_OF_BENCHMARK, [key]):
         question = found[row["question_id"]] = question_from(row)
         written_id = question.id if isinstance(question.id, int) else row["question_id"]
         differs = (written_id, row["reference"]) != (question.id, question.reference)

@@ -49,8 +49,7 @@ def offer_default_judge(store: Store, judge: Judge) -> None:
 
 
 def mark_judge_gone(store: Store, judge: Judge) -> None:
-    with store.transaction():
-        store.db.execute("UPDATE default_judges SET gone = 1 WHERE judge = ?", [judge.key])
+    store.write("UPDATE default_judges SET gone = 1 WHERE judge = ?", [judge.key])
 
 
 def judge_from(row: dict[str, Any]) -> Judge:
@@ -79,7 +78,7 @@ def run_cost(store: Store, run: str, judge: Judge) -> float | None:
 
     A request that two runs share was paid once, and counts for both.
     """
-    (row,) = store.query(
+    usd = store.value(
         """
         WITH prompts AS (SELECT prompt FROM run_answers WHERE run = :run),
         subjects AS (
@@ -87,7 +86,7 @@ def run_cost(store: Store, run: str, judge: Judge) -> float | None:
             JOIN questions q ON q.benchmark = runs.benchmark AND q.question_id = a.question_id
             WHERE a.run = :run AND q.subject IS NOT NULL
         )
-        SELECT sum(cost_usd) AS usd FROM (
+        SELECT sum(cost_usd) FROM (
             SELECT cost_usd FROM verdicts WHERE prompt IN prompts AND judge = :judge AND run IN ('', :run)
             AND (:model IS NULL OR coalesce(model, '') = :model)
             UNION ALL SELECT cost_usd FROM written_references WHERE subject IN subjects AND judge = :judge
@@ -98,11 +97,11 @@ def run_cost(store: Store, run: str, judge: Judge) -> float | None:
         {"run": run, "judge": replace(judge, model=None).key, "model": judge.model},
     )
     # Rounded, so that the order of the rows, which a merge changes, does not show.
-    return None if row["usd"] is None else round(float(row["usd"]), 8)
+    return None if usd is None else round(float(usd), 8)
 
 
 def judge_cost(store: Store, judge: Judge) -> float:
     """Over the whole cache."""
-    sql = "SELECT total(cost_usd) AS usd FROM {} WHERE judge = ?"
+    sql = "SELECT total(cost_usd) FROM {} WHERE judge = ?"
     tables = ("verdicts", "written_references", "charges")
-    return float(sum(store.query(sql.format(table), [judge.key])[0]["usd"] for table in tables))
+    return float(sum(store.value(sql.format(table), [judge.key]) for table in tables))

@@ -62,4 +62,4 @@ def merge_marks(store: Store, other: Store) -> int:
 
 def _points(store: Store, subject: str) -> list[float]:
     sql = "SELECT points FROM marks WHERE subject = ? AND NOT overruled ORDER BY points"
-    return [points for (points,) in store.db.execute(sql, [subject]).fetchall()]
+    return store.column(sql, [subject])

@@ -16,17 +16,16 @@ def save_device_measurement(store: Store, run: str, measurement_id: str, figures
 
 def raise_peak_memory(store: Store, run: str, conditions: str, peak_bytes: int) -> None:
     """In the run's latest device measurement under these conditions, unless that is higher."""
-    with store.transaction():
-        store.db.execute(
-            """
-            UPDATE measurements SET figures = json_set(figures, '$.peak_memory_bytes', :peak)
-            WHERE rowid = (
-                SELECT max(rowid) FROM measurements
-                WHERE run = :run AND kind = 'device' AND json_extract(figures, '$.conditions') = :conditions
-            ) AND json_extract(figures, '$.peak_memory_bytes') < :peak
-            """,
-            {"run": run, "conditions": conditions, "peak": peak_bytes},
-        )
+    store.write(
+        """
+        UPDATE measurements SET figures = json_set(figures, '$.peak_memory_bytes', :peak)
+        WHERE rowid = (
+            SELECT max(rowid) FROM measurements
+            WHERE run = :run AND kind = 'device' AND json_extract(figures, '$.conditions') = :conditions
+        ) AND json_extract(figures, '$.peak_memory_bytes') < :peak
+        """,
+        {"run": run, "conditions": conditions, "peak": peak_bytes},
+    )
 
 
 def save_drift(store: Store, run: str, drift: Drift) -> None:
@@ -75,16 +74,15 @@ def inherit_measurements(store: Store, run: str) -> None:
 
 
 def _save(store: Store, run: str, key: str, kind: str, figures: DeviceMeasurement | Drift | Latency) -> None:
-    with store.transaction():
-        store.db.execute(
-            """
-            INSERT INTO measurements SELECT ?, ?, ?, count(*), ? FROM measurements WHERE run = ?
-            ON CONFLICT (run, id) DO UPDATE SET figures = excluded.figures
-            """,
-            [run, key, kind, json.dumps(asdict(figures), ensure_ascii=False), run],
-        )
+    store.write(
+        """
+        INSERT INTO measurements SELECT ?, ?, ?, count(*), ? FROM measurements WHERE run = ?
+        ON CONFLICT (run, id) DO UPDATE SET figures = excluded.figures
+        """,
+        [run, key, kind, json.dumps(asdict(figures), ensure_ascii=False), run],
+    )
 
 
 def _load(store: Store, run: str, kind: str) -> list[dict[str, Any]]:
     sql = "SELECT figures FROM measurements WHERE run = ? AND kind = ? ORDER BY sequence, id"
-    return [json.loads(row["figures"]) for row in store.query(sql, [run, kind])]
+    return list(map(json.loads, store.column(sql, [run, kind])))

@@ -61,8 +61,8 @@ def merge(store: Store, other: Store, suffix: str = "") -> MergeSummary:
                     store.insert_new(table, row | {"run": taken[row["run"]]})
         for run in runs.list_runs(store):
             share_source(store, run)
-        for row in other.query("SELECT DISTINCT benchmark FROM rubrics"):
-            drop_unused_benchmark(store, row["benchmark"])
+        for key in other.column("SELECT DISTINCT benchmark FROM rubrics"):
+            drop_unused_benchmark(store, key)
     return summary
 
 
@@ -83,7 +83,7 @@ def _merge_references(store: Store, other: Store, summary: MergeSummary) -> None
         if store.insert_new("written_references", row):
             runs.refresh_prompts(store, row["subject"])
         sql = "SELECT text FROM written_references WHERE subject = ?"
-        different += store.query(sql, [row["subject"]])[0]["text"] != row["text"]
+        different += store.value(sql, [row["subject"]]) != row["text"]
     if different:
         summary.conflicts.append(
             f"{different} model-written references differ; ours stay, so its verdicts on them do not count"
@@ -147,9 +147,8 @@ def _difference(store: Store, ours: Run, other: Store, theirs: Run) -> str | Non
 def _merge_sweeps(store: Store, other: Store, taken: dict[str, str]) -> None:
     held = {record.key for record in list_sweeps(store)}
     for record in list_sweeps(other):
-        renamed = replace(
-            record, candidates=tuple(replace(e, run=taken.get(e.run, "")) for e in record.candidates)
-        )
+        candidates = tuple(replace(each, run=taken.get(each.run, "")) for each in record.candidates)
+        renamed = replace(record, candidates=candidates)
         if renamed.key not in held and any(candidate.run for candidate in renamed.candidates):
             save_sweep(store, renamed)
 
@@ -160,10 +159,8 @@ def _merge_verdicts(store: Store, other: Store, taken: dict[str, str], summary: 
         if row["run"] and row["run"] not in taken:
             continue
         row["run"] = taken.get(row["run"], "")
-        ours = store.query(
-            "SELECT * FROM verdicts WHERE prompt = ? AND judge = ? AND run = ?",
-            [row["prompt"], row["judge"], row["run"]],
-        )
+        sql = "SELECT * FROM verdicts WHERE prompt = :prompt AND judge = :judge AND run = :run"
+        ours = store.query(sql, row)
         if any(_same_reply(held, row) for held in ours):
             continue
         differs = row["status"] == "marked" and any(
@@ -174,9 +171,9 @@ def _merge_verdicts(store: Store, other: Store, taken: dict[str, str], summary: 
             clashes += 1
             continue
         twice += differs
-        summary.verdicts += store.insert_new(
-            "verdicts", row | {"id": content_key(row["id"], row["run"])} if row["run"] else row
-        )
+        if row["run"]:
+            row["id"] = content_key(row["id"], row["run"])
+        summary.verdicts += store.insert_new("verdicts", row)
     if twice:
         summary.remarks.append(
             f"{twice} answers were judged in both caches, with different marks; both verdicts are kept, "

@@ -5,7 +5,7 @@ These change only the tables. `repairs` then corrects what the rows hold.
 
 from sqlite_utils import Database, Migrations
 
-from edge_heron.store.old_sweeps import sweeps_of_schema_1
+from edge_heron.store.sweeps import sweeps_of_schema_1
 
 APPLICATION_ID = 0x4548524E  # "EHRN"
 SCHEMA_VERSION = 4

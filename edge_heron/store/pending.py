@@ -50,7 +50,7 @@ def pending_prompts(store: Store, judge: Judge | None, runs: Sequence[str], retr
     Those that it has left unanswered before come last, so that they cannot keep the others from their turn.
     """
     settled = "'marked'" if retry_failed else "'marked', 'failed'"
-    rows = store.query(
+    return store.column(
         f"""
         SELECT prompt FROM run_answers a
         WHERE {_OF_RUNS} AND {_FOR_A_JUDGE} AND prompt IS NOT NULL AND a.run NOT IN (
@@ -68,7 +68,6 @@ def pending_prompts(store: Store, judge: Judge | None, runs: Sequence[str], retr
         """,
         _of_runs(store, runs) | _of_judge(store, judge),
     )
-    return [row["prompt"] for row in rows]
 
 
 def prompt_subject(store: Store, prompt: str) -> tuple[str, Question, str] | None:
@@ -94,9 +93,8 @@ def without_reference(store: Store, runs: Sequence[str]) -> list[Unreferenced]:
         """,
         _of_runs(store, runs),
     ):
-        found.setdefault(row["subject"], Unreferenced(question_from(row), [])).answers.append(
-            row["answer_text"]
-        )
+        entry = found.setdefault(row["subject"], Unreferenced(question_from(row), []))
+        entry.answers.append(row["answer_text"])
     return list(found.values())
 
 
@@ -118,8 +116,8 @@ def tally(store: Store, judge: Judge | None) -> Tally:
 def only_for_rules(store: Store, runs: Sequence[str]) -> bool:
     """Whether there are answers, and none of them is for a judge."""
     answers = f"SELECT 1 FROM run_answers a WHERE {_OF_RUNS}"
-    sql = f"SELECT EXISTS ({answers}) AND NOT EXISTS ({answers} AND {_FOR_A_JUDGE}) AS found"
-    return bool(store.query(sql, _of_runs(store, runs))[0]["found"])
+    sql = f"SELECT EXISTS ({answers}) AND NOT EXISTS ({answers} AND {_FOR_A_JUDGE})"
+    return bool(store.value(sql, _of_runs(store, runs)))
 
 
 def _of_runs(store: Store, runs: Sequence[str]) -> dict[str, Any]:
@@ -133,7 +131,7 @@ def _of_judge(store: Store, judge: Judge | None) -> dict[str, Any]:
 def judged_by_others(store: Store, judge: Judge | None) -> int:
     """Of the answers that `tally` counts as pending, those that another judge has marked."""
     sql = f"""
-        SELECT count(*) AS n FROM run_answers a WHERE EXISTS (
+        SELECT count(*) FROM run_answers a WHERE EXISTS (
             SELECT 1 FROM verdicts v WHERE v.prompt = a.prompt AND v.run IN ('', a.run)
             AND v.status = 'marked' AND {STANDING}
         ) AND NOT EXISTS (
@@ -141,4 +139,4 @@ def judged_by_others(store: Store, judge: Judge | None) -> int:
             AND v.status IN ('marked', 'failed') AND {_IN_FORCE}
         ) AND {_FOR_A_JUDGE}
     """
-    return int(store.query(sql, _of_judge(store, judge))[0]["n"])
+    return int(store.value(sql, _of_judge(store, judge)))

@@ -19,17 +19,18 @@ QUESTION_JOINS = """
     JOIN rubrics r ON r.benchmark = q.benchmark AND r.category = q.category
     LEFT JOIN written_references w ON w.subject = q.subject
 """
+QUESTIONS_OF_BENCHMARK = f"SELECT {QUESTION_COLUMNS} FROM questions q {QUESTION_JOINS} WHERE q.benchmark = ?"
+BENCHMARK_TABLES = ("questions", "rubrics", "image_folders", "missing_rubrics")
 _LISTS = ("options", "more_images")
 
 
 def save_benchmark(store: Store, benchmark: Benchmark) -> None:
     with store.transaction():
         if benchmark.images.is_dir():
-            place = path_text(benchmark.images)
             store.db.execute(
                 "INSERT INTO image_folders VALUES (?, ?) "
                 "ON CONFLICT (benchmark) DO UPDATE SET folder = excluded.folder",
-                [benchmark.key, place],
+                [benchmark.key, path_text(benchmark.images)],
             )
         save_questions(store, benchmark.key, benchmark.questions)
 
@@ -44,14 +45,13 @@ def save_questions(store: Store, benchmark_key: str, questions: Sequence[Questio
             columns = {name: value for name, value in vars(question).items() if name not in ("id", "rubric")}
             columns |= {name: json.dumps(columns[name], ensure_ascii=False) for name in _LISTS}
             columns["subject"] = None if question.reference else subject_key(question)
-            store.insert_new(
-                "questions", {"benchmark": benchmark_key, "question_id": str(question.id), **columns}
-            )
+            columns |= {"benchmark": benchmark_key, "question_id": str(question.id)}
+            store.insert_new("questions", columns)
 
 
 def drop_unused_benchmark(store: Store, benchmark_key: str) -> None:
     if not store.query("SELECT 1 FROM runs WHERE benchmark = ? LIMIT 1", [benchmark_key]):
-        for table in ("questions", "rubrics", "image_folders", "missing_rubrics"):
+        for table in BENCHMARK_TABLES:
             store.db.execute(f"DELETE FROM {table} WHERE benchmark = ?", [benchmark_key])
 
 
@@ -61,10 +61,8 @@ def path_text(path: Path) -> str:
 
 def load_questions(store: Store, benchmark_key: str) -> list[Question]:
     """In the order of the table that they were first read from."""
-    sql = (
-        f"SELECT {QUESTION_COLUMNS} FROM questions q {QUESTION_JOINS} WHERE q.benchmark = ? ORDER BY q.rowid"
-    )
-    return list(map(question_from, store.query(sql, [benchmark_key])))
+    rows = store.query(f"{QUESTIONS_OF_BENCHMARK} ORDER BY q.rowid", [benchmark_key])
+    return list(map(question_from, rows))
 
 
 def image_folder(store: Store, benchmark_key: str) -> Path | None:

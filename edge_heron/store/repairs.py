@@ -1,4 +1,7 @@
-"""Correcting what earlier releases stored, once their cache has today's tables."""
+"""Correcting what earlier releases stored, once their cache has today's tables.
+
+Stored replies are read again with today's parsers, which needs no key, no network and no money.
+"""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -7,22 +10,32 @@ from pathlib import Path
 from edge_heron.benchmarks.finding import TABLE_SUFFIXES
 from edge_heron.benchmarks.load import KNOWN_NAMES, load_benchmark
 from edge_heron.files.paths import data_dir
+from edge_heron.judge.outcomes import reference_fault, verdict_of
+from edge_heron.judge.prompt import verdict_request
 from edge_heron.records.decoding import DEFAULT_MAX_NEW_TOKENS
+from edge_heron.records.judges import Judge
 from edge_heron.records.questions import id_order
-from edge_heron.records.runs import SERVED, BenchmarkSource, Run
-from edge_heron.store import marks, rereading, runs
+from edge_heron.records.runs import IMPORTED, SERVED, BenchmarkSource, Run
+from edge_heron.remote.chat import Reply, cut_prompt, read_reply
+from edge_heron.remote.endpoint import Endpoint
+from edge_heron.remote.faults import RemoteError
+from edge_heron.store import marks, references, runs, verdicts
 from edge_heron.store.connection import Store, reading_rows
 from edge_heron.store.housekeeping import drop_ownerless
 from edge_heron.store.inputs import pictures_folder, run_inputs, save_inputs
 from edge_heron.store.measurements import load_drift
-from edge_heron.store.questions import drop_unused_benchmark, load_questions
+from edge_heron.store.pending import prompt_subject
+from edge_heron.store.questions import drop_unused_benchmark, load_questions, run_question
 from edge_heron.store.retired import retire
 from edge_heron.text.quantities import counted
+from edge_heron.text.reasoning import split_reasoning
 from edge_heron_models.catalogue import refuse_faulty
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
 
 _OLD_SERVED_LIMIT = 1024
+_UNUSABLE = "unusable-"
+"""Put before a key, so that no later run takes that answer from the cache."""
 
 
 def repair(store: Store, version: int) -> list[str]:
@@ -46,9 +59,9 @@ def _repair_schema_1(store: Store) -> list[str]:
 
 def _repair_schema_3(store: Store) -> list[str]:
     corrected = {
-        "misread verdict": rereading.reread_verdicts(store),
-        "model-written reference": rereading.reread_references(store),
-        "answer": rereading.reread_answers(store),
+        "misread verdict": _reread_verdicts(store),
+        "model-written reference": _reread_references(store),
+        "answer": _reread_answers(store),
     }
     said = [
         f"Read the stored replies again, and corrected {counted(n, what)}"
@@ -63,8 +76,8 @@ def _repair_schema_3(store: Store) -> list[str]:
             if done := step(store, run):
                 said.append(f"{run.name}: {done}")
     store.db.execute("DELETE FROM marks WHERE overruled")  # those that have been placed
-    for row in store.query("SELECT DISTINCT benchmark FROM rubrics"):
-        drop_unused_benchmark(store, row["benchmark"])
+    for key in store.column("SELECT DISTINCT benchmark FROM rubrics"):
+        drop_unused_benchmark(store, key)
     drop_ownerless(store)
     return said
 
@@ -104,12 +117,8 @@ def _table_beside(images: Path, run: Run) -> BenchmarkSource | None:
 
 def _is_its_own(images: Path, source: Path) -> bool:
     folder = source.parent if source.suffix.lower() in TABLE_SUFFIXES else source
-    return _is_ours(images) or images in (
-        folder,
-        folder / "images",
-        folder / "val2014",
-        folder.parent / "images",
-    )
+    usual = (folder, folder / "images", folder / "val2014", folder.parent / "images")
+    return _is_ours(images) or images in usual
 
 
 def _is_ours(folder: Path) -> bool:
@@ -167,11 +176,70 @@ def _state_served_limit(store: Store, run: Run) -> str | None:
         return None
     made = (answer.generated for answer in runs.run_answers(store, run.name).values())
     # Where the server did not count them, no token is shorter than a byte.
-    if all(
-        (each.answer_tokens or len(each.text.encode())) <= DEFAULT_MAX_NEW_TOKENS for each in made if each
-    ):
+    lengths = (each.answer_tokens or len(each.text.encode()) for each in made if each)
+    if all(length <= DEFAULT_MAX_NEW_TOKENS for length in lengths):
         return None
     runs.save_run(store, replace(run, decoding=replace(run.decoding, max_new_tokens=_OLD_SERVED_LIMIT)))
     return (
         f"its limit of {_OLD_SERVED_LIMIT} tokens is now stated; to resume it, give that as `max_new_tokens`"
     )
+
+
+def _reread_verdicts(store: Store) -> int:
+    """Returns how many it corrected, as do the next two."""
+    corrected = 0
+    for old in verdicts.readings(store):
+        # With its answer gone, a quotation could not be told from the marks.
+        if (reply := _reply(old.judge, old.verdict.raw)) and (subject := prompt_subject(store, old.prompt)):
+            _, question, answer = subject
+            request = verdict_request(old.judge, question, answer)
+            fault = cut_prompt(Endpoint(old.judge.endpoint, None), request, reply)
+            new = verdict_of(reply, (question.reference, split_reasoning(answer).reply), fault)
+            if new.marks != old.verdict.marks:
+                verdicts.correct_reading(store, old, new)
+                corrected += 1
+    return corrected
+
+
+def _reread_references(store: Store) -> int:
+    corrected = 0
+    for judge, old in references.written_references(store):
+        if reply := _reply(judge, old.raw):
+            text = None if reference_fault(reply) else reply.split.reply.strip()
+            if text != old.text:
+                references.correct_reference(store, judge, old, text)
+                corrected += 1
+    return corrected
+
+
+def _reread_answers(store: Store) -> int:
+    """A model's reasoning is taken out of its answer. An imported answer is left as its file has it."""
+    corrected = 0
+    for run in (run for run in runs.list_runs(store) if run.fingerprint != IMPORTED):
+        mute = []
+        for key, answer in runs.run_answers(store, run.name).items():
+            split = split_reasoning(answer.text)
+            if not answer.generated or answer.generated.thought or split.reply == answer.text:
+                continue
+            corrected += 1
+            if split.reply.strip():
+                generated = replace(answer.generated, text=split.reply, thought=split.reasoning)
+                fixed = runs.told_apart(store, replace(answer, text=split.reply, generated=generated))
+            else:
+                fixed = replace(answer, key=_UNUSABLE + answer.key)
+                mute.append(key)
+            runs.add_answer(store, run.name, run_question(store, run.name, key), fixed)
+            runs.delete_unheld(store, [answer.key])
+        retire(store, run.name, mute, "it holds only the model's reasoning")
+    held = "SELECT answer FROM run_answers UNION SELECT answer FROM retired_answers"
+    for row in store.query(f"SELECT key, text FROM answers WHERE key NOT IN ({held})"):
+        if split_reasoning(row["text"]).reply != row["text"]:
+            store.db.execute("UPDATE answers SET key = ? || key WHERE key = ?", [_UNUSABLE, row["key"]])
+    return corrected
+
+
+def _reply(judge: Judge, raw: str) -> Reply | None:
+    try:
+        return read_reply(Endpoint(judge.endpoint, None), raw)
+    except RemoteError:
+        return None

@@ -52,10 +52,8 @@ def add_retired(store: Store, run: str, retired: RetiredAnswer) -> None:
 
 def drop_retired(store: Store, run: str, retired: RetiredAnswer) -> None:
     """It counts again."""
-    store.db.execute(
-        "DELETE FROM retired_answers WHERE run = ? AND answer = ? AND question_id = ? AND asked = ?",
-        _identity(run, retired),
-    )
+    sql = "DELETE FROM retired_answers WHERE run = ? AND answer = ? AND question_id = ? AND asked = ?"
+    store.db.execute(sql, _identity(run, retired))
 
 
 def retired_answers(store: Store, run: str) -> list[RetiredAnswer]:
@@ -84,16 +82,16 @@ def retired_answers(store: Store, run: str) -> list[RetiredAnswer]:
 
 def replying_models(store: Store, run: str) -> set[str]:
     """Of a served run: each host and model that gave an answer which counts, or may count again."""
-    rows = store.query(
+    models = store.column(
         """
-        SELECT DISTINCT json_extract(details, '$.backend.decoder') AS model FROM answers WHERE key IN (
+        SELECT DISTINCT json_extract(details, '$.backend.decoder') FROM answers WHERE key IN (
             SELECT answer FROM run_answers WHERE run = :run
             UNION ALL SELECT answer FROM retired_answers WHERE run = :run AND revivable
         )
         """,
         {"run": run},
     )
-    return {row["model"] for row in rows}
+    return set(models)
 
 
 def _identity(run: str, retired: RetiredAnswer) -> list[str]:

@@ -76,9 +76,8 @@ def supply_rubrics(store: Store, blank: str, questions: Sequence[Question]) -> N
             for question in (question for question in questions if question.id in texts):
                 old, new = (prompt_key(q, texts[q.id]) for q in (without_rubric(question), question))
                 for table in ("run_answers", "verdicts"):
-                    execute(
-                        f"UPDATE {table} SET prompt = ? WHERE prompt = ? AND run = ?", [new, old, run.name]
-                    )
+                    sql = f"UPDATE {table} SET prompt = ? WHERE prompt = ? AND run = ?"
+                    execute(sql, [new, old, run.name])
         for table in ("runs", "image_folders"):
             execute(f"UPDATE OR REPLACE {table} SET benchmark = ? WHERE benchmark = ?", [key, blank])
         for table in ("questions", "rubrics"):
@@ -88,7 +87,7 @@ def supply_rubrics(store: Store, blank: str, questions: Sequence[Question]) -> N
 def _with_known_rubrics(store: Store, blank: str, names: Collection[str]) -> list[Question] | None:
     """Of several rubrics for the same questions, only that of a named run is taken: none is guessed."""
     sql = "SELECT DISTINCT benchmark FROM rubrics EXCEPT SELECT benchmark FROM missing_rubrics"
-    held = ((row["benchmark"], load_questions(store, row["benchmark"])) for row in store.query(sql))
+    held = ((key, load_questions(store, key)) for key in store.column(sql))
     alike = {key: found for key, found in held if benchmark_key(map(without_rubric, found)) == blank}
     in_use = {run.benchmark for run in runs.list_runs(store) if run.name in names}
     chosen = [key for key in alike if key in in_use] or list(alike)

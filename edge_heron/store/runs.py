@@ -92,7 +92,7 @@ def add_answer(store: Store, run: str, question: Question, answer: StoredAnswer)
     """Make `answer` the run's answer to `question`."""
     with store.transaction():
         save_answer(store, answer)
-        text = store.query("SELECT text FROM answers WHERE key = ?", [answer.key])[0]["text"]
+        text = store.value("SELECT text FROM answers WHERE key = ?", [answer.key])
         question = run_question(store, run, question.id)
         _remember_prompt(store, run, question.id)
         store.db.execute(
@@ -154,23 +154,18 @@ def run_answers(store: Store, run: str) -> dict[QuestionId, StoredAnswer]:
 
 
 def answer_texts(store: Store, run: str) -> dict[QuestionId, str]:
-    rows = store.query(
-        "SELECT question_id, text FROM run_answers JOIN answers ON key = answer WHERE run = ?", [run]
-    )
-    return {question_id(row["question_id"]): row["text"] for row in rows}
+    sql = "SELECT question_id, text FROM run_answers JOIN answers ON key = answer WHERE run = ?"
+    return {question_id(row["question_id"]): row["text"] for row in store.query(sql, [run])}
 
 
 def cut_off_answers(store: Store, run: str) -> set[QuestionId]:
     """Those that reached a length limit."""
-    rows = store.query(
-        """
+    sql = """
         SELECT question_id FROM run_answers JOIN answers ON key = answer WHERE run = ? AND coalesce(
             json_extract(details, '$.stop_reason'), json_extract(details, '$.row.metadata.stop_reason')
         ) IN ('length', 'context')
-        """,
-        [run],
-    )
-    return {question_id(row["question_id"]) for row in rows}
+    """
+    return set(map(question_id, store.column(sql, [run])))
 
 
 def _run_from(row: dict[str, Any]) -> Run:

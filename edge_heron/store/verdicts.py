@@ -43,11 +43,9 @@ def add_verdict(store: Store, judge: Judge, prompt: str, verdict: Verdict, run: 
     """With `run`, the verdict counts for that run alone, even if another gave the same answer."""
     with store.transaction():
         save_judge(store, judge)
-        earlier = store.query(
-            "SELECT count(*) AS n FROM verdicts WHERE prompt = ? AND judge = ? AND run = ?",
-            [prompt, judge.key, run],
-        )
-        _insert(store, StoredVerdict(judge, prompt, earlier[0]["n"] + 1, verdict), run)
+        sql = "SELECT count(*) FROM verdicts WHERE prompt = ? AND judge = ? AND run = ?"
+        earlier = store.value(sql, [prompt, judge.key, run])
+        _insert(store, StoredVerdict(judge, prompt, earlier + 1, verdict), run)
 
 
 def readings(store: Store) -> Iterator[StoredVerdict]:
@@ -80,8 +78,7 @@ def _insert(store: Store, reading: StoredVerdict, run: str) -> None:
 
 
 def drop_imported_verdicts(store: Store, run: str, judge: Judge) -> None:
-    with store.transaction():
-        store.db.execute("DELETE FROM verdicts WHERE run = ? AND run != '' AND +judge = ?", [run, judge.key])
+    store.write("DELETE FROM verdicts WHERE run = ? AND run != '' AND +judge = ?", [run, judge.key])
 
 
 def run_verdicts(store: Store, run: str) -> dict[Judge, dict[QuestionId, Verdict]]:
@@ -122,14 +119,9 @@ def run_verdicts(store: Store, run: str) -> dict[Judge, dict[QuestionId, Verdict
 
 def latest_model(store: Store, judge: Judge | None) -> str | None:
     """The model that last gave marks under this judge's name; empty where its reply named none."""
-    rows = store.query(
-        """
-        SELECT coalesce(model, '') AS model FROM verdicts WHERE +judge = ? AND status = 'marked'
-        ORDER BY rowid DESC LIMIT 1
-        """,
-        [judge.key if judge else ""],
-    )
-    return rows[0]["model"] if rows else None
+    sql = "SELECT coalesce(model, '') FROM verdicts WHERE +judge = ? AND status = 'marked'"
+    model: str | None = store.value(f"{sql} ORDER BY rowid DESC LIMIT 1", [judge.key if judge else ""])
+    return model
 
 
 def has_marks_from(store: Store, judge: Judge, prompt: str, model: str) -> bool:
@@ -142,8 +134,8 @@ def has_marks_from(store: Store, judge: Judge, prompt: str, model: str) -> bool:
 
 def _has_changed_model(store: Store, judge_key: str) -> bool:
     end = "SELECT {}(coalesce(model, '')) FROM verdicts WHERE judge = :judge AND status = 'marked'"
-    sql = f"SELECT ({end.format('min')}) != ({end.format('max')}) AS changed"
-    return bool(store.query(sql, {"judge": judge_key})[0]["changed"])
+    sql = f"SELECT ({end.format('min')}) != ({end.format('max')})"
+    return bool(store.value(sql, {"judge": judge_key}))
 
 
 def _verdict_from(row: dict[str, Any]) -> Verdict:
