@@ -9,7 +9,6 @@ from pathlib import Path, PureWindowsPath
 from edge_heron.benchmarks.benchmark import COCO_PREFIX, Benchmark
 from edge_heron.benchmarks.layouts import JAPANESE_COLUMNS
 from edge_heron.events import Notice
-from edge_heron.exchange import recognising
 from edge_heron.exchange.formats import FORMATS, PREDICTIONS
 from edge_heron.files.row import TableRow, as_text, column_name, excerpt, listed
 from edge_heron.files.tables import TableReader
@@ -42,7 +41,7 @@ def read_answers(
         if isinstance(prompt, str) and prompt:
             prompts += 1
             english = benchmark.english.get(key)
-            if not holds_question(prompt, questions[key]) and not (english and english.strip() in prompt):
+            if not _holds_question(prompt, questions[key]) and not (english and english.strip() in prompt):
                 mismatched.append(row.place)
     if not answers:
         raise EdgeHeronError(f"{path} holds no answers, only unfinished reasoning or failed requests")
@@ -78,7 +77,7 @@ def _read_rows(
     ids = given.get("id") or (FORMATS[form].ids if form else ("question_id", "id", "index", "doc_id"))
     table = [_with_doc_ids(row) for row in reader.rows(path, [ids])]
     present = dict.fromkeys(name for row in table for name in row.columns)
-    form = form or recognising.other_tools_format(present)
+    form = form or _other_tools_format(present)
     if form and "id" not in given:
         ids = FORMATS[form].ids
     if form == "vlmevalkit" and "id" not in given:  # a data set's own ids come before its `index`, as in ours
@@ -86,17 +85,15 @@ def _read_rows(
     id_column = _first_of(ids, present, path, "id")
     rows = reader.keyed(table, id_column)
     if id_column == "doc_id" and "id" not in given:
-        rows = by_question(rows, benchmark)
+        rows = _by_question(rows, benchmark)
     known = {question.id for question in benchmark.questions}
     for key, row in rows.items():
         if key not in known:
             raise row.error(f"{id_column} {excerpt(key)} is not in the benchmark {benchmark.name}")
     if "answer" in given:
         return form or "heron", _first_of(given["answer"], present, path, "answer"), rows
-    form = form or recognising.question_id_format(rows, present, benchmark)
-    names = (
-        (recognising.heron_column(rows, present, benchmark),) if form == "heron" else FORMATS[form].answers
-    )
+    form = form or _question_id_format(rows, present, benchmark)
+    names = (_heron_column(rows, present, benchmark),) if form == "heron" else FORMATS[form].answers
     column = _first_of(names, present, path, "answer")
     if rivals := [name for name in (*_TEXTS, "answer", *PREDICTIONS) if name in present and name != column]:
         reader.on_event(
@@ -162,7 +159,7 @@ def _stem(image: str) -> str:
     return unicodedata.normalize("NFC", PureWindowsPath(image).stem).removeprefix(COCO_PREFIX).casefold()
 
 
-def by_question(rows: Mapping[QuestionId, TableRow], benchmark: Benchmark) -> dict[QuestionId, TableRow]:
+def _by_question(rows: Mapping[QuestionId, TableRow], benchmark: Benchmark) -> dict[QuestionId, TableRow]:
     """From rows by `doc_id`, which a table made by hand may have taken as its ids. The prompts decide."""
     by_id = {question.id: question for question in benchmark.questions}
     by_position: dict[QuestionId, Question] = dict(enumerate(benchmark.questions))
@@ -182,10 +179,10 @@ def by_question(rows: Mapping[QuestionId, TableRow], benchmark: Benchmark) -> di
 
 def _fits(row: TableRow, question: Question) -> bool:
     prompt = row.columns.get("input")
-    return not isinstance(prompt, str) or not prompt or holds_question(prompt, question)
+    return not isinstance(prompt, str) or not prompt or _holds_question(prompt, question)
 
 
-def holds_question(prompt: str, question: Question) -> bool:
+def _holds_question(prompt: str, question: Question) -> bool:
     """Each program words the options, the instruction and the places of images in its own way."""
     if question.scorer == JUDGE:
         return question.text.strip() in prompt
@@ -195,3 +192,58 @@ def holds_question(prompt: str, question: Question) -> bool:
         else question.text.split("\n")[:1]
     )
     return all(piece.strip() in prompt for piece in re.split(r"<image ?\d*>", lines[-1]))
+
+
+def _other_tools_format(present: Collection[str]) -> str | None:
+    """These two are known by their header alone. The others share `question_id`."""
+    if "doc_id" in present and not {*FORMATS["lmms-eval"].answers}.isdisjoint(present):
+        return "lmms-eval"
+    # VLMEvalKit keeps a data set's own columns, which may include an id; a file with "text" is an export.
+    is_an_export = "question_id" in present and "text" in present
+    if "index" in present and "prediction" in present and not is_an_export:
+        return "vlmevalkit"
+    return None
+
+
+def _question_id_format(
+    rows: Mapping[QuestionId, TableRow], present: Collection[str], benchmark: Benchmark
+) -> str:
+    """The answers are in `text`, unless that is the question. `answer` is last: it is often the key."""
+    if "input_text" in present and "text" in present:
+        return "llm-jp-eval-mm"
+    questions = {question.id: question for question in benchmark.questions}
+    # LLaVA-Bench's scripts add the answer to the question's own row, so only the words tell the two apart.
+    wordings = {key: (questions[key].text, benchmark.english.get(key, ...)) for key in rows}
+    holds_questions = _mostly(
+        [any(row.columns.get(name) in wordings[key] for name in _TEXTS) for key, row in rows.items()]
+    )
+    if any(name in present for name in _TEXTS) and not holds_questions:
+        return "heron"
+    holds_key = _mostly([row.columns.get("answer") == questions[key].reference for key, row in rows.items()])
+    if "prediction" in present or (
+        any(name in present for name in PREDICTIONS) and (holds_key or "answer" not in present)
+    ):
+        return "predictions"
+    if "answer" in present and "input_text" not in present:
+        return "llava"
+    if holds_questions and "category" in present:
+        path = next(iter(rows.values())).path
+        raise EdgeHeronError(f'{path} holds the questions, not answers; put each answer in "text"')
+    return "heron"
+
+
+def _heron_column(rows: Mapping[QuestionId, TableRow], present: Collection[str], benchmark: Benchmark) -> str:
+    """A translated file keeps its Japanese beside an English `text`."""
+    path, english = next(iter(rows.values())).path, benchmark.english
+    japanese = next((name for name in JAPANESE_COLUMNS if name in present), None)
+    if japanese and benchmark.language != "en":
+        return japanese
+    if japanese and "text" not in present:
+        raise EdgeHeronError(f"{path} holds Japanese answers, and {benchmark.name} is in English")
+    if _mostly([row.columns.get("prompt") == english.get(key, ...) for key, row in rows.items()]):
+        raise EdgeHeronError(f"{path} answers the English questions, and {benchmark.name} is in Japanese")
+    return "text"
+
+
+def _mostly(findings: Sequence[bool]) -> bool:
+    return 2 * sum(findings) > len(findings)

@@ -6,7 +6,7 @@ from typing import Any
 from edge_heron.events import Listener, Notice, ignore
 from edge_heron.records.judges import IMPORTED_ENDPOINT, Judge, judge_labels
 from edge_heron.records.questions import JUDGE, Question, id_order
-from edge_heron.records.runs import Run
+from edge_heron.records.runs import Run, StoredAnswer
 from edge_heron.reports.results import run_results
 from edge_heron.scoring.rules.lookup import score_by_rule
 from edge_heron.store import runs
@@ -29,23 +29,26 @@ def export_answers(store: Store, name: str, on_event: Listener = ignore) -> list
     if len(answers) < len(questions):
         on_event(Notice(f"{len(answers)} of {len(questions)} questions are answered; {_GAPS}"))
     return [
-        (
-            (answer.imported_row and {k: v for k, v in answer.imported_row.items() if k != "rule"})
-            or {
-                "question_id": question.id,
-                "images": question.image,
-                "image_category": question.subcategory,
-                "prompt": question.text,
-                "answer_id": answer.key[:22],
-                "model_id": run.name,
-                "metadata": answer.details(),
-                "text": answer.text,
-            }
-        )
+        _answer_row(run, question, answer)
         | ({"rule": _by_rule(question, answer.text)} if is_scored and question.scorer != JUDGE else {})
         for question in questions
         if (answer := answers.get(question.id))
     ]
+
+
+def _answer_row(run: Run, question: Question, answer: StoredAnswer) -> dict[str, Any]:
+    if answer.imported_row:
+        return {name: value for name, value in answer.imported_row.items() if name != "rule"}
+    return {
+        "question_id": question.id,
+        "images": question.image,
+        "image_category": question.subcategory,
+        "prompt": question.text,
+        "answer_id": answer.key[:22],
+        "model_id": run.name,
+        "metadata": answer.details(),
+        "text": answer.text,
+    }
 
 
 def export_reviews(
@@ -53,11 +56,11 @@ def export_reviews(
 ) -> list[dict[str, Any]]:
     """Failures are left out: the format's only way to say one is [-1, -1], which readers average in."""
     run = current_run(store, name)
-    name, answers = run.name, {row["question_id"]: row for row in export_answers(store, run.name)}
-    found = run_results(store, name, _in_order_of_id(store, run), runs.answer_texts(store, name))
-    judge = _choose_judge(name, [each.judge for each in found], judge_name)
+    answers = runs.run_answers(store, run.name)
+    found = run_results(store, run.name, _in_order_of_id(store, run))
+    judge = _choose_judge(run.name, [each.judge for each in found], judge_name)
     results, rows = next(each for each in found if each.judge == judge), []
-    imported = run_verdicts(store, name)[judge] if judge.endpoint == IMPORTED_ENDPOINT else {}
+    imported = run_verdicts(store, run.name)[judge] if judge.endpoint == IMPORTED_ENDPOINT else {}
     for number, question in enumerate(results.questions, 1):
         if (score := results.scores.get(question.id)) is None:
             continue
@@ -65,7 +68,7 @@ def export_reviews(
             "id": number,
             "question_id": question.id,
             "answer1_id": question.reference_id,
-            "answer2_id": answers[question.id].get("answer_id", question.id),
+            "answer2_id": _answer_row(run, question, answers[question.id]).get("answer_id", question.id),
             "category": question.category,
             "content": score.explanation,
         }

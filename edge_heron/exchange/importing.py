@@ -107,9 +107,8 @@ def _conflict(store: Store, new: Import) -> str | None:
     for key, answer in held.items():
         if key in new.answers and new.answers[key].text != answer.text:
             return f"has another answer to question {key}"
-    for key, verdict in (
-        verdicts.run_verdicts(store, new.run.name).get(new.judge, {}) if new.judge else {}
-    ).items():
+    judged = verdicts.run_verdicts(store, new.run.name).get(new.judge, {}) if new.judge else {}
+    for key, verdict in judged.items():
         if verdict.marks and key in new.verdicts and new.verdicts[key].marks != verdict.marks:
             return f"has other marks from this judge for question {key}"
     return None

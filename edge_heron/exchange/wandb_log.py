@@ -58,13 +58,9 @@ def log_to_wandb(store: Store, reports: Sequence[RunReport], project: str) -> in
             with wandb.init(
                 project=project, name=f"{first.benchmark} {first.judge}", config=setting, settings=quiet
             ) as run:
-                tables = {
-                    "scores": wandb.Table(columns=["Name", "mean", *first.categories], data=scores),
-                    "answers": wandb.Table(
-                        columns=list(answers[0]), data=[list(row.values()) for row in answers]
-                    ),
-                }
-                run.log(tables)
+                score_table = wandb.Table(columns=["Name", "mean", *first.categories], data=scores)
+                cells = [list(row.values()) for row in answers]
+                run.log({"scores": score_table, "answers": wandb.Table(columns=list(answers[0]), data=cells)})
         except wandb.Error as error:
             raise EdgeHeronError(
                 f"wandb: {one_line(error)}; with no network, set WANDB_MODE=offline"

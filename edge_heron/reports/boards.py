@@ -11,7 +11,6 @@ from edge_heron.reports.leaderboard import RunReport
 from edge_heron.reports.results import run_results
 from edge_heron.store.connection import Store
 from edge_heron.store.questions import load_questions
-from edge_heron.store.runs import answer_texts
 from edge_heron.text.flags import as_flags
 from edge_heron.text.language import tr
 
@@ -51,44 +50,39 @@ class Board:
 
     @property
     def remarks(self) -> list[str]:
+        about_runs = (remark for entry in self.entries for remark in _about_run(entry))
+        return [*self._about_scores(), *about_runs, *self._limits()]
+
+    def _about_scores(self) -> Iterator[str]:
         first = self.entries[0]
-        remarks = []
         if any(entry.judged and not entry.whole for entry in self.entries):
             scored = tr("answered") if first.by_rule else tr("judged")
-            remarks.append(
-                tr("* From the {scored} questions only, so not comparable with a whole run.", scored=scored)
-            )
+            yield tr("* From the {scored} questions only, so not comparable with a whole run.", scored=scored)
         for entry in (entry for entry in self.entries if entry.whole and entry.score is None):
             unrated = ", ".join(name for name in entry.categories if (entry.scores or {})[name] is None)
-            remarks.append(
-                tr(
-                    "{run} has no score: every reference in {categories} got 0.",
-                    run=entry.name,
-                    categories=unrated,
-                )
+            yield tr(
+                "{run} has no score: every reference in {categories} got 0.",
+                run=entry.name,
+                categories=unrated,
             )
         if first.judge and first.headline == "pooled":
-            remarks.append(tr("The pooled score is over all questions, as LLaVA-Bench publishes it."))
+            yield tr("The pooled score is over all questions, as LLaVA-Bench publishes it.")
         if any(entry.unclear for entry in self.entries):
-            remarks.append(tr("Unclear answers count as wrong."))
+            yield tr("Unclear answers count as wrong.")
         models = {model for entry in self.entries for model in entry.judge_models}
         if others := sorted(model for model in models if model not in (first.judge or "")):
-            remarks.append(tr("The judge's replies name the model {model}.", model=", ".join(others)))
+            yield tr("The judge's replies name the model {model}.", model=", ".join(others))
         if written := first.model_written_references:
-            remarks.append(tr("{n} references are model-written, from the context alone.", n=written))
+            yield tr("{n} references are model-written, from the context alone.", n=written)
         for path in dict.fromkeys(entry.unchecked for entry in self.entries if entry.unchecked):
             names = ", ".join(entry.name for entry in self.entries if entry.unchecked == path)
-            remarks.append(
-                tr("{path} is not here, so these are shown as stored: {runs}.", path=path, runs=names)
-            )
-        return remarks + [remark for entry in self.entries for remark in _about_run(entry)] + self._limits()
+            yield tr("{path} is not here, so these are shown as stored: {runs}.", path=path, runs=names)
 
-    def _limits(self) -> list[str]:
+    def _limits(self) -> Iterator[str]:
         limits = {entry.name: _token_limit(entry) for entry in self.entries if entry.judge and entry.backends}
-        if len(set(limits.values())) < 2:
-            return []
-        listed = "; ".join(f"{name}: {limit}" for name, limit in limits.items())
-        return [tr("These runs had different limits on an answer's tokens ({limits}).", limits=listed)]
+        if len(set(limits.values())) > 1:
+            listed = "; ".join(f"{name}: {limit}" for name, limit in limits.items())
+            yield tr("These runs had different limits on an answer's tokens ({limits}).", limits=listed)
 
 
 def _token_limit(entry: RunReport) -> str:
@@ -102,12 +96,8 @@ def _token_limit(entry: RunReport) -> str:
 def _about_run(entry: RunReport) -> Iterator[str]:
     if entry.withheld:
         yield tr("{run} has no scores: {why}", run=entry.name, why=as_flags(entry.withheld))
-    if entry.earlier_weights:
-        yield tr(
-            "{run} is of earlier weights: {path} has changed since.",
-            run=entry.name,
-            path=entry.earlier_weights,
-        )
+    if path := entry.earlier_weights:
+        yield tr("{run} is of earlier weights: {path} has changed since.", run=entry.name, path=path)
     if entry.retired and entry.answered < entry.questions:
         yield tr(
             "{run} has retired answers ({n}), which do not count. New answers fill the gaps.",
@@ -127,9 +117,8 @@ def _about_run(entry: RunReport) -> Iterator[str]:
 def boards(reports: Sequence[RunReport]) -> list[Board]:
     groups: dict[object, list[RunReport]] = {}
     for entry in sorted(reports, key=lambda e: (e.benchmark, e.judge is None, not e.by_rule, e.judge or "")):
-        groups.setdefault(
-            (entry.benchmark_key, entry.pictures, entry.judge_key, bool(entry.withheld)), []
-        ).append(entry)
+        key = (entry.benchmark_key, entry.pictures, entry.judge_key, bool(entry.withheld))
+        groups.setdefault(key, []).append(entry)
     found = [Board(sorted(group, key=lambda e: (not e.whole, -(e.score or 0)))) for group in groups.values()]
     return [_qualified(board, [other for other in found if other.title == board.title]) for board in found]
 
@@ -162,12 +151,8 @@ def lead_of(store: Store, board: Board) -> Lead | None:
         return None
     first, questions = scored[0], load_questions(store, scored[0].benchmark_key)
     results = (
-        next(
-            r
-            for r in run_results(store, e.name, questions, answer_texts(store, e.name))
-            if r.judge.key == e.judge_key
-        )
-        for e in scored
+        next(each for each in run_results(store, entry.name, questions) if each.judge.key == entry.judge_key)
+        for entry in scored
     )
     ours = next(results)
     pairs = [

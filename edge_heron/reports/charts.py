@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from edge_heron.records.sweeps import COLUMNS, Candidate
-from edge_heron.reports.leaderboard import RunReport
+from edge_heron.reports.leaderboard import RunReport, score_in
 from edge_heron.scoring.intervals import Interval
 from edge_heron.text.language import tr
 
@@ -52,7 +52,7 @@ def radar(entries: Sequence[RunReport]) -> Radar | None:
 
     shapes = []
     for entry in entries[:MOST_RUNS]:
-        values = [((entry.subcategories if fine else entry.scores) or {}).get(name) for name in names]
+        values = [score_in(entry, name, fine)[0] for name in names]
         if None not in values:
             shapes.append((entry.name, [at(axis, value or 0) for axis, value in enumerate(values)]))
     return Radar(

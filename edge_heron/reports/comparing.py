@@ -1,7 +1,7 @@
 """Paired comparisons: two runs under one judge, and two judges on one run."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +19,8 @@ from edge_heron.store.inputs import run_inputs
 from edge_heron.store.questions import load_questions
 from edge_heron.store.runs import answer_texts, cut_off_answers, require_run
 from edge_heron_models.errors import EdgeHeronError
+
+_Texts = Mapping[str, Mapping[QuestionId, str]]
 
 
 @dataclass(frozen=True)
@@ -124,17 +126,16 @@ def why_not_comparable(store: Store, first: Run, second: Run) -> str | None:
     return None
 
 
+def comparable_with(store: Store, run: Run, others: Iterable[Run]) -> list[Run]:
+    return [other for other in others if other != run and not why_not_comparable(store, run, other)]
+
+
 def _overlap(first: Results, second: Results) -> bool:
     return not first.scores.keys().isdisjoint(second.scores)
 
 
 def _answer_pair(
-    store: Store,
-    questions: Sequence[Question],
-    a: str,
-    b: str,
-    texts: Mapping[str, Mapping[QuestionId, str]],
-    top: int,
+    store: Store, questions: Sequence[Question], a: str, b: str, texts: _Texts, top: int
 ) -> AnswerPair:
     ours, theirs, cut = texts[a], texts[b], [cut_off_answers(store, name) for name in (a, b)]
     common = [question for question in questions if question.id in ours and question.id in theirs]

@@ -71,10 +71,8 @@ def difference(
     ours, theirs = category_scores(questions, first), category_scores(questions, second)
     gaps = {name: _less(ours[name], theirs[name]) for name in ours}
     intervals, images = category_intervals(questions, first, minus=second), len({q.image for q in common})
-    pooled, pooled_range = (
-        _less(pooled_score(first), pooled_score(second)),
-        pooled_interval(common, first, second),
-    )
+    pooled = _less(pooled_score(first), pooled_score(second))
+    pooled_range = pooled_interval(common, first, second)
     groups = grouped(questions, first, lambda question: question.category)
     sizes = {name: len({question.image for question in group}) for name, group in groups.items()}
     basis, remark, smallest = headline_of(questions), None, min(sizes, key=sizes.__getitem__)

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache, partial
 from typing import Any
 
 from edge_heron.files.stamps import has_other_weights
@@ -43,31 +44,34 @@ from edge_heron.store.retired import retired_answers
 SIGNS = ("cut_off", "empty", "looping", "wrong_language", "echo")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RunReport:
-    """One run under one judge. The field names are the keys of `report --json`."""
+    """One run under one judge. The field names are the keys of `report --json`.
+
+    The defaults are those of a run that nothing has scored.
+    """
 
     name: str
-    judge: str | None
+    judge: str | None = None
     questions: int
     answered: int
-    judged: int
-    failed: int
-    scores: Scores | None
-    intervals: Intervals | None
-    subcategories: Scores | None
-    subcategory_intervals: Intervals | None
+    judged: int = 0
+    failed: int = 0
+    scores: Scores | None = None
+    intervals: Intervals | None = None
+    subcategories: Scores | None = None
+    subcategory_intervals: Intervals | None = None
     benchmark: str
     benchmark_key: str
     categories: list[str]
     images: int
     model_written_references: int
-    judge_key: str | None
-    judge_endpoint: str | None
-    judge_parameters: dict[str, Any] | None
-    judge_models: list[str]
+    judge_key: str | None = None
+    judge_endpoint: str | None = None
+    judge_parameters: dict[str, Any] | None = None
+    judge_models: list[str] = field(default_factory=list)
     """As the replies name them. All the marks are from one."""
-    cost_usd: float | None
+    cost_usd: float | None = None
     model: dict[str, Any]
     settings: dict[str, Any]
     backends: list[dict[str, Any]]
@@ -75,15 +79,15 @@ class RunReport:
     device: DeviceFigures | None
     drift: dict[str, Any] | None
     reproduce: list[str]
-    pooled: float | None
+    pooled: float | None = None
     """The score over all questions, whatever their category."""
-    pooled_interval: Interval | None
+    pooled_interval: Interval | None = None
     headline: Headline
     """Which of the two the benchmark's authors publish. Runs are ranked by it."""
     scorers: list[str]
-    correct: int | None
+    correct: int | None = None
     """By rule: the answers that are wholly right."""
-    unclear: int | None
+    unclear: int | None = None
     signs: dict[str, float]
     """The share of the run's answers that show each sign of trouble."""
     pictures: str | None
@@ -138,14 +142,20 @@ class RunReport:
         return self.judged == self.questions
 
 
+def score_in(entry: RunReport, name: str, subcategory: bool) -> tuple[float | None, Interval | None]:
+    """A category's or subcategory's score, and its interval."""
+    scores = entry.subcategories if subcategory else entry.scores
+    intervals = entry.subcategory_intervals if subcategory else entry.intervals
+    return (scores or {}).get(name), (intervals or {}).get(name)
+
+
 def report(store: Store, names: Sequence[str] = ()) -> list[RunReport]:
     chosen = current_runs(store, names)
-    benchmarks: dict[str, list[Question]] = {}
-    reports, sets = [], picture_sets(store, chosen)
+    questions_of = cache(partial(load_questions, store))
+    sets = picture_sets(store, chosen)
+    reports = []
     for run in chosen:
-        if run.benchmark not in benchmarks:
-            benchmarks[run.benchmark] = load_questions(store, run.benchmark)
-        reports += _run_reports(store, run, benchmarks[run.benchmark], sets.get(run.name))
+        reports += _run_reports(store, run, questions_of(run.benchmark), sets.get(run.name))
     return reports
 
 
@@ -160,20 +170,8 @@ def _run_reports(store: Store, run: Run, questions: list[Question], pictures: st
     for_a_judge = [question for question in questions if question.scorer == JUDGE]
     unjudged = RunReport(
         name=run.name,
-        judge=None,
-        judged=0,
-        failed=0,
-        scores=None,
-        intervals=None,
-        subcategories=None,
-        subcategory_intervals=None,
         benchmark=run.benchmark_name,
         benchmark_key=run.benchmark,
-        judge_key=None,
-        judge_endpoint=None,
-        judge_parameters=None,
-        judge_models=[],
-        cost_usd=None,
         model=run.model.as_json(),
         settings=run.decoding.settings(),
         backends=sorted(map(asdict, {answer.backend for answer in generated}), key=str),
@@ -181,11 +179,7 @@ def _run_reports(store: Store, run: Run, questions: list[Question], pictures: st
         device=device_figures(measured) if answered_here and texts else None,
         drift=asdict(drift) if drift and answered_here else None,
         reproduce=commands(run, None),
-        pooled=None,
-        pooled_interval=None,
         headline=headline_of(questions),
-        correct=None,
-        unclear=None,
         signs=_signs(questions, texts, len(runs.cut_off_answers(store, run.name))),
         pictures=pictures,
         benchmark_path=inputs.source.path if inputs.source else None,
@@ -202,10 +196,8 @@ def _run_reports(store: Store, run: Run, questions: list[Question], pictures: st
 
 
 def _coverage(questions: Sequence[Question], texts: Mapping[QuestionId, str]) -> dict[str, Any]:
-    names, scorers = (
-        {question.category for question in questions},
-        {question.scorer for question in questions},
-    )
+    names = {question.category for question in questions}
+    scorers = {question.scorer for question in questions}
     return {
         "questions": len(questions),
         "answered": sum(question.id in texts for question in questions),

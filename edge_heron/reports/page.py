@@ -73,16 +73,14 @@ def _pictures(store: Store, names: list[str], folder: Path | None) -> tuple[str,
     runs = [require_run(store, name) for name in names]
     sources, pictures = [pictures_of(store, run, folder) for run in runs], dict[tuple[str, ...], _Picture]()
     digests = {name: digest for each in sources for name, digest in each.digests.items()}
-    source = Pictures(
-        tuple({place.images: place for each in sources for place in each.places}.values()), digests
-    )
+    places = {place.images: place for each in sources for place in each.places}
+    source = Pictures(tuple(places.values()), digests)
     for exchanges in zip(*(transcript(store, run) for run in runs), strict=True):
         question = exchanges[0].question
         if answered := {name: e for name, e in zip(names, exchanges, strict=True) if e.answer is not None}:
             if question.images not in pictures:
-                pictures[question.images] = _Picture(
-                    {name: _data_url(source, name) for name in question.images}, []
-                )
+                urls = {name: _data_url(source, name) for name in question.images}
+                pictures[question.images] = _Picture(urls, [])
             pictures[question.images].questions.append((question, answered))
     return runs[0].benchmark_name, list(pictures.values())
 

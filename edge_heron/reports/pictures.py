@@ -38,10 +38,8 @@ class Pictures:
 
 def pictures_of(store: Store, run: Run, folder: Path | None = None) -> Pictures:
     """Where they were when the run was made or, on another machine, where a download would have put them."""
-    inputs, pulled = (
-        run_inputs(store, run.name),
-        data_dir() / "benchmarks" / re.sub(r"-sample\d+$", "", run.benchmark_name) / "images",
-    )
+    inputs = run_inputs(store, run.name)
+    pulled = data_dir() / "benchmarks" / re.sub(r"-sample\d+$", "", run.benchmark_name) / "images"
     known = (folder, inputs.folder, image_folder(store, run.benchmark), pulled)
     places = dict.fromkeys(Path(place) for place in known if place)
     return Pictures(tuple(Benchmark(run.benchmark_name, place, ()) for place in places), inputs.pictures)

@@ -10,7 +10,6 @@ from edge_heron.records.scores import Score, Unscored
 from edge_heron.scoring.scorers import scorers_for
 from edge_heron.store import runs
 from edge_heron.store.connection import Store
-from edge_heron.store.following import current_runs
 from edge_heron.store.marks import run_marks
 from edge_heron.store.questions import load_questions
 from edge_heron.store.verdicts import run_verdicts
@@ -30,10 +29,13 @@ class Results:
 
 
 def run_results(
-    store: Store, run: str, questions: Sequence[Question], answers: Mapping[QuestionId, str]
+    store: Store, run: str, questions: Sequence[Question], answers: Mapping[QuestionId, str] | None = None
 ) -> list[Results]:
+    """`answers` are the run's, for a caller that has read them already."""
     if run in store.withheld:
         return []
+    if answers is None:
+        answers = runs.answer_texts(store, run)
     verdicts, found = run_verdicts(store, run), []
     for scorer in scorers_for(questions, verdicts, run_marks(store, run, questions, answers)):
         covered = list(filter(scorer.covers, questions))
@@ -56,18 +58,16 @@ class TranscriptEntry:
 
 
 def transcript(store: Store, run: Run) -> list[TranscriptEntry]:
-    (run,) = current_runs(store, [run.name])
+    """The caller has brought the run up to date, with `report` or `current_runs`."""
+    run = runs.require_run(store, run.name)  # which that may have moved to an edited benchmark
     answers, questions = runs.answer_texts(store, run.name), load_questions(store, run.benchmark)
     found = sorted(run_results(store, run.name, questions, answers), key=lambda each: -len(each.scores))
     labels = judge_labels([each.judge for each in found])
     given = {labels[each.judge]: each.scores | each.unscored for each in found}
     cut_off = runs.cut_off_answers(store, run.name)
-    return [
-        TranscriptEntry(
-            q,
-            answers.get(q.id),
-            {judge: by_id[q.id] for judge, by_id in given.items() if q.id in by_id},
-            q.id in cut_off,
-        )
-        for q in questions
-    ]
+    entries = []
+    for question in questions:
+        key = question.id
+        results = {judge: by_id[key] for judge, by_id in given.items() if key in by_id}
+        entries.append(TranscriptEntry(question, answers.get(key), results, key in cut_off))
+    return entries

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from edge_heron.records.runs import Run
 from edge_heron.records.scores import Score
 from edge_heron.reports.boards import boards
-from edge_heron.reports.leaderboard import RunReport
+from edge_heron.reports.leaderboard import RunReport, score_in
 from edge_heron.reports.results import transcript
 from edge_heron.store.connection import Store
 from edge_heron.text.escaping import escaped
@@ -29,21 +29,14 @@ def score_rows(reports: Sequence[RunReport]) -> Iterator[Record]:
             low, high = entry.pooled_interval or (None, None)
             later: Record = {"pooled": entry.pooled, "pooled_low": low, "pooled_high": high}
             later |= {"correct": entry.correct, "unclear": entry.unclear, **entry.signs}
-            for prefix, names, scores, intervals in (
-                ("", ["average", *entry.categories], entry.scores, entry.intervals),
-                (
-                    "subcategory_",
-                    list(entry.subcategories or ()),
-                    entry.subcategories,
-                    entry.subcategory_intervals,
-                ),
-            ):
+            groups = {"": ["average", *entry.categories], "subcategory_": list(entry.subcategories or ())}
+            for prefix, names in groups.items():
                 for name in names:
-                    column = (
-                        f"category_{name}" if prefix + name in row | later else prefix + name
-                    )  # one may be called "name"
-                    low, high = (intervals or {}).get(name) or (None, None)
-                    row |= {column: (scores or {}).get(name), f"{column}_low": low, f"{column}_high": high}
+                    # A category may be called "name".
+                    column = f"category_{name}" if prefix + name in row | later else prefix + name
+                    score, interval = score_in(entry, name, subcategory=bool(prefix))
+                    low, high = interval or (None, None)
+                    row |= {column: score, f"{column}_low": low, f"{column}_high": high}
             yield row | _costs(entry) | later
 
 

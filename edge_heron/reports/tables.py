@@ -15,7 +15,7 @@ from edge_heron.reports.boards import Board
 from edge_heron.reports.comparing import AnswerPair, JudgePair, RunPair
 from edge_heron.reports.differences import CANNOT_TELL, INDISTINGUISHABLE
 from edge_heron.reports.figures import device_facts, interval_text, score_text
-from edge_heron.reports.leaderboard import SIGNS, RunReport
+from edge_heron.reports.leaderboard import SIGNS, RunReport, score_in
 from edge_heron.reports.published import NOTE, Published
 from edge_heron.scoring.intervals import Interval
 from edge_heron.text.escaping import escaped_line
@@ -36,27 +36,19 @@ def board_tables(board: Board) -> Iterator[RenderableType]:
         yield table(["run", "answered"], ([e.name, f"{e.answered}/{e.questions}"] for e in entries))
     else:
         counts = ["result"] if first.by_rule else ["judged", "failed"]
-        yield table(
+        headline = "score" if first.by_rule else first.headline
+        rows = (
             [
-                "run",
-                "rank",
-                "score" if first.by_rule else first.headline,
-                "95 % interval",
-                "answered",
-                *counts,
-            ],
-            (
-                [
-                    _label(e),
-                    str(board.rank(e) or "-"),
-                    score_text(e.score),
-                    interval_text(e.score_interval),
-                    f"{e.answered}/{e.questions}",
-                    *([figures.tally_text(e)] if e.by_rule else [str(e.judged), str(e.failed)]),
-                ]
-                for e in entries
-            ),
+                _label(e),
+                str(board.rank(e) or "-"),
+                score_text(e.score),
+                interval_text(e.score_interval),
+                f"{e.answered}/{e.questions}",
+                *([figures.tally_text(e)] if e.by_rule else [str(e.judged), str(e.failed)]),
+            ]
+            for e in entries
         )
+        yield table(["run", "rank", headline, "95 % interval", "answered", *counts], rows)
     if marked := [entry for entry in entries if entry.judged]:
         names = first.categories + ["average"] * (first.headline == "pooled")
         yield from _score_tables(marked, names if len(names) > 1 else [], subcategories=False)
@@ -99,10 +91,8 @@ def comparison_tables(pair: RunPair | JudgePair) -> Iterator[RenderableType]:
 
 def verdict_lines(pair: RunPair | JudgePair) -> Iterator[RenderableType]:
     setting = f"scored by {pair.judge}" if isinstance(pair, RunPair) else f"as judges of {pair.run}"
-    remark, extent = (
-        f": {pair.remark}" if pair.remark else "",
-        figures.extent_text(pair.questions, pair.images),
-    )
+    remark = f": {pair.remark}" if pair.remark else ""
+    extent = figures.extent_text(pair.questions, pair.images)
     yield line(f"A: {pair.a}   B: {pair.b}   ({setting})", "bold")
     yield line(f"{pair.verdict}, on {extent}{remark}", "bold" if pair.higher else "")
     if pair.more_images:
@@ -152,12 +142,7 @@ def _score_tables(
     entries: list[RunReport], names: list[str], subcategories: bool
 ) -> Iterator[RenderableType]:
     def cell(entry: RunReport, name: str) -> str:
-        scores, intervals = (
-            (entry.subcategories, entry.subcategory_intervals)
-            if subcategories
-            else (entry.scores, entry.intervals)
-        )
-        score, interval = (scores or {}).get(name), (intervals or {}).get(name)
+        score, interval = score_in(entry, name, subcategories)
         return score_text(score) + (f" ({interval[0]:.0f}–{interval[1]:.0f})" if interval else "")
 
     for start in range(0, len(names), _COLUMNS_PER_TABLE):  # so that 80 columns are enough

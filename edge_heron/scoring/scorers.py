@@ -101,9 +101,7 @@ def hand_scorers(questions: Iterable[Question], marks: HandMarks) -> list[ByHand
 
 
 def scorers_for(
-    questions: Sequence[Question],
-    verdicts: Mapping[Judge, Mapping[QuestionId, Verdict]],
-    marks: HandMarks,
+    questions: Sequence[Question], verdicts: Mapping[Judge, Mapping[QuestionId, Verdict]], marks: HandMarks
 ) -> list[Scorer]:
     """For one run, given what each judge and the user have said of it."""
     return [

@@ -14,12 +14,11 @@ from textual.widgets import Footer, Input, TabbedContent, TabPane
 from edge_heron.jobs.sweep.options import SweepOptions
 from edge_heron.store.connection import Store
 from edge_heron_models.errors import EdgeHeronError
-from edge_heron_tui.background_sync import BackgroundSync, Standing, SyncUpdate
+from edge_heron_tui.background_sync import BackgroundSync, Standing, StatusLine, SyncUpdate
 from edge_heron_tui.consent import Consent
 from edge_heron_tui.launch import Launch
-from edge_heron_tui.messages import CacheChanged, ReadRun, ShowPane, StartRun, StartSweep
 from edge_heron_tui.panes.ask import AskPane
-from edge_heron_tui.panes.pane import Pane
+from edge_heron_tui.panes.pane import CacheChanged, Pane, ReadRun, ShowPane, StartRun, StartSweep
 from edge_heron_tui.panes.read import ReadPane
 from edge_heron_tui.panes.run import RunPane
 from edge_heron_tui.panes.scores import ScoresPane
@@ -28,9 +27,7 @@ from edge_heron_tui.panes.sweeps import SweepsPane
 from edge_heron_tui.preferences import load_preferences, remember
 from edge_heron_tui.run_actions import RunActions
 from edge_heron_tui.screens.dialogs import Help, sweep_form
-from edge_heron_tui.session import Cache, Session
-from edge_heron_tui.toasts import Toasts
-from edge_heron_tui.widgets.status_line import StatusLine
+from edge_heron_tui.session import Cache, Session, Toasts
 
 FOLLOW_S = 3.0
 _PANES = ("start", "run", "read", "scores", "sweep", "ask")
@@ -66,10 +63,8 @@ class HeronApp(App[None]):
         toasts = Toasts(self)
         self.session = Session(launch, Cache(launch.db, toasts.say), toasts)
         self.background_sync = BackgroundSync(self, launch.db, launch.sync)
-        self._consent, self._actions = (
-            Consent(self, launch, self.background_sync),
-            RunActions(self, self.session),
-        )
+        self._consent = Consent(self, launch, self.background_sync)
+        self._actions = RunActions(self, self.session)
         self.animation_level = "none"  # every frame is taken from the model, and sent over SSH
         self._cache_version: int | None = None
         self._standing = Standing()
@@ -79,15 +74,14 @@ class HeronApp(App[None]):
         session = self.session
         self.run_pane, self.read_pane, self.ask_pane = RunPane(session), ReadPane(session), AskPane(session)
         self.start_pane = StartPane(session)
-        panes = (
-            self.start_pane,
-            self.run_pane,
-            self.read_pane,
-            ScoresPane(session),
-            SweepsPane(session),
-            self.ask_pane,
-        )
-        self.panes: dict[str, Pane] = dict(zip(_PANES, panes, strict=True))
+        self.panes: dict[str, Pane] = {
+            "start": self.start_pane,
+            "run": self.run_pane,
+            "read": self.read_pane,
+            "scores": ScoresPane(session),
+            "sweep": SweepsPane(session),
+            "ask": self.ask_pane,
+        }
         self.status = StatusLine()
         with TabbedContent() as self.tabs:
             for number, (name, pane) in enumerate(self.panes.items(), 1):
@@ -178,12 +172,8 @@ class HeronApp(App[None]):
         self.tabs.active = name
 
     def action_leave_field(self) -> None:
-        self.screen.set_focus(
-            next(
-                iter(self.panes[self.tabs.active].query("RowList, Picker OptionList, VerticalScroll, Flow")),
-                None,
-            )
-        )
+        lists = self.panes[self.tabs.active].query("RowList, Picker OptionList, VerticalScroll, Flow")
+        self.screen.set_focus(next(iter(lists), None))
 
     def action_pause(self) -> None:
         if job := self.run_pane.active_job:
@@ -255,12 +245,8 @@ class HeronApp(App[None]):
                     if self._cache_version is not None:  # a change by others waits for the next poll
                         break
             is_quiet = not self.session.active_job and len(self.screen_stack) == 1
-            if (
-                self._consent.due
-                and self._standing.counts.pending
-                and is_quiet
-                and not isinstance(self.focused, Input)
-            ):
+            is_typing = isinstance(self.focused, Input)
+            if self._consent.due and self._standing.counts.pending and is_quiet and not is_typing:
                 self._consent.due = False
                 self._do(self._consent.ask)
         finally:

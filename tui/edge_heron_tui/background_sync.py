@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import psutil
+from rich.text import Text
 from textual.app import App
 from textual.message import Message
 
@@ -21,12 +22,15 @@ from edge_heron.store.connection import Store
 from edge_heron.store.database import open_store
 from edge_heron.store.judges import any_default_judge
 from edge_heron.store.pending import Tally, judged_by_others, tally
+from edge_heron.text.escaping import escaped_line
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_tui.threads import in_thread
+from edge_heron_tui.widgets.text import Line
 
 if TYPE_CHECKING:
     from edge_heron.remote.money import Budget
 
+_ON_THE_STATUS_LINE = ("judge", "unmarked")
 _VIRTUAL_INTERFACES = ("docker", "br-", "veth", "virbr", "l4tbr", "vmnet")
 
 
@@ -98,10 +102,7 @@ class BackgroundSync:
             elif isinstance(event, Connectivity):
                 self.online = event.online
                 self._app.post_message(SyncUpdate(event.reason if event.needs_attention else None))
-            elif isinstance(event, Notice) and event.topic not in (
-                "judge",
-                "unmarked",
-            ):  # the status line has those
+            elif isinstance(event, Notice) and event.topic not in _ON_THE_STATUS_LINE:
                 self._app.post_message(SyncUpdate(event.text))
 
         self._budget = self._budget or Budget(self.options.max_cost)
@@ -128,3 +129,28 @@ def has_network() -> bool:
                 if not (address.is_loopback or address.is_link_local):
                     return True
     return False
+
+
+class StatusLine(Line):
+    def report(self, sync: BackgroundSync, standing: Standing) -> None:
+        """Online is said only of a judge that has answered."""
+        text, counts = Text(no_wrap=True, overflow="ellipsis"), standing.counts
+        if sync.online is not None:
+            text.append(*(("● online", "green") if sync.online else ("○ offline", "red")))
+        elif sync.on:
+            text.append("◌ checking", "yellow")
+        else:
+            text.append("● network" if has_network() else "○ no network", "dim")
+        # With no judge to wait for, any judge's marks count, as they do in the rows.
+        others = 0 if sync.configured else standing.by_others
+        elsewhere = f" ({standing.by_others:,} by other judges)" if standing.by_others != others else ""
+        text.append(f"  {counts.pending - others:,} pending, {counts.judged + others:,} judged{elsewhere}, ")
+        text.append(f"{counts.failed:,} failed", "red" if counts.failed else "")
+        text.append(f", ${counts.cost_usd:,.2f}  ")
+        if not sync.on:
+            state = "sync off: press s" if sync.configured else "no judge: press s"
+            text.append(state, "yellow" if counts.pending > others else "dim")
+        else:
+            judge = f", {standing.judge}" if standing.judge else ""
+            text.append(escaped_line(f"sync on, cap ${sync.options.max_cost:g}{judge}"), "dim")
+        self.show(text)

@@ -58,14 +58,10 @@ def model_choices(given: str | None) -> list[Choice]:
 
 
 def bench_choices(given: str | None) -> list[Choice]:
-    published = [
-        Choice(
-            name,
-            name + ("" if (data_dir() / "benchmarks" / name / "images").is_dir() else " ↓"),
-            each.summary,
-        )
-        for name, each in BENCHMARKS.items()
-    ]
+    published = []
+    for name, each in BENCHMARKS.items():
+        is_here = (data_dir() / "benchmarks" / name / "images").is_dir()
+        published.append(Choice(name, name if is_here else f"{name} ↓", each.summary))
     return [
         *_own(given, load_preferences().benchmarks),
         Choice(drawn.NAME, drawn.NAME, "built in; rules score it offline"),

@@ -58,9 +58,8 @@ class Consent:
             "Base URL": field(now.base_url, "such as http://localhost:8080/v1"),
             "Model": field(now.judge, "empty for the first GPT-4-class one"),
         }
-        if chosen := await self._app.push_screen_wait(
-            Form("Set a judge", about, fields, partial(_changed, now))
-        ):
+        form = Form("Set a judge", about, fields, partial(_changed, now))
+        if chosen := await self._app.push_screen_wait(form):
             self._sync.stop()
             self._sync.options, self._sync.online = chosen, None
             if self._sync.configured:

@@ -54,10 +54,9 @@ class Filter:
 
     def admits(self, entry: TranscriptEntry, other: TranscriptEntry | None) -> bool:
         question, score = entry.question, score_of(entry)
-        if self.category not in (None, question.category) or self.subcategory not in (
-            None,
-            question.subcategory,
-        ):
+        if self.category not in (None, question.category):
+            return False
+        if self.subcategory not in (None, question.subcategory):
             return False
         if not (differ(entry, other) if self.state == "differing" else self.state in (None, state_of(entry))):
             return False
@@ -68,15 +67,8 @@ class Filter:
         if not self.search.strip():
             return True
         reasons = [result.explanation or "" for result in entry.results.values()]
-        texts = [
-            str(question.id),
-            question.image,
-            question.text,
-            question.context,
-            question.reference,
-            *reasons,
-        ]
-        return _folded(self.search.strip()) in _folded("\n".join([*texts, entry.answer or ""]))
+        texts = [str(question.id), question.image, question.text, question.context, question.reference]
+        return _folded(self.search.strip()) in _folded("\n".join([*texts, *reasons, entry.answer or ""]))
 
 
 def _folded(text: str) -> str:

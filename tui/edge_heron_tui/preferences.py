@@ -30,15 +30,13 @@ def remember(**changes: object) -> None:
     """On a read-only disk, the UI works and forgets."""
     with suppress(OSError, ValueError):
         data_dir().mkdir(parents=True, exist_ok=True)
-        write_whole(
-            data_dir() / "ui.json", load_preferences().model_copy(update=changes).model_dump_json(indent=2)
-        )
+        changed = load_preferences().model_copy(update=changes)
+        write_whole(data_dir() / "ui.json", changed.model_dump_json(indent=2))
 
 
 def remember_path(kind: str, name: str) -> None:
     with suppress(OSError, ValueError, RuntimeError):
-        if (path := Path(name).expanduser()).exists() and not path.resolve().is_relative_to(
-            data_dir().resolve()
-        ):
+        path = Path(name).expanduser()
+        if path.exists() and not path.resolve().is_relative_to(data_dir().resolve()):
             known = [str(path.resolve()), *getattr(load_preferences(), kind)]
             remember(**{kind: list(dict.fromkeys(known))[:_MOST_PATHS]})

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from textual.app import App
@@ -11,11 +12,12 @@ from edge_heron.files.disk import write_whole
 from edge_heron.jobs import housekeeping
 from edge_heron.jobs.marking import unmarked
 from edge_heron.records.runs import Run
-from edge_heron.reports.comparing import why_not_comparable
+from edge_heron.reports.comparing import comparable_with
 from edge_heron.reports.leaderboard import report
 from edge_heron.reports.pictures import pictures_of
 from edge_heron.reports.rows import answer_rows, as_csv
 from edge_heron.store.connection import Store
+from edge_heron.store.following import current_runs
 from edge_heron.store.runs import list_runs
 from edge_heron.text.escaping import escaped_json
 from edge_heron.text.language import LANGUAGES
@@ -35,7 +37,7 @@ class RunActions:
         run, beside = await self._run(), self._session.beside
 
         def alike(store: Store) -> list[Run]:
-            others = [o for o in list_runs(store) if o != run and not why_not_comparable(store, run, o)]
+            others = comparable_with(store, run, list_runs(store))
             return [run, *([other for other in others if other.name == beside] or others)]
 
         answers, pictures = await self._read(
@@ -50,18 +52,17 @@ class RunActions:
 
         def write(store: Store, path: Path) -> None:
             if path.suffix.lower() == ".csv":
-                write_whole(path, as_csv(list(answer_rows(store, run))))
+                (current,) = current_runs(store, [run.name])
+                text = as_csv(list(answer_rows(store, current)))
             else:
-                write_whole(
-                    path, "".join(escaped_json(row) + "\n" for row in export_answers(store, run.name))
-                )
+                text = "".join(escaped_json(row) + "\n" for row in export_answers(store, run.name))
+            write_whole(path, text)
 
         about = f"The answers of {run.name}: .jsonl in Heron-Bench's format, or .csv with their scores."
         fields = {"File": PathInput(value=re.sub(r"[^\w.@-]+", "-", run.name) + ".jsonl")}
         path = await self._ask(Form("Export", about, fields, lambda name: _file(name, ".jsonl", ".csv")))
-        if path and await self._may_write(path):
-            await self._read(lambda store: write(store, path))
-            self._session.toasts.say(f"Wrote {path}")
+        if path:
+            await self._write(path, lambda store: write(store, path))
 
     async def page(self) -> None:
         from edge_heron.reports.page import write_page
@@ -73,11 +74,9 @@ class RunActions:
 
         fields = {"File": PathInput(value="report.html"), "Language": field("en", "en or ja")}
         about = "One file that works offline, with the conclusion, the charts, and every picture and answer."
-        if (
-            chosen := await self._ask(Form("Write the page", about, fields, accept))
-        ) and await self._may_write(chosen[0]):
-            await self._read(lambda store: write_page(chosen[0], store, report(store), lang=chosen[1]))
-            self._session.toasts.say(f"Wrote {chosen[0]}")
+        if chosen := await self._ask(Form("Write the page", about, fields, accept)):
+            path, lang = chosen
+            await self._write(path, lambda store: write_page(path, store, report(store), lang=lang))
 
     async def rename(self) -> None:
         run = await self._run()
@@ -98,10 +97,11 @@ class RunActions:
             raise EdgeHeronError("There is no run yet. Press 1 to start one.")
         return next((run for run in runs if run.name == self._session.run), runs[0])
 
-    async def _may_write(self, path: Path) -> bool:
-        return not path.exists() or bool(
-            await self._ask(YesOrNo("Replace", f"{path} exists. Replace it?", True))
-        )
+    async def _write(self, path: Path, write: Callable[[Store], None]) -> None:
+        question = YesOrNo("Replace", f"{path} exists. Replace it?", safe=True)
+        if not path.exists() or bool(await self._ask(question)):
+            await self._read(write)
+            self._session.toasts.say(f"Wrote {path}")
 
 
 def _file(name: str, *suffixes: str) -> Path:

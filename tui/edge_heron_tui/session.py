@@ -1,23 +1,56 @@
 """What the panes share."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
+
+from textual.app import App
+from textual.notifications import SeverityLevel
 
 from edge_heron.events import Event, Notice
 from edge_heron.records.decoding import Decoding
 from edge_heron.store.connection import Store, explained
 from edge_heron.store.database import open_store
 from edge_heron.store.following import current_runs
+from edge_heron.text.escaping import escaped
+from edge_heron.text.flags import as_flags
+from edge_heron_models.errors import EdgeHeronError, one_line
 from edge_heron_tui.launch import Launch
 from edge_heron_tui.model_job import ModelJob
-from edge_heron_tui.toasts import Toasts
 
 T = TypeVar("T")
+
+
+class Toasts:
+    """Shows notices and errors for a few seconds."""
+
+    def __init__(self, app: App[None]) -> None:
+        self._app, self._last_error = app, ""
+
+    def say(self, text: str, severity: SeverityLevel = "information") -> None:
+        timeout = 12 if severity == "error" else 5
+        self._app.notify(escaped(as_flags(text)), severity=severity, markup=False, timeout=timeout)
+
+    def error(self, error: Exception) -> str:
+        """Returns the words that it showed."""
+        text = str(error)
+        if not isinstance(error, EdgeHeronError | OSError):
+            text = f"A bug in edge-heron: {one_line(text[-400:] or repr(error), 400)}"
+        self.say(text, "error")
+        return as_flags(text)
+
+    @contextmanager
+    def errors_once(self) -> Iterator[None]:
+        """For what is tried again and again, and so must not repeat itself."""
+        try:
+            yield
+        except (EdgeHeronError, OSError) as error:
+            if as_flags(str(error)) != self._last_error:
+                self._last_error = self.error(error)
 
 
 class Cache:

@@ -1,8 +1,10 @@
-"""What the panes have in common."""
+"""What the panes have in common, and what they ask of the app. Panes know nothing of each other."""
 
+from dataclasses import dataclass
 from typing import TypeVar
 
 from textual.containers import Vertical
+from textual.message import Message
 from textual.widget import Widget
 
 from edge_heron_tui.session import Session
@@ -26,3 +28,30 @@ class Pane(Vertical):
 def titled(widget: W, title: str, *classes: str) -> W:
     widget.add_class("panel", *classes).border_title = title
     return widget
+
+
+@dataclass
+class ShowPane(Message):
+    name: str
+
+
+@dataclass
+class StartRun(Message):
+    model: str
+    bench: str
+
+
+@dataclass
+class StartSweep(Message):
+    models: list[str]
+    bench: str
+
+
+@dataclass
+class ReadRun(Message):
+    name: str
+    differing_from: str | None = None
+
+
+class CacheChanged(Message):
+    """Or the pane in view wants something else from it."""

@@ -11,14 +11,13 @@ from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.widgets import Input, Select, Static
 
 from edge_heron.records.questions import QuestionId
-from edge_heron.reports.comparing import why_not_comparable
+from edge_heron.reports.comparing import comparable_with
 from edge_heron.reports.pictures import Pictures, pictures_of
 from edge_heron.reports.results import TranscriptEntry, transcript
 from edge_heron.reports.tables import line
 from edge_heron.store.following import current_runs
 from edge_heron_tui.filtering import MARK_RANGES, ORDERS, STATES, Filter, rank, score_of, state_of
-from edge_heron_tui.messages import CacheChanged
-from edge_heron_tui.panes.pane import Pane, titled
+from edge_heron_tui.panes.pane import CacheChanged, Pane, titled
 from edge_heron_tui.screens.dialogs import FullPicture
 from edge_heron_tui.widgets.answer_view import answer_view, short_score
 from edge_heron_tui.widgets.picture import Picture
@@ -48,11 +47,9 @@ class ReadPane(Pane):
     ]
 
     def compose(self) -> ComposeResult:
-        self.shown, self._all, self._others = (
-            list[TranscriptEntry](),
-            list[TranscriptEntry](),
-            dict[QuestionId, TranscriptEntry](),
-        )
+        self.shown: list[TranscriptEntry] = []
+        self._all: list[TranscriptEntry] = []
+        self._others: dict[QuestionId, TranscriptEntry] = {}
         self._images: Pictures | None = None
         self.differing_from: str | None = None
         """The run to open beside the next, with only the answers that differ."""
@@ -110,12 +107,8 @@ class ReadPane(Pane):
             return
         run, rival, self.differing_from = runs[name], self.differing_from, None
         self.session.run = name
-        alike = await self.session.cache.read(
-            lambda store: [
-                o.name for o in runs.values() if o != run and not why_not_comparable(store, run, o)
-            ]
-        )
-        self._offer("beside", alike, rival)
+        alike = await self.session.cache.read(lambda store: comparable_with(store, run, runs.values()))
+        self._offer("beside", (each.name for each in alike), rival)
         other = runs.get(self._value("beside") or "")
         self._all, beside, self._images = await self.session.cache.read(
             lambda store: (

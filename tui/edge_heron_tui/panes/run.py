@@ -27,9 +27,8 @@ from edge_heron.reports.tables import line
 from edge_heron.store.runs import answer_texts
 from edge_heron.text.quantities import size_text
 from edge_heron_tui.choices import DEMO
-from edge_heron_tui.messages import CacheChanged, ShowPane
 from edge_heron_tui.model_job import Ended, JobEvent, ModelJob, Opened
-from edge_heron_tui.panes.pane import titled
+from edge_heron_tui.panes.pane import CacheChanged, ShowPane, titled
 from edge_heron_tui.panes.working import WorkingPane
 from edge_heron_tui.preferences import remember_path
 from edge_heron_tui.run_state import RunState
@@ -153,11 +152,8 @@ class RunPane(WorkingPane):
             entries = await self.session.cache.read(lambda store: report(store, [self.state.name]))
             if (best := max(entries, key=lambda entry: entry.judged, default=None)) and best.judged:
                 interval = interval_text(best.score_interval)
-                coverage = (
-                    tally_text(best)
-                    if best.by_rule
-                    else f"{best.judged}/{best.questions} judged by {best.judge}"
-                )
+                judged = f"{best.judged}/{best.questions} judged by {best.judge}"
+                coverage = tally_text(best) if best.by_rule else judged
                 self._score = f"Score {score_text(best.score)} ({interval}), {coverage}"
                 self.redraw()
 

@@ -17,11 +17,10 @@ from edge_heron.reports.boards import Board, boards
 from edge_heron.reports.charts import ceiling
 from edge_heron.reports.comparing import Comparisons, JudgePair, RunPair, compare
 from edge_heron.reports.figures import device_facts, interval_text, score_text, signs_text, tally_text
-from edge_heron.reports.leaderboard import RunReport, report
+from edge_heron.reports.leaderboard import RunReport, report, score_in
 from edge_heron.reports.tables import difference_tables, line, verdict_lines
 from edge_heron_models.errors import EdgeHeronError
-from edge_heron_tui.messages import ReadRun
-from edge_heron_tui.panes.pane import Pane, titled
+from edge_heron_tui.panes.pane import Pane, ReadRun, titled
 from edge_heron_tui.widgets.charts import bar
 from edge_heron_tui.widgets.row_list import RowList
 from edge_heron_tui.widgets.text import prose
@@ -44,9 +43,8 @@ class ScoresPane(Pane):
         yield titled(VerticalScroll(self.detail), "Comparison and details", "detail")
 
     def on_resize(self) -> None:
-        self.rows.styles.height = 2 + max(
-            1, min(len(self.lines), self.size.height // (3 if self.size.height < 30 else 2))
-        )
+        most = self.size.height // (3 if self.size.height < 30 else 2)
+        self.rows.styles.height = 2 + max(1, min(len(self.lines), most))
 
     @property
     def chosen(self) -> tuple[Board, RunReport] | None:
@@ -88,23 +86,13 @@ class ScoresPane(Pane):
             return line(board.title, "bold")
         interval = entry.score_interval
         name = line(("◆ " if entry.name == self._pinned else "") + entry.name)
-        name.truncate(
-            max(8, min(self._name_width, width - 24 - min(self._count_width, 18) - 8 * (width > 100))),
-            overflow="ellipsis",
-            pad=True,
-        )
+        room = width - 24 - min(self._count_width, 18) - (8 if width > 100 else 0)
+        name.truncate(max(8, min(self._name_width, room)), overflow="ellipsis", pad=True)
         figures = f" {score_text(entry.score):>6} {interval_text(interval):<11} " if entry.judge else " "
         row = Text.assemble(f"{board.rank(entry) or '-':>2} ", name, figures)
         if entry.judge:
-            row += (
-                bar(
-                    entry.score,
-                    ceiling(board.entries),
-                    min(50, width - row.cell_len - 1 - self._count_width),
-                    interval,
-                )
-                + " "
-            )
+            bar_width = min(50, width - row.cell_len - 1 - self._count_width)
+            row += bar(entry.score, ceiling(board.entries), bar_width, interval) + " "
         return row + Text(_count(entry), "dim")
 
     @on(RowList.Moved)
@@ -124,13 +112,10 @@ class ScoresPane(Pane):
         if signs := signs_text(entry):
             parts += [prose("\nSigns of trouble", "bold"), prose(signs)]
         if facts := device_facts(entry):
-            parts += [
-                prose("\nOn the device", "bold"),
-                prose(", ".join(f"{k} {v}" for k, v in facts.items())),
-            ]
-        self.detail.update(
-            Group(*parts, prose("\nTo reproduce", "bold"), prose("\n".join(entry.reproduce), "dim"))
-        )
+            listed = ", ".join(f"{name} {value}" for name, value in facts.items())
+            parts += [prose("\nOn the device", "bold"), prose(listed)]
+        parts += [prose("\nTo reproduce", "bold"), prose("\n".join(entry.reproduce), "dim")]
+        self.detail.update(Group(*parts))
 
     async def _comparisons(self, board: Board, entry: RunReport) -> Comparisons:
         rivals = [other.name for other in board.entries if other is not entry and other.judged]
@@ -153,32 +138,17 @@ class ScoresPane(Pane):
         for justify in ("left", "right", "left", "left"):
             table.add_column(justify=justify, no_wrap=True, max_width=16 if not table.columns else None)
         width = max(10, min(80, self.app.size.width - 46))
-        for names, scores, intervals, style in (
-            (entry.categories, entry.scores, entry.intervals or {}, "cyan"),
-            (
-                list(entry.subcategories or ()),
-                entry.subcategories or {},
-                entry.subcategory_intervals or {},
-                "blue",
-            ),
-        ):
+        for names, subcategory in ((entry.categories, False), (list(entry.subcategories or ()), True)):
             for name in names:
-                score, interval = scores[name], intervals.get(name)
-                table.add_row(
-                    line(name),
-                    score_text(score),
-                    Text(interval_text(interval), "dim"),
-                    bar(score, top, width, interval, style),
-                )
+                score, interval = score_in(entry, name, subcategory)
+                drawn = bar(score, top, width, interval, "blue" if subcategory else "cyan")
+                table.add_row(line(name), score_text(score), Text(interval_text(interval), "dim"), drawn)
         yield table
 
 
 def _count(entry: RunReport) -> str:
     if entry.by_rule:
         return tally_text(entry)
-    done, verb = (
-        (entry.judged, "marked" if entry.by_hand else "judged")
-        if entry.judge
-        else (entry.answered, "answered")
-    )
-    return f"{done}/{entry.questions} {verb}"
+    if not entry.judge:
+        return f"{entry.answered}/{entry.questions} answered"
+    return f"{entry.judged}/{entry.questions} {'marked' if entry.by_hand else 'judged'}"

@@ -14,8 +14,7 @@ from edge_heron.reports.tables import line
 from edge_heron_models.catalogue import DEMO_MODEL
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_tui.choices import DEMO, Choice, bench_choices, model_choices
-from edge_heron_tui.messages import StartRun, StartSweep
-from edge_heron_tui.panes.pane import Pane, titled
+from edge_heron_tui.panes.pane import Pane, StartRun, StartSweep, titled
 from edge_heron_tui.screens.dialogs import field
 from edge_heron_tui.widgets.path_input import PathInput
 

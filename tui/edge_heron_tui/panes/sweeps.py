@@ -16,17 +16,10 @@ from textual.widgets import Static
 from edge_heron.records.sweeps import COLUMNS, Candidate
 from edge_heron.reports.charts import sweep_dots
 from edge_heron.reports.leaderboard import report
-from edge_heron.reports.sweep_tables import (
-    TABLES,
-    columns_of,
-    marked,
-    sweep_notes,
-    sweep_title,
-)
+from edge_heron.reports.sweep_tables import TABLES, columns_of, marked, sweep_notes, sweep_title
 from edge_heron.reports.sweeps import Sweep, sweeps
 from edge_heron.reports.tables import line, table
-from edge_heron_tui.messages import ReadRun
-from edge_heron_tui.panes.pane import Pane, titled
+from edge_heron_tui.panes.pane import Pane, ReadRun, titled
 from edge_heron_tui.widgets.charts import Plot
 from edge_heron_tui.widgets.text import prose
 
@@ -135,10 +128,8 @@ class SweepsPane(Pane):
         warnings = (prose(remark, "yellow") for remark in sweep.remarks)
         self._advice.update(Group(*headline, prose(sweep.reason), *map(prose, sweep.evidence), *warnings))
         deciding, console = rows("main"), self.app.console
-        if (
-            console.measure(deciding, options=console.options.update_width(999)).maximum
-            > self.app.size.width - _FRAME
-        ):
+        needed = console.measure(deciding, options=console.options.update_width(999)).maximum
+        if needed > self.app.size.width - _FRAME:
             deciding = rows("main", without="top-1")
         self._table.update(deciding)
         self._table.border_subtitle = line(

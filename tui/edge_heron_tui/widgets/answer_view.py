@@ -14,13 +14,9 @@ from edge_heron_tui.widgets.text import prose
 
 
 def colour_of(result: Score | Unscored) -> str:
-    return (
-        "red"
-        if isinstance(result, Unscored) or tenths(result) < 4
-        else "yellow"
-        if tenths(result) < 7
-        else "green"
-    )
+    if isinstance(result, Unscored) or tenths(result) < 4:
+        return "red"
+    return "yellow" if tenths(result) < 7 else "green"
 
 
 def short_score(score: Score) -> tuple[str, str]:

@@ -20,11 +20,8 @@ def complete(typed: str) -> str | None:
     folder, slash, start = typed.rpartition(os.sep)
     with suppress(OSError, ValueError, RuntimeError):
         for path in sorted(Path(folder + slash).expanduser().iterdir()):
-            if (
-                path.name.startswith(start)
-                and (start or not path.name.startswith("."))
-                and path.name.isprintable()
-            ):
+            is_hidden = not start and path.name.startswith(".")
+            if path.name.startswith(start) and not is_hidden and path.name.isprintable():
                 return folder + slash + path.name + os.sep * path.is_dir()
     return None
 

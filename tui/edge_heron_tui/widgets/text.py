@@ -49,8 +49,8 @@ class Line(Static):
 
 
 class Flow(ScrollView, can_focus=True):
-    def __init__(self, classes: str | None = None) -> None:
-        super().__init__(classes=classes)
+    def __init__(self) -> None:
+        super().__init__()
         self._paragraphs: Sequence[Paragraph] = ()
         self._wrapped: dict[tuple[Paragraph, int], list[Strip]] = {}
         self._lines: list[Strip] = []
