@@ -23,7 +23,7 @@ from edge_heron_models.errors import EdgeHeronError, OfflineError
 from edge_heron_models.precisions import AUTO_VISION
 
 if TYPE_CHECKING:
-    from edge_heron.files.given_images import GivenImages
+    from edge_heron.files.image_decoding import GivenImages
     from edge_heron.jobs.ask import LoadedModel
     from edge_heron.jobs.run import RunSummary
     from edge_heron.jobs.sync.options import SyncSummary
@@ -88,7 +88,7 @@ def ask(
     **settings: Any,
 ) -> Answer:
     """Answer one question. The text streams to `on_event`, and nothing is cached."""
-    from edge_heron.files.given_images import open_images
+    from edge_heron.files.image_decoding import open_images
     from edge_heron.jobs.ask import ask_one
     from edge_heron.jobs.prepare import open_model
 

@@ -7,7 +7,7 @@ import pytest
 
 from edge_heron import api
 from edge_heron.runtime.llama.gguf_header import read_header
-from edge_heron_convert.estimates import conversion_memory_bytes, running_needs
+from edge_heron_convert.convert import conversion_memory_bytes, running_needs
 from edge_heron_convert.families import open_family
 from edge_heron_convert.source import open_source
 from perf.random_heron import SHAPE_7B

@@ -15,6 +15,7 @@ from edge_heron.exchange.exporting import export_answers
 from edge_heron.exchange.importing import read_import, store_import
 from edge_heron.jobs.marking import mark_answer
 from edge_heron.jobs.prepare import open_model
+from edge_heron.jobs.sweep.plan import Setup
 from edge_heron.records.model import Model
 from edge_heron.records.sweeps import Candidate
 from edge_heron.reports.comparing import compare
@@ -30,6 +31,14 @@ STEPS = 14
 SCORES = ("questions", "answered", "judged", "correct", "scores", "intervals", "pooled", "benchmark_key")
 
 
+class FilePlanner(list):
+    def __init__(self, paths, *_):
+        super().__init__(Candidate(path, "f16", path=path) for path in paths)
+
+    def setup_of(self, candidate):
+        return Setup(Model(candidate.path), None, None)
+
+
 @pytest.fixture(autouse=True)
 def models_in_files(monkeypatch, one_process):
     """Local models are text files, and a sweep stays in this process. Everything else is the real thing."""
@@ -39,13 +48,8 @@ def models_in_files(monkeypatch, one_process):
 
     for module in ("prepare", "sweep.sweep", "sweep.latency"):
         monkeypatch.setattr(f"edge_heron.jobs.{module}.open_model", opened)
-    monkeypatch.setattr(
-        "edge_heron.jobs.sweep.sweep.Planner",
-        lambda paths, *_: [(Candidate(path, "f16", path=path), Model(path)) for path in paths],
-    )
-    monkeypatch.setattr(
-        "edge_heron.jobs.sweep.sweep._Job.with_drift", lambda job, _, tried: ([each for each, _ in tried], {})
-    )
+    monkeypatch.setattr("edge_heron.jobs.sweep.sweep.Planner", FilePlanner)
+    monkeypatch.setattr("edge_heron.jobs.sweep.sweep._Job.with_drift", lambda *_: {})
     monkeypatch.setattr("edge_heron.store.inputs._SETTLED_S", 0.02)  # so that remembered digests are used
 
 

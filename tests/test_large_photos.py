@@ -7,8 +7,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from edge_heron.files import image_decoding
-from edge_heron.files.given_images import open_images
-from edge_heron.files.image_decoding import OutOfMemoryError, decode_image, is_reduced
+from edge_heron.files.image_decoding import OutOfMemoryError, decode_image, is_reduced, open_images
 from edge_heron.files.images import ImageError
 from edge_heron.jobs.serve import limits
 from tests.support import toys

@@ -14,7 +14,7 @@ from PIL import Image, TiffImagePlugin
 
 from edge_heron.events import ignore
 from edge_heron.files import image_decoding
-from edge_heron.files.given_images import open_images
+from edge_heron.files.image_decoding import open_images
 from edge_heron.jobs.ask import answer_conversation, ask_one
 from edge_heron.jobs.prepare import open_model
 from edge_heron.jobs.serve import limits, requests, worker

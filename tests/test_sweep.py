@@ -72,7 +72,7 @@ def again(swept, home):
 
 
 def test_drift_grows_as_size_falls_and_a_rerun_does_nothing_again(again, swept, monkeypatch):
-    monkeypatch.setattr("edge_heron.jobs.sweep.quantizing.quantize", None)
+    monkeypatch.setattr("edge_heron.jobs.sweep.bundles.quantize", None)
     monkeypatch.setattr("edge_heron.runtime.self_test.SelfTest.decoder", None)
     before, result = report(), again()
     rows = result["candidates"]

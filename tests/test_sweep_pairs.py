@@ -78,7 +78,7 @@ def test_a_rerun_makes_nothing_again_until_the_weights_or_a_copy_change(f16, swe
 
     first = made()
     with monkeypatch.context() as patch:
-        patch.setattr("edge_heron.jobs.sweep.quantizing.quantize", None)
+        patch.setattr("edge_heron.jobs.sweep.bundles.quantize", None)
         patch.setattr(LocalModel, "logits", None)
         assert made() == first == f16.parent / "q8_0"
     checksum = file_sha256(first / MMPROJ)

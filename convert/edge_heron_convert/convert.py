@@ -1,5 +1,6 @@
 """Checkpoint to bundle."""
 
+import math
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -12,13 +13,12 @@ from edge_heron.device.memory import available_bytes, release_memory, resident_b
 from edge_heron.events import Confirm, Listener, Notice, Progress, ignore
 from edge_heron.files.disk import require_space, staged_folder
 from edge_heron.files.owned import ANY_CONTENT, present
-from edge_heron.runtime.planning import Allowance, require_fit
+from edge_heron.runtime.planning import Allowance, Needs, require_fit
 from edge_heron.runtime.probe import record_probe
 from edge_heron.runtime.vision.encoder import best_vision
 from edge_heron.runtime.weights import Weights
 from edge_heron.text.quantities import size_text
 from edge_heron_convert.check import check_bundle, check_mapping
-from edge_heron_convert.estimates import conversion_memory_bytes, peak_disk_bytes, running_needs
 from edge_heron_convert.families import open_checkpoint, open_family
 from edge_heron_convert.family import Family
 from edge_heron_convert.gguf_file import write_gguf
@@ -40,10 +40,20 @@ from edge_heron_models.manifest import (
     Manifest,
     Origin,
 )
-from edge_heron_models.precisions import AUTO_VISION, DEFAULT_VISION, QUANTIZATIONS, VISION_CHOICES
+from edge_heron_models.precisions import (
+    AUTO_VISION,
+    DEFAULT_VISION,
+    QUANTIZATIONS,
+    VISION_CHOICES,
+    VISION_PRECISIONS,
+)
 
 _TOOLS = ("edge-heron", "llama-cpp-python", "onnx", "optimum", "torch", "transformers")
 _FINDER_FILE = ".DS_Store"
+_ANSWER_TOKENS = 256
+_CONVERTER_BYTES = 500_000_000
+_BYTES_PER_WEIGHT_CONVERTED = 0.68
+"""These two give the 5.5 GB that the 7B shape was measured to take."""
 
 
 @dataclass(frozen=True)
@@ -215,3 +225,32 @@ def _checksums(paths: Iterable[Path], task: str, on_event: Listener) -> dict[str
         done += size
     on_event(Progress(task, total, total, "bytes", minor=True))
     return entries
+
+
+def peak_disk_bytes(family: Family, quant: str, precision: str) -> int:
+    vision, decoder = _weights(family)
+    encoder_bytes = vision * VISION_PRECISIONS[precision].bytes_per_weight
+    # The f16 file stays until its quantized copy is whole.
+    bits = sum(QUANTIZATIONS[name].bits_per_weight + 0.2 for name in {"f16", quant})
+    return int(1.03 * (encoder_bytes + max(8 * vision, decoder * bits / 8))) + family.tokenizer.stat().st_size
+
+
+def conversion_memory_bytes(family: Family) -> int:
+    return round(_CONVERTER_BYTES + sum(_weights(family)) * _BYTES_PER_WEIGHT_CONVERTED)
+
+
+def running_needs(family: Family, quant: str, precision: str) -> Needs:
+    """For one answer of the default length, on the smallest form of an image."""
+    vision, decoder = _weights(family)
+    return Needs(
+        decoder_bytes=round(decoder * QUANTIZATIONS[quant].bits_per_weight / 8),
+        encoder_bytes=round(vision * VISION_PRECISIONS[precision].bytes_per_weight),
+        cell_bytes=family.cell_bytes,
+        image_cells=family.least_image_tokens,
+        answer_cells=_ANSWER_TOKENS,
+    )
+
+
+def _weights(family: Family) -> tuple[int, int]:
+    vision, decoder = family.vision_shapes(), family.decoder_shapes(family.layers)
+    return sum(map(math.prod, vision.values())), sum(map(math.prod, decoder.values()))

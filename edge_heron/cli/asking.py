@@ -44,7 +44,7 @@ def ask(
     """
     if not image and (os.path.lexists(question) or model.name == DEFAULT_MODEL):
         raise click.UsageError("give an image, and then a question about it")
-    from edge_heron.files.given_images import open_images
+    from edge_heron.files.image_decoding import open_images
     from edge_heron.jobs.ask import QuestionError
 
     def show(event: Event) -> None:

@@ -58,7 +58,7 @@ def show(name: str, question: str | None, db: Path) -> None:
     from edge_heron.engines.installed import manifest_in
     from edge_heron.jobs.housekeeping import find_item
     from edge_heron.records.questions import question_id
-    from edge_heron.reports import answer_tables, tables
+    from edge_heron.reports import tables
     from edge_heron.reports.boards import boards
     from edge_heron.reports.leaderboard import report
     from edge_heron.reports.results import transcript
@@ -80,7 +80,7 @@ def show(name: str, question: str | None, db: Path) -> None:
         reports, entries = report(store, [run.name]), transcript(store, run)
         if question is None:
             scores = map(tables.board_tables, boards(reports))
-            print_sections(answer_tables.answers_table(entries), *scores, tables.signs_table(reports))
+            print_sections(tables.answers_table(entries), *scores, tables.signs_table(reports))
         else:
             wanted = question_id(question)
             retired = [each for each in retired_answers(store, run.name) if each.question_id == wanted]
@@ -90,8 +90,7 @@ def show(name: str, question: str | None, db: Path) -> None:
             stored = runs.run_answers(store, run.name).get(wanted)
             thought = stored.generated.thought if stored and stored.generated else None
             print_sections(
-                answer_tables.answer_in_full(entry, thought) if entry else (),
-                answer_tables.retired_in_full(retired),
+                tables.answer_in_full(entry, thought) if entry else (), tables.retired_in_full(retired)
             )
         require_current(store)
 

@@ -21,10 +21,17 @@ from edge_heron.runtime.chat import Group, UnsupportedError, group_by_prefix
 from edge_heron.runtime.generation import ContextBudget, request_for
 from edge_heron.runtime.images import Identity, StandIn
 from edge_heron.runtime.llama.decoder import ContextError
-from edge_heron.runtime.llama.recurrent import recurrent_state_bytes
 from edge_heron.runtime.model import LocalModel, Prefilled
 from edge_heron.runtime.outputs import Output
-from edge_heron.runtime.planning import Allowance, Needs, Plan, allowance, most_cells, require_fit
+from edge_heron.runtime.planning import (
+    Allowance,
+    Needs,
+    Plan,
+    allowance,
+    most_cells,
+    recurrent_state_bytes,
+    require_fit,
+)
 from edge_heron.runtime.scheduler import Requests, Scheduler, Step, text_cells
 from edge_heron.runtime.vision.mtmd import ImageRefusedError
 from edge_heron.runtime.vision.vision import Layout
@@ -107,9 +114,8 @@ class LocalEngine:
         room = most_cells(replace(needs, held_photo_bytes=photo_bytes), allowed)
         try:
             layout = model.layout(group)
-            requests = yield from self._requests(
-                group, ContextBudget(model.chat, layout.cells, room), decoding, choices
-            )
+            budget = ContextBudget(model.chat, layout.cells, room)
+            requests = yield from self._requests(group, budget, decoding, choices)
             if not self._wanted.intersection(requests):
                 return
             longest = max(request.tokens for request in requests.values())
@@ -126,9 +132,7 @@ class LocalEngine:
         if layout.cells + text_cells(requests) > model.max_cells:
             prefilled = replace(prefilled, backend=replace(prefilled.backend, max_cells=model.max_cells))
         for key, request in requests.items():
-            self._outputs[key] = Output(
-                group.prompts[key], request, model.chat.vocabulary, decoding.stop, prefilled
-            )
+            self._outputs[key] = Output(request, model.chat.vocabulary, decoding.stop, prefilled)
         scheduler = model.scheduler(decoding.overlap)
         yield from self._events(scheduler, scheduler.generate(requests, self._wanted))
 
@@ -136,11 +140,9 @@ class LocalEngine:
         self, group: Group, budget: ContextBudget, decoding: Decoding, choices: Choices
     ) -> Generator[Event, None, Requests]:
         requests = {}
-        for key, prompt in group.prompts.items():
+        for key in group.prompts:
             try:
-                requests[key] = request_for(
-                    prompt, group.digests[key], choices.get(key, ()), budget, decoding
-                )
+                requests[key] = request_for(group, key, choices.get(key, ()), budget, decoding)
             except SettingError:  # which every question would meet
                 raise
             except EdgeHeronError as error:
@@ -210,11 +212,9 @@ class LocalEngine:
             release_memory()  # or the dry run's vocabulary would count as in use
         return needs, allowance(self._hardware)
 
-    def _fit(self, image_cells: int, answer_cells: int, photo_bytes: int = 0) -> Plan:
+    def _fit(self, image: int, answer: int, photo_bytes: int = 0) -> Plan:
         needs, allowed = self._memory
-        needs = replace(
-            needs, image_cells=image_cells, answer_cells=answer_cells, held_photo_bytes=photo_bytes
-        )
+        needs = replace(needs, image_cells=image, answer_cells=answer, held_photo_bytes=photo_bytes)
         manifest = self._model.weights.manifest
         return require_fit(self.identity.label, needs, manifest.quant if manifest else None, allowed)
 
@@ -225,10 +225,8 @@ class LocalEngine:
             yield from self._free_decoder()
             if not self._has_taken_turns:
                 self._has_taken_turns = True
-                yield Notice(
-                    f"To stay within {size_text(plan.peak_bytes)}, images are encoded before the "
-                    "decoder loads"
-                )
+                size = size_text(plan.peak_bytes)
+                yield Notice(f"To stay within {size}, images are encoded before the decoder loads")
             for image, identity in zip(group.images, group.identities, strict=True):
                 yield from self._keep(image, identity)
             for name, image in self._upcoming:

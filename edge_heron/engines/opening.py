@@ -72,19 +72,13 @@ def open_engine(
     else:
         identity = identity_of_gguf(found, weights)
         is_scaled = True
-    local = LocalModel(weights, hardware, model.tiling, model.max_image_tokens, shared)
-    if (
-        local.frontend
-        and model.max_image_tokens
-        and model.max_image_tokens < local.frontend.least_image_tokens
-    ):
-        least = local.frontend.least_image_tokens
+    limit = model.max_image_tokens
+    local = LocalModel(weights, hardware, model.tiling, limit, shared)
+    if limit and local.frontend and limit < (least := local.frontend.least_image_tokens):
         raise EdgeHeronError(
             f"{identity.label} takes at least {least} tokens an image; raise `max_image_tokens`"
         )
-    return LocalEngine(
-        local, identity.with_image_limit(model.max_image_tokens if is_scaled else None), hardware
-    )
+    return LocalEngine(local, identity.with_image_limit(limit) if is_scaled else identity, hardware)
 
 
 def local_files(

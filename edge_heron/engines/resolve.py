@@ -4,9 +4,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from edge_heron.engines import gguf_files
-from edge_heron.engines.converted import converted_bundles, converted_folder, current_bundles
 from edge_heron.engines.gguf_files import GgufPair
-from edge_heron.engines.installed import bundle_at, find_installed, installed_bundles
+from edge_heron.engines.installed import (
+    bundle_at,
+    converted_bundles,
+    converted_folder,
+    current_bundles,
+    find_installed,
+    installed_bundles,
+)
 from edge_heron.events import Event, Listener, Notice, ignore
 from edge_heron.files.paths import data_dir
 from edge_heron.records.model import Model

@@ -2,8 +2,10 @@
 
 import io
 import math
+import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +13,7 @@ from PIL import ExifTags, Image, ImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 
 from edge_heron.files.image_memory import decoding_bytes, opening_bytes
-from edge_heron.files.images import ImageError
+from edge_heron.files.images import ImageError, read_image_file
 from edge_heron_models.errors import one_line
 
 MAX_ASPECT_RATIO = 100  # resizing a sliver by its shorter side would take gigabytes
@@ -40,6 +42,8 @@ Samples = NDArray[np.uint8]
 """[height, width, 3]"""
 Room = Callable[[], int]
 """How many bytes decoding may take. It is asked again after the header is read, which takes some."""
+GivenImage = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image
+GivenImages = GivenImage | Sequence[GivenImage] | None
 
 
 class OutOfMemoryError(ImageError):
@@ -230,3 +234,21 @@ def _to_rgb(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def open_images(given: GivenImages) -> list[Image.Image]:
+    """Each is upright and in RGB, as a benchmark's would be."""
+    if given is None:
+        return []
+    several = isinstance(given, Sequence) and not isinstance(given, str | bytes | bytearray | memoryview)
+    return [_open_image(each) for each in (given if several else [given])]  # type: ignore[union-attr]
+
+
+def _open_image(given: object) -> Image.Image:
+    if isinstance(given, str | os.PathLike):
+        return decode_image(read_image_file(Path(given).expanduser()), given)
+    if isinstance(given, bytes | bytearray | memoryview):
+        return decode_image(bytes(given), "the data given")
+    if not isinstance(given, Image.Image):
+        raise ImageError(f"an image is a path, a file's bytes or a PIL image, not {type(given).__name__}")
+    return upright_copy(given)

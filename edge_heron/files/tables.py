@@ -1,16 +1,27 @@
 """Reading a table in any of its forms: JSON Lines, a JSON array, CSV, TSV, a workbook or Parquet."""
 
+import csv
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from edge_heron.events import Listener, ignore
-from edge_heron.files.delimited import read_delimited
 from edge_heron.files.parquet import PARQUET, as_json, stream_parquet
-from edge_heron.files.row import Problems, Required, TableRow, column_name, excerpt
+from edge_heron.files.row import (
+    HEADER_WITHIN,
+    Header,
+    NoHeaderError,
+    Problems,
+    Required,
+    TableRow,
+    column_name,
+    excerpt,
+    lacking,
+)
 from edge_heron.files.text import read_text, split_lines, stream_lines
 from edge_heron.files.workbook import WORKBOOK_SUFFIXES, read_workbook
 from edge_heron.records.questions import QuestionId, question_id
@@ -18,6 +29,8 @@ from edge_heron_models.errors import EdgeHeronError
 
 DELIMITED_SUFFIXES = (".csv", ".tsv", ".txt")  # Excel's "Unicode Text" is UTF-16 with tabs
 MAX_STREAMED_LINE = 64_000_000
+_DELIMITERS = ",\t;"
+_LONGEST_CELL = 131_072
 
 
 def row_id(row: TableRow, column: str) -> QuestionId:
@@ -124,3 +137,65 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if seen.setdefault(column_name(name), value) is not value and seen[column_name(name)] != value:
             raise _RepeatedKeyError(name)
     return dict(pairs)
+
+
+def read_delimited(
+    path: Path,
+    lines: Iterable[str],
+    required: Required,
+    problems: Problems,
+    longest_cell: int = _LONGEST_CELL,
+) -> Iterator[TableRow]:
+    """Holds one row at a time."""
+    rest = iter(lines)
+    start, delimiter, header = _find_header(path, rest, required)
+    reader = _reader(rest, delimiter)
+    while True:
+        number = start + reader.line_num + 1
+        with problems.noting():
+            before = csv.field_size_limit(longest_cell)  # one setting for the whole process
+            try:
+                cells = next(reader, None)
+            except csv.Error as error:
+                raise EdgeHeronError(f"{path}, line {number}: {error}; check this row's quotes") from None
+            finally:
+                csv.field_size_limit(before)
+            if cells is None:
+                return
+            if not any(cell.strip() for cell in cells):
+                continue
+            row = header.row(number, cells)
+            if len(cells) != len(header.cells):
+                raise row.error(
+                    f"{len(cells)} cells under {len(header.cells)} columns; "
+                    f"a cell that holds {delimiter!r} or a line break must be in quotes"
+                )
+            yield row
+
+
+def _reader(lines: Iterable[str], delimiter: str) -> Any:
+    return csv.reader((line + "\n" for line in lines), delimiter=delimiter, strict=True)
+
+
+def _find_header(path: Path, lines: Iterator[str], required: Required) -> tuple[int, str, Header]:
+    """Takes the lines up to the header from `lines`."""
+    above: dict[int, str] = {}
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        for delimiter in _DELIMITERS:
+            if not lacking(cells := _cells(line, delimiter), required):
+                header = Header(path, number, cells, "line")
+                for earlier, text in above.items():
+                    header.require_title(earlier, _cells(text, delimiter), required)
+                return number, delimiter, header
+        above[number] = line[:_LONGEST_CELL]
+        if len(above) == HEADER_WITHIN:
+            break
+    raise NoHeaderError(path, [_cells(line, d) for line in above.values() for d in _DELIMITERS], required)
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    with suppress(csv.Error):
+        return list(next(_reader([line], delimiter)))
+    return []

@@ -12,7 +12,7 @@ from PIL import Image
 
 from edge_heron.engines.engine import Engine
 from edge_heron.events import Answered, Event, Failed, Listener, Loaded, Text, ignore
-from edge_heron.files.given_images import GivenImages, open_images
+from edge_heron.files.image_decoding import GivenImages, open_images
 from edge_heron.records.answers import Answer
 from edge_heron.records.decoding import Decoding, settings_of
 from edge_heron.records.messages import Conversation, Message, question_about

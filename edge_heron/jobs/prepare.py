@@ -7,9 +7,8 @@ from pathlib import Path
 
 from edge_heron.device.extras import require_convert
 from edge_heron.device.hardware import hardware_for
-from edge_heron.engines.converted import converted_bundles, current_bundles
 from edge_heron.engines.engine import Engine
-from edge_heron.engines.installed import installed_bundles
+from edge_heron.engines.installed import converted_bundles, current_bundles, installed_bundles
 from edge_heron.engines.opening import check_settings, open_engine
 from edge_heron.engines.resolve import NeedsConversion, Ready, resolve
 from edge_heron.events import Confirm, Listener, Notice, ignore

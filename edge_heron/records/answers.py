@@ -34,7 +34,8 @@ class Backend:
 
     def __str__(self) -> str:
         kernels = "" if self.kernels in (None, "llama.cpp") else f" ({self.kernels} kernels)"
-        return f"decoder on {self.decoder}{kernels}, encoder on {self.encoder}, {self.threads} threads"
+        encoder = "no encoder" if self.encoder == "none" else f"encoder on {self.encoder}"
+        return f"decoder on {self.decoder}{kernels}, {encoder}, {self.threads} threads"
 
 
 @dataclass(frozen=True)

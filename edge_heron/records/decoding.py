@@ -66,7 +66,9 @@ class Decoding:
     min_p: float = _setting(0.0, "Sample from tokens at least P times as likely as the best.", "P", 0, 1)
     repeat_penalty: float = _setting(1.0, "Above 1, make recent tokens less likely.", "X", 0.01, 100)
     presence_penalty: float = _setting(0.0, "Take X off each recent token's logit.", "X", -2, 2, served=True)
-    frequency_penalty: float = _setting(0.0, "Take X off a logit for each recent use.", "X", -2, 2, served=True)
+    frequency_penalty: float = _setting(
+        0.0, "Take X off a logit for each recent use.", "X", -2, 2, served=True
+    )
     logit_bias: Mapping[int, float] | None = _setting(
         None, "Add BIAS, from -100 to 100, to the logit of the token ID.", "ID=BIAS", served=True
     )

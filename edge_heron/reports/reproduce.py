@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from edge_heron.judge.presets import judge_named
+from edge_heron.records.decoding import Decoding, settings_of
 from edge_heron.records.judges import IMPORTED_ENDPOINT, Judge
+from edge_heron.records.model import Model
 from edge_heron.records.runs import IMPORTED, SERVED, Run
 
 
@@ -39,6 +41,14 @@ def commands(run: Run, judge: Judge | None) -> list[str]:
         }
         steps.append(["sync", "--judge", judge.name, "--base-url", judge.endpoint, *_parameters(changed)])
     return [shlex.join(["edge-heron", *step]) for step in steps]
+
+
+def serve_options(model: Model, decoding: Decoding) -> list[str]:
+    """What `serve` needs beside the model's path, to answer as these did."""
+    chosen = {name: getattr(model, name) for name in ("mmproj", "max_image_tokens", "threads", "max_memory")}
+    chosen |= {"no_tiling": not model.tiling, "device": model.device != "auto" and model.device}
+    settings = {name: value for name, value in decoding.settings().items() if name in settings_of("serve")}
+    return as_options({name: value for name, value in chosen.items() if value} | settings)
 
 
 def as_options(settings: Mapping[str, Any]) -> list[str]:

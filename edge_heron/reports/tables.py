@@ -10,15 +10,18 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from edge_heron.records.runs import RetiredAnswer
+from edge_heron.records.scores import Score, Unscored
 from edge_heron.reports import figures
 from edge_heron.reports.boards import Board
 from edge_heron.reports.comparing import AnswerPair, JudgePair, RunPair
 from edge_heron.reports.differences import CANNOT_TELL, INDISTINGUISHABLE
-from edge_heron.reports.figures import device_facts, interval_text, score_text
+from edge_heron.reports.figures import CUT_OFF, device_facts, interval_text, result_text, score_text
 from edge_heron.reports.leaderboard import SIGNS, RunReport, score_in
 from edge_heron.reports.published import NOTE, Published
+from edge_heron.reports.results import TranscriptEntry
 from edge_heron.scoring.intervals import Interval
-from edge_heron.text.escaping import escaped_line
+from edge_heron.text.escaping import escaped, escaped_line
 from edge_heron.text.quantities import counted
 from edge_heron_models.errors import one_line
 
@@ -168,3 +171,51 @@ def table(columns: list[str], rows: Iterable[list[str]], texts: int = 1) -> Tabl
 def _label(entry: RunReport) -> str:
     earlier = " (earlier weights)" if entry.earlier_weights else ""
     return entry.name + earlier + (" *" if entry.judged and not entry.whole else "")
+
+
+def answers_table(entries: Sequence[TranscriptEntry]) -> Iterator[RenderableType]:
+    def row(entry: TranscriptEntry) -> list[str]:
+        first = next(iter(entry.results.values()), None)
+        answer = one_line((entry.answer or "").replace("\n", " "), 40) + " (cut off)" * entry.cut_off
+        result = (
+            f"{first.points:g}/{first.out_of:g}"
+            if isinstance(first, Score) and first.most != 1
+            else first and result_text(first)
+        )
+        if len(entry.results) > 1:
+            result = f"{result} by {next(iter(entry.results))}"
+        if any(isinstance(each, Unscored) and each.disputed for each in list(entry.results.values())[1:]):
+            result = f"{result} (disputed)"
+        return [str(entry.question.id), one_line(entry.question.text, 40), answer, result or "-"]
+
+    yield table(
+        ["id", "question", "answer", "score"], (row(e) for e in entries if e.answer is not None), texts=3
+    )
+
+
+def answer_in_full(entry: TranscriptEntry, thought: str | None) -> Iterator[RenderableType]:
+    question, cut = entry.question, f" ({CUT_OFF})" * entry.cut_off
+    parts = {
+        f"Question {question.id} on {', '.join(question.images)} ({question.category})": question.text,
+        f"Answer{cut}": "Not answered." if entry.answer is None else entry.answer.strip() or "(empty)",
+        "Reference": question.reference,
+        **{
+            f"{judge}: {result_text(r)}": r.explanation or "No reasons were given."
+            for judge, r in entry.results.items()
+        },
+        "The model's reasoning, which is not scored": thought,
+        "Context": question.context,
+    }
+    for heading, text in parts.items():
+        if text:
+            yield from _section(heading, text)
+
+
+def retired_in_full(retired: Sequence[RetiredAnswer]) -> Iterator[RenderableType]:
+    for each in retired:
+        yield from _section(f"An answer that was retired, since {each.reason}", each.answer.text or "(empty)")
+
+
+def _section(heading: str, text: str) -> Iterator[RenderableType]:
+    yield line(heading, "bold")
+    yield Text(escaped(text.replace("\r\n", "\n").strip()) + "\n", overflow="fold")

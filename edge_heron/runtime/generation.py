@@ -6,8 +6,9 @@ from itertools import chain
 
 from edge_heron.records.answers import StopReason
 from edge_heron.records.decoding import Decoding
+from edge_heron.records.questions import QuestionId
 from edge_heron.runtime.arrays import Floats
-from edge_heron.runtime.chat import ChatFormat, Prompt, UnsupportedError
+from edge_heron.runtime.chat import ChatFormat, Group, UnsupportedError
 from edge_heron.runtime.sampling import (
     ChoiceSampler,
     LogitsProcessor,
@@ -33,6 +34,7 @@ class GenerationRequest:
     """Tokens to take in place of the sampler's, for comparing logits along a known answer."""
     choices: Collection[int] = ()
     """Tokens that are a whole answer."""
+    open_reasoning: str = ""
     overflow: str = ""
     """Where only memory set the limit: why an answer that reaches it fails, and is not cached as cut off."""
 
@@ -94,9 +96,10 @@ class ContextBudget:
 
 
 def request_for(
-    prompt: Prompt, digest: str, letters: Sequence[str], budget: ContextBudget, decoding: Decoding
+    group: Group, key: QuestionId, letters: Sequence[str], budget: ContextBudget, decoding: Decoding
 ) -> GenerationRequest:
-    """`digest` stands for the conversation. Only it and the seed decide the answer's random numbers."""
+    """Only the seed and the conversation itself decide the answer's random numbers."""
+    prompt = group.prompts[key]
     vocabulary = budget.chat.vocabulary
     if decoding.constrained and letters:
         if prompt.open_reasoning:
@@ -107,9 +110,10 @@ def request_for(
         request = budget.plan(prompt.ids, _CHOICE_TOKENS)
         chooser = ChoiceSampler(spellings, vocabulary.stop_ids, request.limit)
         return replace(request, sampler=chooser, choices=set(chain.from_iterable(spellings)))
-    seed = (decoding.seed, int(digest, 16))
+    seed = (decoding.seed, int(group.digests[key], 16))
     return replace(
         budget.plan(prompt.ids, decoding.max_new_tokens),
+        open_reasoning=prompt.open_reasoning,
         processors=processors_for(decoding, vocabulary),
         sampler=random_sampler(decoding.temperature, seed) if decoding.temperature else greedy,
     )

@@ -17,13 +17,7 @@ from edge_heron.records.answers import Backend
 from edge_heron.records.messages import Conversation, images_in
 from edge_heron.records.questions import QuestionId
 from edge_heron.runtime.arrays import Floats
-from edge_heron.runtime.chat import (
-    ChatFormat,
-    Group,
-    Prompt,
-    TextOnlyError,
-    group_by_prefix,
-)
+from edge_heron.runtime.chat import ChatFormat, Group, Prompt, TextOnlyError, group_by_prefix
 from edge_heron.runtime.families.frontend import Frontend, open_frontend
 from edge_heron.runtime.generation import ContextBudget, GenerationRequest
 from edge_heron.runtime.images import Identity, free_if_single_use
@@ -34,8 +28,7 @@ from edge_heron.runtime.scheduler import Requests, Scheduler, Step, text_cells
 from edge_heron.runtime.self_test import SelfTest, Trial
 from edge_heron.runtime.stopwatch import Stopwatch
 from edge_heron.runtime.vision.embeddings import KeptEmbeddings, SharedEmbeddings
-from edge_heron.runtime.vision.tiled import TiledVision
-from edge_heron.runtime.vision.vision import Encoded, Layout, Vision
+from edge_heron.runtime.vision.vision import Encoded, Layout, TiledVision, Vision
 from edge_heron.runtime.weights import Weights
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from edge_heron.events import Answered, Event, Failed, Text
 from edge_heron.records.answers import Answer, StopReason, Timing
-from edge_heron.runtime.chat import Prompt, Vocabulary
+from edge_heron.runtime.chat import Vocabulary
 from edge_heron.runtime.generation import GenerationRequest
 from edge_heron.runtime.model import Prefilled
 from edge_heron.runtime.scheduler import Step
@@ -64,18 +64,13 @@ class ReplyStream:
 
 class Output:
     def __init__(
-        self,
-        prompt: Prompt,
-        request: GenerationRequest,
-        vocabulary: Vocabulary,
-        stops: Sequence[str],
-        prefilled: Prefilled,
+        self, request: GenerationRequest, vocabulary: Vocabulary, stops: Sequence[str], prefilled: Prefilled
     ) -> None:
         self._request = request
         self._vocabulary = vocabulary
         self._prefilled = prefilled
         self._characters = CharacterStream(vocabulary.sentencepiece)
-        self._reply = ReplyStream(prompt.open_reasoning, stops)
+        self._reply = ReplyStream(request.open_reasoning, stops)
         self._tokens: list[int] = []
         self._logprobs: list[float] = []
         self.ended = False

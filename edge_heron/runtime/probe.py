@@ -21,7 +21,7 @@ from edge_heron.device.hardware import Hardware
 from edge_heron.runtime.arrays import Floats
 from edge_heron.runtime.chat import ChatFormat
 from edge_heron.runtime.families.frontend import Frontend, open_frontend
-from edge_heron.runtime.llama.decoder import Decoder, Mode, TokenInput
+from edge_heron.runtime.llama.decoder import PLAINEST, Decoder, TokenInput
 from edge_heron.runtime.llama.gguf_chat import GgufChat
 from edge_heron.runtime.llama.graph import Observer
 from edge_heron.runtime.llama.native import Tensor, ggml
@@ -157,16 +157,9 @@ def _frontend(weights: Weights) -> Frontend:
 
 
 def _plain_decoder(weights: Weights, observer: Observer | None = None) -> Decoder:
-    xpos = weights.spec.xpos if weights.spec else None
-    plain = Mode(own_kernels=False, stepwise=True)
+    path, cpu = weights.decoder[0], Hardware("cpu")
     return Decoder(
-        weights.decoder[0],
-        xpos,
-        Hardware("cpu"),
-        keep_mapped=True,
-        observer=observer,
-        few_logits=True,
-        mode=plain,
+        path, weights.xpos, cpu, keep_mapped=True, observer=observer, few_logits=True, mode=PLAINEST
     )
 
 
@@ -196,8 +189,8 @@ def _embeddings(encoder: "Encoder | Projector", pixels: Floats) -> Floats:
 def _logits(decoder: Decoder, weights: Weights, tokens: NDArray[np.int64], image: Floats) -> Floats:
     """All but the last two tokens of every sequence at once, then one more of each, then one alone."""
     before, *texts = (row[row >= 0].tolist() for row in tokens)
-    if weights.spec and weights.spec.xpos:
-        decoder.xpos_stretch = max(1, round(1.5 * weights.spec.xpos.scale_base / (len(image) or len(before))))
+    if weights.xpos:
+        decoder.xpos_stretch = max(1, round(1.5 * weights.xpos.scale_base / (len(image) or len(before))))
     try:
         list(decoder.prefill([before, image], sum(map(len, texts))))
         rows = [

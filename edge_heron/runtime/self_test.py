@@ -16,7 +16,7 @@ from edge_heron.device.sensors import power_mode
 from edge_heron.events import Event, Notice, Progress
 from edge_heron.files.paths import data_dir
 from edge_heron.runtime.llama import kernels
-from edge_heron.runtime.llama.decoder import FASTEST, Decoder, Mode
+from edge_heron.runtime.llama.decoder import FASTEST, PLAINEST, Decoder, Mode
 from edge_heron.runtime.llama.devices import processors, require_device
 from edge_heron.runtime.llama.graph import Observer
 from edge_heron.runtime.probe import Probe, load_probe, record_encoder_probe, record_text_probe
@@ -30,10 +30,6 @@ if TYPE_CHECKING:
     from edge_heron.runtime.vision.encoder import Encoder
 
 Part = TypeVar("Part", bound="Encoder | Projector | Decoder")
-
-
-class SelfTestError(EdgeHeronError):
-    """No backend here gives this model's probe the right results."""
 
 
 @dataclass(frozen=True)
@@ -78,11 +74,10 @@ class SelfTest:
 
     def decoder(self, max_cells: int) -> Generator[Event, None, Decoder]:
         weights, hardware = self._weights, self._hardware
-        xpos = weights.spec.xpos if weights.spec else None
         opener = partial(
             Decoder,
             weights.decoder[0],
-            xpos,
+            weights.xpos,
             keep_mapped=self._for_measuring,
             max_cells=max_cells,
             observer=self._observer,
@@ -99,10 +94,8 @@ class SelfTest:
             if has_kernels and weights.header.main_type in kernels.tensor_types():
                 backends[f"on {name} with {kernels.name()} kernels"] = partial(opener, device, mode=FASTEST)
             backends[f"on {name}"] = partial(opener, device, mode=Mode(own_kernels=False))
-            if xpos and xpos.in_graph:
-                backends[f"on {name}, node by node"] = partial(
-                    opener, device, mode=Mode(False, stepwise=True)
-                )
+            if weights.xpos and weights.xpos.in_graph:
+                backends[f"on {name}, node by node"] = partial(opener, device, mode=PLAINEST)
         probe = self._probe(partial(record_text_probe, weights))
         return (yield from self._first_right("decoder", backends, _llama_build(), probe))
 
@@ -110,9 +103,8 @@ class SelfTest:
         path = self._weights.encoder
         assert path is not None
         threads = self._hardware.thread_count()
-        on_gpu, on_cpu = (
-            partial(Projector, path, decoder, gpu, threads, max_image_tokens) for gpu in (True, False)
-        )
+        on_gpu = partial(Projector, path, decoder, True, threads, max_image_tokens)
+        on_cpu = partial(Projector, path, decoder, False, threads, max_image_tokens)
         if not (decoder.on_gpu or self.repeat):
             return on_cpu()
         backends = {"on the GPU": on_gpu, "on the CPU": on_cpu} if decoder.on_gpu else {"on the CPU": on_cpu}
@@ -177,7 +169,7 @@ class SelfTest:
             raise EdgeHeronError(failures[0].fault)
         remedy = "try `device='cpu'`" if self._hardware.device == "gpu" else "reinstall edge-heron"
         found = ". ".join(map(str, failures))
-        raise SelfTestError(f"{self._weights.path} would answer wrongly on this device. {found}; {remedy}")
+        raise EdgeHeronError(f"{self._weights.path} would answer wrongly on this device. {found}; {remedy}")
 
     def _trial(
         self,

@@ -10,6 +10,7 @@ from edge_heron_models.bundle import Bundle
 from edge_heron_models.families import ModelSpec
 from edge_heron_models.hashing import content_key, file_sha256
 from edge_heron_models.manifest import DECODER_FILE, ENCODER_FILE, Calibration, Manifest
+from edge_heron_models.spec import XPos
 
 _SOURCE_NOTE = "source"
 _BENCHMARK_NOTE = "calibration.benchmark"
@@ -58,6 +59,10 @@ class Weights:
     @cached_property
     def header(self) -> Header:
         return read_header(self.decoder)
+
+    @property
+    def xpos(self) -> XPos | None:
+        return self.spec.xpos if self.spec else None
 
     @property
     def quant(self) -> str:

@@ -9,8 +9,7 @@ from pathlib import Path
 from edge_heron.benchmarks import sample
 from edge_heron.benchmarks.catalogue import CATALOGUE as BENCHMARKS
 from edge_heron.benchmarks.drawn import catalogue as drawn
-from edge_heron.engines.converted import converted_bundles, converted_folder
-from edge_heron.engines.installed import installed_bundles, manifest_in
+from edge_heron.engines.installed import converted_bundles, converted_folder, installed_bundles, manifest_in
 from edge_heron.files.paths import data_dir
 from edge_heron.jobs.demo import DEMO_LIMIT
 from edge_heron.remote.hub import downloaded_revisions

@@ -66,11 +66,11 @@ class DriftMeter:
                     asked = {question.id: self._conversation(images, question) for question in questions}
                     truth = _logits(exact, asked, answers)
                     for name in missing:
-                        with closing(self._model(others[name], settings)) as model:
-                            is_same = model.weights.fingerprint == reference.fingerprint
-                            known[keys[name]] = _figures(
-                                truth, truth if is_same else _logits(model, asked, answers)
-                            )
+                        found = truth
+                        if others[name].fingerprint != reference.fingerprint:
+                            with closing(self._model(others[name], settings)) as model:
+                                found = _logits(model, asked, answers)
+                        known[keys[name]] = _figures(truth, found)
                     notes.mkdir(parents=True, exist_ok=True)
                     write_whole(notes / DRIFT_NOTES, json.dumps(known))
                     if done == len(groups):
@@ -84,9 +84,8 @@ class DriftMeter:
 
     def _model(self, weights: Weights, settings: Model) -> LocalModel:
         hardware = Hardware(settings.device, settings.threads)
-        return LocalModel(
-            weights, hardware, settings.tiling, settings.max_image_tokens, self._shared, for_measuring=True
-        )
+        image_settings = (settings.tiling, settings.max_image_tokens)
+        return LocalModel(weights, hardware, *image_settings, self._shared, for_measuring=True)
 
     def _conversation(self, images: list[Image.Image], question: Question) -> Conversation:
         return question_about(images, self._decoding.asked(question.text), self._decoding.system)

@@ -1,5 +1,6 @@
 """A sweep's GGUF pairs: their names, their quantizations, and the file that their drift is from."""
 
+import glob
 import json
 import re
 import shutil
@@ -13,7 +14,7 @@ from edge_heron.events import Listener
 from edge_heron.files.disk import require_space, staged_folder
 from edge_heron.files.owned import RECORD, recognize_none, written_in
 from edge_heron.files.paths import free_name, taken_names
-from edge_heron.jobs.sweep.quantizing import Quantizing, link_or_copy
+from edge_heron.jobs.sweep.bundles import Quantizing, link_or_copy
 from edge_heron.runtime.llama.gguf_header import read_header
 from edge_heron.runtime.weights import Weights
 from edge_heron_convert.importance import CalibrationSet
@@ -46,7 +47,10 @@ def derive(
     with staged_folder(out) as staging:
         job.write(staging / name, on_event, source.notes_for_quantized(job.record))
         copy = staging / (mmproj.name if is_mmproj(mmproj.name) else f"mmproj-{model}.gguf")
-        if twin := _recorded_copy(folder, copy.name, source.checksums[mmproj]):
+        twins = (
+            path for path in folder.glob(f"*/{glob.escape(copy.name)}") if path.with_name(RECORD).exists()
+        )
+        if twin := next((path for path in twins if file_sha256(path) == source.checksums[mmproj]), None):
             link_or_copy(twin, copy)
         else:  # not a link to the user's own file, which a converter may write again in place
             require_space({staging: source.encoder_bytes})
@@ -66,13 +70,6 @@ def _made_from(source: Weights, folders: Iterable[Path]) -> Iterator[Weights]:
                 held = weights_of(local_pair(folder, None))
                 if held.origin == source.origin and {p.name: c for p, c in held.checksums.items()} == written:
                     yield held
-
-
-def _recorded_copy(folder: Path, name: str, checksum: str) -> Path | None:
-    copies = (
-        each / name for each in folder.iterdir() if written_in(each, recognize_none).get(name) == checksum
-    )
-    return next((path for path in copies if path.is_file() and file_sha256(path) == checksum), None)
 
 
 def most_precise_beside(weights: Weights, mmproj: Path | None) -> GgufPair | None:

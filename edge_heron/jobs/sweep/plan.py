@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from edge_heron.device.extras import missing_for_convert
 from edge_heron.device.hardware import hardware_for
@@ -37,8 +38,14 @@ from edge_heron_models.precisions import (
     REFERENCE_QUANT,
 )
 
-Planned = tuple[Candidate, Model]
-"""A candidate that has yet to run, and how to open it."""
+
+class Setup(NamedTuple):
+    """How to open a candidate."""
+
+    model: Model
+    weights: Weights
+    notes: Path
+    """The folder for its model's quantizations, and for the figures of their drift."""
 
 
 class Planner:
@@ -59,10 +66,9 @@ class Planner:
         self._bundle = functools.cache(_bundle_weights)
         self._pair = functools.cache(weights_of)
         self._ggufs: list[tuple[Weights, set[str]]] = []  # with keys that the same model's other files share
-        self.files: dict[str | None, tuple[Weights, Path]] = {}
-        """By a candidate's path: its weights, and the folder for the notes of its drift."""
+        self._setups: dict[tuple[str | None, str], Setup] = {}
 
-    def __iter__(self) -> Iterator[Planned]:
+    def __iter__(self) -> Iterator[Candidate]:
         """Converts and quantizes what is missing, as its turn comes."""
         quants = self._options.quants
         for source, found in self._found.items():
@@ -78,6 +84,9 @@ class Planner:
             else:
                 yield from self._of_pair(source, found, quants)
 
+    def setup_of(self, candidate: Candidate) -> Setup:
+        return self._setups[candidate.path, candidate.setting]
+
     def most_precise(self, weights: Weights) -> Weights:
         """Of the files at hand that hold the same model. Ask once all the candidates have been made."""
         if manifest := weights.manifest:
@@ -90,10 +99,9 @@ class Planner:
             }
             return self._bundle(max(bits, key=bits.__getitem__))
         keys = next(keys for each, keys in self._ggufs if each is weights)
-        same = [
-            weights,
-            *(each for each, others in self._ggufs if keys & others and weights.header.is_quantized),
-        ]
+        if not weights.header.is_quantized:
+            return weights
+        same = [weights, *(each for each, others in self._ggufs if keys & others)]
         if beside := pairs.most_precise_beside(weights, self._mmproj()):
             same.append(self._pair(beside))
         same = [each for each in same if each.header.dimensions == weights.header.dimensions]
@@ -108,7 +116,7 @@ class Planner:
 
     def _of_pair(
         self, source: str, found: Ready | NeedsConversion, quants: Sequence[str] | None
-    ) -> Iterator[Planned]:
+    ) -> Iterator[Candidate]:
         assert isinstance(found, Ready)
         hub = found.weights if isinstance(found.weights, HubPair) else None
         model = replace(self._options.model, name=source)
@@ -117,7 +125,7 @@ class Planner:
         except TooLargeError as error:
             assert hub is not None
             label, quant = pairs.split_name(hub.files[0])
-            yield Candidate(label, quant or "gguf", refusal=as_flags(error.shortfall)), model
+            yield Candidate(label, quant or "gguf", refusal=as_flags(error.shortfall))
             return
         assert isinstance(pair, GgufPair)
         if pair.mmproj is None:
@@ -126,12 +134,9 @@ class Planner:
             pair = pairs.most_precise_beside(self._pair(pair), self._mmproj()) or pair
         weights = self._pair(pair)
         label, named_quant = pairs.split_name(pair.parts[0].name)
-        keys = (
-            {weights.origin, f"{hub.repository.name}@{hub.repository.revision}/{label}"}
-            if hub
-            else {weights.origin}
-        )
+        keys = {weights.origin}
         if hub:
+            keys.add(f"{hub.repository.name}@{hub.repository.revision}/{label}")
             model = replace(model, name=hub.pinned_name, mmproj=hub.files[-1])
         else:  # only the folder is resolved: in the hub's cache, the file is a link to a nameless blob
             model = replace(model, name=weights.folder.resolve() / weights.path.name, mmproj=self._mmproj())
@@ -155,15 +160,11 @@ class Planner:
 
     def _say_as_it_is(self, source: str) -> None:
         if self._options.quants or self._calibration:
-            self._on_event(
-                Notice(f"{source} is tried as it is. To quantize or calibrate, give its f16 and `quant`")
-            )
+            self._on_event(Notice(f"{source} is tried as it is; to quantize it, give its f16 and `quant`"))
 
     def _held(self) -> dict[Path, Manifest]:
-        out = self._options.out
-        return (bundles_in(out, "*", "*/*") if out else {}) | {
-            each.folder: each.manifest for each in installed_bundles()
-        }
+        installed = {each.folder: each.manifest for each in installed_bundles()}
+        return bundles_in(self._options.out, "*", "*/*") | installed if self._options.out else installed
 
     def _vision_for(self, checkpoint: NeedsConversion, current: dict[Path, Manifest]) -> str:
         """That of the bundles which it already has, so that a sweep resumes with them."""
@@ -196,7 +197,7 @@ class Planner:
 
     def _of_checkpoint(
         self, checkpoint: NeedsConversion, asked: str, current: dict[Path, Manifest]
-    ) -> Iterator[Planned]:
+    ) -> Iterator[Candidate]:
         quants = self._options.quants or DEFAULT_SWEEP
         vision = self._vision_for(checkpoint, current) if asked == AUTO_VISION else asked
         made = {path: manifest for path, manifest in current.items() if manifest.vision == vision}
@@ -218,29 +219,25 @@ class Planner:
             except TooLargeError as error:
                 if self._alone:
                     raise
-                yield (
-                    Candidate(checkpoint.label, smallest, refusal=as_flags(error.shortfall)),
-                    self._options.model,
-                )
+                yield Candidate(checkpoint.label, smallest, refusal=as_flags(error.shortfall))
                 return
             current[reference] = manifest_in(reference)  # `auto` may come to an encoder that is also named
         yield from self._quantizations(reference, quants, folder, made)
 
-    def _of_bundle(self, source: str, bundle: Path) -> Iterator[Planned]:
+    def _of_bundle(self, source: str, bundle: Path) -> Iterator[Candidate]:
         manifest = self._bundle(bundle).manifest
         assert manifest is not None
         weights = content_key([entry.sha256 for entry in manifest.source.files.values()])
         folder = self._folder(f"{manifest.name}-{manifest.vision}-{weights[:6]}", self._alone)
         if manifest.quant == REFERENCE_QUANT and self._options.quants:
-            made = {each.folder: each.manifest for each in installed_bundles()}
-            yield from self._quantizations(bundle, self._options.quants, folder, made)
+            yield from self._quantizations(bundle, self._options.quants, folder, self._held())
         else:
             self._say_as_it_is(source)
             yield from self._of_one_bundle(bundle, folder)
 
     def _quantizations(
         self, reference: Path | None, quants: tuple[str, ...], folder: Path, made: dict[Path, Manifest]
-    ) -> Iterator[Planned]:
+    ) -> Iterator[Candidate]:
         f16 = self._bundle(reference) if reference else None
         if f16 and f16.manifest:
             made = {path: m for path, m in made.items() if bundles.are_one_model(m, f16.manifest)}
@@ -251,7 +248,7 @@ class Planner:
                 bundle = bundles.derive(f16, quant, folder, self._calibration, self._on_event)
             yield from self._of_one_bundle(bundle, folder)
 
-    def _of_one_bundle(self, bundle: Path, folder: Path) -> Iterator[Planned]:
+    def _of_one_bundle(self, bundle: Path, folder: Path) -> Iterator[Candidate]:
         manifest = manifest_in(bundle)
         is_usual = manifest.vision == DEFAULT_VISION or (
             manifest.vision_by_default and len(self._options.visions) == 1
@@ -263,18 +260,17 @@ class Planner:
 
     def _at_each_setting(
         self, candidate: Candidate, model: Model, weights: Weights, folder: Path
-    ) -> Iterator[Planned]:
+    ) -> Iterator[Candidate]:
         """A setting that means nothing to a model leaves it as it is."""
-        self.files[str(model.name)] = (weights, folder)
         has_tiling = weights.spec is not None and FAMILIES[weights.spec.family].has_tiling
         is_scaled = has_tiling or weights.spec is None
         for tiling in self._options.tilings if has_tiling else (True,):
             for tokens in self._options.image_tokens if is_scaled and tiling else (None,):
                 words = (candidate.setting, "" if tiling else "untiled", f"{tokens} tokens" if tokens else "")
-                yield (
-                    replace(candidate, setting=", ".join(filter(None, words)), path=str(model.name)),
-                    replace(model, tiling=tiling, max_image_tokens=tokens),
-                )
+                setting = ", ".join(filter(None, words))
+                opened = replace(model, tiling=tiling, max_image_tokens=tokens)
+                self._setups[str(model.name), setting] = Setup(opened, weights, folder)
+                yield replace(candidate, setting=setting, path=str(model.name))
 
     def _folder(self, name: str, only: bool) -> Path:
         out = self._options.out

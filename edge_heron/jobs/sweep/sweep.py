@@ -22,14 +22,13 @@ from edge_heron.jobs.run import RunOptions, RunSummary, run_benchmark
 from edge_heron.jobs.sweep import latency
 from edge_heron.jobs.sweep.drift import Answers, DriftMeter
 from edge_heron.jobs.sweep.options import SweepOptions
-from edge_heron.jobs.sweep.plan import Planned, Planner
-from edge_heron.records.decoding import settings_of
+from edge_heron.jobs.sweep.plan import Planner
 from edge_heron.records.measurements import Drift
 from edge_heron.records.model import Model
 from edge_heron.records.questions import by_image
 from edge_heron.records.sweeps import Candidate, SweepRecord
 from edge_heron.reports.leaderboard import report
-from edge_heron.reports.reproduce import as_options
+from edge_heron.reports.reproduce import serve_options
 from edge_heron.reports.sweeps import Sweep, sweep_of, with_run_figures
 from edge_heron.runtime.llama.devices import require_device
 from edge_heron.runtime.planning import TooLargeError
@@ -40,7 +39,6 @@ from edge_heron.store.database import open_store
 from edge_heron.store.inputs import run_inputs
 from edge_heron.store.sweeps import save_sweep
 from edge_heron.text.flags import as_flags
-from edge_heron_convert.drift import LogitDrift
 from edge_heron_convert.importance import calibration_set, image_checksum
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
@@ -59,30 +57,26 @@ def sweep(
     require_device(Hardware(options.model.device, options.model.threads))
     calibration = None
     if options.calibrate:
-        evaluated = {
-            image_checksum(benchmark, name) for name in by_image(benchmark.questions[: options.run.limit])
-        }
+        images = by_image(benchmark.questions[: options.run.limit])
+        evaluated = {image_checksum(benchmark, name) for name in images}
         calibration = calibration_set(load_benchmark(options.calibrate, on_event), evaluated)
     planner = Planner(sources, options, calibration, on_event, confirm)
-    tried: dict[object, Planned] = {}
+    tried: dict[object, Candidate] = {}  # two sources may come to the same run
     with _embeddings_folder() as folder:
-        job = _Job(store, benchmark, options, SharedEmbeddings(folder), on_event, confirm)
-        for planned, model in planner:
-            candidate = planned if planned.refusal else job.try_out(planned, model)
+        job = _Job(store, benchmark, options, planner, SharedEmbeddings(folder), on_event, confirm)
+        for candidate in map(job.try_out, planner):
             tried.setdefault(
-                candidate.run or (candidate.model, candidate.quant, candidate.setting), (candidate, model)
+                candidate.run or (candidate.model, candidate.quant, candidate.setting), candidate
             )
-        candidates = [candidate for candidate, _ in tried.values()]
+        candidates = list(tried.values())
         if not any(map(job.answers_of, candidates)):
             names = ", ".join(f"{c.model} {c.quant}" if len(sources) > 1 else c.quant for c in candidates)
             raise EdgeHeronError(f"none of {names} fits: {candidates[-1].refusal}")
-        candidates, drifts = job.with_drift(planner, list(tried.values()))
+        drifted = job.with_drift([each for each in candidates if each.run])
+    candidates = [drifted.get(each.run, each) for each in candidates]
     limits = (options.max_kl, options.model.max_memory, options.max_latency)
     record = SweepRecord(benchmark.name, _told_apart(candidates), *limits, machine_name())
-    with store.transaction():
-        for run, drift in drifts.items():
-            measurements.save_drift(store, run, drift)
-        save_sweep(store, record)
+    save_sweep(store, record)
     return sweep_of(store, record)
 
 
@@ -91,37 +85,34 @@ class _Job:
     store: Store
     benchmark: Benchmark
     options: SweepOptions
+    planner: Planner
     shared: SharedEmbeddings
     on_event: Listener
     confirm: Confirm | None
 
-    def try_out(self, candidate: Candidate, model: Model) -> Candidate:
+    def try_out(self, candidate: Candidate) -> Candidate:
         """Each step has its own process, so that its peak memory and its cold start are its own."""
+        if candidate.refusal:
+            return candidate
+        model = self.planner.setup_of(candidate).model
         job = ChildJob(_run_one, model, self.benchmark, self.store.path, self.options.run, self.shared)
         summary, refusal = job.finish(self.on_event, self.confirm)
         if not summary.name:
             return replace(candidate, refusal=refusal, path=None)
         run = runs.require_run(self.store, summary.name)
         try:
-            candidate = (
-                replace(candidate, refusal=refusal) if refusal else self._timed(candidate, model, summary)
-            )
+            if not refusal:
+                candidate = self._timed(candidate, model, summary)
         except TooLargeError as error:  # its answers are from when there was more memory
-            candidate = replace(candidate, refusal=as_flags(error.shortfall))
-        settings = {
-            name: getattr(model, name) for name in ("mmproj", "max_image_tokens", "threads", "max_memory")
-        }
-        settings |= {"no_tiling": not model.tiling, "device": model.device != "auto" and model.device}
-        served = {
-            name: value for name, value in run.decoding.settings().items() if name in settings_of("serve")
-        }
+            refusal = as_flags(error.shortfall)
         return replace(
             with_run_figures(candidate, report(self.store, [run.name])[0]),
+            refusal=refusal,
             run=run.name,
             fingerprint=run.fingerprint,
             bytes=run.model.bytes or 0,
             stamp=weights_stamp(Path(model.name)),
-            flags=tuple(as_options({name: value for name, value in settings.items() if value} | served)),
+            flags=tuple(serve_options(model, run.decoding)),
         )
 
     def _timed(self, candidate: Candidate, model: Model, summary: RunSummary) -> Candidate:
@@ -143,9 +134,8 @@ class _Job:
             timed = job.finish(self.on_event)
             measurements.save_latency(store, run, timed)
         if summary.answered or timed is not earlier:  # a run on shared embeddings never ran its encoder
-            measurements.raise_peak_memory(
-                store, run, hardware_for(model).conditions(), timed.peak_memory_bytes
-            )
+            hardware = hardware_for(model).conditions()
+            measurements.raise_peak_memory(store, run, hardware, timed.peak_memory_bytes)
         return replace(
             candidate,
             latency_s=timed.answer_s,
@@ -162,41 +152,29 @@ class _Job:
         asked = (q.id for q in self.benchmark.questions[: self.options.run.limit] if q.id in held)
         return {key: made.token_ids or () for key in asked if (made := held[key].generated)}
 
-    def with_drift(self, planner: Planner, tried: list[Planned]) -> tuple[list[Candidate], dict[str, Drift]]:
-        """Beside the candidates, what their runs keep of it."""
-        options = self.options
-        references = {c.run: planner.most_precise(planner.files[c.path][0]) for c, _ in tried if c.run}
-        groups: dict[tuple[str, str], list[Planned]] = {}
-        for candidate, model in (each for each in tried if each[0].run):
-            groups.setdefault((references[candidate.run].fingerprint, candidate.setting), []).append(
-                (candidate, model)
-            )
-        meter = DriftMeter(self.benchmark, options.run.decoding, self.shared, self.on_event)
-        found: dict[str, LogitDrift] = {}
+    def with_drift(self, candidates: list[Candidate]) -> dict[str, Candidate]:
+        """By run. Each run keeps its drift too."""
+        setups = {each.run: self.planner.setup_of(each) for each in candidates}
+        references = {run: self.planner.most_precise(setup.weights) for run, setup in setups.items()}
+        found = {each.run: replace(each, reference=references[each.run].quant) for each in candidates}
+        groups: dict[tuple[str, str], list[Candidate]] = {}
+        for each in candidates:
+            groups.setdefault((references[each.run].fingerprint, each.setting), []).append(each)
+        meter = DriftMeter(self.benchmark, self.options.run.decoding, self.shared, self.on_event)
+        limits = (self.options.max_kl, self.options.model.max_memory)
+        key = content_key(list(setups), self.options.run.limit, limits)
         for group in groups.values():
-            first, model = group[0]
-            reference = references[first.run]
-            weights = {candidate.run: planner.files[candidate.path][0] for candidate, _ in group}
-            # A quantized file's distance from itself says nothing of its drift.
-            others = {
-                run: each
-                for run, each in weights.items()
-                if each.quant != reference.quant or each.quant in UNQUANTIZED
-            }
-            if others and (answers := next(filter(None, (self.answers_of(c) for c, _ in group)), None)):
-                found |= meter.measure(reference, others, model, answers, planner.files[first.path][1])
-        limits = (options.max_kl, options.model.max_memory)
-        key = content_key([candidate.run for candidate, _ in tried], options.run.limit, limits)
-        candidates = []
-        drifts = {}
-        for candidate, _ in tried:
-            quant = references[candidate.run].quant if candidate.run else None
-            if quant and (drift := found.get(candidate.run)):
-                figures = (drift.mean_kl, drift.top1_agreement, drift.tokens)
-                drifts[candidate.run] = Drift(*figures, quant, *limits, key, candidate.refusal)
-                candidate = replace(candidate, mean_kl=drift.mean_kl, top1_agreement=drift.top1_agreement)
-            candidates.append(replace(candidate, reference=quant))
-        return candidates, drifts
+            reference, first = references[group[0].run], setups[group[0].run]
+            others = {each.run: setups[each.run].weights for each in group}
+            if reference.quant not in UNQUANTIZED:  # its distance from itself says nothing of its drift
+                others = {run: each for run, each in others.items() if each.quant != reference.quant}
+            if not (others and (answers := next(filter(None, map(self.answers_of, group)), None))):
+                continue
+            for run, drift in meter.measure(reference, others, first.model, answers, first.notes).items():
+                found[run] = replace(found[run], mean_kl=drift.mean_kl, top1_agreement=drift.top1_agreement)
+                figures = (drift.mean_kl, drift.top1_agreement, drift.tokens, reference.quant)
+                measurements.save_drift(self.store, run, Drift(*figures, *limits, key, found[run].refusal))
+        return found
 
 
 def _told_apart(candidates: list[Candidate]) -> tuple[Candidate, ...]:

@@ -49,6 +49,7 @@ class Mode(NamedTuple):
 
 
 FASTEST = Mode()
+PLAINEST = Mode(own_kernels=False, stepwise=True)
 
 
 class Decoder:

@@ -1,15 +1,22 @@
-"""What a local model asks of its vision encoder, which is ONNX or an mmproj file."""
+"""What a local model asks of its vision encoder, and a bundle's, which takes one tile at a time."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+import numpy as np
 from PIL import Image
 
-from edge_heron.events import Event
+from edge_heron.events import Event, Progress
 from edge_heron.runtime.arrays import Floats
 from edge_heron.runtime.chat import Group
+from edge_heron.runtime.families.frontend import Frontend, prefix_segments, prefix_size
+from edge_heron.runtime.images import free_if_single_use
 from edge_heron.runtime.llama.decoder import Decoder
+from edge_heron.runtime.stopwatch import Stopwatch
+
+if TYPE_CHECKING:
+    from edge_heron.runtime.vision.encoder import Encoder
 
 ENCODING = "Encoding the image"
 
@@ -40,3 +47,42 @@ class Vision(Protocol):
         """Prefill the group's prefix, with each image's embeddings. Yields how many cells are done."""
 
     def close(self) -> None: ...
+
+
+class TiledVision:
+    def __init__(
+        self, frontend: Frontend, open_encoder: Callable[[], Generator[Event, None, "Encoder"]]
+    ) -> None:
+        self._frontend = frontend
+        self._open_encoder = open_encoder
+        self._encoder: Encoder | None = None
+
+    def layout(self, group: Group) -> Layout:
+        images = list(map(self._frontend.blank_tiles, group.sizes))
+        text_ids: list[int] = []
+        for before, tiles in zip(group.prefix, images, strict=True):
+            text_ids += [*before, *(token for mark in tiles.marks for token in mark)]
+        return Layout(prefix_size(group.prefix, images), text_ids)
+
+    def encode(self, image: Image.Image) -> Generator[Event, None, Encoded]:
+        """The embeddings have the shape [tiles, tokens, hidden]."""
+        tiles = self._frontend.tiles(image).pixels
+        free_if_single_use(image)
+        yield Progress(ENCODING, 0, len(tiles), minor=True)
+        self._encoder = encoder = self._encoder or (yield from self._open_encoder())
+        watch = Stopwatch()
+        embeddings = []
+        for tile in watch.steps(map(encoder.encode, tiles)):
+            embeddings.append(tile)
+            yield Progress(ENCODING, len(embeddings), len(tiles), minor=True)
+        return Encoded(np.stack(embeddings), watch.ms, encoder.backend)
+
+    def write(self, decoder: Decoder, group: Group, embeddings: Sequence[Floats]) -> Iterator[int]:
+        images = list(map(self._frontend.blank_tiles, group.sizes))
+        return decoder.extend_prefix(prefix_segments(group.prefix, images, embeddings))
+
+    def close(self) -> None:
+        """It opens the encoder again when it next needs it."""
+        if self._encoder:
+            self._encoder.close()
+        self._encoder = None

@@ -5,10 +5,18 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from edge_heron.records.scores import Score
-from edge_heron.scoring.rules.numbers import COUNTERS, Number, in_digits, numbers
+from edge_heron.scoring.rules.numbers import (
+    COUNTERS,
+    CURRENCIES,
+    UNIT_NAMES,
+    Number,
+    Unit,
+    in_digits,
+    numbers,
+    unit_of,
+)
 from edge_heron.scoring.rules.outcomes import right, unclear, wrong
 from edge_heron.scoring.rules.stance import concluded, denied, follows, hedged
-from edge_heron.scoring.rules.units import CURRENCIES, UNIT_NAMES, Unit, unit_of
 
 _PREFIX = re.compile(r"(?:約|およそ|about |時速|第|no\. ?|#)?[¥$€]? ?")
 _SUFFIX = re.compile(
