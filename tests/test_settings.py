@@ -3,8 +3,10 @@
 import inspect
 import json
 import shlex
+import subprocess
 
 import httpx2
+import hypothesis
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,6 +15,7 @@ from edge_heron import api
 from edge_heron.cli.main import cli
 from edge_heron.records.decoding import SETTINGS, Decoding, SettingError, settings_of
 from edge_heron.reports.reproduce import as_options
+from edge_heron.text.escaping import escaped_line, pasteable
 from tests.support.cli import export, invoke, refusal, report
 from tests.support.conversations import opened
 from tests.support.judge import completion
@@ -73,8 +76,16 @@ def test_each_is_a_run_of_its_own_that_its_reproduce_command_finds_in_the_cache(
 
 
 def test_equal_settings_have_one_key_however_they_are_written():
-    plain = Decoding(temperature=1.0, logit_bias={3: -1.0, 20: 2.0}, stop=("a",))
-    other = Decoding(temperature=1, top_p=1, top_k=0, logit_bias={"20": 2, "3": "-1"}, stop="a", system="")
+    plain = Decoding(temperature=1.0, logit_bias={3: -1.0, 20: 2.0}, stop=("a", "b"))
+    other = Decoding(
+        temperature=1,
+        top_p=1,
+        top_k=0,
+        logit_bias={"20": 2, "3": "-1"},
+        stop=["b", "a"],
+        system="",
+        min_p=None,
+    )
     assert json.dumps(other.settings()) == json.dumps(plain.settings())
     assert Decoding(**json.loads(json.dumps(plain.settings()))) == plain
 
@@ -102,10 +113,10 @@ def test_any_value_is_refused_by_name_or_survives_the_cache(name, value):
     ("flags", "status", "cause"),
     [
         (("--top-p", 1.5), 2, "--top-p"),
-        (("--min-p", "nan"), 1, "--min-p should be a finite number"),
+        (("--min-p", "nan"), 2, "--min-p has nan, which should be a finite number"),
         (("--logit-bias", "12"), 2, "ID=BIAS"),
-        (("--logit-bias", "cat=1"), 1, "--logit-bias should be a valid integer"),
-        (("--logit-bias", "12=101"), 1, "from -100 to 100"),
+        (("--logit-bias", "cat=1"), 2, "--logit-bias has 'cat', which should be a valid integer"),
+        (("--logit-bias", "12=101"), 2, "from -100 to 100"),
         (("--logit-bias", "9999=1"), 1, "this model's ids end at 299"),
     ],
 )
@@ -131,3 +142,11 @@ def test_a_served_model_gets_openais_fields_and_refuses_those_that_a_server_migh
     sent = {name: SAMPLING[name] for name in ("top_p", "presence_penalty", "frequency_penalty", "logit_bias")}
     invoke(*run, *as_options(WARM | sent))
     assert judge.chats[0].items() >= json.loads(json.dumps(WARM | sent)).items()
+
+
+@hypothesis.settings(max_examples=25)
+@given(st.lists(st.text(st.sampled_from("a赤 \n\t\x1b\u2028'\\$\"0"), max_size=5), min_size=1, max_size=3))
+def test_a_command_as_the_terminal_shows_it_gives_the_shell_the_same_words(words):
+    shown = pasteable(shlex.join(["printf", "%s\\0", *words]))
+    assert escaped_line(shown) == shown
+    assert subprocess.check_output(["bash", "-c", shown]).decode().split("\0")[:-1] == words

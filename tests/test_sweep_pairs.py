@@ -100,7 +100,7 @@ def test_with_no_f16_drift_is_from_the_most_precise_file_and_its_own_is_unknown(
         ("q8_0", False),
     ]
     assert found["q4_0"]["mean_kl"] == pytest.approx(made["q4_0"]["mean_kl"], rel=0.3)
-    assert "is from its q8_0, whose own drift is unknown" in " ".join(invoke("report").stdout.split())
+    assert "The drift of its q8_0 is unknown" in " ".join(invoke("report").stdout.split())
     assert sweep(copies[1])["q4_0"]["mean_kl"] is None
 
 
@@ -137,7 +137,12 @@ def test_a_calibrated_pair_remembers_its_images_wherever_it_is_copied(f16, sweep
     others = toys.write_benchmark(tmp_path / ("棚" * 60))
     for number in range(3):
         toys.picture(50 + number).save(others / f"images/{number}.png")
-    plain, tuned = (sweep(f16, "--quant", "q4_0", *more)["q4_0"] for more in ((), ("--calibrate", others)))
+    plain = sweep(f16, "--quant", "q4_0")["q4_0"]
+    tuned = sweep(f16, "--quant", "q4_0", "--calibrate", others)["q4_0-calibrated"]
+    assert list(sweep(plain["path"], tuned["path"])) in (
+        ["q4_0", "q4_0-calibrated"],
+        ["q4_0-calibrated", "q4_0"],
+    )
     assert tuned["mean_kl"] != plain["mean_kl"]  # random weights have no columns that matter more
     assert "calibrated" in tuned["run"]
     shutil.copy(Path(tuned["path"], "toy-q4_0-calibrated.gguf"), f16.with_name("renamed.gguf"))
@@ -174,7 +179,24 @@ def test_removing_a_sweeps_folder_takes_its_pairs_and_no_file_of_the_users(f16, 
     folder = Path(sweep(f16, "--quant", "q8_0,q4_0")["q4_0"]["path"])
     (folder / "notes.txt").write_text("mine")
     name = f"sweeps/{folder.parent.name}"
-    assert "2 quantizations" in " ".join(invoke("list", "models").stdout.split())
+    invoke("remove", f"{name}/q8_0", "--yes")
+    listed = invoke("list", "models").stdout
+    assert ("toy-q4_0.gguf" in listed, "q8_0" in listed) == (True, False)
+    assert "edge-heron serve" in invoke("report").stdout
     invoke("remove", name, "--yes")
     assert [path for path in (home / name).rglob("*") if path.is_file()] == [folder / "notes.txt"]
     assert (f16.parent / MMPROJ).is_file()
+    assert "edge-heron serve" not in invoke("report").stdout
+
+
+def test_an_f16_that_was_made_from_an_f32_drifts_from_that(tmp_path, sweep):
+    found = sweep(write_pair(tmp_path / "pair"), "--quant", "f16,q8_0")
+    assert [(each["reference"], each["mean_kl"] > 0) for each in found.values()] == [("f32", True)] * 2
+
+
+@pytest.mark.parametrize("name", ["toy-f16.gguf", MMPROJ])
+def test_a_file_that_was_cut_short_is_named_before_anything_is_made(f16, name, bench, home):
+    damaged = f16.with_name(name)
+    damaged.write_bytes(damaged.read_bytes()[:-2000])
+    assert str(damaged) in refusal("sweep", f16, "--quant", "q8_0", "--bench", bench)
+    assert list((home / "sweeps").iterdir()) == []

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from edge_heron.text.wrapping import wrap
+from edge_heron_tui.widgets.text import wrap
 
 WORDS = st.sampled_from(["猫", "です。", "は、", "「犬」", "か？", "（例）。", "abc", " word ", "12"])
 

@@ -83,10 +83,8 @@ def compare(
         with tempfile.TemporaryDirectory(prefix="edge-heron-") as scratch:
             with closing(model):
                 run_to_end(model.open(), on_event)
-                traces = [
-                    _encode(model, reference, sample, max_new_tokens, on_event)
-                    for sample in samples[start:][:_IMAGES_PER_PASS]
-                ]
+                chosen = samples[start:][:_IMAGES_PER_PASS]
+                traces = [_encode(model, reference, sample, max_new_tokens, on_event) for sample in chosen]
                 model.free_encoder()
                 _answer(model, traces, apart, Path(scratch), on_event)
             _measure(reference, traces, apart, result, on_event)

@@ -86,12 +86,8 @@ def verify(
         on_event(Notice(f"The source is not on this machine: {size_text(download)} to download"))
     checkpoint = open_checkpoint(source, family, on_event)
     if manifest and (differences := _differences(manifest.source, checkpoint)):
-        on_event(
-            Notice(
-                f"These are not the files that the bundle was converted from ({manifest.source.name}): "
-                f"they differ in {', '.join(differences)}"
-            )
-        )
+        warning = f"These are not the files that the bundle was converted from ({manifest.source.name})"
+        on_event(Notice(f"{warning}: they differ in {', '.join(differences)}"))
     model = LocalModel(weights, options.hardware, options.tiling, for_measuring=True)
     with closing(model):
         run_to_end(model.open(), on_event)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from edge_heron.benchmarks import datasets
@@ -19,7 +19,7 @@ from edge_heron.benchmarks.layouts import RULES, layout_named
 from edge_heron.benchmarks.own import TableOptions, read_own
 from edge_heron.benchmarks.references import UnscorableError, read_reference
 from edge_heron.benchmarks.sources import source_of
-from edge_heron.events import Confirm, Listener, Notice, ignore
+from edge_heron.events import Confirm, Listener, Notice, Progress, ignore
 from edge_heron.files.paths import data_dir
 from edge_heron.files.tables import TableReader
 from edge_heron.records.questions import JUDGE, SCORERS
@@ -147,3 +147,35 @@ def _load_published(name: str, published: PublishedBenchmark, on_event: Listener
         benchmark = replace(benchmark, images=folder / "images")
         download_images(published, benchmark, on_event)
     return benchmark
+
+
+@dataclass(frozen=True)
+class Findings:
+    benchmark: Benchmark | None
+    """As far as it could be read."""
+    problems: list[str]
+
+
+def check_benchmark(
+    name: str | Path,
+    images: Path | None = None,
+    encoding: str | None = None,
+    on_event: Listener = ignore,
+    *,
+    scorer: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    confirm: Confirm | None = None,
+) -> Findings:
+    reader = TableReader(on_event, encoding, keep_going=True)
+    reading = TableOptions(scorer, named_roles(columns))
+    problems = reader.problems
+    benchmark = None
+    with problems.noting():
+        benchmark = read_benchmark(name, reader, images or True, reading, confirm)
+    if benchmark:
+        names = dict.fromkeys(image for question in benchmark.questions for image in question.images)
+        for done, image in enumerate(names, 1):
+            with problems.noting():
+                benchmark.open_image(image)
+            on_event(Progress("Opening images", done, len(names), minor=True))
+    return Findings(benchmark, problems.found)

@@ -63,7 +63,7 @@ def check(
     bench: str, images: Path | None, encoding: str | None, scorer: str | None, columns: dict[str, str]
 ) -> None:
     """List every problem in a benchmark."""
-    from edge_heron.benchmarks.checking import check_benchmark
+    from edge_heron.benchmarks.load import check_benchmark
 
     with Display() as display:
         findings = check_benchmark(

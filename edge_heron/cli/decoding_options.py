@@ -7,7 +7,16 @@ from typing import Any, get_args, get_origin
 import click
 
 from edge_heron.cli import options
-from edge_heron.records.decoding import SAMPLING_FILTERS, SETTINGS, TYPES, Decoding, Job, settings_of
+from edge_heron.records.decoding import (
+    SAMPLING_FILTERS,
+    SETTINGS,
+    TYPES,
+    Decoding,
+    Job,
+    SettingError,
+    settings_of,
+)
+from edge_heron.text.escaping import escaped_line
 from edge_heron.text.flags import as_flags
 
 Command = Callable[..., None]
@@ -19,7 +28,10 @@ def decoding_options(job: Job) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def gathered(**others: Any) -> None:
-            decoding = Decoding(**{name: others.pop(name) for name in settings_of(job)})
+            try:
+                decoding = Decoding(**{name: others.pop(name) for name in settings_of(job)})
+            except SettingError as error:
+                raise click.UsageError(escaped_line(as_flags(str(error)))) from None
             idle = [f"`{name}`" for name in decoding.settings() if name in SAMPLING_FILTERS]
             if idle and not decoding.temperature and job != "serve":  # a request may give a temperature
                 warning = f"Warning: without `temperature`, decoding is greedy and ignores {', '.join(idle)}"

@@ -44,7 +44,11 @@ def _image_tokens(ctx: click.Context, param: click.Parameter, text: str) -> tupl
 @options.limit
 @options.sample
 @click.option(
-    "--quant", default=",".join(DEFAULT_SWEEP), show_default=True, metavar="LIST", help="What to try."
+    "--quant",
+    default=",".join(DEFAULT_SWEEP),
+    show_default=True,
+    metavar="LIST",
+    help="What to try. A bundle or a GGUF file is quantized only if you give this.",
 )
 @click.option(
     "--vision",

@@ -29,12 +29,8 @@ class ModelIdentity:
         if tokens is None:
             return self
         info = ModelInfo(**self.info.as_json(), max_image_tokens=tokens)
-        return replace(
-            self,
-            label=f"{self.label}-image{tokens}",
-            fingerprint=content_key(self.fingerprint, tokens),
-            info=info,
-        )
+        fingerprint = content_key(self.fingerprint, tokens)
+        return replace(self, label=f"{self.label}-image{tokens}", fingerprint=fingerprint, info=info)
 
 
 class Engine(Protocol):

@@ -123,11 +123,8 @@ def fetch_pair(
     repository: Repository, files: list[str], on_event: Listener, confirm: Confirm | None
 ) -> GgufPair:
     if size := repository.missing_bytes(files):
-        on_event(
-            Notice(
-                f"Licence of {repository.name}: {repository.licence or 'not stated by the source'}", "licence"
-            )
-        )
+        licence = repository.licence or "not stated by the source"
+        on_event(Notice(f"Licence of {repository.name}: {licence}", "licence"))
         if not is_mmproj(files[-1]):
             on_event(Notice(f"Without an mmproj file, {repository.name} takes only text"))
         require_space({repository.storage: size})
@@ -146,11 +143,8 @@ def _first_parts(names: Iterable[str]) -> list[str]:
 
 def _models(names: Iterable[str]) -> list[str]:
     """Not the draft models and importance matrices that are published beside them."""
-    return [
-        name
-        for name in _first_parts(names)
-        if not any(word in PurePosixPath(name).name for word in _COMPANIONS)
-    ]
+    files = _first_parts(names)
+    return [name for name in files if not any(word in PurePosixPath(name).name for word in _COMPANIONS)]
 
 
 def _named(names: Iterable[str], wanted: str) -> list[str]:

@@ -22,9 +22,8 @@ def identity_of_gguf(pair: GgufPair, weights: Weights) -> ModelIdentity:
     if calibration := weights.calibration:
         details["calibration"] = calibration.benchmark
     images = calibration.images if calibration else ()
-    return ModelIdentity(
-        pair.label, weights.fingerprint, ModelInfo(**details), images, pair.mmproj is not None
-    )
+    info = ModelInfo(**details)
+    return ModelIdentity(pair.label, weights.fingerprint, info, images, takes_images=pair.mmproj is not None)
 
 
 def identity_of(bundle: Bundle, tiling: bool) -> ModelIdentity:
@@ -47,6 +46,5 @@ def identity_of(bundle: Bundle, tiling: bool) -> ModelIdentity:
         if not tiling:
             label, fingerprint = f"{label}-untiled", content_key(fingerprint, "untiled")
     details["fingerprint"] = fingerprint
-    return ModelIdentity(
-        label, fingerprint, ModelInfo(**details), manifest.calibration.images if manifest.calibration else ()
-    )
+    images = manifest.calibration.images if manifest.calibration else ()
+    return ModelIdentity(label, fingerprint, ModelInfo(**details), images)

@@ -59,9 +59,8 @@ class ServedEngine:
             "parameters": self._parameters,
             "tag": tag,
         }
-        self.identity = ModelIdentity(
-            f"{name}-{tag}" if tag else name, content_key(keyed), ModelInfo(**keyed)
-        )
+        label = f"{name}-{tag}" if tag else name
+        self.identity = ModelIdentity(label, content_key(keyed), ModelInfo(**keyed))
 
     def close(self) -> None:
         self._client.close()
@@ -114,10 +113,7 @@ class ServedEngine:
         # OpenAI's newer models refuse max_tokens, and other servers may know nothing else.
         is_openai = self._endpoint.url == OPENAI_URL or self._endpoint.azure
         limit = "max_completion_tokens" if is_openai else "max_tokens"
-        defaults: dict[str, Any] = {
-            "temperature": 0,
-            limit: decoding.max_new_tokens or DEFAULT_MAX_NEW_TOKENS,
-        }
+        defaults = {"temperature": 0, limit: decoding.max_new_tokens or DEFAULT_MAX_NEW_TOKENS}
         defaults |= {name: value for name, value in decoding.settings().items() if SETTINGS[name].in_requests}
         if decoding.temperature:
             defaults["seed"] = decoding.seed

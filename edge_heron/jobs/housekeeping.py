@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from edge_heron.engines.installed import disk_bytes, find_installed
 from edge_heron.files.owned import delete, is_unchanged
 from edge_heron.files.paths import data_dir
+from edge_heron.files.stamps import weights_stamp
 from edge_heron.jobs.inventory import Item, OnDisk, all_on_disk, called
 from edge_heron.records.runs import Run
 from edge_heron.store import housekeeping, runs, sweeps
@@ -126,7 +127,10 @@ def remove(store: Store, removal: Removal) -> None:
         return
     if any(_state(path) != state for path, state in removal.files.items()):
         raise EdgeHeronError(f"the {target.kind} {target.name} has changed meanwhile; nothing was removed")
+    folder = target.folder.resolve()
     delete(removal.files, target.folder)
+    models = {folder, *(folder / path.parent.name for path in removal.files)}
+    sweeps.move_models(store, {str(path): None for path in models if not weights_stamp(path)})
 
 
 def rename(store: Store, target: Run | OnDisk, name: str) -> None:
@@ -147,6 +151,4 @@ def rename(store: Store, target: Run | OnDisk, name: str) -> None:
         raise EdgeHeronError(f"there is a bundle called {name!r} already")
     new.parent.mkdir(exist_ok=True)
     target.folder.rename(new)
-    sweeps.edit_sweeps(
-        store, lambda each: replace(each, path=str(new.resolve())) if each.path == old else each
-    )
+    sweeps.move_models(store, {old: str(new.resolve())})

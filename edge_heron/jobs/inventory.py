@@ -16,11 +16,11 @@ from edge_heron.store import runs
 from edge_heron.store.connection import Store
 from edge_heron.store.housekeeping import holdings
 from edge_heron.store.integrity import verify
-from edge_heron.text.quantities import counted, size_text
+from edge_heron.text.quantities import size_text
 from edge_heron_models import catalogue
 from edge_heron_models.manifest import Manifest
 
-Kind = Literal["run", "bundle", "sweep folder", "download", "published", "benchmark"]
+Kind = Literal["run", "bundle", "pair", "sweep folder", "download", "published", "benchmark"]
 _SWEEPS = "sweeps/"
 _DATA_SETS = "datasets/"
 
@@ -92,7 +92,7 @@ def all_on_disk() -> list[OnDisk]:
 
 def called(name: str) -> list[OnDisk]:
     """What has this whole name. Nothing else is read."""
-    found = []
+    found = [pair for pair in _pairs() if pair.name == name]
     if bundle := find_installed(name):
         found.append(_bundle(bundle))
     if name in folder_names():
@@ -108,6 +108,7 @@ def called(name: str) -> list[OnDisk]:
 
 def _models() -> Iterator[OnDisk]:
     yield from map(_bundle, installed_bundles())
+    yield from _pairs()
     yield from _with_files(map(_sweep_folder, _sweep_names()))
     yield from _with_files(map(_download, downloads.recorded("model")))
 
@@ -144,13 +145,19 @@ def _sweep_folder(name: str) -> OnDisk:
     files = present(folder, {path.name: ANY_CONTENT for path in note_files(folder)})
     for path, manifest in bundles.items():
         files |= _bundle_files(path, manifest)
-    records = [path for path in sorted(folder.glob(f"*/{RECORD}")) if not path.parent.is_symlink()]
-    for record in records:
-        files |= recorded_files(record.parent)
-    about = f"{len(bundles)} of the bundles above"
-    if records:
-        about = f"{counted(len(records), 'quantization')} of a GGUF model"
+    pairs = [pair for pair in _pairs() if pair.folder.parent == folder]
+    for pair in pairs:
+        files |= pair.files
+    about = f"{len(pairs)} of the pairs above" if pairs else f"{len(bundles)} of the bundles above"
     return OnDisk(name, "sweep folder", about, folder, files)
+
+
+def _pairs() -> Iterator[OnDisk]:
+    """The GGUF pairs that sweeps have quantized."""
+    for folder in (path.parent for path in sorted(data_dir().glob(f"{_SWEEPS}[!.]*/[!.]*/{RECORD}"))):
+        if not folder.is_symlink() and (files := recorded_files(folder)):
+            about = ", ".join(sorted(path.name for path in files if path.name != RECORD))
+            yield OnDisk(folder.relative_to(data_dir()).as_posix(), "pair", about, folder, files)
 
 
 def _download(name: str) -> OnDisk:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Annotated, Any, Literal, get_args
 
-from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.errors import EdgeHeronError, one_line
 
 Job = Literal["run", "sweep", "ask", "serve"]
 QUESTION_FIELD = "{question}"
@@ -66,9 +66,7 @@ class Decoding:
     min_p: float = _setting(0.0, "Sample from tokens at least P times as likely as the best.", "P", 0, 1)
     repeat_penalty: float = _setting(1.0, "Above 1, make recent tokens less likely.", "X", 0.01, 100)
     presence_penalty: float = _setting(0.0, "Take X off each recent token's logit.", "X", -2, 2, served=True)
-    frequency_penalty: float = _setting(
-        0.0, "Take X off a logit for each recent use.", "X", -2, 2, served=True
-    )
+    frequency_penalty: float = _setting(0.0, "Take X off a logit per recent use.", "X", -2, 2, served=True)
     logit_bias: Mapping[int, float] | None = _setting(
         None, "Add BIAS, from -100 to 100, to the logit of the token ID.", "ID=BIAS", served=True
     )
@@ -80,7 +78,7 @@ class Decoding:
         for name in SETTINGS:
             set_value(name, _validated(name, getattr(self, name)))  # 1 and 1.0 are one cache key
         set_value("system", self.system or None)
-        set_value("stop", tuple(filter(None, self.stop)))
+        set_value("stop", tuple(sorted(set(filter(None, self.stop)))))
         set_value("logit_bias", dict(sorted((self.logit_bias or {}).items())) or None)
         if self.prompt is not None and QUESTION_FIELD not in self.prompt:
             raise SettingError("prompt", f"must hold {QUESTION_FIELD}, where each question goes")
@@ -101,9 +99,7 @@ class Decoding:
         """A server that does not know a field may ignore it, and its answers would be filed under it."""
         for name in self.settings():
             if not SETTINGS[name].served:
-                extra = (
-                    ", or give it as `parameters` if this server has it" if SETTINGS[name].in_requests else ""
-                )
+                extra = ", or send it in `parameters`" if SETTINGS[name].in_requests else ""
                 raise EdgeHeronError(f"OpenAI's chat API has nothing like `{name}`; drop `{name}`{extra}")
 
 
@@ -117,14 +113,16 @@ def settings_of(job: Job) -> list[str]:
 
 def _validated(name: str, value: object) -> object:
     default = getattr(Decoding, name)
-    if value is default:
+    if value is None or value is default:
         return default
     from pydantic import ValidationError  # not before it is needed, so that --help stays instant
 
     try:
         return _validator(name)(value)
     except ValidationError as error:
-        raise SettingError(name, error.errors()[0]["msg"].removeprefix("Input ")) from None
+        first = error.errors()[0]
+        fault = first["msg"].removeprefix("Input ").partition(", unable to parse")[0]
+        raise SettingError(name, f"has {one_line(repr(first['input']), 40)}, which {fault}") from None
 
 
 @functools.cache

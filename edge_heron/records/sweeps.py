@@ -30,6 +30,7 @@ class Candidate:
     setting: str = ""
     """Its image setting in words, where that is not the default."""
     licence: str | None = None
+    calibrated: bool = False
     path: str | None = None
     stamp: str | None = None
     """Changes when the weights at `path` do."""
@@ -77,11 +78,8 @@ class Candidate:
     """The command that serves it as it was measured."""
 
 
-COLUMNS: dict[str, Column] = {
-    each.name: extra
-    for each in fields(Candidate)
-    for extra in get_args(each.type)
-    if isinstance(extra, Column)
+COLUMNS = {
+    f.name: extra for f in fields(Candidate) for extra in get_args(f.type) if isinstance(extra, Column)
 }
 
 
@@ -99,6 +97,5 @@ class SweepRecord:
     @property
     def key(self) -> str:
         """The same candidates under other limits are the same sweep."""
-        return content_key(
-            self.benchmark, sorted((c.run, c.model, c.quant, c.setting) for c in self.candidates)
-        )
+        candidates = sorted((c.run, c.model, c.quant, c.setting) for c in self.candidates)
+        return content_key(self.benchmark, candidates)

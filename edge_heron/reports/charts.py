@@ -84,8 +84,9 @@ def sweep_dots(candidates: Sequence[Candidate]) -> dict[str, list[Dot]]:
     for name, column in COLUMNS.items():
         if column.axis:
             scale = 1e9 if column.unit == "bytes" else 1
+            costs = ((c, getattr(c, name)) for c in candidates)
             charts[tr(column.axis)] = [
-                (c.run, (getattr(c, name) or 0) / scale or None, c.score, c.interval) for c in candidates
+                (c.run, cost and cost / scale, c.score, c.interval) for c, cost in costs
             ]
     return charts
 

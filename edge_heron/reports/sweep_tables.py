@@ -11,6 +11,7 @@ from edge_heron.records.sweeps import COLUMNS, Candidate
 from edge_heron.reports.figures import amount
 from edge_heron.reports.sweeps import Sweep
 from edge_heron.reports.tables import line, table
+from edge_heron.text.escaping import pasteable
 from edge_heron.text.language import tr
 from edge_heron.text.quantities import size_text
 from edge_heron_models.precisions import UNQUANTIZED
@@ -66,8 +67,8 @@ def sweep_notes(sweep: Sweep) -> list[str]:
         if reference and reference not in UNQUANTIZED:
             notes.append(
                 tr(
-                    "With no f16 at hand, the drift of {model} is from its {reference}, "
-                    "whose own drift is unknown.",
+                    "No f16 of {model} is at hand. The drift of its {reference} is unknown, "
+                    "and any other is measured from that.",
                     model=model,
                     reference=reference,
                 )
@@ -99,7 +100,7 @@ def advice_lines(sweep: Sweep) -> Iterator[RenderableType]:
     yield from map(line, sweep.evidence)
     if choice and choice.serve:
         yield line(f"It is in {choice.path}. To serve it:")
-        yield line(f"  {choice.serve}")
+        yield line(f"  {pasteable(choice.serve)}")
 
 
 def marked(sweep: Sweep, candidate: Candidate) -> str:

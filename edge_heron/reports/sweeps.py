@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from edge_heron.files.stamps import has_other_weights
 from edge_heron.records.sweeps import COLUMNS, Candidate, SweepRecord
@@ -133,7 +134,7 @@ def _as_it_is_now(
         excluded = as_flags(tr("it took {s:.3g} s for a question, more than `max_latency`", s=latency_s))
     parts = (
         candidate.model if len({other.model for other in record.candidates}) > 1 else "",
-        candidate.quant,
+        f"{candidate.quant}-calibrated" if candidate.calibrated else candidate.quant,
         candidate.setting if len({other.setting for other in record.candidates}) > 1 else "",
     )
     path = None if has_other_weights(candidate.path, candidate.stamp) else candidate.path
@@ -149,17 +150,13 @@ def _as_it_is_now(
 
 
 def with_run_figures(candidate: Candidate, run: RunReport) -> Candidate:
+    figures: dict[str, Any] = {}
     if run.speed:
-        candidate = replace(
-            candidate, seconds_per_answer=run.speed.seconds_per_answer, tokens_per_s=run.speed.tokens_per_s
-        )
+        figures.update(seconds_per_answer=run.speed.seconds_per_answer, tokens_per_s=run.speed.tokens_per_s)
     if run.device:
-        candidate = replace(
-            candidate,
-            peak_memory_bytes=run.device.peak_memory_bytes,
-            joules_per_answer=run.device.joules_per_answer,
-        )
-    return candidate
+        figures.update(peak_memory_bytes=run.device.peak_memory_bytes)
+        figures.update(joules_per_answer=run.device.joules_per_answer)
+    return replace(candidate, **figures)
 
 
 def _beats(ours: Candidate, theirs: Candidate) -> bool:

@@ -22,9 +22,7 @@ class UnsupportedError(EdgeHeronError):
 
 class TextOnlyError(UnsupportedError):
     def __str__(self) -> str:
-        return (
-            f"{self.args[0]} has no mmproj file, so it takes only text; put one beside it, or give `mmproj`"
-        )
+        return f"{self.args[0]} has no mmproj file, so it takes only text; put one beside it or use `mmproj`"
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from edge_heron.runtime.chat import ChatFormat, Group, Prompt, TextOnlyError, gr
 from edge_heron.runtime.families.frontend import Frontend, open_frontend
 from edge_heron.runtime.generation import ContextBudget, GenerationRequest
 from edge_heron.runtime.images import Identity, free_if_single_use
-from edge_heron.runtime.llama.decoder import ANY_CELLS, Decoder, TokenInput
+from edge_heron.runtime.llama.decoder import ANY_CELLS, Decoder
 from edge_heron.runtime.llama.gguf_chat import GgufChat
 from edge_heron.runtime.llama.graph import Observer
 from edge_heron.runtime.scheduler import Requests, Scheduler, Step, text_cells
@@ -246,6 +246,4 @@ class LocalModel:
         assert decoder is not None
         decoder.drop(0)
         decoder.fork(0)
-        tokens = enumerate([*prompt_ids, *answer[:-1]])
-        rows = [TokenInput(token, decoder.position + n, 0, n >= len(prompt_ids) - 1) for n, token in tokens]
-        return np.stack(decoder.read(rows))
+        return np.stack(decoder.read(decoder.rows(0, [*prompt_ids, *answer[:-1]], len(answer))))

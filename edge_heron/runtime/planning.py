@@ -94,9 +94,8 @@ def fit(needs: Needs, allowed: Allowance) -> Plan | None:
         fixed, cells = _fixed_bytes(needs, allowed, take_turns), _cells(needs, allowed, take_turns)
         roomy = _rounded(needs.image_cells + max(MAX_BATCH_TOKENS, needs.answer_cells))
         # Taking turns costs no speed and a small cache can, so the encoder gives way first.
-        enough = (
-            roomy if needs.separable and not take_turns else _rounded(needs.image_cells + needs.answer_cells)
-        )
+        least = _rounded(needs.image_cells + needs.answer_cells)
+        enough = roomy if needs.separable and not take_turns else least
         peak = max(fixed + min(cells, roomy) * needs.cell_bytes, _loading_bytes(needs, allowed))
         if cells >= enough and peak <= allowed.total_bytes:
             return Plan(take_turns, cells, peak)

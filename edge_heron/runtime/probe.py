@@ -21,7 +21,7 @@ from edge_heron.device.hardware import Hardware
 from edge_heron.runtime.arrays import Floats
 from edge_heron.runtime.chat import ChatFormat
 from edge_heron.runtime.families.frontend import Frontend, open_frontend
-from edge_heron.runtime.llama.decoder import PLAINEST, Decoder, TokenInput
+from edge_heron.runtime.llama.decoder import PLAINEST, Decoder
 from edge_heron.runtime.llama.gguf_chat import GgufChat
 from edge_heron.runtime.llama.graph import Observer
 from edge_heron.runtime.llama.native import Tensor, ggml
@@ -193,13 +193,7 @@ def _logits(decoder: Decoder, weights: Weights, tokens: NDArray[np.int64], image
         decoder.xpos_stretch = max(1, round(1.5 * weights.xpos.scale_base / (len(image) or len(before))))
     try:
         list(decoder.prefill([before, image], sum(map(len, texts))))
-        rows = [
-            [
-                TokenInput(token, decoder.position + n, sequence, n >= len(text) - 3)
-                for n, token in enumerate(text)
-            ]
-            for sequence, text in enumerate(texts)
-        ]
+        rows = [decoder.rows(sequence, text, 3) for sequence, text in enumerate(texts)]
         for sequence in range(len(rows)):
             decoder.fork(sequence)
         reads = [[row for each in rows for row in each[:-2]], [each[-2] for each in rows], rows[0][-1:]]

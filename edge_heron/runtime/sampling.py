@@ -27,10 +27,9 @@ def processors_for(decoding: Decoding, vocabulary: Vocabulary) -> list[LogitsPro
             fault = f"names the token {token}, and this model's ids end at {vocabulary.size - 1}"
             raise SettingError("logit_bias", fault)
         processors.append(logit_bias(decoding.logit_bias))
-    if decoding.repeat_penalty != 1 or decoding.presence_penalty or decoding.frequency_penalty:
-        processors.append(
-            penalties(decoding.repeat_penalty, decoding.presence_penalty, decoding.frequency_penalty)
-        )
+    amounts = (decoding.repeat_penalty, decoding.presence_penalty, decoding.frequency_penalty)
+    if amounts != (1, 0, 0):
+        processors.append(penalties(*amounts))
     if decoding.temperature:  # these never drop the likeliest token
         if 0 < decoding.top_k < vocabulary.size:
             processors.append(top_k(decoding.top_k))

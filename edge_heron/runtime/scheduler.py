@@ -134,9 +134,8 @@ class Scheduler:
 
     def _add(self, requests: Requests) -> None:
         self._newest = batch = Batch(len(requests), self._decoder.prefix_cells, self._decoder.position)
-        self._waiting += (
-            _Sequence(key, each, batch, list(each.prompt_ids)) for key, each in requests.items()
-        )
+        for key, request in requests.items():
+            self._waiting.append(_Sequence(key, request, batch, list(request.prompt_ids)))
         self._may_resume = True
         self._fill_slots()
 

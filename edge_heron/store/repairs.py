@@ -19,7 +19,7 @@ from edge_heron.records.runs import IMPORTED, SERVED, BenchmarkSource, Run
 from edge_heron.remote.chat import Reply, cut_prompt, read_reply
 from edge_heron.remote.endpoint import Endpoint
 from edge_heron.remote.faults import RemoteError
-from edge_heron.store import marks, references, runs, verdicts
+from edge_heron.store import marks, runs, verdicts
 from edge_heron.store.connection import Store, reading_rows
 from edge_heron.store.housekeeping import drop_ownerless
 from edge_heron.store.inputs import pictures_folder, run_inputs, save_inputs
@@ -203,11 +203,11 @@ def _reread_verdicts(store: Store) -> int:
 
 def _reread_references(store: Store) -> int:
     corrected = 0
-    for judge, old in references.written_references(store):
+    for judge, old in verdicts.written_references(store):
         if reply := _reply(judge, old.raw):
             text = None if reference_fault(reply) else reply.split.reply.strip()
             if text != old.text:
-                references.correct_reference(store, judge, old, text)
+                verdicts.correct_reference(store, judge, old, text)
                 corrected += 1
     return corrected
 

@@ -1,7 +1,7 @@
 """Sweeps in the cache, in today's form and in those of earlier releases."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -34,6 +34,11 @@ def edit_sweeps(store: Store, edit: Callable[[Candidate], Candidate]) -> None:
             store.db.execute("DELETE FROM sweeps")
             for record in edited:
                 save_sweep(store, record)
+
+
+def move_models(store: Store, moved: Mapping[str | None, str | None]) -> None:
+    """From each old path to its new one, which is None for a model that was removed."""
+    edit_sweeps(store, lambda each: replace(each, path=moved.get(each.path, each.path)))
 
 
 def unlink_run(store: Store, run: str) -> None:

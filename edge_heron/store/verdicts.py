@@ -1,13 +1,17 @@
-"""Verdicts in the cache. They are only ever added: asking again adds a row, and so does reading again."""
+"""What judges wrote: verdicts, and references for questions that came without one.
+
+Verdicts are only ever added: asking again adds a row, and so does reading again.
+"""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from edge_heron.records.judges import Judge, Marks, Verdict
 from edge_heron.records.questions import QuestionId, question_id
 from edge_heron.store.connection import Store
-from edge_heron.store.judges import list_judges, save_judge
+from edge_heron.store.judges import Charge, add_charge, list_judges, save_judge
+from edge_heron.store.runs import refresh_prompts
 from edge_heron_models.hashing import content_key
 
 _PLAIN_COLUMNS = ("status", "raw", "content", "error", "model", "input_tokens", "output_tokens", "cost_usd")
@@ -141,3 +145,40 @@ def _has_changed_model(store: Store, judge_key: str) -> bool:
 def _verdict_from(row: dict[str, Any]) -> Verdict:
     marks = Marks(row["reference_mark"], row["answer_mark"]) if row["status"] == "marked" else None
     return Verdict(marks=marks, **{name: row[name] for name in _PLAIN_COLUMNS})
+
+
+@dataclass(frozen=True)
+class WrittenReference:
+    subject: str
+    text: str
+    model: str
+    raw: str
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+
+
+def add_reference(store: Store, judge: Judge, reference: WrittenReference) -> None:
+    """The first stands for good, whichever judge comes later, so that all marks are against one text."""
+    with store.transaction():
+        save_judge(store, judge)
+        store.insert_new("written_references", vars(reference) | {"judge": judge.key})
+        refresh_prompts(store, reference.subject)
+
+
+def written_references(store: Store) -> list[tuple[Judge, WrittenReference]]:
+    rows = store.query("SELECT * FROM written_references ORDER BY subject")
+    judges, names = list_judges(store), [each.name for each in fields(WrittenReference)]
+    return [(judges[row["judge"]], WrittenReference(**{name: row[name] for name in names})) for row in rows]
+
+
+def correct_reference(store: Store, judge: Judge, old: WrittenReference, text: str | None) -> None:
+    """None takes it away, to be written again. Either way, marks against the old text no longer count."""
+    with store.transaction():
+        if text:
+            store.db.execute("UPDATE written_references SET text = ? WHERE subject = ?", [text, old.subject])
+        else:
+            store.db.execute("DELETE FROM written_references WHERE subject = ?", [old.subject])
+            if old.cost_usd:
+                add_charge(store, judge, Charge(old.subject, old.cost_usd, False, id=old.subject))
+        refresh_prompts(store, old.subject)

@@ -119,11 +119,7 @@ def derive(
             name: FileEntry(bytes=(staging / name).stat().st_size, sha256=file_sha256(staging / name))
             for name in manifest.files.keys() & {DECODER_FILE, PROBE_FILE}
         }
-        changes = {
-            "quant": quant,
-            "files": manifest.files | entries,
-            "check": None,
-            "calibration": job.record,
-        }
+        files = manifest.files | entries
+        changes = {"quant": quant, "files": files, "check": None, "calibration": job.record}
         manifest.model_copy(update=changes).write(staging)
     return out

@@ -1,21 +1,23 @@
 """A sweep's GGUF pairs: their names, their quantizations, and the file that their drift is from."""
 
-import glob
 import json
 import re
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
+from edge_heron.device.hardware import Hardware
 from edge_heron.engines.gguf_files import GgufPair, is_mmproj, local_pair, other_precisions
 from edge_heron.engines.opening import weights_of
-from edge_heron.events import Listener
+from edge_heron.events import Listener, run_to_end
 from edge_heron.files.disk import require_space, staged_folder
 from edge_heron.files.owned import RECORD, recognize_none, written_in
 from edge_heron.files.paths import free_name, taken_names
 from edge_heron.jobs.sweep.bundles import Quantizing, link_or_copy
 from edge_heron.runtime.llama.gguf_header import read_header
+from edge_heron.runtime.model import LocalModel
 from edge_heron.runtime.weights import Weights
 from edge_heron_convert.importance import CalibrationSet
 from edge_heron_models.errors import EdgeHeronError
@@ -41,16 +43,20 @@ def derive(
     for held in _made_from(source, taken_names(job.usual_folder)):
         if job.has_made(held.quant, held.calibration):
             return held
+    with closing(
+        LocalModel(replace(source, fingerprint=""), Hardware("cpu"), for_measuring=True)
+    ) as untested:
+        run_to_end(untested.open())  # so that a damaged file or another model's mmproj is named first
     out = free_name(job.usual_folder)
     model, _ = split_name(source.path.name)
     name = f"{model}-{quant}-calibrated.gguf" if job.record else f"{model}-{quant}.gguf"
     with staged_folder(out) as staging:
         job.write(staging / name, on_event, source.notes_for_quantized(job.record))
         copy = staging / (mmproj.name if is_mmproj(mmproj.name) else f"mmproj-{model}.gguf")
-        twins = (
-            path for path in folder.glob(f"*/{glob.escape(copy.name)}") if path.with_name(RECORD).exists()
-        )
-        if twin := next((path for path in twins if file_sha256(path) == source.checksums[mmproj]), None):
+        twins = (record.with_name(copy.name) for record in folder.glob(f"*/{RECORD}"))
+        if twin := next(
+            (p for p in twins if p.is_file() and file_sha256(p) == source.encoder_checksum), None
+        ):
             link_or_copy(twin, copy)
         else:  # not a link to the user's own file, which a converter may write again in place
             require_space({staging: source.encoder_bytes})
@@ -62,10 +68,9 @@ def derive(
 
 def _made_from(source: Weights, folders: Iterable[Path]) -> Iterator[Weights]:
     """Those that are as a sweep wrote them, from these very files."""
-    assert source.encoder is not None
     for folder in folders:
         written = written_in(folder, recognize_none)
-        if source.checksums[source.encoder] in written.values():
+        if source.encoder_checksum in written.values():
             with suppress(EdgeHeronError):
                 held = weights_of(local_pair(folder, None))
                 if held.origin == source.origin and {p.name: c for p, c in held.checksums.items()} == written:
@@ -76,7 +81,7 @@ def most_precise_beside(weights: Weights, mmproj: Path | None) -> GgufPair | Non
     """Of the same model's other files in its folder, if any is more precise. A damaged one is passed over."""
     best = None
     most_bytes = weights.header.weight_bytes
-    for path in other_precisions(weights.path) if weights.header.is_quantized else ():
+    for path in other_precisions(weights.path):
         with suppress(EdgeHeronError):
             pair = local_pair(path, mmproj)
             header = read_header(pair.parts)

@@ -77,7 +77,7 @@ class Planner:
                 for vision in self._options.visions:
                     yield from self._of_checkpoint(found, vision, current)
             elif isinstance(found.weights, Path):
-                yield from self._of_bundle(source, found.weights)
+                yield from self._of_bundle(found.weights)
             elif isinstance(found.weights, HubPair) and quants and ":" not in source:
                 for name in (f"{source}:{quant}" for quant in quants):
                     yield from self._of_pair(name, self._identify(name), None)
@@ -99,13 +99,12 @@ class Planner:
             }
             return self._bundle(max(bits, key=bits.__getitem__))
         keys = next(keys for each, keys in self._ggufs if each is weights)
-        if not weights.header.is_quantized:
-            return weights
         same = [weights, *(each for each, others in self._ggufs if keys & others)]
         if beside := pairs.most_precise_beside(weights, self._mmproj()):
             same.append(self._pair(beside))
         same = [each for each in same if each.header.dimensions == weights.header.dimensions]
-        return max(same, key=lambda each: each.header.weight_bytes)
+        # An f16 that was made from a bf16 is as large, and only a sweep's files have notes.
+        return max(same, key=lambda each: (each.header.weight_bytes, not each.header.notes))
 
     def _identify(self, name: str) -> Ready | NeedsConversion:
         return identify(Model(name, mmproj=self._options.model.mmproj), self._on_event)
@@ -145,7 +144,7 @@ class Planner:
         licence = hub.repository.licence if hub else None
         if weights.header.is_quantized or not quants:
             if not hub or quants:
-                self._say_as_it_is(source)
+                self._say_as_it_is(weights)
             # A name can say more than the header, as Q4_K_XL does.
             quant = named_quant if named_quant and weights.header.is_quantized else weights.quant
             yield from self._at_each_setting(Candidate(label, quant, licence=licence), model, weights, folder)
@@ -158,9 +157,10 @@ class Planner:
                 self._ggufs.append((made, keys))
             yield from self._at_each_setting(Candidate(label, quant, licence=licence), opened, made, folder)
 
-    def _say_as_it_is(self, source: str) -> None:
+    def _say_as_it_is(self, weights: Weights) -> None:
         if self._options.quants or self._calibration:
-            self._on_event(Notice(f"{source} is tried as it is; to quantize it, give its f16 and `quant`"))
+            why = "it is quantized already" if weights.header.is_quantized else "`calibrate` needs `quant`"
+            self._on_event(Notice(f"{weights.path} is tried as it is, since {why}"))
 
     def _held(self) -> dict[Path, Manifest]:
         installed = {each.folder: each.manifest for each in installed_bundles()}
@@ -174,11 +174,8 @@ class Planner:
         from edge_heron.runtime.vision.encoder import best_vision
 
         family, quants = checkpoint.family, self._options.quants or DEFAULT_SWEEP
-        return (
-            best_vision(family, REFERENCE_QUANT if REFERENCE_QUANT in quants else quants[0])
-            if family
-            else DEFAULT_VISION
-        )
+        quant = REFERENCE_QUANT if REFERENCE_QUANT in quants else quants[0]
+        return best_vision(family, quant) if family else DEFAULT_VISION
 
     def _folder_for(self, name: str, made: dict[Path, Manifest]) -> Path:
         """One whose usual names hold only these bundles. So a source that has changed gets a new one."""
@@ -187,9 +184,8 @@ class Planner:
 
         def suits(folder: Path) -> bool:
             taken = (folder / quant for quant in QUANTIZATIONS if os.path.lexists(folder / quant))
-            return not folder.is_file() and all(
-                path in made and made[path].quant == path.name for path in taken
-            )
+            is_ours = (path in made and made[path].quant == path.name for path in taken)
+            return not folder.is_file() and all(is_ours)
 
         suitable = list(filter(suits, [first, *taken_names(usual)]))
         begun = [folder for folder in suitable if any(path.parent == folder for path in made)]
@@ -202,15 +198,12 @@ class Planner:
         vision = self._vision_for(checkpoint, current) if asked == AUTO_VISION else asked
         made = {path: manifest for path, manifest in current.items() if manifest.vision == vision}
         folder = self._folder_for(f"{checkpoint.label}-{vision}", made)
-        reference = (
-            folder / REFERENCE_QUANT
-            if folder / REFERENCE_QUANT in made
-            else self._among(made, REFERENCE_QUANT)
-        )
+        usual = folder / REFERENCE_QUANT
+        reference = usual if usual in made else self._among(made, REFERENCE_QUANT)
         if reference is None and not (
             missing_for_convert() and all(self._among(made, quant) for quant in quants)
         ):
-            reference = folder / REFERENCE_QUANT
+            reference = usual
             smallest = min(quants, key=lambda quant: QUANTIZATIONS[quant].bits_per_weight)
             try:  # apart, so that PyTorch's memory is given back before anything is measured
                 hardware = hardware_for(self._options.model)
@@ -224,7 +217,7 @@ class Planner:
             current[reference] = manifest_in(reference)  # `auto` may come to an encoder that is also named
         yield from self._quantizations(reference, quants, folder, made)
 
-    def _of_bundle(self, source: str, bundle: Path) -> Iterator[Candidate]:
+    def _of_bundle(self, bundle: Path) -> Iterator[Candidate]:
         manifest = self._bundle(bundle).manifest
         assert manifest is not None
         weights = content_key([entry.sha256 for entry in manifest.source.files.values()])
@@ -232,7 +225,7 @@ class Planner:
         if manifest.quant == REFERENCE_QUANT and self._options.quants:
             yield from self._quantizations(bundle, self._options.quants, folder, self._held())
         else:
-            self._say_as_it_is(source)
+            self._say_as_it_is(self._bundle(bundle))
             yield from self._of_one_bundle(bundle, folder)
 
     def _quantizations(
@@ -250,9 +243,8 @@ class Planner:
 
     def _of_one_bundle(self, bundle: Path, folder: Path) -> Iterator[Candidate]:
         manifest = manifest_in(bundle)
-        is_usual = manifest.vision == DEFAULT_VISION or (
-            manifest.vision_by_default and len(self._options.visions) == 1
-        )
+        only_one = len(self._options.visions) == 1
+        is_usual = manifest.vision == DEFAULT_VISION or (manifest.vision_by_default and only_one)
         setting = "" if is_usual else f"{manifest.vision} encoder"
         candidate = Candidate(manifest.name, manifest.quant, setting, manifest.licence)
         model = replace(self._options.model, name=bundle.resolve(), mmproj=None)
@@ -264,13 +256,14 @@ class Planner:
         """A setting that means nothing to a model leaves it as it is."""
         has_tiling = weights.spec is not None and FAMILIES[weights.spec.family].has_tiling
         is_scaled = has_tiling or weights.spec is None
+        calibrated = weights.calibration is not None
         for tiling in self._options.tilings if has_tiling else (True,):
             for tokens in self._options.image_tokens if is_scaled and tiling else (None,):
                 words = (candidate.setting, "" if tiling else "untiled", f"{tokens} tokens" if tokens else "")
                 setting = ", ".join(filter(None, words))
                 opened = replace(model, tiling=tiling, max_image_tokens=tokens)
                 self._setups[str(model.name), setting] = Setup(opened, weights, folder)
-                yield replace(candidate, setting=setting, path=str(model.name))
+                yield replace(candidate, setting=setting, path=str(model.name), calibrated=calibrated)
 
     def _folder(self, name: str, only: bool) -> Path:
         out = self._options.out

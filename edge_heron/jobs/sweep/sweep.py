@@ -65,9 +65,8 @@ def sweep(
     with _embeddings_folder() as folder:
         job = _Job(store, benchmark, options, planner, SharedEmbeddings(folder), on_event, confirm)
         for candidate in map(job.try_out, planner):
-            tried.setdefault(
-                candidate.run or (candidate.model, candidate.quant, candidate.setting), candidate
-            )
+            key = candidate.run or (candidate.model, candidate.quant, candidate.setting)
+            tried.setdefault(key, candidate)
         candidates = list(tried.values())
         if not any(map(job.answers_of, candidates)):
             names = ", ".join(f"{c.model} {c.quant}" if len(sources) > 1 else c.quant for c in candidates)
@@ -179,10 +178,10 @@ class _Job:
 
 def _told_apart(candidates: list[Candidate]) -> tuple[Candidate, ...]:
     """Two models may have one name, as a checkpoint and its retrained copy do."""
-    counts = Counter[tuple[str, str, str]]()
+    counts = Counter[object]()
     renamed = []
     for each in candidates:
-        counts[key := (each.model, each.quant, each.setting)] += 1
+        counts[key := (each.model, each.quant, each.setting, each.calibrated)] += 1
         renamed.append(each if counts[key] == 1 else replace(each, model=f"{each.model} ({counts[key]})"))
     return tuple(renamed)
 

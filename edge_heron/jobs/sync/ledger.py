@@ -18,7 +18,7 @@ from edge_heron.store import verdicts
 from edge_heron.store.connection import Store
 from edge_heron.store.judges import Charge, add_charge, offer_default_judge
 from edge_heron.store.pending import prompt_subject
-from edge_heron.store.references import WrittenReference, add_reference
+from edge_heron.store.verdicts import WrittenReference, add_reference
 from edge_heron.text.reasoning import split_reasoning
 from edge_heron_models.hashing import content_key
 

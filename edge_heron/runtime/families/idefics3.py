@@ -130,10 +130,8 @@ class Idefics3Frontend(Frontend):
 
     def _encode_together(self, texts: list[str]) -> list[int]:
         """Apart, only where the user's text would otherwise spell a special token."""
-        apart, together = (
-            [t for text in texts for t in self._encode(text)],
-            self._encode(Markup("".join(texts))),
-        )
+        apart = [t for text in texts for t in self._encode(text)]
+        together = self._encode(Markup("".join(texts)))
         specials = [
             [t for t in ids if t in self._added and self._added[t].special] for ids in (apart, together)
         ]
@@ -148,9 +146,8 @@ class Idefics3Frontend(Frontend):
 
     def token_bytes(self, token: int, first: bool) -> bytes:
         if added := self._added.get(token):
-            return (
-                b"" if added.special and not is_reasoning_tag(added.content) else str(added.content).encode()
-            )
+            is_hidden = added.special and not is_reasoning_tag(added.content)
+            return b"" if is_hidden else str(added.content).encode()
         data = bytes(self._bytes[letter] for letter in self._markup.id_to_token(token) or "")
         return data.removeprefix(b" ") if first else data  # the space after "Assistant:"
 

@@ -205,10 +205,8 @@ class Decoder:
             for start in range(0, len(segment), self.chunk_tokens):
                 chunk = segment[start : start + self.chunk_tokens]
                 tokens = chunk if isinstance(chunk, list) else [0] * len(chunk)
-                rows = [
-                    TokenInput(token, self.position + i, PREFIX_SEQUENCE, False)
-                    for i, token in enumerate(tokens)
-                ]
+                placed = enumerate(tokens, self.position)
+                rows = [TokenInput(token, position, PREFIX_SEQUENCE, False) for position, token in placed]
                 self._decode(rows, None if isinstance(chunk, list) else chunk)
                 self.position += len(rows)
                 yield self.position
@@ -227,6 +225,11 @@ class Decoder:
             self.fork(sequence)
         else:
             llama_cpp.llama_memory_seq_rm(self._memory(), sequence, position, -1)
+
+    def rows(self, sequence: int, tokens: Sequence[int], wanted: int) -> list[TokenInput]:
+        """For these tokens to follow the prefix, with logits for the last `wanted` of them."""
+        first = len(tokens) - wanted
+        return [TokenInput(token, self.position + n, sequence, n >= first) for n, token in enumerate(tokens)]
 
     def read(self, rows: Sequence[TokenInput]) -> list[Floats]:
         """Returns the logits that were asked for, in order."""

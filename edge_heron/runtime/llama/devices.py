@@ -35,11 +35,8 @@ def processors() -> list[Processor]:
             kind = base.ggml_backend_dev_type(device)
             discrete = kind == _GPU and not is_jetson() and sys.platform != "darwin"
             name, description = base.ggml_backend_dev_name(device), base.ggml_backend_dev_description(device)
-            found.append(
-                Processor(
-                    name.decode(), description.decode().strip(), free.value, discrete, kind == _ACCELERATOR
-                )
-            )
+            words = (name.decode(), description.decode().strip())
+            found.append(Processor(*words, free.value, discrete, kind == _ACCELERATOR))
     return found
 
 

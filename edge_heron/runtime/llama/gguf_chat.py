@@ -99,9 +99,8 @@ class GgufChat(ChatFormat):
         head, marker, tail = markup[last].rpartition(IMAGE_MARKER)
         if any(IMAGE_MARKER in text or self._spells_a_control(text) for text in texts[:last]):
             raise EdgeHeronError("text before an image cannot hold one of the model's control tokens")
-        prefix = (
-            "".join(piece + text for piece, text in zip(markup, texts[:last], strict=False)) + head + marker
-        )
+        earlier = "".join(piece + text for piece, text in zip(markup, texts[:last], strict=False))
+        prefix = earlier + head + marker
         rest = list(zip(texts[last:], markup[last + 1 :], strict=True))
         if not any(map(self._spells_a_control, texts[last:])):
             ids = self._tokenize(tail + "".join(text + piece for text, piece in rest), special=True)

@@ -56,7 +56,10 @@ class Projector:
             mtmd.mtmd_helper_log_set(collect_log, ctypes.c_void_p(0))
             context = mtmd.mtmd_init_from_file(os.fsencode(path), decoder.model, params)
         if context is None:
-            raise EdgeHeronError(f"llama.cpp cannot use {path} with this model: {call.cause()}")
+            raise EdgeHeronError(
+                f"llama.cpp cannot use {path} with this model: {call.cause()}; it may be incomplete, or "
+                "another model's. Name the right `mmproj`, or `mmproj='none'` for text alone"
+            )
         self._context = context
         if not mtmd.mtmd_support_vision(context):
             self.close()
@@ -70,11 +73,8 @@ class Projector:
 
     def layout(self, group: Group) -> Layout:
         with self._chunks(group.prefix, list(map(_bitmap, group.sizes))) as chunks:
-            two_way = (
-                chunk.tokens
-                for chunk in chunks
-                if chunk.text_ids is None and mtmd.mtmd_decode_use_non_causal(self._context, chunk.handle)
-            )
+            views = (chunk for chunk in chunks if chunk.text_ids is None)
+            two_way = (v.tokens for v in views if mtmd.mtmd_decode_use_non_causal(self._context, v.handle))
             text_ids = [token for chunk in chunks for token in chunk.text_ids or ()]
             return Layout(sum(chunk.tokens for chunk in chunks), text_ids, max(two_way, default=0))
 
@@ -88,9 +88,8 @@ class Projector:
             for view in watch.steps(map(self._encode_view, views)):
                 embeddings.append(view)
                 yield Progress(ENCODING, len(embeddings), len(views), minor=True)
-        return Encoded(
-            np.concatenate(embeddings) if len(views) > 1 else embeddings[0], watch.ms, self.backend
-        )
+        whole = np.concatenate(embeddings) if len(views) > 1 else embeddings[0]  # one is not copied
+        return Encoded(whole, watch.ms, self.backend)
 
     def encode_one_view(self, image: Image.Image) -> Floats:
         with self._chunks(IMAGE_MARKER, [_bitmap(image.size, image)]) as chunks:

@@ -1,4 +1,4 @@
-"""Reading the numbers in a plain, lower-case text: digits, kanji and English words."""
+"""Reading the numbers in a plain, lower-case text, in digits, kanji or English words, and their units."""
 
 import re
 from collections.abc import Iterator
@@ -69,14 +69,14 @@ _DIGITS = r"(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?"
 _KANJI_DIGITS = f"[{_NUMERALS}]+(?:[点・][{_NUMERALS}]+(?![点{_NUMERALS}]))?"
 _GROUP = f"(?:{_DIGITS}|{_KANJI_DIGITS})"
 _SCALE = r"(?:dozen|hundred|thousand|million|billion)(?![a-z])"
-_UNITS = "|".join(list(_SMALL)[1:10])
-_BELOW_100 = rf"(?:(?:{'|'.join(_TENS)})(?:[- ](?:{_UNITS})(?![a-z]))?|{'|'.join(_SMALL)})(?![a-z])"
+_ONES = "|".join(list(_SMALL)[1:10])
+_BELOW_100 = rf"(?:(?:{'|'.join(_TENS)})(?:[- ](?:{_ONES})(?![a-z]))?|{'|'.join(_SMALL)})(?![a-z])"
 _NUMBER = re.compile(
     rf"(?P<japanese>(?:{_GROUP}|[十百千]{_GROUP}?)(?:[十百千万億兆]{_GROUP}?){{0,16}}"
     rf"(?:(?<=[十百千万億兆])点[{_NUMERALS}]+(?![点{_NUMERALS}]))?(?: {_SCALE})?)"
     rf"|(?<![{LATIN}])(?P<english>(?:{_BELOW_100}|a {_SCALE})"
     rf"(?:[- ]{_SCALE}(?:,? (?:and )?{_BELOW_100})?){{0,8}}"
-    rf"(?P<decimals> point(?: (?:zero|{_UNITS})(?![a-z]))+)?)"
+    rf"(?P<decimals> point(?: (?:zero|{_ONES})(?![a-z]))+)?)"
     rf"|(?<![{LATIN}])(?P<weak>{'|'.join(_WEAK)})(?![{LATIN}])|(?P<kana>{'|'.join(_KANA)})"
 )
 _PIECE = re.compile(rf"点?{_GROUP}|[十百千万億兆]|[a-z]+")

@@ -19,6 +19,7 @@ from edge_heron.reports.comparing import Comparisons, JudgePair, RunPair, compar
 from edge_heron.reports.figures import device_facts, interval_text, score_text, signs_text, tally_text
 from edge_heron.reports.leaderboard import RunReport, report, score_in
 from edge_heron.reports.tables import difference_tables, line, verdict_lines
+from edge_heron.text.escaping import pasteable
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_tui.panes.pane import Pane, ReadRun, titled
 from edge_heron_tui.widgets.charts import bar
@@ -114,7 +115,7 @@ class ScoresPane(Pane):
         if facts := device_facts(entry):
             listed = ", ".join(f"{name} {value}" for name, value in facts.items())
             parts += [prose("\nOn the device", "bold"), prose(listed)]
-        parts += [prose("\nTo reproduce", "bold"), prose("\n".join(entry.reproduce), "dim")]
+        parts += [prose("\nTo reproduce", "bold"), prose("\n".join(map(pasteable, entry.reproduce)), "dim")]
         self.detail.update(Group(*parts))
 
     async def _comparisons(self, board: Board, entry: RunReport) -> Comparisons:

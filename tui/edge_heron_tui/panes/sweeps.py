@@ -19,6 +19,7 @@ from edge_heron.reports.leaderboard import report
 from edge_heron.reports.sweep_tables import TABLES, columns_of, marked, sweep_notes, sweep_title
 from edge_heron.reports.sweeps import Sweep, sweeps
 from edge_heron.reports.tables import line, table
+from edge_heron.text.escaping import pasteable
 from edge_heron_tui.panes.pane import Pane, ReadRun, titled
 from edge_heron_tui.widgets.charts import Plot
 from edge_heron_tui.widgets.text import prose
@@ -138,7 +139,8 @@ class SweepsPane(Pane):
         by_run = {c.run: labels[c.name] for c in sweep.candidates}
         for plot, (title, dots) in zip(self._plots, sweep_dots(sweep.candidates).items(), strict=True):
             plot.show(title, dots, by_run)
-        serve = [prose("To serve it", "bold"), prose(choice.serve + "\n")] if choice and choice.serve else []
+        command = choice.serve if choice else None
+        serve = [prose("To serve it", "bold"), prose(pasteable(command) + "\n")] if command else []
         notes = (
             prose(note, "dim")
             for note in (sweep_title(sweep), *sweep_notes(sweep))

@@ -1,9 +1,11 @@
 """Users' and models' text: made safe to show, and drawn cheaply while it streams in."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
+from rich.cells import cell_len, chop_cells
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 from textual.geometry import Size
@@ -13,10 +15,15 @@ from textual.widgets import Static
 
 from edge_heron.records.questions import Question
 from edge_heron.text.escaping import escaped, escaped_line
-from edge_heron.text.wrapping import wrap
 
 Paragraph = tuple[str, str]
 """Plain text, and its style."""
+NEVER_FIRST = (
+    "。、，．？！：；・ー…‥々ゝゞ）」』】〕〉》］｝｡､｣’”ぁぃぅぇぉっゃゅょゎァィゥェォッャュョヮ.,?!:;)]}%"
+)
+_NEVER_LAST = "（「『【〔〈《［｛｢‘“"
+_NARROW = "[^\\s\u2e80-\U0010ffff‘“]"
+_UNIT = re.compile(f" *[{_NEVER_LAST}]*(?:{_NARROW}+|.)[{re.escape(NEVER_FIRST)}]{{0,4}}")
 
 
 @dataclass(frozen=True)
@@ -80,3 +87,19 @@ class Flow(ScrollView, can_focus=True):
         console = self.app.console
         options = console.options.update(width=width, height=None)
         return Strip.from_lines(console.render_lines(prose(*paragraph), options, pad=False))
+
+
+def wrap(text: str, width: int) -> list[str]:
+    lines = []
+    for paragraph in text.split("\n"):
+        line = ""
+        for unit in _UNIT.findall(paragraph.rstrip(" ")):
+            if line and cell_len(line + unit) > width:
+                lines.append(line)
+                line, unit = "", unit.lstrip(" ")
+            line += unit
+            if cell_len(line) > width:  # one word that is wider than a line
+                *whole, line = chop_cells(line, max(2, width))
+                lines += whole
+        lines.append(line)
+    return lines
