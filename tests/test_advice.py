@@ -43,6 +43,7 @@ def clearly_below(questions, ours, theirs):
     return np.mean(flipped <= values.sum()) < 0.002
 
 
+@pytest.mark.slow
 def test_no_simulated_sweep_ships_a_candidate_that_another_outscores():
     chance, outcomes = np.random.default_rng(0), Counter()
     for _ in range(150):

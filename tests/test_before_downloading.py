@@ -17,6 +17,8 @@ from tests.support.pilot import drive
 from tests.support.toy_gguf import write_pair
 from tests.test_downloads import V1
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def heron_7b(hub, checkpoint):

@@ -18,6 +18,8 @@ from edge_heron_models.precisions import QUANTIZATIONS
 from tests.support.cli import in_new_process, invoke, refusal
 from tests.support.data import edit_json
 
+pytestmark = pytest.mark.slow
+
 SHARD = "model-00001-of-00003.safetensors"
 DENSE = "transformer.layers.0.attention.dense.weight"
 

@@ -24,6 +24,8 @@ from tests.support.hub import REVISION, SECOND_REVISION
 from tests.support.loopback import Response
 from tests.support.toy_gguf import write_pair
 
+pytestmark = pytest.mark.slow
+
 SHORT = ("--limit", 1, "--max-new-tokens", 2)
 RELEASED = Path(__file__).parent / "released/7600059/files"
 

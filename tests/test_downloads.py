@@ -19,6 +19,8 @@ from tests.support.folders import contents
 from tests.support.hub import REVISION
 from tests.support.resuming import check_that_a_download_resumes
 
+pytestmark = pytest.mark.slow
+
 V1 = "turing-motors/heron-chat-git-ja-stablelm-base-7b-v1"
 QUICK = ("--quant", "f16", "--no-check")
 

@@ -22,6 +22,8 @@ from edge_heron_models.bundle import open_bundle
 from tests.support.cli import export, invoke
 from tests.support.data import read_rows, shared
 
+pytestmark = pytest.mark.slow
+
 IMAGES = ["001.jpg", "003.jpg", "005.jpg"]
 LOGIT_TOLERANCE = 0.1  # f16 weights, activations and KV cache against float32
 

@@ -35,6 +35,7 @@ def one_at_a_time(model, bench):
             yield reply["choices"][0]["message"]["content"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_sharing_the_image_gives_the_answers_of_asking_one_at_a_time(tmp_path, bench, kind):
     model = write_pair(tmp_path / "pair", kind)

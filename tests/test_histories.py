@@ -26,6 +26,8 @@ from tests.support.data import write_rows
 from tests.support.history import History
 from tests.support.shop import FileEngine
 
+pytestmark = pytest.mark.slow
+
 SEEDS = range(*map(int, os.environ.get("HISTORIES", "25").split(":")))
 STEPS = 14
 SCORES = ("questions", "answered", "judged", "correct", "scores", "intervals", "pooled", "benchmark_key")

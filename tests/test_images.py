@@ -56,6 +56,7 @@ def test_a_bad_image_is_named_with_its_cause(data, cause):
         decode_image(data, "photo.jpg")
 
 
+@pytest.mark.slow
 def test_images_as_people_save_them_get_the_same_description(mini):
     ask, question = ("ask", "--model", mini("f16")), "この画像について詳しく説明してください。"
     expected = invoke(*ask, shared("shapes/images/002.png"), question).stdout
@@ -66,6 +67,7 @@ def test_images_as_people_save_them_get_the_same_description(mini):
             assert invoke(*ask, path, question).stdout == expected, path.name
 
 
+@pytest.mark.slow
 def test_read_naively_the_rotated_and_the_transparent_image_would_be_described_wrongly(mini, tmp_path):
     ask, question = ("ask", "--model", mini("f16")), "この画像について詳しく説明してください。"
     for name in ("phone-rotated.JPG", "transparent.png"):

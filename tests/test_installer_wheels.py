@@ -15,6 +15,8 @@ from installer.plan import make_plan
 from tests.installs.test_script import write_wheel
 from tests.test_installer import LAPTOP, ORIN
 
+pytestmark = pytest.mark.slow
+
 VERSION = locked_version("llama-cpp-python")
 LLAMA = f"""
 __version__ = "{VERSION}"

@@ -10,6 +10,8 @@ import pytest
 from edge_heron.runtime.llama.graph import GraphEdits
 from tests.support.cli import export, invoke, report, spawn
 
+pytestmark = pytest.mark.slow
+
 # Kills the process at its nth moment of interest: inside llama.cpp, or on any SQL statement, which
 # includes those in the middle of a transaction.
 KILL_AT = """

@@ -20,6 +20,7 @@ def as_scores(values):
     return {key: Score(float(value), 1, 1) for key, value in enumerate(values)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("images", "each"), SIZES)
 @pytest.mark.parametrize("band", [(0.01, 0.1), (0.1, 0.9), (0.9, 0.99)])
 def test_right_or_wrong_intervals_cover_the_truth_90_to_98_percent_of_the_time(images, each, band):
@@ -31,6 +32,7 @@ def test_right_or_wrong_intervals_cover_the_truth_90_to_98_percent_of_the_time(i
     assert 0.90 <= np.mean(hits) <= 0.98
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("images", "each"), SIZES)
 def test_so_do_those_of_paired_differences_and_of_part_credit(images, each):
     chance, hits = np.random.default_rng(1), {"difference": [], "part credit": []}

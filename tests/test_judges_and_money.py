@@ -50,6 +50,7 @@ def test_a_local_judge_needs_no_key_and_costs_nothing(judge):
     assert (report()[0]["judged"], report()[0]["cost_usd"]) == (9, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("url", ["http://192.168.1.5:4000/v1", "http://gateway/v1", "http://judge.test/v1"])
 def test_a_judge_of_unknown_price_is_free_only_on_loopback_or_when_it_is_said_to_be(judge, monkeypatch, url):
     monkeypatch.setenv("http_proxy", judge.url)  # so that every request stays on loopback
@@ -100,6 +101,7 @@ def test_azure_gets_its_own_key_in_its_own_header(judge, monkeypatch):
     assert report()[0]["judge_endpoint"] == judge.url + "/openai/v1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("url", "private", "azure"),
     [

@@ -81,6 +81,7 @@ def random_weights(kind, rows, width, fill=None):
     return raw.reshape(rows, -1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
 @pytest.mark.parametrize(
     ("rows", "blocks", "count", "threads"), [(32, 1, 1, 1), (160, 3, 7, 2), (96, 43, 130, 5), (24, 2, 3, 2)]

@@ -49,6 +49,7 @@ def test_the_host_in_openai_base_url_gets_openais_key(command, judge):
     assert judge.requests[-1].headers["authorization"] == "Bearer sk-secret-openai"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("url", "key"),
     [

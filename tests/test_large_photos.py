@@ -71,6 +71,7 @@ def test_reducing_in_strips_leaves_no_seam(monkeypatch):
     assert decode_image(data, "x").tobytes() == decoded_whole(data).reduce(2).tobytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "stored", "decoded", "changed"),
     [

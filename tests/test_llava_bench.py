@@ -38,6 +38,7 @@ def test_the_reviewed_coco_run_scores_as_its_tuples_imply():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pattern", "bench", "columns"),
     [

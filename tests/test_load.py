@@ -12,6 +12,8 @@ from tests.support.cli import invoke
 from tests.support.data import ROOT, parse_rows, shared
 from tests.support.toys import picture
 
+pytestmark = pytest.mark.slow
+
 TOYS = ROOT / "tests/released/7600059/files"
 
 

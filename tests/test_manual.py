@@ -16,6 +16,8 @@ from tests.support import toy_gguf, toys
 from tests.support.cli import invoke, report
 from tests.support.data import ROOT, write_rows
 
+pytestmark = pytest.mark.slow
+
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 RUN_ELSEWHERE = {"serve": "test_serve.py", "pull": "test_downloads.py", "--wandb": "test_wandb_privacy.py"}
 """These never end, or need a stand-in for a whole service. test_docs.py parses them."""
@@ -152,7 +154,7 @@ def test_every_flag_that_the_manual_names_exists():
     ours = {
         flag for each in cli.commands.values() for p in each.params for flag in (*p.opts, *p.secondary_opts)
     }
-    others = {"--sshlogin", "--array", "--user", "--no-prebuilt"}
+    others = {"--sshlogin", "--array", "--user", "--no-prebuilt", "--quick"}
     for page in (page for page in PAGES if page.name not in ("install.md", "support.md", "developing.md")):
         named = set(re.findall(r"`(?:[a-z]+ )?(--[a-z-]+)", page.read_text(encoding="utf-8")))
         assert named - ours - others == set(), page.name

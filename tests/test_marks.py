@@ -43,6 +43,7 @@ FORMS = [
 marks = st.one_of(st.integers(0, 10), st.integers(0, 100).map(lambda tenths: tenths / 10))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 @given(first=marks, second=marks)
 def test_the_forms_that_judges_write_are_read(form, first, second):
@@ -94,6 +95,7 @@ def test_what_is_ambiguous_is_never_guessed(reply):
     assert read_marks(reply) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS[:-2])
 @given(
     first=marks, second=marks, before=st.sampled_from(["", "The second only says:\n", "It ends </think>\n"])

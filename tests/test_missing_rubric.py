@@ -53,6 +53,7 @@ def test_it_runs_and_only_sync_asks_for_the_rubric(run, judge):
     assert judge.requests == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["flag", "folder", "pulled", "a run that has it"])
 def test_with_the_rubric_it_is_the_run_that_it_would_have_been(run, rules, whole, bench, home, judge, way):
     run()

@@ -174,6 +174,7 @@ def test_a_private_server_is_given_longer():
     assert (seconds(hosted), seconds(private), seconds(private, timeout_s=7)) == (120, 600, 7)
 
 
+@pytest.mark.slow
 def test_sigterm_keeps_the_replies_on_their_way(judge):
     signalled = threading.Event()
     judge.reply = lambda body: GOOD if len(judge.chats) == 1 or signalled.wait(60) else None

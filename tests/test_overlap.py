@@ -23,6 +23,7 @@ def reads(monkeypatch):
     return sizes
 
 
+@pytest.mark.slow
 def test_it_takes_fewer_steps_and_is_a_run_of_its_own(mini, reads):
     run, steps = ("run", "--model", mini("f16"), "--bench", shared("shapes")), []
     for options in ((), ("--overlap",)):
@@ -36,6 +37,7 @@ def test_it_takes_fewer_steps_and_is_a_run_of_its_own(mini, reads):
     assert "--overlap" in overlapped["reproduce"][-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cells", [640, 1230, 1300])
 def test_in_a_small_cache_answers_wait_and_still_come_out_right(mini, monkeypatch, cells):
     """Room for one image and little text; for two and hardly any; for two and a little."""
@@ -74,6 +76,7 @@ def test_format_1_takes_it_and_a_served_model_refuses_it(bench, judge):
     assert "drop --overlap" in refusal(*run, "--model", "gpt-6-sol", "--base-url", judge.base_url)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cells", [512, 4096])
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_gguf_pair_of_any_kind_gives_the_same_answers_with_it(kind, cells, tmp_path, monkeypatch, reads):

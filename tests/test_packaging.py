@@ -23,6 +23,7 @@ HEAVY = {
 LIST_MODULES = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [(), *((name,) for name in cli.commands)])
 def test_help_loads_no_heavy_library(command):
     out, modules = in_new_process(*command, "--help", prelude=LIST_MODULES)
@@ -34,6 +35,7 @@ def test_help_loads_no_heavy_library(command):
 WITHOUT_EXTRA = "import sys; sys.modules.update(dict.fromkeys(['torch', 'transformers', 'optimum', 'onnx']))"
 
 
+@pytest.mark.slow
 def test_without_the_extra_bundles_run_and_the_rest_names_the_install_command(toy_bundle, bench):
     plain = {"prelude": WITHOUT_EXTRA}
     in_new_process("run", "--model", toy_bundle, "--bench", bench, "--max-new-tokens", 2, **plain)
@@ -41,6 +43,7 @@ def test_without_the_extra_bundles_run_and_the_rest_names_the_install_command(to
         assert 'pip install ".[convert]"' in in_new_process(*command, status=1, **plain)[1]
 
 
+@pytest.mark.slow
 def test_the_main_job_runs_from_the_built_wheel(tmp_path, toy_checkpoint, bench, judge):
     subprocess.run(
         [sys.executable, "-m", "build", "-wn", "-o", tmp_path, ROOT], check=True, capture_output=True
@@ -61,3 +64,9 @@ def test_the_main_job_runs_from_the_built_wheel(tmp_path, toy_checkpoint, bench,
     in_new_process("run", "--model", "bundle", "--bench", bench, "--max-new-tokens", 4, **options)
     in_new_process("sync", **options)
     assert report()[0]["scores"]["average"] == 75
+
+
+def test_a_run_on_a_served_model_loads_no_inference_library(judge, bench):
+    run = ("run", "--model", "gpt-6-sol", "--base-url", judge.base_url, "--bench", bench, "--limit", 1)
+    _, modules = in_new_process(*run, prelude=LIST_MODULES)
+    assert not {"llama_cpp", "onnxruntime", "torch"} & set(modules.split())

@@ -11,6 +11,8 @@ import pytest
 from tests.support.data import ROOT
 from tests.support.tools import tool
 
+pytestmark = pytest.mark.slow
+
 NETWORK = re.compile(r'^\d+ +(connect\(|send.*AF_INET|open.*"/etc/(hosts|resolv\.conf)")')
 OURS = ("home/data/edge-heron/", "home/.cache/edge-heron/", "work/bundle/", "work/page.html")
 

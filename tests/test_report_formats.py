@@ -119,6 +119,7 @@ def test_the_commands_that_a_run_shows_reproduce_it(
     assert (texts("a b"), report()[0]["judge_key"]) == (answers, first["judge_key"])
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("hostile")
 def test_wandb_gets_upstreams_table_and_the_answers(tmp_path, monkeypatch):
     pytest.importorskip("wandb")

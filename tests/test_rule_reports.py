@@ -54,6 +54,7 @@ def run(model, bench, *options, status=0):
     return invoke("run", "--model", model, "--bench", bench, "--name", model, *options, status=status).stderr
 
 
+@pytest.mark.slow
 def test_a_score_appears_in_every_format_and_nothing_is_sent(says, counted, judge, tmp_path):
     assert "7 of 13 right, 1 unclear; 53.8 (95 % interval" in run("good", counted)
     (entry,) = report()
@@ -173,7 +174,9 @@ def test_two_prompts_are_two_runs_on_one_benchmark(counted):
     assert (
         sum("--system '短く' --temperature 0.5 --seed 3" in entry["reproduce"][0] for entry in entries) == 1
     )
-    assert "must hold {question}" in refusal("run", "--model", "a", "--bench", counted, "--prompt", "x")
+    assert "must hold {question}" in refusal(
+        "run", "--model", "a", "--bench", counted, "--prompt", "x", status=2
+    )
 
 
 def test_a_cut_off_answer_is_marked_wherever_it_is_shown(bench, tmp_path):

@@ -172,6 +172,7 @@ def test_a_gpu_that_is_not_there_is_an_error_not_a_fallback(run):
     assert "CMAKE_ARGS" in run("--device", "gpu", status=1).splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_running_needs_no_torch_and_no_network_and_keeps_llama_cpp_quiet(toy_bundle, bench):
     prelude = """
 import sys

@@ -106,6 +106,7 @@ def test_logits_that_are_not_finite_are_an_error_not_token_zero(tmp_path, monkey
             model.ask(FIRST, "what")
 
 
+@pytest.mark.slow
 def test_log_probabilities_are_the_source_models_whatever_chose_the_tokens(converted, toy_smolvlm, tmp_path):
     FIRST.save(tmp_path / "a.png")
     options = (

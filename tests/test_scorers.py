@@ -127,6 +127,7 @@ PIECES = st.sampled_from(
 TEXTS = st.lists(PIECES | st.characters(), max_size=12).map("".join)
 
 
+@pytest.mark.slow
 @settings(max_examples=400, derandomize=True, deadline=None, database=None)
 @given(reference=TEXTS, answer=TEXTS, question=TEXTS, options=st.lists(TEXTS, max_size=3))
 def test_any_text_gets_a_score_from_0_to_1_and_a_reason(reference, answer, question, options):

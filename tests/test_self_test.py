@@ -44,6 +44,7 @@ def ignore_edit(monkeypatch, method, stem, unless_stepwise=False):
     monkeypatch.setattr(GraphEdits, method, edit)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("quant", ["f16", "q4_k_m"])
 @pytest.mark.parametrize(("method", "stem"), EDITS)
 def test_dropping_any_one_edit_fails_the_self_test(mini, monkeypatch, quant, method, stem):

@@ -44,6 +44,7 @@ def text(reply):
     return reply.choices[0].message.content
 
 
+@pytest.mark.slow
 def test_many_clients_at_once_each_get_upstreams_answer(url, shapes):
     def answer(number):
         return text(chat(url, user(*shapes[number][:2]), stream=number % 2 == 1))
@@ -52,6 +53,7 @@ def test_many_clients_at_once_each_get_upstreams_answer(url, shapes):
         assert list(clients.map(answer, range(len(shapes)))) == [expected for _, _, expected in shapes]
 
 
+@pytest.mark.slow
 def test_usage_and_the_reason_for_ending_are_the_same_whole_and_streamed(url, mini, shapes):
     image, question, _ = shapes[0]
     direct = api.ask(mini("f16"), image, question)
@@ -68,6 +70,7 @@ def test_usage_and_the_reason_for_ending_are_the_same_whole_and_streamed(url, mi
     assert [model["id"] for model in httpx2.get(f"{url}/models").json()["data"]] == [whole.model]
 
 
+@pytest.mark.slow
 def test_a_stop_string_ends_the_answer_before_it(url, shapes):
     image, question, expected = max(shapes, key=lambda row: len(row[2]))
     stop = expected[5:8]
@@ -94,6 +97,7 @@ def test_no_part_of_a_stop_string_is_ever_streamed(pieces, stops):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["smol", "gguf"])
 def test_it_answers_as_run_does_with_the_same_settings_and_takes_turns(model):
     settings = {"system": "Be brief.", "prompt": "Q: {question}", "max_new_tokens": 5}
@@ -113,6 +117,7 @@ def test_it_answers_as_run_does_with_the_same_settings_and_takes_turns(model):
     )
 
 
+@pytest.mark.slow
 def test_an_image_is_taken_only_as_data(url, shapes):
     with closing(Loopback()) as elsewhere:
         for place in (f"{elsewhere.url}/a.png", str(shapes[0][0]), shapes[0][0].as_uri()):
@@ -121,6 +126,7 @@ def test_an_image_is_taken_only_as_data(url, shapes):
         assert elsewhere.requests == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
@@ -150,6 +156,7 @@ def test_a_bad_request_gets_openais_error_shape(url, shapes, change, cause, stre
     assert cause in error["message"]
 
 
+@pytest.mark.slow
 def test_photos_as_people_save_them_get_the_clean_files_answer(url, mini, shapes):
     _, question, expected = next(row for row in shapes if row[0].name == "002.png")
     with api.load(mini("f16")) as loaded:
@@ -162,6 +169,7 @@ def test_photos_as_people_save_them_get_the_clean_files_answer(url, mini, shapes
                 assert reply["choices"][0]["message"]["content"] == expected, path.name
 
 
+@pytest.mark.slow
 def test_other_faults_get_their_own_status(url):
     def status(path="/chat/completions", **request):
         reply = httpx2.post(url + path, **request)
@@ -229,6 +237,7 @@ def test_the_queue_is_bounded_and_a_client_that_leaves_stops_its_work(extra):
         assert engine.started == 2  # the one that left while it waited was never begun
 
 
+@pytest.mark.slow
 def test_the_example_in_the_docs_runs(url, shapes, capsys):
     image, question, expected = shapes[0]
     example = (ROOT / "docs/serving.md").read_text(encoding="utf-8").split("```python")[1].split("```")[0]

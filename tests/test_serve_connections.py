@@ -15,6 +15,8 @@ from tests.support.data import ROOT
 from tests.support.scripted import ScriptedEngine
 from tests.support.serving import EndlessEngine, in_this_process, serving
 
+pytestmark = pytest.mark.slow
+
 HELLO = {"messages": [{"role": "user", "content": "hello"}]}
 HEAD = "POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
 HALF_A_HEADER = HEAD[:45]

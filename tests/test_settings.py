@@ -48,6 +48,7 @@ def test_each_setting_is_a_keyword_and_a_mistyped_one_loads_nothing():
             api.load("no such model", **{keyword: 1})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SAMPLING)
 def test_a_setting_changes_the_answer_alike_in_run_ask_the_api_and_serve(name, tmp_path, bench):
     model, image = write_pair(tmp_path / "pair"), bench / "images/0.png"

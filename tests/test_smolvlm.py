@@ -25,6 +25,8 @@ from tests.support.conversations import CONVERSATIONS, endings, opened, processo
 from tests.support.data import read_rows, shared
 from tests.support.toys import picture
 
+pytestmark = pytest.mark.slow
+
 NEAR_TIE = 0.05
 ANSWER_TOKENS = 48
 

@@ -34,6 +34,8 @@ from tests.support.made_up import write_table
 from tests.support.pilot import drive
 from tests.support.toy_gguf import write_pair
 
+pytestmark = pytest.mark.slow
+
 QUANTS = ("--quant", "q4_k_m,q8_0,q2_k")
 
 

@@ -48,6 +48,7 @@ def types_in(folder):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_an_f16_pair_is_quantized_and_each_candidate_has_its_drift(kind, tmp_path, sweep):
     found = sweep(
@@ -72,6 +73,7 @@ def test_the_logits_behind_drift_are_those_of_llama_cpp_pythons_own_pass(f16):
         torch.testing.assert_close(ours, llama.scores[len(prompt) - 1 :][:3], atol=0.02, rtol=0)
 
 
+@pytest.mark.slow
 def test_a_rerun_makes_nothing_again_until_the_weights_or_a_copy_change(f16, sweep, monkeypatch):
     def made():
         return Path(sweep(f16, "--quant", "q8_0", "--out", f16.parent)["q8_0"]["path"])
@@ -91,6 +93,7 @@ def test_a_rerun_makes_nothing_again_until_the_weights_or_a_copy_change(f16, swe
     assert made().name == "q8_0+4"
 
 
+@pytest.mark.slow
 def test_with_no_f16_drift_is_from_the_most_precise_file_and_its_own_is_unknown(f16, sweep, bench, tmp_path):
     made = sweep(f16, "--quant", "q8_0,q4_0")
     copies = [shutil.copytree(each["path"], tmp_path / "device" / name) for name, each in made.items()]
@@ -115,6 +118,7 @@ def test_a_more_precise_file_beside_it_is_the_reference_and_another_model_is_not
     assert sweep(beside, retrained)["q8_0"]["mean_kl"] is None
 
 
+@pytest.mark.slow
 def test_bundles_with_no_f16_drift_from_their_most_precise_too(converted, toy_checkpoint, sweep):
     found = sweep(*(converted(toy_checkpoint, quant) for quant in ("q4_k_m", "q8_0")))
     assert (found["q8_0"]["mean_kl"], found["q4_k_m"]["mean_kl"] > 0, found["q4_k_m"]["reference"]) == (
@@ -124,6 +128,7 @@ def test_bundles_with_no_f16_drift_from_their_most_precise_too(converted, toy_ch
     )
 
 
+@pytest.mark.slow
 def test_a_repositorys_files_drift_from_its_most_precise_and_its_f16_can_be_quantized(hub, f16, sweep):
     made = sweep(f16, "--quant", "q8_0")["q8_0"]
     (f16.parent / "Q8_0").mkdir()
@@ -133,6 +138,7 @@ def test_a_repositorys_files_drift_from_its_most_precise_and_its_f16_can_be_quan
     assert types_in(sweep("owner/toy:f16", "--quant", "q4_0")["q4_0"]["path"]) == {"Q4_0"}
 
 
+@pytest.mark.slow
 def test_a_calibrated_pair_remembers_its_images_wherever_it_is_copied(f16, sweep, tmp_path):
     others = toys.write_benchmark(tmp_path / ("棚" * 60))
     for number in range(3):
@@ -175,6 +181,7 @@ def test_the_serve_command_has_the_mmproj_and_the_sampling_that_were_measured(f1
     assert report()[0]["settings"]["top_p"] == 0
 
 
+@pytest.mark.slow
 def test_removing_a_sweeps_folder_takes_its_pairs_and_no_file_of_the_users(f16, sweep, home):
     folder = Path(sweep(f16, "--quant", "q8_0,q4_0")["q4_0"]["path"])
     (folder / "notes.txt").write_text("mine")
@@ -189,6 +196,7 @@ def test_removing_a_sweeps_folder_takes_its_pairs_and_no_file_of_the_users(f16, 
     assert "edge-heron serve" not in invoke("report").stdout
 
 
+@pytest.mark.slow
 def test_an_f16_that_was_made_from_an_f32_drifts_from_that(tmp_path, sweep):
     found = sweep(write_pair(tmp_path / "pair"), "--quant", "f16,q8_0")
     assert [(each["reference"], each["mean_kl"] > 0) for each in found.values()] == [("f32", True)] * 2

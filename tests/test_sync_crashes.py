@@ -18,6 +18,8 @@ from tests.support.data import ROOT
 from tests.support.loopback import DROP
 from tests.support.sync_child import sync_in_child
 
+pytestmark = pytest.mark.slow
+
 TRIALS = 105
 CONCURRENCY = 3
 

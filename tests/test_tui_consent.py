@@ -10,7 +10,7 @@ from tests.support.cli import invoke, report
 from tests.support.data import write_rows
 from tests.support.pilot import drive
 
-pytestmark = pytest.mark.usefixtures("quick_watch", "imported")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_watch", "imported")]
 
 
 def test_it_asks_once_with_the_count_and_the_price_and_then_syncs_unasked(judge, bench, tmp_path):

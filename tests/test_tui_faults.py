@@ -12,7 +12,7 @@ from tests.support.data import write_rows
 from tests.support.loopback import DROP
 from tests.support.pilot import drive
 
-pytestmark = pytest.mark.usefixtures("quick_watch")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_watch")]
 
 
 @pytest.mark.usefixtures("imported")

@@ -11,6 +11,8 @@ from tests.support.data import read_rows, write_rows
 from tests.support.made_up import write_table
 from tests.support.pilot import drive
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def own(tmp_path):

@@ -7,6 +7,8 @@ from tests.support.cli import invoke
 from tests.support.data import write_rows
 from tests.support.pilot import drive
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.usefixtures("two_runs")
 def test_a_question_shows_everything_about_it_and_a_second_run_beside():

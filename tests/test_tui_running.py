@@ -18,7 +18,7 @@ from tests.support.judge import api_error
 from tests.support.loopback import DROP
 from tests.support.pilot import drive
 
-pytestmark = pytest.mark.usefixtures("quick_watch")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_watch")]
 
 
 @pytest.fixture

@@ -27,6 +27,7 @@ def test_an_f16_bundle_is_its_source(converted, toy_checkpoint, bench):
     assert (result["top1_agreement"], result["faults"]) == (1, [])
 
 
+@pytest.mark.slow
 def test_the_encoders_loss_is_told_from_the_decoders(converted, toy_checkpoint, bench):
     lossy_decoder, _ = verify(converted(toy_checkpoint, "q4_k_m"), toy_checkpoint, bench)
     assert lossy_decoder["decoder"]["mean_kl"] > 1000 * lossy_decoder["encoder"]["mean_kl"]

@@ -2,6 +2,8 @@ import pytest
 
 from tests.support.cli import in_new_process, invoke
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.usefixtures("imported", "judge")
 def test_wandb_is_given_no_host_name_package_list_or_code(tmp_path, monkeypatch):

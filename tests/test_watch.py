@@ -111,6 +111,7 @@ def test_a_bad_key_or_the_cap_ends_it(judge):
     assert "OPENAI_API_KEY" in refusal("sync", "--watch")
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("imported")
 def test_sigterm_ends_it_cleanly(judge):
     process = spawn("sync", "--watch")

@@ -21,7 +21,7 @@ from edge_heron.runtime.arrays import Floats
 from edge_heron.runtime.chat import Group
 from edge_heron.runtime.model import LocalModel
 from edge_heron.runtime.scheduler import Requests
-from edge_heron.runtime.vision.vision import Encoded
+from edge_heron.runtime.vision.embeddings import Encoded
 from edge_heron_convert.drift import EmbeddingDrift, LogitDrift
 from edge_heron_convert.family import Case, Reference
 from edge_heron_models.errors import EdgeHeronError

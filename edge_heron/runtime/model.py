@@ -27,8 +27,8 @@ from edge_heron.runtime.llama.graph import Observer
 from edge_heron.runtime.scheduler import Requests, Scheduler, Step, text_cells
 from edge_heron.runtime.self_test import SelfTest, Trial
 from edge_heron.runtime.stopwatch import Stopwatch
-from edge_heron.runtime.vision.embeddings import KeptEmbeddings, SharedEmbeddings
-from edge_heron.runtime.vision.vision import Encoded, Layout, TiledVision, Vision
+from edge_heron.runtime.vision.embeddings import Encoded, KeptEmbeddings, SharedEmbeddings
+from edge_heron.runtime.vision.vision import Layout, TiledVision, Vision
 from edge_heron.runtime.weights import Weights
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key

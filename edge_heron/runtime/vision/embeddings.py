@@ -6,14 +6,20 @@ import zipfile
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from edge_heron.files.paths import data_dir
-from edge_heron.runtime.vision.vision import Encoded
+from edge_heron.runtime.arrays import Floats
 
 _SPARE_DISK_BYTES = 2_000_000_000
+
+
+class Encoded(NamedTuple):
+    embeddings: Floats
+    ms: float
+    backend: str
 
 
 class KeptEmbeddings:

@@ -21,7 +21,8 @@ from edge_heron.runtime.llama.decoder import PREFIX_SEQUENCE, Decoder
 from edge_heron.runtime.llama.gguf_chat import IMAGE_MARKER
 from edge_heron.runtime.llama.native import collect_log, native_call
 from edge_heron.runtime.stopwatch import Stopwatch
-from edge_heron.runtime.vision.vision import ENCODING, Encoded, Layout
+from edge_heron.runtime.vision.embeddings import Encoded
+from edge_heron.runtime.vision.vision import ENCODING, Layout
 from edge_heron_models.errors import EdgeHeronError
 
 

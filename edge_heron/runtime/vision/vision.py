@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from PIL import Image
@@ -14,6 +14,7 @@ from edge_heron.runtime.families.frontend import Frontend, prefix_segments, pref
 from edge_heron.runtime.images import free_if_single_use
 from edge_heron.runtime.llama.decoder import Decoder
 from edge_heron.runtime.stopwatch import Stopwatch
+from edge_heron.runtime.vision.embeddings import Encoded
 
 if TYPE_CHECKING:
     from edge_heron.runtime.vision.encoder import Encoder
@@ -30,12 +31,6 @@ class Layout:
     """Its tokens that are not an image's."""
     at_once: int = 0
     """The most tokens that attend to each other both ways, and so must be read in one call."""
-
-
-class Encoded(NamedTuple):
-    embeddings: Floats
-    ms: float
-    backend: str
 
 
 class Vision(Protocol):
