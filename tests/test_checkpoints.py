@@ -23,6 +23,8 @@ from tests.support.conversations import CONVERSATIONS, FIRST, generate, processo
 from tests.support.data import shared
 from tests.support.toy_smolvlm import write_checkpoint
 
+pytestmark = pytest.mark.slow
+
 INDEX = "model.safetensors.index.json"
 
 
@@ -74,7 +76,6 @@ def as_transformers_5(folder):
     return folder
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("family", ["heron", "smol"])
 def test_transformers_5s_layout_gives_the_very_same_bundle(copy, originals, converted, family):
     new, old = (converted(folder, "f16") for folder in (as_transformers_5(copy(family)), originals[family]))
@@ -163,7 +164,6 @@ def test_the_published_heron_configs_hold_nothing_that_is_refused(version):
     )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("classes", "tied", "splits"), [("SmolVLM", False, True), ("Idefics3", True, False)])
 def test_smolvlm2_and_other_variants_answer_as_transformers_does(
     tmp_path, converted, toy_smolvlm, classes, tied, splits
@@ -226,7 +226,6 @@ def test_an_adapter_in_a_subfolder_is_warned_of(copy):
     assert "checkpoint-500 is not applied" in notices[0].text
 
 
-@pytest.mark.slow
 def test_one_file_beside_a_stale_index_converts_here_and_from_the_hub(
     copy, originals, converted, hub, tmp_path
 ):

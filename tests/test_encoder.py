@@ -14,6 +14,8 @@ from tests.support.accelerators import Accelerator, Accelerators
 from tests.support.cli import export, invoke, refusal
 from tests.support.data import FORMAT_1
 
+pytestmark = pytest.mark.slow
+
 RELEASED = Path(__file__).parent / "released/7600059/files"
 TOY = RELEASED / "smol/vision.onnx"
 

@@ -10,7 +10,7 @@ from tests.support.cli import invoke, refusal, report
 from tests.support.judge import api_error, completion
 from tests.support.loopback import DROP, Response
 
-pytestmark = pytest.mark.usefixtures("imported")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("imported")]
 SYNC = ("sync", "--judge", "gpt-6-sol")
 GOOD = completion("8 6")
 

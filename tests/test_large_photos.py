@@ -12,6 +12,8 @@ from edge_heron.files.images import ImageError
 from edge_heron.jobs.serve import limits
 from tests.support import toys
 
+pytestmark = pytest.mark.slow
+
 
 def saved(image, kind, orientation=1, **options):
     data = io.BytesIO()
@@ -71,7 +73,6 @@ def test_reducing_in_strips_leaves_no_seam(monkeypatch):
     assert decode_image(data, "x").tobytes() == decoded_whole(data).reduce(2).tobytes()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "stored", "decoded", "changed"),
     [

@@ -13,6 +13,8 @@ from tests.support.cli import invoke, refusal, report, texts
 from tests.support.data import parse_rows, read_rows, shared, write_rows
 from tests.support.toys import picture
 
+pytestmark = pytest.mark.slow
+
 JA, EN, COCO = "llava-bench-in-the-wild/ja", "llava-bench-in-the-wild/en", "llava-bench-ja"
 KANA = re.compile("[ぁ-ヶ]")
 
@@ -38,7 +40,6 @@ def test_the_reviewed_coco_run_scores_as_its_tuples_imply():
     ]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pattern", "bench", "columns"),
     [

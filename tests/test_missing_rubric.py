@@ -14,6 +14,8 @@ from edge_heron.store.database import open_store
 from tests.support.cli import invoke, refusal, report
 from tests.support.data import parse_rows, read_rows, shared, write_rows
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def rules(bench, tmp_path):
@@ -53,7 +55,6 @@ def test_it_runs_and_only_sync_asks_for_the_rubric(run, judge):
     assert judge.requests == []
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("way", ["flag", "folder", "pulled", "a run that has it"])
 def test_with_the_rubric_it_is_the_run_that_it_would_have_been(run, rules, whole, bench, home, judge, way):
     run()

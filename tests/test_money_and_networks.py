@@ -26,7 +26,7 @@ from tests.support.cli import invoke, refusal, report, spawn, until
 from tests.support.judge import api_error, completion, with_usage
 from tests.support.loopback import DROP, Response
 
-pytestmark = pytest.mark.usefixtures("imported")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("imported")]
 GOOD = completion("8 6")
 LIMITED = api_error(429, "rate_limit_exceeded")
 FULL_USD = (400 * 2.5 + 1024 * 10) / 1e6
@@ -174,7 +174,6 @@ def test_a_private_server_is_given_longer():
     assert (seconds(hosted), seconds(private), seconds(private, timeout_s=7)) == (120, 600, 7)
 
 
-@pytest.mark.slow
 def test_sigterm_keeps_the_replies_on_their_way(judge):
     signalled = threading.Event()
     judge.reply = lambda body: GOOD if len(judge.chats) == 1 or signalled.wait(60) else None

@@ -66,6 +66,7 @@ def test_the_main_job_runs_from_the_built_wheel(tmp_path, toy_checkpoint, bench,
     assert report()[0]["scores"]["average"] == 75
 
 
+@pytest.mark.slow
 def test_a_run_on_a_served_model_loads_no_inference_library(judge, bench):
     run = ("run", "--model", "gpt-6-sol", "--base-url", judge.base_url, "--bench", bench, "--limit", 1)
     _, modules = in_new_process(*run, prelude=LIST_MODULES)

@@ -17,6 +17,8 @@ from tests.support.cli import in_new_process, invoke, refusal, report, texts
 from tests.support.data import write_rows
 from tests.support.judge import completion
 
+pytestmark = pytest.mark.slow
+
 SCRIPT, FORMULA, NAME = "<script>alert(1)</script>", '=HYPERLINK("x")', '@"><img src=x onerror=1>'
 
 
@@ -119,7 +121,6 @@ def test_the_commands_that_a_run_shows_reproduce_it(
     assert (texts("a b"), report()[0]["judge_key"]) == (answers, first["judge_key"])
 
 
-@pytest.mark.slow
 @pytest.mark.usefixtures("hostile")
 def test_wandb_gets_upstreams_table_and_the_answers(tmp_path, monkeypatch):
     pytest.importorskip("wandb")

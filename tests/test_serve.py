@@ -201,6 +201,7 @@ def test_any_json_is_read_or_refused(content, name, value):
         assert request.conversation(request.decoding(Decoding()))[-1].role == "user"
 
 
+@pytest.mark.slow
 def test_beyond_loopback_it_needs_a_key_and_with_one_it_checks_it():
     assert "needs a key" in refusal("serve", "--model", TOYS / "smol", "--host", "0.0.0.0")
     assert "is empty" in refusal("serve", "--model", TOYS / "smol", "--api-key-env", "UNSET_NAME")

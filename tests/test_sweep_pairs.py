@@ -107,6 +107,7 @@ def test_with_no_f16_drift_is_from_the_most_precise_file_and_its_own_is_unknown(
     assert sweep(copies[1])["q4_0"]["mean_kl"] is None
 
 
+@pytest.mark.slow
 def test_a_more_precise_file_beside_it_is_the_reference_and_another_model_is_not(f16, sweep, tmp_path):
     made = sweep(f16, "--quant", "q8_0")["q8_0"]
     beside = Path(shutil.copy(Path(made["path"], "toy-q8_0.gguf"), f16.parent))
@@ -157,6 +158,7 @@ def test_a_calibrated_pair_remembers_its_images_wherever_it_is_copied(f16, sweep
     )
 
 
+@pytest.mark.slow
 def test_the_serve_command_has_the_mmproj_and_the_sampling_that_were_measured(f16, sweep, tmp_path):
     mmproj = (f16.parent / MMPROJ).rename(tmp_path / "vision.gguf")
     found = sweep(

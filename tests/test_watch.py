@@ -16,6 +16,8 @@ from tests.support.cli import invoke, refusal, report, spawn, until
 from tests.support.judge import api_error, completion
 from tests.support.loopback import DROP
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def watching(home, quick_watch):
@@ -111,7 +113,6 @@ def test_a_bad_key_or_the_cap_ends_it(judge):
     assert "OPENAI_API_KEY" in refusal("sync", "--watch")
 
 
-@pytest.mark.slow
 @pytest.mark.usefixtures("imported")
 def test_sigterm_ends_it_cleanly(judge):
     process = spawn("sync", "--watch")
