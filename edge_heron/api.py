@@ -64,16 +64,17 @@ def convert(
     force: bool = False,
     check: bool = True,
     calibrate: str | Path | None = None,
+    base: str | Path | None = None,
     on_event: Listener = ignore,
     confirm: Confirm | None = None,
 ) -> "Manifest":
-    """Turn a checkpoint (a folder, a hub name or a catalogue name) into a bundle at `out`."""
+    """Turn a checkpoint or a LoRA adapter (a folder, or a hub or catalogue name) into a bundle at `out`."""
     require_convert("convert")
     from edge_heron.benchmarks.load import load_benchmark
     from edge_heron_convert.convert import ConvertOptions, convert
 
     calibration = load_benchmark(calibrate, on_event) if calibrate else None
-    options = ConvertOptions(quant, vision, force, check, calibration)
+    options = ConvertOptions(quant, vision, force, check, calibration, base=base)
     return convert(source, Path(out).expanduser(), options, on_event, confirm)
 
 

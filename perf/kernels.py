@@ -13,6 +13,7 @@ from edge_heron.engines.installed import manifest_in
 from edge_heron.runtime.llama import kernels
 from edge_heron.runtime.llama.decoder import Decoder, TokenInput
 from edge_heron.runtime.stopwatch import Stopwatch
+from edge_heron.runtime.weights import Weights
 from edge_heron_models.manifest import DECODER_FILE
 
 BATCHES, STEPS = (1, 2, 4, 8), 5
@@ -41,7 +42,7 @@ def main(folder: str, tokens: str = "577", *variants: str) -> None:
     )
     for variant in variants or (*kernels.VARIANTS, "0"):
         os.environ["EDGE_HERON_KERNELS"] = variant
-        xpos = manifest_in(Path(folder)).model.xpos
+        xpos = Weights.of_unfinished_bundle(Path(folder, DECODER_FILE), manifest_in(Path(folder)).model).xpos
         with closing(Decoder(Path(folder, DECODER_FILE), xpos, Hardware("cpu"), few_logits=True)) as decoder:
             print(timed(decoder, int(tokens)), flush=True)
 

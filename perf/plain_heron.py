@@ -17,6 +17,7 @@ from edge_heron.runtime.arrays import Segment
 from edge_heron.runtime.families.frontend import open_frontend
 from edge_heron.runtime.llama.native import native_call
 from edge_heron.runtime.llama.xpos import XPosHook
+from edge_heron_models.heron_git import HeronGitSpec
 from edge_heron_models.manifest import DECODER_FILE, ENCODER_FILE, MANIFEST_FILE, Manifest
 from edge_heron_models.spec import BaseSpec
 from perf.workload import answer_lengths, answer_tokens, first_questions
@@ -64,6 +65,7 @@ class PlainDecoder:
 
 def main(folder: Path, bench: str, images: int) -> None:
     spec = Manifest.model_validate_json((folder / MANIFEST_FILE).read_bytes()).model
+    assert isinstance(spec, HeronGitSpec)
     frontend, benchmark, questions = (
         open_frontend(spec, folder),
         load_benchmark(bench),

@@ -15,6 +15,7 @@ from edge_heron import api
 from edge_heron.runtime.probe import load_probe, record_probe
 from edge_heron.runtime.weights import Weights
 from edge_heron_models.hashing import file_sha256
+from edge_heron_models.heron_git import HeronGitSpec
 from edge_heron_models.manifest import DECODER_FILE, ENCODER_FILE, MANIFEST_FILE, PROBE_FILE
 from perf import inputs
 from perf.random_heron import SHAPE_7B, write_checkpoint
@@ -30,6 +31,7 @@ def build_bundles(work: Path) -> tuple[Path, Path]:
     shutil.rmtree(seed, ignore_errors=True)
     write_checkpoint(SHAPE_7B | {"num_hidden_layers": 2}, inputs.tokenizer(), seed / "random-7b")
     spec = api.convert(seed / "random-7b", seed / "bundle", check=False).model
+    assert isinstance(spec, HeronGitSpec)
     for folder in (old, new):
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()

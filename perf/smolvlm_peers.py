@@ -29,11 +29,15 @@ def with_transformers(work: Work, dtype: str) -> None:
     """An image is encoded and read once, and its questions decode as one batch on a copy of that cache."""
     import torch
     from PIL import Image
-    from transformers import AutoModelForImageTextToText, AutoProcessor
+    from transformers import AutoModelForImageTextToText
+
+    from edge_heron.events import ignore
+    from edge_heron_convert.as_published import published_processor
+    from edge_heron_convert.source import open_source
 
     name = next(entry.repository for entry in CATALOGUE if entry.name == DEMO_MODEL)
-    processor = AutoProcessor.from_pretrained(name, local_files_only=True)
-    model = AutoModelForImageTextToText.from_pretrained(name, torch_dtype=dtype, local_files_only=True)
+    processor = published_processor(open_source(name, ignore), "idefics3")
+    model = AutoModelForImageTextToText.from_pretrained(name, dtype=dtype, local_files_only=True)
     tokenizer = processor.tokenizer
     for path, texts in work.items():
         turn = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": "QUESTION"}]}]

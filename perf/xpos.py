@@ -12,6 +12,7 @@ from statistics import median
 from edge_heron.device.hardware import Hardware
 from edge_heron.runtime.llama.decoder import Decoder, TokenInput
 from edge_heron.runtime.stopwatch import Stopwatch
+from edge_heron.runtime.weights import Weights
 from edge_heron_models.bundle import open_bundle
 from edge_heron_models.manifest import DECODER_FILE
 
@@ -19,7 +20,7 @@ ROUNDS, PREFIX, STEPS = 10, 32, 6
 
 
 def main(folder: Path) -> None:
-    xpos, path = open_bundle(folder).manifest.model.xpos, folder / DECODER_FILE
+    xpos, path = Weights.of_bundle(open_bundle(folder)).xpos, folder / DECODER_FILE
     with (
         closing(Decoder(path, xpos, Hardware())) as scaled,
         closing(Decoder(path, None, Hardware())) as plain,

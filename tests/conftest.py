@@ -231,7 +231,7 @@ def unreachable():
 @pytest.fixture
 def use_hub(monkeypatch, tmp_path):
     """Points every download at a URL, in this process and in those that it starts."""
-    from huggingface_hub import constants, file_download
+    from huggingface_hub import constants
 
     def use(url):
         cache = str(tmp_path / "hub-cache")
@@ -241,10 +241,8 @@ def use_hub(monkeypatch, tmp_path):
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", cache)
         monkeypatch.setattr(constants, "ENDPOINT", url)
-        for module in (constants, file_download):
-            monkeypatch.setattr(
-                module, "HUGGINGFACE_CO_URL_TEMPLATE", url + "/{repo_id}/resolve/{revision}/{filename}"
-            )
+        template = url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
 
     return use
 
@@ -254,3 +252,17 @@ def hub(use_hub):
     with closing(Hub()) as server:
         use_hub(server.url)
         yield server
+
+
+@pytest.fixture(scope="session")
+def toy_of(tmp_path_factory):
+    """A checkpoint of a family that llama.cpp converts. The downloads come before any guard is up."""
+    from edge_heron_models.errors import EdgeHeronError
+    from tests.support import toy_families
+
+    try:
+        toy_families.llama_cpp_files()
+    except EdgeHeronError as error:
+        pytest.skip(str(error))
+    folder = tmp_path_factory.mktemp("source")
+    return functools.cache(lambda family: toy_families.write_checkpoint(folder / family, family))

@@ -7,7 +7,7 @@ import pytest
 
 from edge_heron import api
 from edge_heron.runtime.llama.gguf_header import read_header
-from edge_heron_convert.convert import conversion_memory_bytes, running_needs
+from edge_heron_convert.convert import running_needs
 from edge_heron_convert.families import open_family
 from edge_heron_convert.source import open_source
 from perf.random_heron import SHAPE_7B
@@ -68,7 +68,7 @@ def test_converting_for_another_device_only_warns_of_this_ones_memory(heron_7b, 
     with pytest.raises(OfferedError):
         api.convert(V1, tmp_path / "out", on_event=notices.append, confirm=decline)
     assert "takes about 5.5 GB of memory" in notices[-1].text
-    assert conversion_memory_bytes(open_family(open_source(heron_7b, notices.append))) < 5.6e9
+    assert open_family(open_source(heron_7b, notices.append)).conversion_bytes() < 5.6e9
 
 
 def test_a_gguf_pair_that_cannot_fit_is_not_downloaded(hub, bench, tmp_path):

@@ -35,8 +35,8 @@ def test_a_damaged_bundle_gets_a_one_line_cause(bundle, bench, damage, cause):
     assert cause in refusal("run", "--model", bundle, "--bench", bench)
 
 
-def test_a_checkpoint_given_as_a_model_names_the_command_that_converts_it(toy_checkpoint, bench):
-    assert "edge-heron convert" in refusal("run", "--model", toy_checkpoint, "--bench", bench)
+def test_a_checkpoint_given_as_a_model_to_examine_must_be_converted_first(toy_checkpoint):
+    assert "convert it first" in refusal("doctor", "--model", toy_checkpoint)
 
 
 def test_the_fingerprint_follows_what_changes_answers_and_nothing_else(bundle, toy_bundle):

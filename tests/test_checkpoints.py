@@ -21,7 +21,7 @@ from edge_heron_models.errors import EdgeHeronError
 from tests.support.cli import invoke, refusal
 from tests.support.conversations import CONVERSATIONS, FIRST, generate, processor_inputs
 from tests.support.data import shared
-from tests.support.toy_smolvlm import write_checkpoint
+from tests.support.toy_smolvlm import load_processor, write_checkpoint
 
 pytestmark = pytest.mark.slow
 
@@ -170,16 +170,14 @@ def test_smolvlm2_and_other_variants_answer_as_transformers_does(
 ):
     folder = write_checkpoint(tmp_path / "variant", classes, tied)
     edit(folder / "preprocessor_config.json", "do_image_splitting", splits)
-    model = transformers.AutoModelForImageTextToText.from_pretrained(folder, torch_dtype=torch.float32)
-    pixels = transformers.AutoImageProcessor.from_pretrained(folder, use_fast=False)(
-        FIRST, return_tensors="pt"
-    )
+    model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
+    pixels = load_processor(folder).image_processor(FIRST, return_tensors="pt")
     assert type(model).__name__ == f"{classes}ForConditionalGeneration"
     bundle, asked = converted(folder, "f16"), CONVERSATIONS["system"]
     tiles = open_frontend(open_bundle(bundle).manifest.model, bundle).tiles(FIRST)
     np.testing.assert_allclose(tiles.pixels, pixels.pixel_values[0], atol=1e-5)
     tokens = list(generate(api.Model(bundle), {0: asked})[0].answer.token_ids)
-    ids = processor_inputs(transformers.AutoProcessor.from_pretrained(toy_smolvlm), asked, splits).input_ids
+    ids = processor_inputs(load_processor(toy_smolvlm), asked, splits).input_ids
     ids = torch.cat([ids, torch.tensor([tokens[:-1]], dtype=torch.long)], 1)
     logits = model(input_ids=ids, pixel_values=pixels.pixel_values).logits[0, -len(tokens) :]
     assert (logits.max(1).values - logits[range(len(tokens)), tokens]).max() <= 0.02

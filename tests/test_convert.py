@@ -99,7 +99,7 @@ def test_a_wrong_mapping_fails_loudly_even_at_four_bits(checkpoint, out, monkeyp
         monkeypatch.setitem(mapping._RENAMED_IN_LAYER, "attn_norm.bias", "post_attention_layernorm.weight")
     else:
         monkeypatch.setattr("edge_heron.runtime.llama.graph.query_scales", lambda *_: 1)
-    assert "is wrong: the unquantized decoder" in refusal("convert", checkpoint, "--out", out)
+    assert "at the decoder stage: the unquantized decoder" in refusal("convert", checkpoint, "--out", out)
     assert_nothing_left(out)
 
 

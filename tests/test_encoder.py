@@ -7,7 +7,7 @@ import onnx.parser
 import pytest
 
 from edge_heron.device.hardware import Hardware
-from edge_heron.runtime.vision.encoder import Encoder, best_vision, encoder_providers
+from edge_heron.runtime.vision.encoder import Encoder, encoder_providers
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.families import FAMILIES
 from tests.support.accelerators import Accelerator, Accelerators
@@ -140,7 +140,11 @@ def test_verify_measures_the_provider_that_a_run_takes(toy_bundle, toy_checkpoin
 
 def test_auto_is_the_same_precision_on_every_machine(device):
     def chosen():
-        return [best_vision(family, quant) for family in FAMILIES.values() for quant in ("f16", "q8_0")]
+        return [
+            FAMILIES[name].best_vision(quant)
+            for name in ("heron-git", "idefics3")
+            for quant in ("f16", "q8_0")
+        ]
 
     without = chosen()
     device.offered = {"CUDA": Accelerator(), "CoreML": Accelerator()}

@@ -145,7 +145,7 @@ def test_the_reference_pass_is_upstreams_model(upstream, image):
     picture, rows = photo(image), rows_on(image)
     embeddings = reference.embed(picture)
     assert np.abs(embeddings[0] - upstream[f"embeds/{image}"]).max() <= 1e-3
-    case = Case(picture.size, embeddings, [r["prompt_ids"] for r in rows], [r["greedy_ids"] for r in rows])
+    case = Case(picture.size, embeddings, [r["text"] for r in rows], [r["greedy_ids"] for r in rows])
     for logits, row in zip(reference.logits([case], ignore), rows, strict=True):
         assert np.abs(logits - upstream[f"logits/{row['question_id']}"]).max() <= 0.01
 

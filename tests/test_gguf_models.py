@@ -116,7 +116,7 @@ def test_a_catalogue_name_fetches_its_own_files_at_its_revision_and_says_the_lic
     assert sorted(hub.downloads) == ["Qwen3VL-4B-Instruct-Q4_K_M.gguf", listed.mmproj]
     assert listed.revision in hub.requests[0].path
     assert "Apache-2.0" in said
-    assert "runs as it is" in refusal("convert", "qwen3-vl-4b", "--out", bench / "out")
+    assert "runs as it is" in refusal("convert", "lfm3-vl-2b", "--out", bench / "out")
     assert "3.0 GB to download, Apache-2.0" in invoke("list", "catalogue").stdout
 
 

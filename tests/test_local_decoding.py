@@ -7,7 +7,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from transformers import AutoModelForImageTextToText, AutoProcessor
+from transformers import AutoModelForImageTextToText
 
 from edge_heron import api
 from edge_heron.events import Answered, Failed, Text
@@ -22,6 +22,7 @@ from edge_heron.text.reasoning import open_reasoning, split_reasoning
 from tests.support import toy_gguf
 from tests.support.conversations import FIRST, SECOND, endings, generate, opened, processor_inputs
 from tests.support.toy_gguf import KINDS, TEMPLATE, write_pair
+from tests.support.toy_smolvlm import load_processor
 
 QUESTIONS = {n: question_about(FIRST, text) for n, text in enumerate(["what", "why so", "and where", "who"])}
 
@@ -81,8 +82,8 @@ def test_the_constrained_letter_is_the_one_that_transformers_finds_likeliest(con
     decoding, letters = Decoding(constrained=True, temperature=5, no_repeat_ngram=1), list("ABCDEFGH")
     bundle = api.Model(converted(toy_smolvlm, "f16"))
     ended = generate(bundle, QUESTIONS, decoding, choices=dict.fromkeys(QUESTIONS, letters))
-    model = AutoModelForImageTextToText.from_pretrained(toy_smolvlm, torch_dtype=torch.float32)
-    processor = AutoProcessor.from_pretrained(toy_smolvlm)
+    model = AutoModelForImageTextToText.from_pretrained(toy_smolvlm, dtype=torch.float32)
+    processor = load_processor(toy_smolvlm)
     for key, conversation in QUESTIONS.items():
         logits = model(**processor_inputs(processor, conversation, True)).logits[0, -1]
         assert (

@@ -12,7 +12,7 @@ from llama_cpp import Llama
 from llama_cpp.llama_chat_format import MTMDChatHandler
 from PIL import Image
 from sentencepiece import SentencePieceProcessor
-from transformers import AutoModelForImageTextToText, AutoProcessor
+from transformers import AutoModelForImageTextToText
 
 from edge_heron import api
 from edge_heron.events import Answered, ignore
@@ -25,6 +25,7 @@ from edge_heron.runtime.families.frontend import open_frontend
 from edge_heron_models.bundle import open_bundle
 from tests.support.conversations import CONVERSATIONS, FIRST, generate, processor_inputs
 from tests.support.toy_gguf import TEMPLATE, write_pair
+from tests.support.toy_smolvlm import load_processor
 
 
 def in_openais_form(message):
@@ -105,8 +106,8 @@ def test_heron_gits_turns_are_written_as_upstream_trains_them(toy_bundle):
 @pytest.mark.parametrize("tiling", [False, True])
 def test_a_smolvlm_bundle_answers_each_as_transformers_does(converted, toy_smolvlm, tiling):
     ended = generate(api.Model(converted(toy_smolvlm, "f16"), tiling=tiling), CONVERSATIONS)
-    model = AutoModelForImageTextToText.from_pretrained(toy_smolvlm, torch_dtype=torch.float32)
-    processor = AutoProcessor.from_pretrained(toy_smolvlm)
+    model = AutoModelForImageTextToText.from_pretrained(toy_smolvlm, dtype=torch.float32)
+    processor = load_processor(toy_smolvlm)
     for name, conversation in CONVERSATIONS.items():
         inputs, answer = processor_inputs(processor, conversation, tiling), ended[name].answer
         assert answer.image_tokens + answer.prompt_tokens == inputs.input_ids.shape[1]

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sentencepiece import SentencePieceProcessor
-from transformers import CLIPImageProcessor
+from transformers import CLIPImageProcessorPil
 
 from edge_heron.device.hardware import Hardware
 from edge_heron.runtime.families.frontend import open_frontend
@@ -51,7 +51,7 @@ def test_special_tokens_and_the_row_beyond_the_tokenizer_add_no_text(frontend):
 @given(width=st.integers(8, 700), height=st.integers(8, 700))
 def test_pixels_are_clips_at_any_size(frontend, width, height):
     image = toys.picture(0, (width, height))
-    expected = CLIPImageProcessor(size={"shortest_edge": 168}, crop_size=168)(image, return_tensors="np")
+    expected = CLIPImageProcessorPil(size={"shortest_edge": 168}, crop_size=168)(image, return_tensors="np")
     assert np.abs(frontend.tiles(image).pixels - expected.pixel_values).max() <= 1e-5
 
 

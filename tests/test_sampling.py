@@ -10,7 +10,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from transformers import AutoModelForImageTextToText, AutoProcessor, NoRepeatNGramLogitsProcessor
+from transformers import AutoModelForImageTextToText, NoRepeatNGramLogitsProcessor
 
 from edge_heron import api
 from edge_heron.records.decoding import Decoding
@@ -21,6 +21,7 @@ from edge_heron.runtime.sampling import processors_for, random_sampler
 from tests.support.cli import invoke
 from tests.support.conversations import FIRST, processor_inputs
 from tests.support.toy_gguf import write_pair
+from tests.support.toy_smolvlm import load_processor
 
 SIZE = 50
 
@@ -126,8 +127,8 @@ def test_log_probabilities_are_the_source_models_whatever_chose_the_tokens(conve
     )
     answer = json.loads(said.stdout)
     tokens = answer["token_ids"]
-    model = AutoModelForImageTextToText.from_pretrained(toy_smolvlm, torch_dtype=torch.float32)
-    inputs = processor_inputs(AutoProcessor.from_pretrained(toy_smolvlm), question_about(FIRST, "what"), True)
+    model = AutoModelForImageTextToText.from_pretrained(toy_smolvlm, dtype=torch.float32)
+    inputs = processor_inputs(load_processor(toy_smolvlm), question_about(FIRST, "what"), True)
     ids = torch.cat([inputs.input_ids, torch.tensor([tokens[:-1]])], 1)
     with torch.no_grad():
         logprobs = model(input_ids=ids, pixel_values=inputs.pixel_values).logits[0, -8:].log_softmax(1)

@@ -125,8 +125,8 @@ def test_an_mmproj_that_is_wrong_on_the_gpu_runs_on_the_cpu(tmp_path, bench, mon
     ask = ("ask", bench / "images/0.png", "what", "--model", model, "--max-new-tokens", 6)
     expected, load, encode = invoke(*ask).stdout, Projector.__init__, Projector._encode_view
 
-    def opened(self, path, decoder, on_gpu, *rest):
-        load(self, path, decoder, False, *rest)
+    def opened(self, path, decoder, resizing, on_gpu, *rest):
+        load(self, path, decoder, resizing, False, *rest)
         self.gain = 1.2 if on_gpu else 1
 
     mmproj = SelfTest.mmproj

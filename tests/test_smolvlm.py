@@ -9,20 +9,23 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from transformers import AutoModelForImageTextToText, AutoProcessor
+from transformers import AutoModelForImageTextToText
 
 from edge_heron import api
 from edge_heron.device.hardware import Hardware
 from edge_heron.engines.identity import identity_of
+from edge_heron.events import ignore
 from edge_heron.files.image_decoding import decode_image
 from edge_heron.records.decoding import Decoding
 from edge_heron.records.messages import images_in, question_about
 from edge_heron.runtime.families.frontend import open_frontend, prefix_segments, prefix_size
 from edge_heron.runtime.vision.encoder import Encoder
+from edge_heron_convert.gguf_models.converter import run_converter
 from edge_heron_models.bundle import open_bundle
 from tests.support.cli import export, invoke
 from tests.support.conversations import CONVERSATIONS, endings, opened, processor_inputs
 from tests.support.data import read_rows, shared
+from tests.support.toy_smolvlm import load_processor
 from tests.support.toys import picture
 
 pytestmark = pytest.mark.slow
@@ -40,7 +43,7 @@ def exact(converted, smolvlm):
 
 @pytest.fixture(scope="module")
 def processor(smolvlm):
-    return AutoProcessor.from_pretrained(smolvlm)
+    return load_processor(smolvlm)
 
 
 @pytest.fixture(scope="module")
@@ -68,12 +71,26 @@ def inputs_for(processor, image, question, tiling):
     return processor_inputs(processor, question_about(image, question), tiling)
 
 
-@pytest.mark.parametrize(("tiling", "count"), [(False, 20), (True, 3)])
-def test_answers_are_transformers_greedy_answers(smolvlm, exact, processor, tiling, count):
-    bench, flag = shared("heron-bench"), "--tiling" if tiling else "--no-tiling"
-    limits = ("--limit", count, "--max-new-tokens", ANSWER_TOKENS)
-    invoke("run", "--model", exact, "--bench", bench, "--name", "smol", flag, *limits)
-    model = AutoModelForImageTextToText.from_pretrained(smolvlm, torch_dtype=torch.float32)
+@pytest.fixture(scope="module")
+def pair(smolvlm, tmp_path_factory):
+    """As llama.cpp's users make one."""
+    folder = tmp_path_factory.mktemp("pair")
+    for name, options in {"smol-f16.gguf": [], "mmproj-smol-f16.gguf": ["--mmproj"]}.items():
+        run_converter(smolvlm, folder / name, ["--outtype", "f16", *options], 1, name, ignore)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("kind", "tiling", "count"),
+    [("exact", False, 20), ("exact", True, 3), ("pair", False, 20), ("pair", True, 3)],
+)
+def test_answers_are_transformers_greedy_answers(smolvlm, exact, pair, processor, kind, tiling, count):
+    bench = shared("heron-bench")
+    options = ["--model", exact if kind == "exact" else pair, "--limit", count]
+    if not tiling:  # the tokens of one tile leave a pair only its overview
+        options += ["--no-tiling"] if kind == "exact" else ["--max-image-tokens", 64]
+    invoke("run", "--bench", bench, "--name", "smol", "--max-new-tokens", ANSWER_TOKENS, *options)
+    model = AutoModelForImageTextToText.from_pretrained(smolvlm, dtype=torch.float32)
     features, images = {}, {}
     for ours, row in zip(export("smol"), read_rows(bench / "questions_ja.jsonl")[:count], strict=True):
         name, tokens = row["image"], ours["metadata"]["token_ids"]
@@ -81,7 +98,7 @@ def test_answers_are_transformers_greedy_answers(smolvlm, exact, processor, tili
             if name not in features:
                 image = decode_image((bench / "images" / name).read_bytes(), name)
                 pixels = inputs_for(processor, image, "", tiling).pixel_values
-                features[name] = model.model.get_image_features(pixels)
+                features[name] = model.model.get_image_features(pixels).pooler_output
                 images[name] = image.reduce(8)  # its shape alone decides the tokens around it
             inputs = inputs_for(processor, images[name], row["text"], tiling)
             # One pass along our answer shows the greedy choice at each of its tokens.

@@ -2,11 +2,12 @@
 
 import pytest
 import torch
-from transformers import AutoModelForImageTextToText, AutoProcessor
+from transformers import AutoModelForImageTextToText
 
 from edge_heron.files.image_decoding import decode_image
 from tests.support.cli import export, invoke, report
 from tests.support.data import read_rows
+from tests.support.toy_smolvlm import load_processor
 from tests.test_smolvlm import inputs_for
 
 
@@ -22,8 +23,8 @@ def test_answers_are_transformers_greedy_answers(toy_smolvlm, converted, bench, 
         "--tiling" if tiling else "--no-tiling",
     )
     invoke("run", "--model", converted(toy_smolvlm, "f16"), *options)
-    model = AutoModelForImageTextToText.from_pretrained(toy_smolvlm, torch_dtype=torch.float32)
-    processor = AutoProcessor.from_pretrained(toy_smolvlm)
+    model = AutoModelForImageTextToText.from_pretrained(toy_smolvlm, dtype=torch.float32)
+    processor = load_processor(toy_smolvlm)
     for ours, row in zip(export("toy"), read_rows(bench / "questions_ja.jsonl"), strict=True):
         image = decode_image((bench / "images" / row["image"]).read_bytes(), row["image"])
         inputs, tokens = inputs_for(processor, image, row["text"], tiling), ours["metadata"]["token_ids"]

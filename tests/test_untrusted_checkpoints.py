@@ -9,6 +9,7 @@ import transformers
 from transformers.image_processing_base import ImageProcessingMixin
 
 from edge_heron_convert.checkpoint import Checkpoint
+from edge_heron_convert.gguf_models import family as llama_cpp_family
 from edge_heron_models.bundle import open_bundle
 from edge_heron_models.errors import EdgeHeronError
 from tests.support.cli import invoke, refusal
@@ -55,11 +56,22 @@ def given_to_transformers(monkeypatch):
     return given
 
 
-@pytest.mark.parametrize("family", ["toy_checkpoint", "toy_smolvlm"])
+@pytest.mark.parametrize(
+    "family", ["toy_checkpoint", "toy_smolvlm", pytest.param("gemma-3", marks=pytest.mark.slow)]
+)
 def test_keys_that_name_code_never_reach_transformers_and_change_nothing(
-    family, request, converted, given_to_transformers, hub, tmp_path
+    family, request, toy_of, converted, given_to_transformers, hub, monkeypatch, tmp_path
 ):
-    original = request.getfixturevalue(family)
+    original = request.getfixturevalue(family) if family.startswith("toy") else toy_of(family)
+    run = llama_cpp_family.run_converter
+
+    def run_if_clean(staged, *arguments):
+        assert [
+            path for path in staged.iterdir() if MARK in path.name or MARK.encode() in path.read_bytes()
+        ] == []
+        run(staged, *arguments)
+
+    monkeypatch.setattr(llama_cpp_family, "run_converter", run_if_clean)
     folder = shutil.copytree(original, tmp_path / "source")
     for path in folder.glob("*config.json"):
         path.write_text(json.dumps(with_code_keys(json.loads(path.read_text()))))
@@ -72,7 +84,10 @@ def test_keys_that_name_code_never_reach_transformers_and_change_nothing(
     assert [settings for settings in given_to_transformers if MARK in settings] == []
     assert hub.requests == []
     assert not (tmp_path / "ran").exists()
-    assert open_bundle(tmp_path / "out").fingerprint == open_bundle(converted(original, "f16")).fingerprint
+    assert (
+        open_bundle(tmp_path / "out").fingerprint
+        == open_bundle(converted(original, "f16", "auto")).fingerprint
+    )
 
 
 def test_a_setting_that_the_reference_is_not_shown_is_refused_if_it_changes_the_pixels(checkpoint, tmp_path):

@@ -10,11 +10,13 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch.torch_version import TorchVersion
 
-from edge_heron_convert.weight_files import HOW_TO_MERGE
+from edge_heron_convert.adapter_settings import HOW_TO_MERGE
 from edge_heron_models.errors import EdgeHeronError, one_line
 
 Shape = tuple[int, ...]
 _SAFE_PICKLES_FROM = "2.10"  # before it, a crafted file gets past `weights_only` (CVE-2026-24747)
+# What torch.compile and DistributedDataParallel add to a name.
+_TRAINING_WRAPPERS = re.compile(r"^(module\.)+|_orig_mod\.")
 
 
 def require_safe_loader(shards: Iterable[str]) -> None:
@@ -32,35 +34,53 @@ class Checkpoint:
         self.folder, self.shards = folder, [folder / name for name in shards]
         self.shapes: dict[str, Shape] = {}
         self._homes: dict[str, Path] = {}
+        self._stored_names: dict[str, str] = {}
         for shard in self.shards:
             if not shard.is_file():
                 raise EdgeHeronError(f"the shard {shard} is missing; download or copy the checkpoint again")
-            shapes = _read_shapes(shard)
-            self.shapes |= shapes
-            self._homes |= dict.fromkeys(shapes, shard)
+            for stored_name, shape in _read_shapes(shard).items():
+                name = _TRAINING_WRAPPERS.sub("", stored_name)
+                self.shapes[name] = shape
+                self._homes[name] = shard
+                self._stored_names[name] = stored_name
 
-    def read(self, name: str) -> torch.Tensor:
-        """As float32. The shard is opened afresh each time, so that its pages do not stay resident."""
+    @property
+    def is_plain(self) -> bool:
+        """Whether its files are safetensors that hold exactly these tensors, under these names."""
+        is_renamed = any(name != stored for name, stored in self._stored_names.items())
+        return not is_renamed and all(shard.suffix == ".safetensors" for shard in self.shards)
+
+    def shard_of(self, name: str) -> Path:
+        return self._homes[name]
+
+    def stored(self, name: str) -> torch.Tensor:
+        """In its own type. The shard is opened afresh each time, so that its pages do not stay resident."""
         shard = self._homes[name]
-        if shard.suffix == ".safetensors":
-            with safe_open(shard, "pt") as file:
-                stored: torch.Tensor = file.get_tensor(name)
-        else:
-            stored = _map_pickle(shard)[name]
-        if not stored.is_floating_point():
+        if shard.suffix != ".safetensors":
+            return _map_pickle(shard)[self._stored_names[name]].detach()
+        with safe_open(shard, "pt") as file:
+            tensor: torch.Tensor = file.get_tensor(self._stored_names[name])
+        return tensor
+
+    def read(self, name: str, rows: torch.Tensor | None = None) -> torch.Tensor:
+        """As float32."""
+        shard, stored = self._homes[name], self.stored(name)
+        if not stored.is_floating_point() or stored.dtype.itemsize < 2:
             raise EdgeHeronError(f"{shard}: {name} is {stored.dtype}; convert an unquantized checkpoint")
-        tensor = stored.detach().to(torch.float32, copy=True)
-        if not tensor.sum().isfinite():
+        tensor = (stored if rows is None else stored[rows]).to(torch.float32, copy=True)
+        if tensor.ndim and not tensor.sum().isfinite():  # a lone number may be a limit that is not set
             raise EdgeHeronError(f"{shard}: {name} holds NaN or infinity; the checkpoint is damaged")
         return tensor
 
-    def require(self, expected: Mapping[str, Shape], unused: re.Pattern[str]) -> None:
-        """Every expected tensor is there in its shape, and every other one is known to carry nothing."""
+    def refuse_lora_tensors(self) -> None:
         for name, shard in self._homes.items():
-            if "lora" in name.lower():
+            if "lora_" in name.lower():
                 raise EdgeHeronError(
                     f"{shard}: {name} has no place here, and is a LoRA adapter's; {HOW_TO_MERGE}"
                 )
+
+    def require(self, expected: Mapping[str, Shape], unused: re.Pattern[str] | None) -> None:
+        """Every expected tensor is there in its shape and, given `unused`, every other one matches that."""
         for name, shape in expected.items():
             if name not in self.shapes:
                 raise EdgeHeronError(f"{self.folder}: the tensor {name} is missing")
@@ -70,7 +90,7 @@ class Checkpoint:
                     f"but config.json implies {list(shape)}"
                 )
         for name, shard in self._homes.items():
-            if name not in expected and not unused.search(name):
+            if unused and name not in expected and not unused.search(name):
                 raise EdgeHeronError(f"{shard}: the tensor {name} has no place in this architecture")
 
 

@@ -15,7 +15,7 @@ from PIL import Image
 
 from edge_heron.device.memory import release_memory
 from edge_heron.events import Listener, Progress, run_to_end
-from edge_heron.records.messages import question_about
+from edge_heron.records.messages import Conversation, images_in, question_about
 from edge_heron.records.questions import QuestionId
 from edge_heron.runtime.arrays import Floats
 from edge_heron.runtime.chat import Group
@@ -56,14 +56,16 @@ class _Trace:
     requests: Requests
     exact: Floats
     converted: Encoded
-    source_prompts: list[list[int]]
-    same_prefix: bool
+    questions: dict[QuestionId, str]
+    different_prompts: list[QuestionId]
     answers: dict[QuestionId, list[int]] = field(default_factory=dict)
     logits: dict[QuestionId, Path] = field(default_factory=dict)
     decoder_only_logits: dict[QuestionId, Path] = field(default_factory=dict)
 
     def case(self, embeddings: Floats) -> Case:
-        return Case(self.group.sizes[0], embeddings, self.source_prompts, list(self.answers.values()))
+        return Case(
+            self.group.sizes[0], embeddings, list(self.questions.values()), list(self.answers.values())
+        )
 
 
 def compare(
@@ -71,10 +73,12 @@ def compare(
     reference: Reference,
     samples: Sequence[Sample],
     max_new_tokens: int | None,
-    apart: bool,
     on_event: Listener,
+    *,
+    decoder_alone: bool = False,
+    encoder_alone: bool = False,
 ) -> Comparison:
-    """`apart` also measures the encoder and the decoder alone, at twice the cost. The model ends closed."""
+    """Measuring a part alone runs one of the two decoders again. The model ends closed."""
     result = Comparison()
     for start in range(0, len(samples), _IMAGES_PER_PASS):
         if len(samples) > 1:
@@ -86,8 +90,8 @@ def compare(
                 chosen = samples[start:][:_IMAGES_PER_PASS]
                 traces = [_encode(model, reference, sample, max_new_tokens, on_event) for sample in chosen]
                 model.free_encoder()
-                _answer(model, traces, apart, Path(scratch), on_event)
-            _measure(reference, traces, apart, result, on_event)
+                _answer(model, traces, decoder_alone, Path(scratch), on_event)
+            _measure(reference, traces, encoder_alone, result, on_event)
         del traces
         release_memory()
     if len(samples) > 1:
@@ -95,11 +99,19 @@ def compare(
     return result
 
 
+def token_ids(model: LocalModel, conversation: Conversation) -> list[int]:
+    """As `Reference.token_ids`."""
+    prompt = model.tokenize(conversation)
+    identities = tuple((image.size, "") for image in images_in(conversation))
+    return [*model.layout(Group(prompt.prefix, [], identities)).ids, *prompt.ids]
+
+
 def _encode(
     model: LocalModel, reference: Reference, sample: Sample, max_new_tokens: int | None, on_event: Listener
 ) -> _Trace:
     image = sample.image()
-    group = model.group({key: question_about(image, text) for key, text in sample.questions.items()})
+    conversations = {key: question_about(image, text) for key, text in sample.questions.items()}
+    group = model.group(conversations)
     requests = model.greedy_requests(group, max_new_tokens)
     exact = reference.embed(image)
     (converted,) = run_to_end(model.encode_all(group), on_event)
@@ -114,8 +126,8 @@ def _encode(
         requests,
         exact,
         converted._replace(embeddings=converted.embeddings.reshape(exact.shape)),
-        [reference.prompt_ids(question) for question in sample.questions.values()],
-        list(model.layout(group).text_ids) == reference.prefix_ids(image.size),
+        sample.questions,
+        [key for key, each in conversations.items() if token_ids(model, each) != reference.token_ids(each)],
     )
 
 
@@ -153,18 +165,19 @@ def _measure(
     source_logits = reference.logits(cases, on_event)
     for trace in traces:
         result.embeddings.add(trace.exact, trace.converted.embeddings)
+        result.different_prompts += trace.different_prompts
         truths = []
-        for (key, request), source_prompt in zip(trace.requests.items(), trace.source_prompts, strict=True):
-            truth = next(source_logits)
+        for key, answer in trace.answers.items():
+            ours = np.fromfile(trace.logits[key], np.float32).reshape(len(answer), -1)
+            truth = next(source_logits)[:, : ours.shape[1]]  # llama.cpp leaves out rows that no token has
             truths.append(truth)
             result.questions += 1
-            result.whole.add(truth, np.fromfile(trace.logits[key], np.float32).reshape(truth.shape))
-            if apart:
-                alone = np.fromfile(trace.decoder_only_logits[key], np.float32)
-                result.decoder_only.add(truth, alone.reshape(truth.shape))
-            if request.prompt_ids != source_prompt or not trace.same_prefix:
-                result.different_prompts.append(key)
-            if truth.argmax(axis=1).tolist() != trace.answers[key]:
+            result.whole.add(truth, ours[: len(truth)])
+            if path := trace.decoder_only_logits.get(key):
+                result.decoder_only.add(
+                    truth, np.fromfile(path, np.float32).reshape(ours.shape)[: len(truth)]
+                )
+            if truth.argmax(axis=1).tolist() != answer[: len(truth)]:
                 result.different_answers.append(key)
         for truth in truths if apart else ():
-            result.encoder_only.add(truth, next(source_logits))
+            result.encoder_only.add(truth, next(source_logits)[:, : truth.shape[1]])

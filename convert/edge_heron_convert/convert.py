@@ -1,6 +1,5 @@
 """Checkpoint to bundle."""
 
-import math
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -15,55 +14,49 @@ from edge_heron.files.disk import require_space, staged_folder
 from edge_heron.files.owned import ANY_CONTENT, present
 from edge_heron.runtime.planning import Allowance, Needs, require_fit
 from edge_heron.runtime.probe import record_probe
-from edge_heron.runtime.vision.encoder import best_vision
 from edge_heron.runtime.weights import Weights
 from edge_heron.text.quantities import size_text
-from edge_heron_convert.check import check_bundle, check_mapping
+from edge_heron_convert.check import Check
+from edge_heron_convert.comparison import Comparison
 from edge_heron_convert.families import open_checkpoint, open_family
-from edge_heron_convert.family import Family
-from edge_heron_convert.gguf_file import write_gguf
+from edge_heron_convert.family import SCRATCH, Family
 from edge_heron_convert.importance import UNCALIBRATED, calibration_set, gather_importance
-from edge_heron_convert.onnx_file import export_encoder
 from edge_heron_convert.quantize import quantize
 from edge_heron_convert.source import Source, open_source
 from edge_heron_models.errors import EdgeHeronError
-from edge_heron_models.families import FAMILIES
+from edge_heron_models.families import FamilyInfo
 from edge_heron_models.hashing import file_sha256
 from edge_heron_models.jsonfile import parse, read_object
 from edge_heron_models.manifest import (
     DECODER_FILE,
-    ENCODER_FILE,
-    FORMAT_VERSION,
     MANIFEST_FILE,
     PROBE_FILE,
     FileEntry,
     Manifest,
     Origin,
+    format_version,
 )
 from edge_heron_models.precisions import (
     AUTO_VISION,
-    DEFAULT_VISION,
     QUANTIZATIONS,
     VISION_CHOICES,
     VISION_PRECISIONS,
 )
 
-_TOOLS = ("edge-heron", "llama-cpp-python", "onnx", "optimum", "torch", "transformers")
+_TOOLS = ("edge-heron", "llama-cpp-python", "onnx", "optimum", "peft", "torch", "transformers")
 _FINDER_FILE = ".DS_Store"
 _ANSWER_TOKENS = 256
-_CONVERTER_BYTES = 500_000_000
-_BYTES_PER_WEIGHT_CONVERTED = 0.68
-"""These two give the 5.5 GB that the 7B shape was measured to take."""
 
 
 @dataclass(frozen=True)
 class ConvertOptions:
     quant: str | None = None
     """None takes the family's default."""
-    vision: str = DEFAULT_VISION
+    vision: str = AUTO_VISION
     force: bool = False
     """Replace a bundle that is already at the destination."""
     check: bool = True
+    """Measure the finished bundle too. The unquantized model is always checked."""
     calibrate: Benchmark | None = None
     """A benchmark to gather an importance matrix on."""
     must_fit: Allowance | None = None
@@ -71,6 +64,8 @@ class ConvertOptions:
     smallest_quant: str | None = None
     """What must fit, where the bundle is only there to be quantized further."""
     vision_by_default: bool = False
+    base: str | Path | None = None
+    """Replaces the base model that the source names."""
 
     def __post_init__(self) -> None:
         for value, known in ((self.quant, QUANTIZATIONS), (self.vision, VISION_CHOICES)):
@@ -86,13 +81,12 @@ def convert(
     confirm: Confirm | None = None,
 ) -> Manifest:
     _require_free_name(out, options.force)
-    source = open_source(source_name, on_event)
+    source = open_source(source_name, on_event, options.base)
     state = _state(source)
     family = open_family(source)
-    info = FAMILIES[family.spec.family]
-    quant = options.quant or info.default_quant
+    quant = options.quant or source.family.default_quant
     if options.vision == AUTO_VISION:
-        options = replace(options, vision=best_vision(info, quant), vision_by_default=True)
+        options = replace(options, vision=source.family.best_vision(quant), vision_by_default=True)
     if options.calibrate and quant in UNCALIBRATED:
         raise EdgeHeronError(f"`calibrate` changes nothing at {quant}; choose a lower `quant`")
     calibration = calibration_set(options.calibrate) if options.calibrate else None
@@ -101,25 +95,29 @@ def convert(
         running = running_needs(family, to_run, options.vision)
         require_fit(f"{source.short_name}-{to_run}", running, to_run, options.must_fit)
     _warn_of_short_memory(source.short_name, family, on_event)
-    needs = {out: peak_disk_bytes(family, quant, options.vision)}
-    if source.repository and (download := source.download_bytes()):
-        needs[source.repository.storage] = download
-        require_space(needs)
+    family.require_converter(on_event)
+    disk_bytes = peak_disk_bytes(source, family, quant, options.vision)
+    if downloads := source.download_bytes():
+        require_space({out: disk_bytes} | downloads)
         if confirm:
-            confirm(f"Download {size_text(download)} of {source.name}?")
+            confirm(f"Download {size_text(sum(downloads.values()))} of {source.whole_model.name}?")
     checkpoint = open_checkpoint(source, family, on_event)
 
     with staged_folder(out, replace=options.force) as folder:
-        require_space({folder.parent: needs[out]})  # only now, with any leftovers of a killed conversion gone
-        shutil.copyfile(family.tokenizer, folder / family.spec.tokenizer_file)
-        export_encoder(
-            lambda: family.vision_module(checkpoint), folder / ENCODER_FILE, options.vision, on_event
-        )
-        # Before the slow steps, so that a wrong mapping fails early.
-        mapping_error = check_mapping(family, checkpoint, folder, on_event) if options.check else None
-
+        require_space({folder.parent: disk_bytes})  # only now, with any leftovers of a killed conversion gone
+        check = Check(source.own, family, checkpoint, on_event)
+        check.adapter()
         full = folder / (DECODER_FILE if quant == "f16" else "f16.gguf")
-        write_gguf(family.decoder_plan(checkpoint, family.layers), full, on_event)
+        is_reduced = _is_reduced(options.vision, source.family)
+        family.write_encoder(checkpoint, folder, options.vision, on_event)
+        family.write_decoder(checkpoint, full, family.checked_layers, on_event)
+        release_memory()
+        exact = check.unquantized(full, source.family.usual_vision if is_reduced else options.vision)
+        if is_reduced:
+            family.reduce_encoder(checkpoint, folder, options.vision, on_event)
+        if is_partial := family.checked_layers < family.layers:
+            family.write_decoder(checkpoint, full, family.layers, on_event)
+        shutil.rmtree(folder / SCRATCH, ignore_errors=True)
         release_memory()
         if quant != "f16":
             unquantized = Weights.of_unfinished_bundle(full, family.spec)
@@ -127,29 +125,16 @@ def convert(
             release_memory()
             quantize(full, folder / DECODER_FILE, quant, usable_cores(), on_event, importance)
             full.unlink()
-
-        figures = None
-        if mapping_error is not None:
-            result = check_bundle(family, checkpoint, folder, quant, options.vision, on_event)
-            figures = {
-                "mapping_error": mapping_error,
-                "encoder_mean_cosine": result.embeddings.mean_cosine,
-                "mean_kl": result.whole.mean_kl,
-                "top1_agreement": result.whole.top1_agreement,
-                "tokens": result.whole.tokens,
-            }
-            on_event(
-                Notice(
-                    f"Check passed: mean KL {result.whole.mean_kl:.2g} and top-1 agreement "
-                    f"{result.whole.top1_agreement:.0%} over {result.whole.tokens} tokens"
-                )
-            )
+        result: Comparison | None = exact
+        if is_reduced or is_partial or quant != "f16":
+            result = check.finished(folder, quant, options.vision) if options.check else None
+        on_event(Notice(_passed(result or exact, is_finished=result is not None)))
         record_probe(Weights.of_unfinished_bundle(folder / DECODER_FILE, family.spec)).save(
             folder / PROBE_FILE
         )
-        revision = source.repository.revision if source.repository else None
+        revision = source.own.repository.revision if source.own.repository else None
         manifest = Manifest(
-            format_version=FORMAT_VERSION,
+            format_version=format_version(family.spec),
             name=source.short_name,
             quant=quant,
             vision=options.vision,
@@ -158,24 +143,51 @@ def convert(
                 name=source.name,
                 revision=revision,
                 files=_checksums(source.files(), "Checksumming the source", on_event),
+                base=source.base.name if source.base else None,
             ),
             model=family.spec,
             files=_checksums(folder.iterdir(), "Checksumming the bundle", on_event),
             converted_with={tool: version(tool) for tool in _TOOLS},
-            check=figures,
+            check=_figures(exact, result),
             calibration=calibration.record if calibration else None,
             vision_by_default=options.vision_by_default,
         )
         if _state(source) != state:  # the manifest would vouch for weights that the bundle does not hold
-            raise EdgeHeronError(f"{source.folder} changed while it was being converted; run this again")
+            raise EdgeHeronError(f"{source.own} changed while it was being converted; run this again")
         manifest.write(folder)
         _require_free_name(out, options.force)  # again: minutes have passed
     return manifest
 
 
+def _is_reduced(precision: str, family: FamilyInfo) -> bool:
+    wanted, usual = (VISION_PRECISIONS[each].bytes_per_weight for each in (precision, family.usual_vision))
+    return wanted < usual
+
+
+def _passed(result: Comparison, is_finished: bool) -> str:
+    whole = result.whole
+    return (
+        f"Check passed{'' if is_finished else ' before quantizing'}: mean KL {whole.mean_kl:.2g} and top-1 "
+        f"agreement {whole.top1_agreement:.0%} over {whole.tokens} tokens"
+    )
+
+
+def _figures(exact: Comparison, finished: Comparison | None) -> dict[str, float] | None:
+    if finished is None:
+        return None
+    return {
+        "mapping_error": exact.decoder_only.relative_error,
+        "encoder_mean_cosine": finished.embeddings.mean_cosine,
+        "mean_kl": finished.whole.mean_kl,
+        "top1_agreement": finished.whole.top1_agreement,
+        "tokens": finished.whole.tokens,
+    }
+
+
 def _state(source: Source) -> dict[Path, tuple[int, int, int]]:
-    """Empty for a revision on the hub, which cannot change."""
-    found = {} if source.repository else {path: path.stat() for path in source.files() if path.exists()}
+    """Of its files in local folders. A revision on the hub cannot change."""
+    local = [place.folder for place in (source.own, source.base) if place and not place.repository]
+    found = {path: path.stat() for path in source.files() if path.parent in local and path.exists()}
     return {path: (each.st_ino, each.st_size, each.st_mtime_ns) for path, each in found.items()}
 
 
@@ -205,7 +217,7 @@ def _bundle_files(folder: Path) -> set[str]:
 
 
 def _warn_of_short_memory(name: str, family: Family, on_event: Listener) -> None:
-    needed, free = conversion_memory_bytes(family), resident_bytes() + available_bytes()
+    needed, free = family.conversion_bytes(), resident_bytes() + available_bytes()
     if needed > free:
         on_event(
             Notice(
@@ -227,21 +239,16 @@ def _checksums(paths: Iterable[Path], task: str, on_event: Listener) -> dict[str
     return entries
 
 
-def peak_disk_bytes(family: Family, quant: str, precision: str) -> int:
-    vision, decoder = _weights(family)
-    encoder_bytes = vision * VISION_PRECISIONS[precision].bytes_per_weight
+def peak_disk_bytes(source: Source, family: Family, quant: str, precision: str) -> int:
+    encoder_bytes = family.encoder_weights * VISION_PRECISIONS[precision].bytes_per_weight
     # The f16 file stays until its quantized copy is whole.
     bits = sum(QUANTIZATIONS[name].bits_per_weight + 0.2 for name in {"f16", quant})
-    return int(1.03 * (encoder_bytes + max(8 * vision, decoder * bits / 8))) + family.tokenizer.stat().st_size
-
-
-def conversion_memory_bytes(family: Family) -> int:
-    return round(_CONVERTER_BYTES + sum(_weights(family)) * _BYTES_PER_WEIGHT_CONVERTED)
+    return int(1.03 * (encoder_bytes + family.decoder_weights * bits / 8)) + family.working_bytes(source)
 
 
 def running_needs(family: Family, quant: str, precision: str) -> Needs:
     """For one answer of the default length, on the smallest form of an image."""
-    vision, decoder = _weights(family)
+    vision, decoder = family.encoder_weights, family.decoder_weights
     return Needs(
         decoder_bytes=round(decoder * QUANTIZATIONS[quant].bits_per_weight / 8),
         encoder_bytes=round(vision * VISION_PRECISIONS[precision].bytes_per_weight),
@@ -249,8 +256,3 @@ def running_needs(family: Family, quant: str, precision: str) -> Needs:
         image_cells=family.least_image_tokens,
         answer_cells=_ANSWER_TOKENS,
     )
-
-
-def _weights(family: Family) -> tuple[int, int]:
-    vision, decoder = family.vision_shapes(), family.decoder_shapes(family.layers)
-    return sum(map(math.prod, vision.values())), sum(map(math.prod, decoder.values()))

@@ -1,22 +1,19 @@
 """Exporting a vision encoder to ONNX through optimum, in one of three precisions."""
 
-import logging
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import onnx
 import torch
 import torch.nn.functional as F
-from optimum.exporters.onnx import export
-from optimum.exporters.onnx.config import VisionOnnxConfig
-from optimum.utils import NormalizedVisionConfig
+from optimum.exporters.base import ExporterConfig
+from optimum.utils import DummyVisionInputGenerator, NormalizedVisionConfig
 from transformers.activations import ACT2FN
 
 from edge_heron.device.memory import release_memory
 from edge_heron.events import Listener, Progress
+from edge_heron_convert.as_published import quiet
 from edge_heron_convert.checkpoint import Checkpoint
 from edge_heron_convert.int8 import to_int8
 
@@ -24,8 +21,9 @@ _OPSET = 18
 _GELUS = {"gelu": "Gelu", "gelu_pytorch_tanh": "FastGelu", "quick_gelu": "QuickGelu"}
 
 
-class _EncoderConfig(VisionOnnxConfig):  # type: ignore[misc]
+class _EncoderConfig(ExporterConfig):  # type: ignore[misc]
     NORMALIZED_CONFIG_CLASS = NormalizedVisionConfig
+    DUMMY_INPUT_GENERATOR_CLASSES = (DummyVisionInputGenerator,)
 
     # No dynamic axes: the runtime encodes one tile at a time, and fixed shapes let more be folded.
     @property
@@ -44,27 +42,33 @@ def load_weights(module: torch.nn.Module, checkpoint: Checkpoint, prefix: str) -
             parameter.copy_(checkpoint.read(prefix + name))
 
 
-def export_encoder(build: Callable[[], Any], path: Path, precision: str, on_event: Listener) -> None:
-    task = f"Exporting the encoder ({precision})"
+def export_encoder(build: Callable[[], Any], path: Path, on_event: Listener) -> None:
+    """In fp32."""
+    task = "Exporting the encoder"
+    on_event(Progress(task, 0, 1))
+    with quiet(), torch.no_grad():
+        module = build()
+        fuse_layers(module, module.config.hidden_act)
+        export = _EncoderConfig(module.config, task="feature-extraction")
+        torch.onnx.export(
+            module.eval(),
+            tuple(export.generate_dummy_inputs(batch_size=1).values()),
+            str(path),
+            input_names=list(export.inputs),
+            output_names=list(export.outputs),
+            opset_version=_OPSET,
+            dynamo=False,  # the fused operators below are written for the tracer
+        )
+    del module
+    release_memory()
+    on_event(Progress(task, 1, 1))
+
+
+def reduce_precision(path: Path, precision: str, on_event: Listener) -> None:
+    task = f"Reducing the encoder to {precision}"
     on_event(Progress(task, 0, 1))
     with quiet():
-        module = build()
-        config = module.config
-        fuse_layers(module, config.hidden_act)
-        export(
-            module.eval(),
-            _EncoderConfig(config),
-            path,
-            opset=_OPSET,
-            input_shapes={"batch_size": 1, "height": config.image_size, "width": config.image_size},
-            disable_dynamic_axes_fix=True,
-        )
-        del module
-        release_memory()
-        if precision == "fp16":
-            _to_fp16(path)
-        elif precision == "int8":
-            to_int8(path)
+        {"fp16": _to_fp16, "int8": to_int8}[precision](path)
     release_memory()
     on_event(Progress(task, 1, 1))
 
@@ -76,19 +80,6 @@ def _to_fp16(path: Path) -> None:
     model = convert_float_to_float16(onnx.load(path), keep_io_types=True, disable_shape_infer=True)
     OnnxModel.graph_topological_sort(model.graph, is_deterministic=True)
     onnx.save(model, path)
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    """The tracer and transformers warn of things that the check at the end measures."""
-    previous = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield
-    finally:
-        logging.disable(previous)
 
 
 class _AttentionOp(torch.autograd.Function):
@@ -118,7 +109,7 @@ class _Attention(torch.nn.Module):
         super().__init__()
         self.plain = plain
 
-    def forward(self, hidden_states: torch.Tensor, **_: object) -> tuple[torch.Tensor, None]:
+    def forward(self, hidden_states: torch.Tensor, *_: object, **__: object) -> tuple[torch.Tensor, None]:
         q, k, v = (each(hidden_states) for each in (self.plain.q_proj, self.plain.k_proj, self.plain.v_proj))
         return self.plain.out_proj(_AttentionOp.apply(q, k, v, self.plain.num_heads)), None  # type: ignore[no-untyped-call]
 

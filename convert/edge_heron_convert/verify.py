@@ -17,14 +17,15 @@ from edge_heron.runtime.model import LocalModel
 from edge_heron.runtime.weights import Weights
 from edge_heron.text.quantities import size_text
 from edge_heron_convert.check import faults
-from edge_heron_convert.checkpoint import Checkpoint
 from edge_heron_convert.comparison import Sample, compare
 from edge_heron_convert.families import open_checkpoint, open_family
-from edge_heron_convert.source import open_source
+from edge_heron_convert.source import Source, open_source
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import file_sha256
-from edge_heron_models.manifest import Origin, settings_files
+from edge_heron_models.manifest import Origin
 from edge_heron_models.precisions import QUANTIZATIONS
+
+_MOST_SPARE_ROWS = 128  # a table of embeddings is padded to a round size, and a GGUF file may not be
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class VerifyOptions:
     max_new_tokens: int | None = None
     hardware: Hardware = field(default_factory=Hardware)
     tiling: bool = True
+    base: str | Path | None = None
 
 
 def verify(
@@ -79,20 +81,22 @@ def verify(
     if weights.encoder is None:
         raise TextOnlyError(weights.path)
     manifest = weights.manifest
-    source = open_source(source_name, on_event)
+    source = open_source(source_name, on_event, options.base)
     family = open_family(source)
-    if source.repository and (download := source.download_bytes()):
-        require_space({source.repository.storage: download})
-        on_event(Notice(f"The source is not on this machine: {size_text(download)} to download"))
+    if downloads := source.download_bytes():
+        require_space(downloads)
+        size = size_text(sum(downloads.values()))
+        on_event(Notice(f"The source is not on this machine: {size} to download"))
     checkpoint = open_checkpoint(source, family, on_event)
-    if manifest and (differences := _differences(manifest.source, checkpoint)):
+    if manifest and (differences := _differences(manifest.source, source)):
         warning = f"These are not the files that the bundle was converted from ({manifest.source.name})"
         on_event(Notice(f"{warning}: they differ in {', '.join(differences)}"))
     model = LocalModel(weights, options.hardware, options.tiling, for_measuring=True)
     with closing(model):
         run_to_end(model.open(), on_event)
     same_family = weights.spec is None or weights.spec.family == family.spec.family
-    if not same_family or family.spec.vocabulary != model.chat.vocabulary.size:
+    spare_rows = family.vocabulary - model.chat.vocabulary.size
+    if not same_family or not 0 <= spare_rows <= (0 if weights.spec else _MOST_SPARE_ROWS):
         raise EdgeHeronError(f"{weights.path} was not converted from {source.name}: the vocabularies differ")
 
     samples = [
@@ -100,7 +104,9 @@ def verify(
         for image, questions in by_image(benchmark.questions[: options.limit]).items()
     ]
     reference = family.reference(checkpoint, family.layers, options.tiling)
-    result = compare(model, reference, samples, options.max_new_tokens, True, on_event)
+    result = compare(
+        model, reference, samples, options.max_new_tokens, on_event, decoder_alone=True, encoder_alone=True
+    )
     encoder, decoder = (
         Part(drift.mean_kl, drift.top1_agreement, drift.max_logit_error)
         for drift in (result.encoder_only, result.decoder_only)
@@ -118,7 +124,7 @@ def verify(
         image_embeddings=Embeddings(embeddings.mean_cosine, embeddings.min_cosine, embeddings.max_error),
         encoder=encoder,
         decoder=decoder,
-        faults=faults(result, *_precisions(weights)),
+        faults=list(faults(result, *_precisions(weights)).values()),
     )
 
 
@@ -132,15 +138,16 @@ def _precisions(weights: Weights) -> tuple[str, str]:
     return quant, "int8" if read_header([weights.encoder]).is_quantized else "fp16"
 
 
-def _differences(origin: Origin, checkpoint: Checkpoint) -> list[str]:
+def _differences(origin: Origin, source: Source) -> list[str]:
     """Judged by content, and only as far as the manifest can tell."""
     recorded = {name: entry.sha256 for name, entry in origin.files.items()}
     settings = {
         name: value for name, value in recorded.items() if not name.endswith((".safetensors", ".bin"))
     }
     weights = {value for name, value in recorded.items() if name not in settings}
-    differences = [] if weights == set(map(file_sha256, checkpoint.shards)) else ["the weights"]
-    present = {path.name: file_sha256(path) for path in settings_files(checkpoint.folder)}
+    present = {name: file_sha256(path) for name, path in source.settings_files().items()}
+    shards = {file_sha256(path) for path in source.files() if path.name not in present}
+    differences = [] if weights == shards else ["the weights"]
     names = set(settings)
     # A manifest of format 1 lists no settings, and one from the hub only those that were downloaded.
     if settings and origin.revision is None:

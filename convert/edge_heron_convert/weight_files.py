@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path, PurePosixPath
 
 from edge_heron.events import Listener, Notice
+from edge_heron_convert.adapter_settings import ADAPTER_CONFIG
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.jsonfile import parse, read_object
 from edge_heron_models.spec import Record
@@ -19,14 +20,21 @@ _ENTRY_POINTS = (
 )
 _NUMBERED = re.compile(r"(?:model|pytorch_model)-\d+-of-(\d+)\.(safetensors|bin)")
 _ADAPTER = re.compile(r"adapter_config\.json|adapter_model\..+|.*lora.*\.(safetensors|bin|pt)", re.IGNORECASE)
-HOW_TO_MERGE = (
-    "merge it into the weights first, with peft's "
-    "PeftModel.from_pretrained(base_model, ADAPTER).merge_and_unload().save_pretrained(FOLDER)"
-)
+_ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 
 
 class _Index(Record):
     weight_map: dict[str, str]
+
+
+def has_weights(files: Collection[str]) -> bool:
+    return any(name in files for name in _ENTRY_POINTS)
+
+
+def find_adapter(files: Collection[str], origin: object) -> str:
+    if found := next((name for name in _ADAPTER_WEIGHTS if name in files), None):
+        return found
+    raise EdgeHeronError(f"{origin} has an {ADAPTER_CONFIG}, but no {_ADAPTER_WEIGHTS[0]}; copy it again")
 
 
 def refuse_adapters(files: Collection[str], origin: object, on_event: Listener) -> None:
@@ -36,11 +44,15 @@ def refuse_adapters(files: Collection[str], origin: object, on_event: Listener) 
             continue
         if len(file.parts) == 1:
             raise EdgeHeronError(
-                f"{origin} holds a LoRA adapter ({file}), which would be left out; {HOW_TO_MERGE}, "
-                "or move it away if the weights are right without it"
+                f"{origin} holds both whole weights and a LoRA adapter ({file}), and nothing says whether "
+                "they include it. Move the adapter's files to a folder of their own, and then convert this "
+                "folder if they do, or that one if they do not"
             )
         on_event(
-            Notice(f"Warning: the LoRA adapter in {origin}/{file.parent} is not applied to these weights")
+            Notice(
+                f"Warning: the LoRA adapter in {origin}/{file.parent} is not applied to these weights; "
+                "to apply it, convert its folder"
+            )
         )
         return
 

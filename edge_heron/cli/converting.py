@@ -20,6 +20,13 @@ from edge_heron_models.precisions import QUANTIZATIONS
 if TYPE_CHECKING:
     from edge_heron_convert.verify import Verification
 
+_base = click.option(
+    "--base",
+    metavar="SOURCE",
+    help="The model that it was trained from, in place of the one that it names. An adapter is merged into "
+    "it, and a checkpoint takes from it the tokenizer and processor files that it lacks.",
+)
+
 
 @click.command()
 @click.argument("source")
@@ -27,17 +34,22 @@ if TYPE_CHECKING:
 @click.option(
     "--quant",
     type=click.Choice(list(QUANTIZATIONS), case_sensitive=False),
-    help="The decoder's precision.  [default: q4_k_m for Heron-GIT, q8_0 for SmolVLM]",
+    help="The decoder's precision.  [default: q8_0 for SmolVLM, and otherwise q4_k_m]",
 )
 @options.vision
 @options.calibrate
+@_base
 @click.option("--force", is_flag=True, help="Replace the bundle at --out.")
-@click.option("--no-check", is_flag=True, help="Skip the comparison with the source.")
+@click.option(
+    "--no-check",
+    is_flag=True,
+    help="Do not measure what quantizing lost. The unquantized model is still checked.",
+)
 @options.yes
 def convert(source: str, out: Path, no_check: bool, yes: bool, **chosen: Any) -> None:
-    """Turn a checkpoint into a bundle that runs offline.
+    """Turn a checkpoint or an adapter into a bundle that runs offline.
 
-    SOURCE is a folder, a hub name, or a catalogue name such as heron-git-v1.
+    SOURCE is a folder, a hub name, or a catalogue name such as qwen3-vl-2b or heron-git-v1.
     """
 
     with Display(yes) as display:
@@ -51,7 +63,10 @@ def convert(source: str, out: Path, no_check: bool, yes: bool, **chosen: Any) ->
 
 @click.command()
 @click.argument("model", type=options.TEXT)
-@click.option("--source", required=True, metavar="SOURCE", help="The checkpoint that it was converted from.")
+@click.option(
+    "--source", required=True, metavar="SOURCE", help="The checkpoint or adapter that it came from."
+)
+@_base
 @options.bench
 @options.images
 @options.encoding
@@ -65,6 +80,7 @@ def convert(source: str, out: Path, no_check: bool, yes: bool, **chosen: Any) ->
 def verify(
     model: str,
     source: str,
+    base: str | None,
     bench: str,
     images: Path | None,
     encoding: str | None,
@@ -87,7 +103,7 @@ def verify(
     from edge_heron_convert.verify import VerifyOptions, verify
 
     with Display() as display:
-        chosen = VerifyOptions(limit, max_new_tokens, Hardware(device, threads), tiling)
+        chosen = VerifyOptions(limit, max_new_tokens, Hardware(device, threads), tiling, base)
         weights = open_weights(Model(model, tiling, mmproj, device), display, display.confirm)
         result = verify(
             weights, source, load_benchmark(bench, display, images or True, encoding), chosen, display
@@ -95,7 +111,7 @@ def verify(
     if as_json:
         print_json(asdict(result))
     else:
-        click.echo(_describe(result, "bundle" if weights.spec else "pair"))
+        click.echo(_describe(result, "bundle" if weights.manifest else "pair"))
     if result.faults:
         raise EdgeHeronError(f"{model} does not match {source}: {'; '.join(result.faults)}")
 

@@ -154,7 +154,8 @@ vision = click.option(
     type=click.Choice(VISION_CHOICES, case_sensitive=False),
     default=AUTO_VISION,
     show_default=True,
-    help="The encoder's precision; auto is int8 for a quantized SmolVLM, and otherwise fp32.",
+    help="The encoder's precision; auto is fp16 for an mmproj file, "
+    "int8 for a quantized SmolVLM, and otherwise fp32.",
 )
 calibrate = click.option(
     "--calibrate", metavar="BENCH", help="Quantize with an importance matrix from this benchmark's images."

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from edge_heron_models.errors import EdgeHeronError
 
-_CONVERT_MODULES = ("torch", "transformers", "optimum", "onnx", "gguf", "safetensors")
+_CONVERT_MODULES = ("torch", "transformers", "optimum", "peft", "onnx", "gguf", "safetensors")
 
 
 def missing_for_convert() -> list[str]:

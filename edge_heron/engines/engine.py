@@ -37,6 +37,10 @@ class Engine(Protocol):
     @property
     def identity(self) -> ModelIdentity: ...
 
+    @property
+    def revision(self) -> int:
+        """Above 0 where earlier releases answered otherwise with the same files, so their answers lapse."""
+
     def prompt(self, question: str) -> str:
         """The text that the model is given for a question. It is part of the answer's cache key."""
 

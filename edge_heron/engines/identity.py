@@ -7,9 +7,7 @@ from edge_heron.engines.gguf_files import GgufPair
 from edge_heron.records.runs import ModelInfo
 from edge_heron.runtime.weights import Weights
 from edge_heron_models.bundle import Bundle
-from edge_heron_models.families import FAMILIES
 from edge_heron_models.hashing import content_key
-from edge_heron_models.precisions import DEFAULT_VISION
 
 
 def identity_of_gguf(pair: GgufPair, weights: Weights) -> ModelIdentity:
@@ -37,11 +35,11 @@ def identity_of(bundle: Bundle, tiling: bool) -> ModelIdentity:
         "vision": manifest.vision,
         "bytes": sum(entry.bytes for entry in manifest.files.values()),
     }
-    if manifest.vision != DEFAULT_VISION and not manifest.vision_by_default:
+    if manifest.vision != manifest.family.usual_vision and not manifest.vision_by_default:
         label += f"-{manifest.vision}"
     if manifest.calibration:
         label, details["calibration"] = f"{label}-calibrated", manifest.calibration.benchmark
-    if FAMILIES[manifest.model.family].has_tiling:
+    if manifest.family.has_tiling:
         details["tiling"] = tiling
         if not tiling:
             label, fingerprint = f"{label}-untiled", content_key(fingerprint, "untiled")

@@ -34,11 +34,12 @@ from edge_heron.runtime.planning import (
 )
 from edge_heron.runtime.scheduler import Requests, Scheduler, Step, text_cells
 from edge_heron.runtime.vision.mtmd import ImageRefusedError
-from edge_heron.runtime.vision.vision import Layout
+from edge_heron.runtime.vision.vision import IMAGE_TOKEN, Layout
 from edge_heron.text.quantities import size_text
 from edge_heron_models.errors import EdgeHeronError
 
 _PROMPTS = "Reading the questions"
+_MANY_IMAGE_TOKENS = 4096
 
 
 class LocalEngine:
@@ -55,6 +56,7 @@ class LocalEngine:
         self._upcoming: Iterable[tuple[str, Image.Image]] = ()
         self._stand_ins: dict[str, StandIn] = {}
         self._has_taken_turns = False
+        self._has_met_a_large_image = False
 
     def close(self) -> None:
         self._model.close()
@@ -69,6 +71,10 @@ class LocalEngine:
     def look_ahead(self, images: Iterable[tuple[str, Image.Image]]) -> Mapping[str, Image.Image]:
         self._upcoming = images
         return self._stand_ins
+
+    @property
+    def revision(self) -> int:
+        return self._model.revision
 
     def prompt(self, question: str) -> str:
         """A GGUF model's template is inside the file that its fingerprint covers."""
@@ -114,6 +120,7 @@ class LocalEngine:
         room = most_cells(replace(needs, held_photo_bytes=photo_bytes), allowed)
         try:
             layout = model.layout(group)
+            yield from self._warn_of_large_image(layout)
             budget = ContextBudget(model.chat, layout.cells, room)
             requests = yield from self._requests(group, budget, decoding, choices)
             if not self._wanted.intersection(requests):
@@ -135,6 +142,15 @@ class LocalEngine:
             self._outputs[key] = Output(request, model.chat.vocabulary, decoding.stop, prefilled)
         scheduler = model.scheduler(decoding.overlap)
         yield from self._events(scheduler, scheduler.generate(requests, self._wanted))
+
+    def _warn_of_large_image(self, layout: Layout) -> Iterator[Event]:
+        if layout.cells > _MANY_IMAGE_TOKENS and not self._has_met_a_large_image:
+            self._has_met_a_large_image = True
+            if (tokens := layout.ids.count(IMAGE_TOKEN)) > _MANY_IMAGE_TOKENS:
+                yield Notice(
+                    f"{self.identity.label} makes {tokens:,} tokens of this image, as its source does, "
+                    "which is slow; `max_image_tokens` sets a limit"
+                )
 
     def _requests(
         self, group: Group, budget: ContextBudget, decoding: Decoding, choices: Choices

@@ -13,11 +13,13 @@ from edge_heron.records.model import Model
 from edge_heron_models.bundle import Bundle, open_bundle
 from edge_heron_models.catalogue import refuse_faulty
 from edge_heron_models.errors import EdgeHeronError
-from edge_heron_models.families import FAMILIES
+from edge_heron_models.families import LLAMA_CPP
 
 if TYPE_CHECKING:
     from edge_heron.runtime.vision.embeddings import SharedEmbeddings
     from edge_heron.runtime.weights import Weights
+
+_NO_TILING = "`tiling=False` is for bundles of SmolVLM; give this model `max_image_tokens` instead"
 
 
 def check_settings(model: Model, on_event: Listener) -> None:
@@ -68,16 +70,14 @@ def open_engine(
     weights = weights_of(found)
     if isinstance(found, Bundle):
         identity = identity_of(found, model.tiling)
-        is_scaled = model.tiling and FAMILIES[found.manifest.model.family].has_tiling
+        is_scaled = weights.spec is None or (model.tiling and found.manifest.family.has_tiling)
     else:
         identity = identity_of_gguf(found, weights)
         is_scaled = True
     limit = model.max_image_tokens
     local = LocalModel(weights, hardware, model.tiling, limit, shared)
-    if limit and local.frontend and limit < (least := local.frontend.least_image_tokens):
-        raise EdgeHeronError(
-            f"{identity.label} takes at least {least} tokens an image; raise `max_image_tokens`"
-        )
+    if local.frontend:
+        local.require_image_limit(local.frontend.least_image_tokens)
     return LocalEngine(local, identity.with_image_limit(limit) if is_scaled else identity, hardware)
 
 
@@ -90,10 +90,14 @@ def local_files(
     if isinstance(found, Path):
         if model.mmproj is not None:
             raise EdgeHeronError(f"`mmproj` is for a GGUF model, and {found} is a bundle")
-        require_onnxruntime()
-        return open_bundle(found)
+        bundle = open_bundle(found)
+        if bundle.manifest.family is not LLAMA_CPP:
+            require_onnxruntime()
+        elif not model.tiling:
+            raise EdgeHeronError(_NO_TILING)
+        return bundle
     if not model.tiling:
-        raise EdgeHeronError("`tiling=False` is for bundles; an mmproj file decides its own tiling")
+        raise EdgeHeronError(_NO_TILING)
     if isinstance(found, GgufPair):
         return found
     from edge_heron.runtime.planning import Needs, allowance, require_fit

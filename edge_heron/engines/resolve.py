@@ -21,8 +21,11 @@ from edge_heron.text.names import suggestion
 from edge_heron_models import catalogue
 from edge_heron_models.catalogue import PublishedModel
 from edge_heron_models.errors import EdgeHeronError
-from edge_heron_models.families import FAMILIES, FamilyInfo, family_of_checkpoint
+from edge_heron_models.families import FAMILIES, FamilyInfo, family_of
+from edge_heron_models.jsonfile import read_object
 from edge_heron_models.manifest import DECODER_FILE, MANIFEST_FILE
+
+_ADAPTER_CONFIG = "adapter_config.json"
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Ready:
 class NeedsConversion:
     source: str
     family: FamilyInfo | None
-    """None for a hub name outside the catalogue, until its config is downloaded."""
+    """None for an adapter or a hub name outside the catalogue, until the model's config is at hand."""
     published: PublishedModel | None = None
     local: bool = False
 
@@ -133,8 +136,10 @@ def _on_disk(path: Path, model: Model) -> Ready | NeedsConversion:
         return Ready(path)
     if path.is_file() or any(path.glob("*.gguf")):
         return Ready(gguf_files.local_pair(path, Path(model.mmproj).expanduser() if model.mmproj else None))
-    if (path / "config.json").is_file():
-        return NeedsConversion(str(path), family_of_checkpoint(path), local=True)
+    if (path / _ADAPTER_CONFIG).is_file():
+        return NeedsConversion(str(path), None, local=True)
+    if (config := path / "config.json").is_file():
+        return NeedsConversion(str(path), family_of(read_object(config).get("model_type")), local=True)
     return Ready(path)  # opening it says what a bundle needs
 
 
@@ -159,7 +164,8 @@ class _WantedPair:
         return HubPair(repository, gguf_files.choose_files(repository, self.quant, self.mmproj), pinned)
 
     def _settles(self, downloaded: hub.Repository) -> bool:
-        is_checkpoint = not self.quant and "config.json" in downloaded.sizes and not _has_gguf(downloaded)
+        has_config = "config.json" in downloaded.sizes or _ADAPTER_CONFIG in downloaded.sizes
+        is_checkpoint = not self.quant and has_config and not _has_gguf(downloaded)
         return is_checkpoint or self._is_in(downloaded)
 
     def _is_in(self, downloaded: hub.Repository) -> bool:

@@ -65,6 +65,10 @@ class ServedEngine:
     def close(self) -> None:
         self._client.close()
 
+    @property
+    def revision(self) -> int:
+        return 0
+
     def prompt(self, question: str) -> str:
         return question
 

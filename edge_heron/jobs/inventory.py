@@ -71,9 +71,12 @@ def published_items() -> list[Item]:
         facts = (kind, size and f"{size_text(size)} to download", licence or "licence stated on the hub")
         return Item(name, "published", ", ".join(fact for fact in facts if fact), 0)
 
+    def gguf(pair: catalogue.PublishedPair) -> str:
+        return f"GGUF at {pair.quant}" + (f", from {pair.checkpoint}" if pair.checkpoint else "")
+
     return [
         *(item(each.name, "a checkpoint", each.bytes, each.licence) for each in catalogue.CATALOGUE),
-        *(item(each.name, f"GGUF at {each.quant}", each.bytes, each.licence) for each in catalogue.PAIRS),
+        *(item(each.name, gguf(each), each.bytes, each.licence) for each in catalogue.PAIRS),
     ]
 
 

@@ -17,8 +17,7 @@ from edge_heron.jobs.child import ChildJob
 from edge_heron.records.model import Model
 from edge_heron.runtime.vision.embeddings import SharedEmbeddings
 from edge_heron_convert.source import open_source
-from edge_heron_models.bundle import why_not_a_bundle
-from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.families import FamilyInfo
 from edge_heron_models.hashing import file_sha256
 from edge_heron_models.manifest import Manifest
 from edge_heron_models.precisions import AUTO_VISION
@@ -29,9 +28,12 @@ def open_model(
 ) -> Engine:
     check_settings(model, on_event)
     found = resolve(model, on_event)
+    if isinstance(found, NeedsConversion) and found.local:
+        quant = family_of_source(found).default_quant
+        folder = ChildJob(bundle_for, found, quant, model).finish(on_event, confirm)
+        on_event(Notice(f"{found.source} runs at {quant}, as the bundle in {folder}"))
+        found = Ready(folder)
     if isinstance(found, NeedsConversion):
-        if found.local:  # the user chooses its quantization and where its bundle goes
-            raise EdgeHeronError(why_not_a_bundle(Path(found.source)))
         usual = found.usual_folder()
         folder = free_name(usual)
         if earlier := next(iter(converted_bundles(found.source, usual)), None):
@@ -44,6 +46,11 @@ def open_model(
         ChildJob(convert_to_run, model, folder).finish(on_event, confirm)
         found = Ready(folder)
     return open_engine(model, found, on_event, confirm, shared)
+
+
+def family_of_source(checkpoint: NeedsConversion) -> FamilyInfo:
+    """It may download the small files of a hub name, or of an adapter's base."""
+    return checkpoint.family or open_source(checkpoint.source, ignore).family
 
 
 def bundle_for(

@@ -217,6 +217,8 @@ class _Runner:
     def _keys(self, names: tuple[str, ...], questions: list[Question]) -> dict[QuestionId, str]:
         model, settings = self._engine.identity.fingerprint, self._options.decoding.settings()
         digests = [self._pictures[name] for name in names]
+        if self._engine.revision:
+            model = content_key(model, "revision", self._engine.revision)
         return {q.id: content_key(model, *digests, self._engine.prompt(q.text), settings) for q in questions}
 
     def _answer_images(self, names: tuple[str, ...], wanted: dict[QuestionId, Question]) -> None:

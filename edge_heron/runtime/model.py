@@ -6,6 +6,7 @@ Answering, drift, calibration, the self-test and `verify` all go through it. Its
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from PIL import Image
@@ -14,16 +15,25 @@ from edge_heron.device.hardware import Hardware
 from edge_heron.device.memory import release_memory
 from edge_heron.events import Event, Progress
 from edge_heron.records.answers import Backend
-from edge_heron.records.messages import Conversation, images_in
+from edge_heron.records.messages import Conversation, images_in, question_about
 from edge_heron.records.questions import QuestionId
 from edge_heron.runtime.arrays import Floats
-from edge_heron.runtime.chat import ChatFormat, Group, Prompt, TextOnlyError, group_by_prefix
+from edge_heron.runtime.chat import (
+    ChatFormat,
+    Group,
+    Prompt,
+    TextOnlyError,
+    UnsupportedError,
+    group_by_prefix,
+)
 from edge_heron.runtime.families.frontend import Frontend, open_frontend
 from edge_heron.runtime.generation import ContextBudget, GenerationRequest
 from edge_heron.runtime.images import Identity, free_if_single_use
+from edge_heron.runtime.llama.chat_template import ChatTemplate
 from edge_heron.runtime.llama.decoder import ANY_CELLS, Decoder
 from edge_heron.runtime.llama.gguf_chat import GgufChat
 from edge_heron.runtime.llama.graph import Observer
+from edge_heron.runtime.resizing.image_rules import ImageMarkup
 from edge_heron.runtime.scheduler import Requests, Scheduler, Step, text_cells
 from edge_heron.runtime.self_test import SelfTest, Trial
 from edge_heron.runtime.stopwatch import Stopwatch
@@ -35,6 +45,7 @@ from edge_heron_models.hashing import content_key
 
 _LOADING = "Loading the model"
 _PREFILLING = "Reading the image"
+_USUAL_PHOTO = (1024, 768)
 
 
 @dataclass(frozen=True)
@@ -90,6 +101,23 @@ class LocalModel:
         threads = self._hardware.thread_count()
         return Backend(self._decoder.backend, self._encoder_backend, threads, self._decoder.kernels)
 
+    @cached_property
+    def revision(self) -> int:
+        """As `Engine.revision`. Earlier releases left a GGUF model's images and template to llama.cpp."""
+        if self.frontend:
+            return self.frontend.revision
+        resizing = self.weights.resizing
+        source = self.weights.header.texts.get("chat_template", "")
+        question = question_about(Image.Image(), "?")
+        try:
+            ours, stock = (
+                ChatTemplate(source, "", "", self.weights.path, markup).split(question)
+                for markup in (resizing.markup, ImageMarkup())
+            )
+        except UnsupportedError:  # which answering reports
+            return 1
+        return int(bool(self._image_tokens) or not resizing.is_as_mtmd or ours != stock)
+
     def open(self) -> Generator[Event, None, None]:
         """Get ready to tokenize and encode. A GGUF model needs its decoder for that."""
         if not self.frontend:
@@ -102,15 +130,23 @@ class LocalModel:
         self._decoder = decoder = yield from self._self_test.decoder(self.max_cells)
         if not self.frontend:
             try:
-                self.chat = GgufChat(decoder.model, self.weights.path)
+                self.chat = GgufChat(decoder.model, self.weights.path, self.weights.chat_rules)
                 if self.weights.encoder:
                     self._vision = projector = yield from self._self_test.mmproj(decoder, self._image_tokens)
                     self._encoder_backend = projector.backend
+                    if self._image_tokens:
+                        self.require_image_limit(projector.image_tokens(_USUAL_PHOTO))
             except BaseException:
                 self.free_decoder()
                 raise
         yield Progress(_LOADING, 1, 1, minor=True)
         return decoder
+
+    def require_image_limit(self, least: int) -> None:
+        if self._image_tokens and self._image_tokens < least:
+            raise EdgeHeronError(
+                f"{self.weights.path} takes at least {least} tokens an image; raise `max_image_tokens`"
+            )
 
     def free_encoder(self) -> None:
         """An mmproj file stays as long as the decoder, since it also writes the prefix."""
@@ -179,8 +215,11 @@ class LocalModel:
         return self._vision.layout(group) if self._vision else Layout()
 
     def embeddings_key(self, identity: Identity) -> str:
-        spec = self.weights.spec and self.weights.spec.model_dump(mode="json")
-        return content_key(self.weights.encoder_checksum, spec, self._tiling, self._image_tokens, identity)
+        spec = self.weights.spec or self.weights.gguf_spec
+        settings = spec and spec.model_dump(mode="json")
+        return content_key(
+            self.weights.encoder_checksum, settings, self._tiling, self._image_tokens, identity
+        )
 
     def encode(self, image: Image.Image, identity: Identity) -> Generator[Event, None, Encoded]:
         assert self._vision is not None

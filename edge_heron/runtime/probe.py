@@ -59,7 +59,7 @@ class Probe:
         default_factory=lambda: np.random.default_rng(0).integers(0, 256, (6, 6, 3), np.uint8)
     )
     embeddings: Floats = field(default_factory=_nothing)
-    """Some of the image's. They are also the decoder's prefix, so that each part is tested alone."""
+    """Some of the image's. An ONNX encoder's are also the decoder's prefix, so each is tested alone."""
     embedding_limit: float = 0
     tokens: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
     """Those before the image, and then a row for each sequence, all padded with -1."""
@@ -78,7 +78,8 @@ class Probe:
 
     def error(self, part: "Encoder | Projector | Decoder", weights: Weights) -> float:
         if isinstance(part, Decoder):
-            return _error(self.logits, _logits(part, weights, self.tokens, self.embeddings))
+            prefix = self.embeddings if weights.spec else _nothing()
+            return _error(self.logits, _logits(part, weights, self.tokens, prefix))
         return _error(self.embeddings, _embeddings(part, self.pixels(weights)))
 
     def encoder_ms(self, encoder: Any, weights: Weights) -> float:
@@ -106,7 +107,9 @@ def record_text_probe(weights: Weights) -> Probe:
     """For the decoder alone. It needs no encoder, since the noise goes into its tokens' embeddings."""
     nudges: list[Nudge] = []
     with closing(_plain_decoder(weights, lambda node, ask: _nudge_tokens(node, ask, nudges[-1]))) as decoder:
-        chat: ChatFormat = _frontend(weights) if weights.spec else GgufChat(decoder.model, weights.path)
+        chat: ChatFormat = (
+            _frontend(weights) if weights.spec else GgufChat(decoder.model, weights.path, weights.chat_rules)
+        )
         images = 1 if weights.spec else 0  # Heron-GIT has no prompt without one
         tokens = _padded([chat.question_prompt(text, None, images).ids for text in (_PASSAGE, *_QUESTIONS)])
 
@@ -120,10 +123,18 @@ def record_text_probe(weights: Weights) -> Probe:
 
 def record_probe(weights: Weights, same_encoder: Probe | None = None) -> Probe:
     """A bundle's, with both halves."""
-    from edge_heron.runtime.vision.encoder import Encoder
-
     path = weights.encoder
     assert path is not None
+    if weights.spec is None:
+        text = record_text_probe(weights)
+        if same_encoder is None:
+            with closing(_plain_decoder(weights)) as decoder:
+                threads = Hardware("cpu").thread_count()
+                on_cpu = partial(Projector, path, decoder, weights.resizing, False, threads)
+                same_encoder = record_encoder_probe(on_cpu, weights)
+        return replace(text, embeddings=same_encoder.embeddings, embedding_limit=same_encoder.embedding_limit)
+    from edge_heron.runtime.vision.encoder import Encoder
+
     probe = same_encoder or record_encoder_probe(lambda: Encoder(path, Hardware("cpu")), weights)
     frontend = _frontend(weights)
     before, after = frontend.tiles(Image.fromarray(probe.image)).marks

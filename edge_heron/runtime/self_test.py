@@ -103,9 +103,9 @@ class SelfTest:
         path = self._weights.encoder
         assert path is not None
         threads = self._hardware.thread_count()
-        on_gpu = partial(Projector, path, decoder, True, threads, max_image_tokens)
-        on_cpu = partial(Projector, path, decoder, False, threads, max_image_tokens)
-        if not (decoder.on_gpu or self.repeat):
+        on_gpu = partial(Projector, path, decoder, self._weights.resizing, True, threads, max_image_tokens)
+        on_cpu = partial(Projector, path, decoder, self._weights.resizing, False, threads, max_image_tokens)
+        if not (decoder.on_gpu or self.repeat or self._has_probe):
             return on_cpu()
         backends = {"on the GPU": on_gpu, "on the CPU": on_cpu} if decoder.on_gpu else {"on the CPU": on_cpu}
         probe = self._probe(partial(record_encoder_probe, on_cpu, self._weights))

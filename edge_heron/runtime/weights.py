@@ -1,15 +1,19 @@
 """The files of a local model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from edge_heron.runtime.llama.gguf_chat import ChatRules
 from edge_heron.runtime.llama.gguf_header import Header, read_header
+from edge_heron.runtime.resizing.image_rules import Resizing, resizing_for
 from edge_heron_models.bundle import Bundle
-from edge_heron_models.families import ModelSpec
+from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.families import ModelSpec, OnnxSpec
+from edge_heron_models.gguf_models import ImageRule, LlamaCppSpec
 from edge_heron_models.hashing import content_key, file_sha256
-from edge_heron_models.manifest import DECODER_FILE, ENCODER_FILE, Calibration, Manifest
+from edge_heron_models.manifest import DECODER_FILE, Calibration, Manifest, encoder_file
 from edge_heron_models.spec import XPos
 
 _SOURCE_NOTE = "source"
@@ -23,8 +27,10 @@ class Weights:
     """One GGUF file, or the parts of a split one in order."""
     encoder: Path | None
     """An ONNX file where there is a `spec`, and otherwise an mmproj file. None for a text-only model."""
-    spec: ModelSpec | None = None
-    """A bundle's chat format and pixels. Other models take the template that is inside their decoder."""
+    spec: OnnxSpec | None = None
+    """The chat format and pixels of a bundle with an ONNX encoder. Other models take their decoder's."""
+    gguf_spec: LlamaCppSpec | None = None
+    """What a bundle with an mmproj file knows of its source. A ready-made pair is taken for its family's."""
     manifest: Manifest | None = None
     checksums: Mapping[Path, str] = field(default_factory=dict)
     fingerprint: str = ""
@@ -34,12 +40,15 @@ class Weights:
     def of_bundle(cls, bundle: Bundle) -> "Weights":
         folder, manifest = bundle.folder, bundle.manifest
         checksums = {folder / name: entry.sha256 for name, entry in manifest.files.items()}
-        files = ((folder / DECODER_FILE,), folder / ENCODER_FILE)
-        return cls(*files, manifest.model, manifest, checksums, bundle.fingerprint)
+        unfinished = cls.of_unfinished_bundle(folder / DECODER_FILE, manifest.model)
+        return replace(unfinished, manifest=manifest, checksums=checksums, fingerprint=bundle.fingerprint)
 
     @classmethod
     def of_unfinished_bundle(cls, decoder: Path, spec: ModelSpec) -> "Weights":
-        return cls((decoder,), decoder.with_name(ENCODER_FILE), spec)
+        encoder = decoder.with_name(encoder_file(spec))
+        if isinstance(spec, LlamaCppSpec):
+            return cls((decoder,), encoder, gguf_spec=spec)
+        return cls((decoder,), encoder, spec)
 
     @classmethod
     def of_gguf(cls, parts: Sequence[Path], mmproj: Path | None) -> "Weights":
@@ -54,11 +63,36 @@ class Weights:
     @property
     def path(self) -> Path:
         """What a user names it by."""
-        return self.folder if self.spec else self.decoder[0]
+        return self.folder if self.spec or self.gguf_spec else self.decoder[0]
 
     @cached_property
     def header(self) -> Header:
         return read_header(self.decoder)
+
+    @cached_property
+    def resizing(self) -> Resizing:
+        """For a model whose encoder is an mmproj file, or absent."""
+        if self.encoder is None:
+            return Resizing()
+        try:
+            header = read_header([self.encoder])
+        except EdgeHeronError as error:
+            raise EdgeHeronError(
+                f"{error}; edge-heron cannot use it as an mmproj file, so copy it again"
+            ) from None
+        projector = header.texts.get("vision.projector_type") or header.texts.get("projector_type")
+        return resizing_for(
+            projector, header.numbers, self.gguf_spec.image if self.gguf_spec else ImageRule()
+        )
+
+    @property
+    def chat_rules(self) -> ChatRules:
+        """For a model whose chat format is inside its decoder."""
+        images = self.resizing.markup if self.encoder else None
+        if spec := self.gguf_spec:
+            return ChatRules(images, spec.normalization, spec.stop_ids)
+        is_qwen = self.header.texts.get("ggml.pre") in ("qwen2", "qwen35")
+        return ChatRules(images, "NFC" if is_qwen else None)
 
     @property
     def xpos(self) -> XPos | None:
@@ -78,7 +112,7 @@ class Weights:
     def encoder_bytes(self) -> int:
         """In memory. A CPU widens ONNX's fp16 weights."""
         size = self.encoder.stat().st_size if self.encoder else 0
-        return 2 * size if self.manifest and self.manifest.vision == "fp16" else size
+        return 2 * size if self.spec and self.manifest and self.manifest.vision == "fp16" else size
 
     @property
     def origin(self) -> str:

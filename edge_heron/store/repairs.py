@@ -72,7 +72,13 @@ def _repair_schema_3(store: Store) -> list[str]:
     for run in runs.list_runs(store):
         _find_source(store, run)
         _place_marks(store, run)
-        for step in (_retire_faulty, _retire_calibrated, _retire_other_models, _state_served_limit):
+        for step in (
+            _retire_faulty,
+            _retire_gemma_pairs,
+            _retire_calibrated,
+            _retire_other_models,
+            _state_served_limit,
+        ):
             if done := step(store, run):
                 said.append(f"{run.name}: {done}")
     store.db.execute("DELETE FROM marks WHERE overruled")  # those that have been placed
@@ -147,6 +153,15 @@ def _retire_faulty(store: Store, run: Run) -> str | None:
         retire(store, run.name, runs.answer_texts(store, run.name), "the model is known to answer wrongly")
         return f"retired its answers, since {fault}"
     return None
+
+
+def _retire_gemma_pairs(store: Store, run: Run) -> str | None:
+    """Other pairs were seldom far from their sources, so their answers stand until they are run again."""
+    names = [run.model.source, *(run.model.files or ())]
+    if run.model.family != "gguf" or not any("gemma" in name.lower() for name in names):
+        return None
+    retire(store, run.name, runs.answer_texts(store, run.name), "its images were not resized as Gemma's are")
+    return "retired its answers, since its images were not resized as Gemma's are; run it again"
 
 
 def _retire_calibrated(store: Store, run: Run) -> str | None:

@@ -5,9 +5,9 @@ import re
 from edge_heron.records.decoding import SETTINGS
 
 _ARGUMENTS = (
-    "abandon_batches api_key_env azure base_url batch calibrate check columns concurrency db device encoding "
-    "force format images judge max_cost max_image_tokens max_kl max_latency max_memory mmproj model name out "
-    "parameters port preset price quant replace rules sample scorer tag threads tiling vision"
+    "abandon_batches api_key_env azure base base_url batch calibrate check columns concurrency db device "
+    "encoding force format images judge max_cost max_image_tokens max_kl max_latency max_memory mmproj model "
+    "name out parameters port preset price quant replace rules sample scorer tag threads tiling vision"
 )
 _SINGULAR = {"parameters": "param", "columns": "column"}
 _MENTION = re.compile(rf"`({'|'.join([*_ARGUMENTS.split(), *SETTINGS])})(?:=(True|False|'\w+'))?`")

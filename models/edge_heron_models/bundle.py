@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.gguf_models import LlamaCppSpec
 from edge_heron_models.hashing import content_key, file_sha256
 from edge_heron_models.jsonfile import parse, read_object
 from edge_heron_models.manifest import (
     DECODER_FILE,
-    ENCODER_FILE,
     FORMAT_VERSION,
     MANIFEST_FILE,
     PROBE_FILE,
     Manifest,
+    encoder_file,
 )
 
 _REMEDY = "copy the bundle again or rerun edge-heron convert"
@@ -34,7 +35,7 @@ def open_bundle(folder: Path) -> Bundle:
     """
     path = folder / MANIFEST_FILE
     if not path.is_file():
-        raise EdgeHeronError(why_not_a_bundle(folder))
+        raise EdgeHeronError(_why_not_a_bundle(folder))
     try:
         raw = read_object(path)
     except EdgeHeronError as error:
@@ -53,9 +54,7 @@ def open_bundle(folder: Path) -> Bundle:
     return Bundle(folder, manifest, content_key(raw["model"], files))
 
 
-def why_not_a_bundle(folder: Path) -> str:
-    if (folder / "config.json").is_file() or (folder / "adapter_config.json").is_file():
-        return f"{folder} is a checkpoint, not a bundle; run: edge-heron convert {folder} --out BUNDLE"
+def _why_not_a_bundle(folder: Path) -> str:
     if not folder.exists():
         return f"{folder} does not exist; a bundle is a folder made by edge-heron convert"
     if not folder.is_dir():
@@ -64,8 +63,13 @@ def why_not_a_bundle(folder: Path) -> str:
 
 
 def _check_files(folder: Path, manifest: Manifest) -> None:
-    probe = [PROBE_FILE] * (manifest.format_version > 1)
-    for name in (DECODER_FILE, ENCODER_FILE, manifest.model.tokenizer_file, *probe):
+    spec = manifest.model
+    needed = [DECODER_FILE, encoder_file(spec)]
+    if not isinstance(spec, LlamaCppSpec):
+        needed.append(spec.tokenizer_file)
+    if manifest.format_version > 1:
+        needed.append(PROBE_FILE)
+    for name in needed:
         if name not in manifest.files:
             raise EdgeHeronError(f"{folder / MANIFEST_FILE} does not list {name}; {_REMEDY}")
     # Sizes first: a copy that was cut short is the usual fault, and shows at once.

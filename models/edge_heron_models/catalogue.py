@@ -14,7 +14,7 @@ class PublishedModel:
     repository: str
     family: str
     licence: str
-    bytes: int
+    bytes: int | None
     """Roughly, for telling a user before the hub has been asked."""
 
 
@@ -48,42 +48,75 @@ class PublishedPair:
     name: str
     repository: str
     quant: str
-    mmproj: str | None
-    licence: str | None
-    bytes: int | None
-    """Of both files. None, here and above, where only the hub can say."""
+    licence: str
+    mmproj: str | None = None
+    bytes: int | None = None
+    """Of both files. None where only the hub can say."""
     revision: str | None = None
+    checkpoint: str | None = None
+    """The repository that it was made from, which `convert` and `verify` take under the same short name."""
 
 
+_APACHE = "Apache-2.0"
+_LFM = "LFM 1.0 (free under $10M of revenue)"
 PAIRS = (
     PublishedPair(
         "qwen3-vl-4b",
         "Qwen/Qwen3-VL-4B-Instruct-GGUF",
         "q4_k_m",
-        "mmproj-Qwen3VL-4B-Instruct-Q8_0.gguf",
-        "Apache-2.0",
-        2_950_000_000,
-        "1cd86afb9a95c410a6038ab3b40d8b578c892266",
+        _APACHE,
+        mmproj="mmproj-Qwen3VL-4B-Instruct-Q8_0.gguf",
+        bytes=2_950_000_000,
+        revision="1cd86afb9a95c410a6038ab3b40d8b578c892266",
+        checkpoint="Qwen/Qwen3-VL-4B-Instruct",
     ),
-    PublishedPair("qwen3.5-4b", "unsloth/Qwen3.5-4B-GGUF", "q4_k_m", "mmproj-F16.gguf", None, 3_410_000_000),
-    PublishedPair("qwen3.5-2b", "unsloth/Qwen3.5-2B-GGUF", "q4_k_m", None, None, None),
+    PublishedPair(
+        "qwen3-vl-2b",
+        "Qwen/Qwen3-VL-2B-Instruct-GGUF",
+        "q4_k_m",
+        _APACHE,
+        checkpoint="Qwen/Qwen3-VL-2B-Instruct",
+    ),
+    PublishedPair(
+        "qwen3.5-4b",
+        "unsloth/Qwen3.5-4B-GGUF",
+        "q4_k_m",
+        _APACHE,
+        mmproj="mmproj-F16.gguf",
+        bytes=3_410_000_000,
+        checkpoint="Qwen/Qwen3.5-4B",
+    ),
+    PublishedPair("qwen3.5-2b", "unsloth/Qwen3.5-2B-GGUF", "q4_k_m", _APACHE, checkpoint="Qwen/Qwen3.5-2B"),
+    PublishedPair(
+        "gemma-3-4b",
+        "ggml-org/gemma-3-4b-it-GGUF",
+        "q4_k_m",
+        "Gemma Terms of Use",
+        checkpoint="google/gemma-3-4b-it",
+    ),
     PublishedPair(
         "gemma-4-e4b",
         "ggml-org/gemma-4-E4B-it-GGUF",
         "q4_0",
-        "mmproj-gemma-4-E4B-it-Q8_0.gguf",
-        "Apache-2.0",
-        5_200_000_000,
+        _APACHE,
+        mmproj="mmproj-gemma-4-E4B-it-Q8_0.gguf",
+        bytes=5_200_000_000,
+        checkpoint="google/gemma-4-E4B-it",
     ),
-    PublishedPair("gemma-4-e2b", "ggml-org/gemma-4-E2B-it-GGUF", "q4_0", None, "Apache-2.0", None),
     PublishedPair(
+        "gemma-4-e2b", "ggml-org/gemma-4-E2B-it-GGUF", "q4_0", _APACHE, checkpoint="google/gemma-4-E2B-it"
+    ),
+    PublishedPair(
+        "lfm2.5-vl-1.6b", "LiquidAI/LFM2.5-VL-1.6B-GGUF", "q8_0", _LFM, checkpoint="LiquidAI/LFM2.5-VL-1.6B"
+    ),
+    PublishedPair(  # with no checkpoint: transformers does not know its architecture
         "lfm3-vl-2b",
         "LiquidAI/LFM3-VL-2B-GGUF",
         "qad-q4_0",
-        "mmproj-LFM3-VL-2B-Q8_0.gguf",
-        "LFM 1.0 (free under $10M of revenue)",
-        1_250_000_000,
-        "7c3b4a43c9023e80bf234fec5e826a3365c8dda8",
+        _LFM,
+        mmproj="mmproj-LFM3-VL-2B-Q8_0.gguf",
+        bytes=1_250_000_000,
+        revision="7c3b4a43c9023e80bf234fec5e826a3365c8dda8",
     ),
 )
 
@@ -91,6 +124,14 @@ PAIRS = (
 def look_up_pair(name: str) -> PublishedPair | None:
     """By its short name alone: a repository's own name keeps the usual choice of files."""
     return next((entry for entry in PAIRS if entry.name == name.lower()), None)
+
+
+def look_up_checkpoint(name: str) -> PublishedModel | None:
+    """For converting, where the short name of a GGUF model means the checkpoint that it was made from."""
+    for pair in PAIRS:
+        if pair.checkpoint and name.lower() in (pair.name, pair.checkpoint.lower()):
+            return PublishedModel(pair.name, pair.checkpoint, "llama.cpp", pair.licence, None)
+    return look_up(name)
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,17 @@
 """The model families, and the one place where a checkpoint is matched to one."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
-from edge_heron_models import heron_git, idefics3
-from edge_heron_models.errors import EdgeHeronError
-from edge_heron_models.jsonfile import read_object
+from edge_heron_models.gguf_models import LlamaCppSpec
+from edge_heron_models.heron_git import HeronGitSpec
+from edge_heron_models.idefics3 import Idefics3Spec
 
-ModelSpec = Annotated[heron_git.HeronGitSpec | idefics3.Idefics3Spec, Field(discriminator="family")]
+OnnxSpec = HeronGitSpec | Idefics3Spec
+"""The families whose encoder runs on ONNX Runtime."""
+ModelSpec = Annotated[OnnxSpec | LlamaCppSpec, Field(discriminator="family")]
 
 
 @dataclass(frozen=True)
@@ -20,13 +21,24 @@ class FamilyInfo:
     model_types: tuple[str, ...]
     """As a checkpoint's config.json gives it. SmolVLM2 has a name of its own, and SmolVLM's network."""
     module: str
-    """The name of its code in edge_heron.runtime.families and in edge_heron_convert."""
+    """The name of its code in edge_heron_convert and, if it has any there, in edge_heron.runtime.families."""
     default_quant: str
     has_tiling: bool = False
+    """Whether its tiling can be turned off."""
     int8_encoder: bool = False
     """On trained weights, its int8 encoder was measured to drift less than its default decoder."""
+    usual_vision: str = "fp32"
+    """The precision of an encoder that is not quantized."""
+
+    def best_vision(self, quant: str) -> str:
+        """What `auto` means. It is the same on every machine, since a bundle is often made for another one.
+
+        An int8 encoder would be the larger part of an unquantized decoder's drift.
+        """
+        return "int8" if self.int8_encoder and quant != "f16" else self.usual_vision
 
 
+LLAMA_CPP = FamilyInfo("llama.cpp", (), "gguf_models", "q4_k_m", usual_vision="fp16")
 FAMILIES = {
     family.name: family
     for family in (
@@ -35,16 +47,11 @@ FAMILIES = {
         FamilyInfo(
             "idefics3", ("idefics3", "smolvlm"), "idefics3", "q8_0", has_tiling=True, int8_encoder=True
         ),
+        LLAMA_CPP,
     )
 }
 
 
-def family_of_checkpoint(folder: Path) -> FamilyInfo:
-    path = folder / "config.json"
-    by_type = {name: family for family in FAMILIES.values() for name in family.model_types}
-    if (model_type := str(read_object(path).get("model_type"))) not in by_type:
-        raise EdgeHeronError(
-            f"{path}: unknown architecture {model_type!r}; edge-heron converts {', '.join(by_type)}, "
-            "and runs other models from GGUF and mmproj files"
-        )
-    return by_type[model_type]
+def family_of(model_type: object) -> FamilyInfo:
+    """What edge-heron does not convert itself is left to llama.cpp's converter, which may refuse it."""
+    return next((family for family in FAMILIES.values() if model_type in family.model_types), LLAMA_CPP)

@@ -39,7 +39,7 @@ VISION_PRECISIONS = {
     "fp16": VisionPrecision(2.0, 0.999, 0.01),
     "int8": VisionPrecision(1.1, 0.95, 0.2),
 }
-DEFAULT_VISION, AUTO_VISION = "fp32", "auto"
+AUTO_VISION = "auto"
 VISION_CHOICES = (AUTO_VISION, *VISION_PRECISIONS)
 UNQUANTIZED = ("f16", "bf16", "f32")
 REFERENCE_QUANT = "f16"

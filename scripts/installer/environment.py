@@ -60,6 +60,12 @@ class Environment:
             return False
         return True
 
+    def fetch_converter(self) -> None:
+        """If it fails, the first conversion that needs it tries again."""
+        command = [str(self.python), "-m", "edge_heron_convert.gguf_models.converter"]
+        if subprocess.run(command, stdout=subprocess.DEVNULL, check=False).returncode:
+            say("Converting Qwen, Gemma or LFM will need a network the first time")
+
     def uninstall(self, package: str) -> None:
         self._run([str(self.python), "-m", "pip", "uninstall", "--quiet", "--yes", package])
 

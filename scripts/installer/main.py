@@ -80,6 +80,9 @@ def install(
         install_cpu_torch(environment, plan)
     say("Installing the other packages")
     environment.install("--editable", f"{ROOT}[{','.join(sorted(extras))}]" if extras else ROOT)
+    if "convert" in extras:
+        say("Fetching llama.cpp's converter")
+        environment.fetch_converter()
     partial = record.with_suffix(".partial")
     partial.write_text(json.dumps(wanted), encoding="utf-8")
     partial.replace(record)

@@ -29,6 +29,10 @@ class ScriptedEngine:
     def identity(self):
         return ModelIdentity(Path(self.weights).name, self.weights, ModelInfo(source=self.weights))
 
+    @property
+    def revision(self):
+        return 0
+
     def prompt(self, question):
         return question
 

@@ -17,7 +17,7 @@ from edge_heron.text.quantities import size_text
 from edge_heron_models import catalogue
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
-from edge_heron_models.manifest import DECODER_FILE, ENCODER_FILE, Manifest
+from edge_heron_models.manifest import DECODER_FILE, Manifest, encoder_file
 from edge_heron_tui.preferences import load_preferences
 
 DEMO = "demo"
@@ -35,7 +35,9 @@ def model_choices(given: str | None) -> list[Choice]:
     places = {os.path.realpath(choice.value) for choice in choices}
     for each in sorted(installed_bundles(), key=lambda each: os.path.realpath(each.folder) not in places):
         manifest = each.manifest
-        weights = content_key([str(manifest.files.get(name)) for name in (DECODER_FILE, ENCODER_FILE)])
+        weights = content_key(
+            [str(manifest.files.get(name)) for name in (DECODER_FILE, encoder_file(manifest.model))]
+        )
         if weights not in seen and os.path.realpath(each.folder) not in places:
             size = size_text(sum(entry.bytes for entry in manifest.files.values()))
             about = f"ready, {size}, {manifest.vision}, {manifest.licence}"

@@ -6,41 +6,47 @@ from typing import Any
 import torch
 from sentencepiece import SentencePieceProcessor
 from transformers import CLIPVisionConfig, CLIPVisionModel
-from transformers.modeling_utils import no_init_weights
+from transformers.initialization import no_init_weights
 
 from edge_heron.remote import hub
 from edge_heron_convert.checkpoint import Checkpoint, Shape
-from edge_heron_convert.family import Family, OpenFamily
+from edge_heron_convert.family import OpenFamily
 from edge_heron_convert.gguf_file import DecoderPlan
 from edge_heron_convert.heron_git import tensors
 from edge_heron_convert.heron_git.decoder import decoder_plan
-from edge_heron_convert.heron_git.reference import HeronGitReference
+from edge_heron_convert.heron_git.reference import HeronGitReference, empty_modules
 from edge_heron_convert.heron_git.tensors import CLIP, PROJECTION
+from edge_heron_convert.onnx_family import OnnxFamily, count_weights
 from edge_heron_convert.onnx_file import load_weights
-from edge_heron_convert.source import Source
+from edge_heron_convert.source import CONFIG, Source
+from edge_heron_convert.source_model import load_lazily
 from edge_heron_models import heron_git
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.heron_git import Config, HeronGitSpec, PreprocessorConfig
+from edge_heron_models.jsonfile import read_object
 from edge_heron_models.settings import image_settings, parse_settings
 from edge_heron_models.spec import XPos
 
+_CHECKED_BYTES = 2_000_000_000
 
-class HeronGit(Family):
+
+class HeronGit(OnnxFamily):
     unused_tensors = tensors.UNUSED
 
-    def __init__(self, source: Source, raw_config: dict[str, Any]) -> None:
-        self._config = config = parse_settings(Config, raw_config, source.folder / "config.json")
-        self.layers = config.num_hidden_layers
-        self.cell_bytes = 4 * config.hidden_size * self.layers
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        path = source.folder / CONFIG
+        self._config = config = parse_settings(Config, read_object(path), path)
+        self.cell_bytes = 4 * config.hidden_size * config.num_hidden_layers
         self.least_image_tokens = config.vision_config.tokens
         self.tokenizer = _find_tokenizer(source)
         pieces = _read_tokenizer(self.tokenizer, config)
-        pixels, path = image_settings(PreprocessorConfig, source.folder)
+        pixels, path = image_settings(PreprocessorConfig, source.pixels_folder())
         side = config.vision_config.image_size
         if {pixels.size.shortest_edge, pixels.crop_size.height, pixels.crop_size.width} != {side}:
             raise EdgeHeronError(f"{path}: its sizes differ from the encoder's image_size of {side}")
         # The ids come from the tokenizer: config.json's bos_token_id and added_tokens.json are wrong in v1.
-        self.spec = HeronGitSpec(
+        spec = HeronGitSpec(
             tokenizer_file=heron_git.TOKENIZER_FILE,
             vocabulary=config.vocab_size,
             context_length=config.max_position_embeddings,
@@ -54,6 +60,15 @@ class HeronGit(Family):
             prompt=heron_git.PROMPT,
             max_length=heron_git.MAX_LENGTH,
         )
+        super().__init__(spec, config.num_hidden_layers)
+
+    @property
+    def checked_layers(self) -> int:
+        """As many as fit in memory. All of them are mapped alike."""
+        layers = self.layers
+        while layers > 1 and 2 * count_weights(self.decoder_shapes(layers)) > _CHECKED_BYTES:
+            layers -= 1
+        return layers
 
     def vision_shapes(self) -> dict[str, Shape]:
         return tensors.vision_shapes(self._config)
@@ -67,15 +82,19 @@ class HeronGit(Family):
     def decoder_plan(self, checkpoint: Checkpoint, layers: int) -> DecoderPlan:
         return decoder_plan(checkpoint, self._config, layers)
 
+    def empty_model(self) -> torch.nn.Module:
+        return empty_modules(self.vision_shapes() | self.decoder_shapes(self.layers))
+
     def reference(self, checkpoint: Checkpoint, layers: int, tiling: bool = True) -> HeronGitReference:
-        return HeronGitReference(checkpoint, self.tokenizer, layers)
+        model = load_lazily(self.empty_model(), checkpoint)
+        return HeronGitReference(self._source, model, self.tokenizer, layers)
 
 
 def _find_tokenizer(source: Source) -> Path:
-    path = source.folder / heron_git.TOKENIZER_FILE
-    if path.is_file():
+    if path := source.settings_files().get(heron_git.TOKENIZER_FILE):
         return path
-    if source.repository:
+    path = source.folder / heron_git.TOKENIZER_FILE
+    if source.whole_model.repository or (source.base and source.base.repository):
         return hub.download_file(heron_git.FALLBACK_TOKENIZER_REPOSITORY, heron_git.TOKENIZER_FILE)
     raise EdgeHeronError(
         f"{path} is missing; copy it from the hub's {heron_git.FALLBACK_TOKENIZER_REPOSITORY}"
@@ -105,7 +124,7 @@ class ImageEncoder(torch.nn.Module):
         vision = config.vision_config
         self.config: Any = CLIPVisionConfig(**vision.model_dump(), attn_implementation="eager")
         with no_init_weights():
-            tower = CLIPVisionModel(self.config).vision_model
+            tower = CLIPVisionModel(self.config)
         tower.post_layernorm = torch.nn.Identity()  # only the pooled output uses it
         self.tower = tower
         self.projection = torch.nn.Sequential(

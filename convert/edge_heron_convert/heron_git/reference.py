@@ -1,55 +1,89 @@
 """Heron-GIT as a plain float32 forward pass, which reads the original tensors one layer at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from PIL import Image
 from sentencepiece import SentencePieceProcessor
-from transformers import CLIPImageProcessor, CLIPVisionConfig
+from torch import nn
+from torch.nn.utils import parametrize
+from transformers import CLIPImageProcessorPil, CLIPVisionConfig
 from transformers.activations import ACT2FN
 
 from edge_heron.events import Listener, Progress
+from edge_heron.records.messages import Conversation, Message
 from edge_heron.runtime.arrays import Floats
-from edge_heron_convert.as_published import from_settings, published_config, published_processor
-from edge_heron_convert.checkpoint import Checkpoint
-from edge_heron_convert.family import Case, Packed, pack
+from edge_heron.runtime.vision.vision import IMAGE_TOKEN
+from edge_heron_convert.as_published import plain, published_pixel_settings
+from edge_heron_convert.checkpoint import Shape
+from edge_heron_convert.family import Case
 from edge_heron_convert.heron_git.tensors import CLIP, PROJECTION
+from edge_heron_convert.onnx_family import Packed, pack
+from edge_heron_convert.source import CONFIG, Source
 from edge_heron_models.heron_git import PROMPT
+from edge_heron_models.jsonfile import read_object
+
+
+def empty_modules(shapes: dict[str, Shape]) -> nn.Module:
+    """A module for each tensor, under its own name, which is what peft needs to apply an adapter."""
+    root = nn.Module()
+    with torch.device("meta"):
+        for name, shape in shapes.items():
+            *path, last = name.removesuffix(".weight").split(".")
+            parent = root
+            for word in path[: -1 if last == "bias" else None]:
+                if not hasattr(parent, word):
+                    parent.add_module(word, nn.Module())
+                parent = parent.get_submodule(word)
+            if name.endswith(".weight"):
+                parent.add_module(last, _module_for(last, shape, name.replace(".weight", ".bias") in shapes))
+            elif last != "bias":
+                parent.register_parameter(last, nn.Parameter(torch.empty(shape)))
+    return root
+
+
+def _module_for(name: str, shape: Shape, has_bias: bool) -> nn.Module:
+    if len(shape) == 1:
+        return nn.LayerNorm(shape[0])
+    if len(shape) == 4:
+        return nn.Conv2d(shape[1], shape[0], shape[2], stride=shape[2], bias=False)
+    if name in ("embed_in", "position_embedding"):
+        return nn.Embedding(shape[0], shape[1])
+    return nn.Linear(shape[1], shape[0], has_bias)
 
 
 class HeronGitReference:
-    def __init__(self, checkpoint: Checkpoint, tokenizer: Path, layers: int) -> None:
-        self._read = checkpoint.read
-        config = published_config(checkpoint.folder)
-        renamed = {
-            "rotary_emb_base": config.get("rope_theta"),
-            "rotary_pct": config.get("partial_rotary_factor"),
-        }
+    def __init__(self, source: Source, modules: nn.Module, tokenizer: Path, layers: int) -> None:
+        self._module: Callable[[str], Any] = modules.get_submodule
+        config = read_object(source.folder / CONFIG)
+        rope = config | (config.get("rope_parameters") or {})
+        renamed = {"rotary_emb_base": rope.get("rope_theta"), "rotary_pct": rope.get("partial_rotary_factor")}
         self._config = SimpleNamespace(**config | {name: value for name, value in renamed.items() if value})
         self._head_size = self._config.hidden_size // self._config.num_attention_heads
-        self._vision = from_settings(CLIPVisionConfig, config["vision_config"])
+        self._vision = CLIPVisionConfig(**plain(config["vision_config"]))
         self._layers = layers
         self._pieces = SentencePieceProcessor(model_proto=tokenizer.read_bytes())
-        pixels = published_processor(checkpoint.folder)["image_processor"]
-        self._processor = from_settings(CLIPImageProcessor, pixels)
+        self._processor = CLIPImageProcessorPil(**published_pixel_settings(source))
 
-    def prefix_ids(self, image_size: tuple[int, int]) -> list[int]:
-        return []
-
-    def prompt_ids(self, question: str) -> list[int]:
-        return list(self._pieces.encode(PROMPT.format(question=question), add_bos=True))
+    def token_ids(self, conversation: Conversation) -> list[int] | None:
+        match conversation:
+            case (Message("user", (Image.Image(), str(question))),):
+                patches = (self._vision.image_size // self._vision.patch_size) ** 2
+                return [IMAGE_TOKEN] * (patches + 1) + self._prompt_ids(question)
+        return None
 
     def embed(self, image: Image.Image) -> Floats:
         vision = self._vision
-        pixels = self._processor(image, return_tensors="pt", input_data_format="channels_last").pixel_values
-        kernel = self._read(CLIP + "embeddings.patch_embedding.weight")
+        pixels = self._processor(image, return_tensors="pt").pixel_values
         # [1, 3, size, size] -> [patches, vision_dim]
-        patches = F.conv2d(pixels, kernel, stride=vision.patch_size)[0].flatten(1).T
-        x = torch.cat([self._read(CLIP + "embeddings.class_embedding")[None], patches])
-        x = self._norm(x + self._read(CLIP + "embeddings.position_embedding.weight"), CLIP + "pre_layrnorm")
+        patches = self._module(CLIP + "embeddings.patch_embedding")(pixels)[0].flatten(1).T
+        x = torch.cat([self._module(CLIP + "embeddings").class_embedding[None], patches])
+        x = x + self._module(CLIP + "embeddings.position_embedding")(torch.arange(len(x)))
+        x = self._norm(x, CLIP + "pre_layrnorm")
         for index in range(vision.num_hidden_layers):
             layer = f"{CLIP}encoder.layers.{index}."
             n = self._norm(x, layer + "layer_norm1")
@@ -67,47 +101,37 @@ class HeronGitReference:
         return embeddings
 
     def logits(self, cases: Sequence[Case], on_event: Listener) -> Iterator[Floats]:
-        table = self._read("transformer.embed_in.weight")
-        packs = [pack(torch.from_numpy(case.embeddings[0]), case, table) for case in cases]
-        del table
+        packs = []
+        for case in cases:
+            image, prompts = torch.from_numpy(case.embeddings[0]), list(map(self._prompt_ids, case.questions))
+            packs.append(pack(image, prompts, case.answers, self._module("transformer.embed_in")))
         for index in range(self._layers):
             on_event(Progress("Running the source model", index, self._layers))
-            self._decoder_layer(packs, f"transformer.layers.{index}.")
+            with parametrize.cached():  # a layer's weights are read once for all the cases
+                for packed in packs:
+                    self._decoder_layer(packed, f"transformer.layers.{index}.")
         on_event(Progress("Running the source model", self._layers, self._layers))
-        head = self._read("embed_out.weight")
-        for packed in packs:
-            for rows in packed.answer_rows:
-                n = self._norm(
-                    packed.hidden[rows], "transformer.final_layer_norm", self._config.layer_norm_eps
-                )
-                yield F.linear(n, head).numpy()
+        for hidden in (packed.hidden[rows] for packed in packs for rows in packed.answer_rows):
+            n = self._norm(hidden, "transformer.final_layer_norm", self._config.layer_norm_eps)
+            yield self._linear(n, "embed_out").numpy()
 
-    def _decoder_layer(self, packs: list[Packed], layer: str) -> None:
-        config = self._config
-        gamma, beta, qkv, dense, mlp_in, mlp_out = (
-            self._read(layer + name)
-            for name in (
-                "post_attention_layernorm.weight",
-                "post_attention_layernorm.bias",
-                "attention.query_key_value.weight",
-                "attention.dense.weight",
-                "mlp.packed_input_proj.weight",
-                "mlp.out_proj.weight",
-            )
+    def _prompt_ids(self, question: str) -> list[int]:
+        return list(self._pieces.encode(PROMPT.format(question=question), add_bos=True))
+
+    def _decoder_layer(self, packed: Packed, layer: str) -> None:
+        config, x = self._config, packed.hidden
+        n = F.layer_norm(x, (config.hidden_size,), eps=config.layer_norm_eps)
+        fused = self._linear(n, layer + "attention.query_key_value")
+        # [tokens, hidden] -> 3 x [heads, tokens, head_size]
+        q, k, v = fused.view(len(x), -1, 3, self._head_size).permute(2, 1, 0, 3)
+        q, k = self._rotate(q, packed.positions, +1), self._rotate(k, packed.positions, -1)
+        attended = F.scaled_dot_product_attention(q, k, v, packed.mask).transpose(0, 1).flatten(1)
+        n = self._norm(x, layer + "post_attention_layernorm", config.layer_norm_eps)
+        up, gate = self._linear(n, layer + "mlp.packed_input_proj").chunk(2, dim=1)
+        wide = up * ACT2FN[getattr(config, "hidden_act", "silu")](gate)
+        packed.hidden = (
+            x + self._linear(attended, layer + "attention.dense") + self._linear(wide, layer + "mlp.out_proj")
         )
-        for packed in packs:
-            x = packed.hidden
-            n = F.layer_norm(x, (config.hidden_size,), eps=config.layer_norm_eps)
-            # [tokens, hidden] -> 3 x [heads, tokens, head_size]
-            q, k, v = F.linear(n, qkv).view(len(x), -1, 3, self._head_size).permute(2, 1, 0, 3)
-            q, k = self._rotate(q, packed.positions, +1), self._rotate(k, packed.positions, -1)
-            attended = F.scaled_dot_product_attention(q, k, v, packed.mask).transpose(0, 1).flatten(1)
-            up, gate = F.linear(gamma * n + beta, mlp_in).chunk(2, dim=1)
-            packed.hidden = (
-                x
-                + F.linear(attended, dense)
-                + F.linear(up * ACT2FN[getattr(config, "hidden_act", "silu")](gate), mlp_out)
-            )
 
     def _rotate(self, x: torch.Tensor, positions: torch.Tensor, sign: int) -> torch.Tensor:
         """Rotary embedding with xPos, which scales queries (+1) and keys (-1) inversely."""
@@ -122,8 +146,9 @@ class HeronGitReference:
         return torch.cat([first * cos - second * sin, second * cos + first * sin, rest], dim=-1)
 
     def _linear(self, x: torch.Tensor, name: str) -> torch.Tensor:
-        return F.linear(x, self._read(name + ".weight"), self._read(name + ".bias"))
+        result: torch.Tensor = self._module(name)(x)
+        return result
 
     def _norm(self, x: torch.Tensor, name: str, eps: float | None = None) -> torch.Tensor:
-        eps = eps or self._vision.layer_norm_eps
-        return F.layer_norm(x, x.shape[-1:], self._read(name + ".weight"), self._read(name + ".bias"), eps)
+        norm = self._module(name)
+        return F.layer_norm(x, x.shape[-1:], norm.weight, norm.bias, eps or self._vision.layer_norm_eps)

@@ -7,6 +7,7 @@ import torch
 from edge_heron_convert.checkpoint import Checkpoint
 from edge_heron_convert.gguf_file import DecoderPlan, PlannedTensor, renamed
 from edge_heron_convert.idefics3.tensors import TEXT
+from edge_heron_convert.merging import HEAD, MergedCheckpoint
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.idefics3 import TextConfig
 
@@ -28,20 +29,24 @@ def interleave_halves(weight: torch.Tensor, head_size: int) -> torch.Tensor:
     return weight.view(-1, 2, head_size // 2, weight.shape[1]).transpose(1, 2).reshape(weight.shape)
 
 
+def _head_differs(checkpoint: Checkpoint) -> bool:
+    embeddings = TEXT + "embed_tokens.weight"
+    return HEAD in checkpoint.shapes and not torch.equal(checkpoint.read(HEAD), checkpoint.read(embeddings))
+
+
 def decoder_plan(checkpoint: Checkpoint, config: TextConfig, layers: int) -> DecoderPlan:
     def rotated(name: str) -> torch.Tensor:
         return interleave_halves(checkpoint.read(name), config.head_size)
 
     outer = _RENAMED
     if config.tie_word_embeddings:
-        outer = _RENAMED | {"output": _RENAMED["token_embd"]}
-        if "lm_head.weight" in checkpoint.shapes and not torch.equal(
-            checkpoint.read("lm_head.weight"), checkpoint.read(TEXT + "embed_tokens.weight")
-        ):
+        if _head_differs(checkpoint.base if isinstance(checkpoint, MergedCheckpoint) else checkpoint):
             raise EdgeHeronError(
                 f"{checkpoint.folder}: tie_word_embeddings is set, but lm_head.weight differs from the "
                 "embeddings; set it to false in config.json if that head is the trained one"
             )
+        if HEAD not in checkpoint.shapes:  # an adapter that changes one of the two gives it a head
+            outer = _RENAMED | {"output": _RENAMED["token_embd"]}
     tensors = [renamed(checkpoint, f"{new}.weight", f"{old}.weight") for new, old in outer.items()]
     for index in range(layers):
         for new, old in (_RENAMED_IN_LAYER | _ROTATED_IN_LAYER).items():

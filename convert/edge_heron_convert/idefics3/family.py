@@ -5,26 +5,29 @@ from typing import Any
 import torch
 from PIL import Image
 from transformers import Idefics3Config
-from transformers.modeling_utils import no_init_weights
+from transformers.initialization import no_init_weights
 from transformers.models.idefics3.modeling_idefics3 import Idefics3Connector, Idefics3VisionTransformer
 
-from edge_heron.records.messages import Message, question_about
+from edge_heron.records.messages import Conversation, Message, question_about
 from edge_heron.runtime.families.idefics3 import render
+from edge_heron_convert.as_published import published_config, published_processor, published_stop_ids, quiet
 from edge_heron_convert.checkpoint import Checkpoint, Shape
-from edge_heron_convert.family import Family, OpenFamily
+from edge_heron_convert.family import OpenFamily
 from edge_heron_convert.gguf_file import DecoderPlan
 from edge_heron_convert.idefics3 import tensors
 from edge_heron_convert.idefics3.decoder import decoder_plan
-from edge_heron_convert.idefics3.reference import Idefics3Reference, chat_text, load_processor
+from edge_heron_convert.idefics3.reference import Idefics3Reference
 from edge_heron_convert.idefics3.tensors import CONNECTOR, VISION
+from edge_heron_convert.onnx_family import OnnxFamily
 from edge_heron_convert.onnx_file import load_weights
-from edge_heron_convert.source import Source
+from edge_heron_convert.source import CONFIG, Source
+from edge_heron_convert.source_model import empty_model, load_lazily
+from edge_heron_convert.transformers_reference import as_messages
 from edge_heron_models import idefics3
 from edge_heron_models.errors import EdgeHeronError, one_line
 from edge_heron_models.idefics3 import Config, Idefics3Spec, PreprocessorConfig
-from edge_heron_models.jsonfile import parse, read_object
+from edge_heron_models.jsonfile import read_object
 from edge_heron_models.settings import image_settings, parse_settings
-from edge_heron_models.spec import Record
 
 _QUESTION, _IMAGE = "QUESTION_GOES_HERE", Image.Image()
 _TURNS = (
@@ -34,30 +37,25 @@ _TURNS = (
 )
 
 
-class _Generation(Record):
-    eos_token_id: int | tuple[int, ...]
-
-
-class Idefics3(Family):
-    def __init__(self, source: Source, raw_config: dict[str, Any]) -> None:
-        folder = source.folder
-        self._config = config = parse_settings(Config, raw_config, folder / "config.json")
+class Idefics3(OnnxFamily):
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        path = source.folder / CONFIG
+        self._config = config = parse_settings(Config, read_object(path), path)
         self.unused_tensors = tensors.UNUSED_IF_TIED if config.tie_word_embeddings else tensors.UNUSED
-        self.layers = config.text_config.num_hidden_layers
-        self.cell_bytes = 4 * config.text_config.kv_heads * config.text_config.head_size * self.layers
+        layers = config.text_config.num_hidden_layers
+        self.cell_bytes = 4 * config.text_config.kv_heads * config.text_config.head_size * layers
         self.least_image_tokens = config.tile_tokens
-        self.tokenizer = folder / idefics3.TOKENIZER_FILE
+        self.tokenizer = source.required_file(idefics3.TOKENIZER_FILE)
         if (read_object(self.tokenizer).get("decoder") or {}).get("type") != "ByteLevel":
             raise EdgeHeronError(f"{self.tokenizer} is not a byte-level tokenizer, which SmolVLM's is")
-        pixels, path = image_settings(PreprocessorConfig, folder)
+        pixels, path = image_settings(PreprocessorConfig, source.pixels_folder())
         if pixels.max_image_size.longest_edge != config.vision_config.image_size:
             raise EdgeHeronError(f"{path}: max_image_size differs from the encoder's image_size")
-        path = folder / "generation_config.json"
-        stop = parse(_Generation, read_object(path), path).eos_token_id
-        processor = load_processor(folder)
+        processor = self._processor()
         if processor.image_seq_len != config.tile_tokens:
             raise EdgeHeronError(
-                f"{folder / 'processor_config.json'}: image_seq_len is {processor.image_seq_len}, and "
+                f"{source.own}: image_seq_len is {processor.image_seq_len} in processor_config.json, and "
                 f"the encoder gives {config.tile_tokens} tokens a tile; copy the file from the base model"
             )
         before_image, after_question = _split_template(source, processor)
@@ -65,7 +63,7 @@ class Idefics3(Family):
             tokenizer_file=idefics3.TOKENIZER_FILE,
             vocabulary=config.text_config.vocab_size,
             context_length=config.text_config.max_position_embeddings,
-            stop_ids=(stop,) if isinstance(stop, int) else stop,
+            stop_ids=published_stop_ids(source),
             image_size=config.vision_config.image_size,
             image_mean=pixels.image_mean,
             image_std=pixels.image_std,
@@ -76,7 +74,8 @@ class Idefics3(Family):
             max_new_tokens=idefics3.MAX_NEW_TOKENS,
             never_tiled=not pixels.do_image_splitting,
         )
-        self.spec = spec.model_copy(update={"single_question": not _has_smolvlms_turns(spec, processor)})
+        spec = spec.model_copy(update={"single_question": not _has_smolvlms_turns(spec, processor)})
+        super().__init__(spec, layers)
 
     def vision_shapes(self) -> dict[str, Shape]:
         return tensors.vision_shapes(self._config)
@@ -90,8 +89,23 @@ class Idefics3(Family):
     def decoder_plan(self, checkpoint: Checkpoint, layers: int) -> DecoderPlan:
         return decoder_plan(checkpoint, self._config.text_config, layers)
 
+    def empty_model(self) -> torch.nn.Module:
+        model: torch.nn.Module = empty_model(published_config(self._source))
+        return model
+
     def reference(self, checkpoint: Checkpoint, layers: int, tiling: bool = True) -> Idefics3Reference:
-        return Idefics3Reference(checkpoint, layers, tiling)
+        processor = self._processor()
+        processor.image_processor.do_image_splitting &= tiling
+        return Idefics3Reference(load_lazily(self.empty_model(), checkpoint), processor)
+
+    def _processor(self) -> Any:
+        """SmolVLM2's own differs only for video, for which it needs torchvision and num2words."""
+        return published_processor(self._source, "idefics3")
+
+
+def chat_text(processor: Any, conversation: Conversation) -> str:
+    with quiet():
+        return str(processor.apply_chat_template(as_messages(conversation), add_generation_prompt=True))
 
 
 def _split_template(source: Source, processor: Any) -> tuple[str, str]:
@@ -99,13 +113,11 @@ def _split_template(source: Source, processor: Any) -> tuple[str, str]:
     try:
         text = chat_text(processor, question_about(_IMAGE, _QUESTION))
     except Exception as error:  # a template can raise anything
-        raise EdgeHeronError(
-            f"{source.folder}: its chat template cannot be used: {one_line(error)}"
-        ) from None
+        raise EdgeHeronError(f"{source.own}: its chat template cannot be used: {one_line(error)}") from None
     before, found, after = text.partition(processor.image_token + _QUESTION)
     if not found:
         raise EdgeHeronError(
-            f"{source.folder}: its chat template does not put the question right after the image"
+            f"{source.own}: its chat template does not put the question right after the image"
         )
     return before, after
 

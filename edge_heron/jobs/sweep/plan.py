@@ -16,7 +16,7 @@ from edge_heron.engines.resolve import HubPair, NeedsConversion, Ready, identify
 from edge_heron.events import Confirm, Listener, Notice
 from edge_heron.files.paths import data_dir, free_name, taken_names
 from edge_heron.jobs.child import ChildJob
-from edge_heron.jobs.prepare import reusable
+from edge_heron.jobs.prepare import family_of_source, reusable
 from edge_heron.jobs.sweep import bundles, pairs
 from edge_heron.jobs.sweep.options import SweepOptions
 from edge_heron.records.model import Model
@@ -33,7 +33,6 @@ from edge_heron_models.manifest import Manifest
 from edge_heron_models.precisions import (
     AUTO_VISION,
     DEFAULT_SWEEP,
-    DEFAULT_VISION,
     QUANTIZATIONS,
     REFERENCE_QUANT,
 )
@@ -169,13 +168,11 @@ class Planner:
     def _vision_for(self, checkpoint: NeedsConversion, current: dict[Path, Manifest]) -> str:
         """That of the bundles which it already has, so that a sweep resumes with them."""
         for manifest in current.values():
-            if manifest.vision_by_default or manifest.vision == DEFAULT_VISION:
+            if manifest.vision_by_default or manifest.vision == manifest.family.usual_vision:
                 return manifest.vision
-        from edge_heron.runtime.vision.encoder import best_vision
-
-        family, quants = checkpoint.family, self._options.quants or DEFAULT_SWEEP
+        quants = self._options.quants or DEFAULT_SWEEP
         quant = REFERENCE_QUANT if REFERENCE_QUANT in quants else quants[0]
-        return best_vision(family, quant) if family else DEFAULT_VISION
+        return family_of_source(checkpoint).best_vision(quant)
 
     def _folder_for(self, name: str, made: dict[Path, Manifest]) -> Path:
         """One whose usual names hold only these bundles. So a source that has changed gets a new one."""
@@ -244,7 +241,9 @@ class Planner:
     def _of_one_bundle(self, bundle: Path, folder: Path) -> Iterator[Candidate]:
         manifest = manifest_in(bundle)
         only_one = len(self._options.visions) == 1
-        is_usual = manifest.vision == DEFAULT_VISION or (manifest.vision_by_default and only_one)
+        is_usual = manifest.vision == manifest.family.usual_vision or (
+            manifest.vision_by_default and only_one
+        )
         setting = "" if is_usual else f"{manifest.vision} encoder"
         candidate = Candidate(manifest.name, manifest.quant, setting, manifest.licence)
         model = replace(self._options.model, name=bundle.resolve(), mmproj=None)

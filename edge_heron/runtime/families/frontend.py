@@ -11,7 +11,7 @@ from PIL import Image
 
 from edge_heron.runtime.arrays import Floats, Segment
 from edge_heron.runtime.chat import ChatFormat
-from edge_heron_models.families import FAMILIES, ModelSpec
+from edge_heron_models.families import FAMILIES, OnnxSpec
 from edge_heron_models.spec import BaseSpec
 
 BeforeImages = tuple[tuple[int, ...], ...]
@@ -30,6 +30,8 @@ class Tiles:
 
 class Frontend(ChatFormat, Protocol):
     least_image_tokens: int
+    revision: int = 0
+    """As `Engine.revision`."""
 
     def tiles(self, image: Image.Image) -> Tiles: ...
 
@@ -47,7 +49,7 @@ class Frontend(ChatFormat, Protocol):
 
 
 def open_frontend(
-    spec: ModelSpec, folder: Path, tiling: bool = True, max_image_tokens: int | None = None
+    spec: OnnxSpec, folder: Path, tiling: bool = True, max_image_tokens: int | None = None
 ) -> Frontend:
     """Each family's module names its class `FRONTEND`."""
     module = import_module(f"edge_heron.runtime.families.{FAMILIES[spec.family].module}")

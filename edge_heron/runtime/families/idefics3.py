@@ -1,6 +1,6 @@
 """SmolVLM's pixels, prompt and vocabulary."""
 
-import math
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,10 +11,16 @@ from tokenizers import Tokenizer
 from edge_heron.records.messages import Conversation, Message
 from edge_heron.runtime.chat import Prompt, UnsupportedError, Vocabulary
 from edge_heron.runtime.families.frontend import Frontend, Tiles, normalize
+from edge_heron.runtime.resizing.tiling import Tiling
 from edge_heron.text.reasoning import is_reasoning_tag, open_reasoning
-from edge_heron_models.idefics3 import BOUNDARY, OVERVIEW, TILE, Idefics3Spec
+from edge_heron_models.idefics3 import Idefics3Spec
 
-_LANCZOS = Image.Resampling.LANCZOS
+# The special tokens that SmolVLM comes with. Any other is a fine-tune's, and is part of its answers.
+_OWN_TOKENS = re.compile(
+    r"<\|(endoftext|im_start|im_end|reserved_special_token_\d+)\|>"
+    r"|<(image|fake_token_around_image|global-img|row_\d+_col_\d+|end_of_utterance|repo_?name|file_sep"
+    r"|filename|gh_stars|issue_(start|comment|closed)|jupyter_(start|text|code|output|script)|empty_output)>"
+)
 _USER, _END_OF_TURN = "User:", "<end_of_utterance>\n"
 
 
@@ -50,69 +56,41 @@ def _byte_of_letter() -> dict[str, int]:
 
 class Idefics3Frontend(Frontend):
     def __init__(self, spec: Idefics3Spec, folder: Path, tiling: bool, max_image_tokens: int | None) -> None:
-        self._max_tiles = max_image_tokens and max_image_tokens // spec.tile_tokens
+        most_tiles = max_image_tokens // spec.tile_tokens if max_image_tokens and tiling else None
+        self._tiling = Tiling(spec.image_size, spec.longest_edge, tiling and not spec.never_tiled, most_tiles)
         self._spec = spec
-        self._tiling = tiling
         self.least_image_tokens = spec.tile_tokens
         self.context_length = spec.context_length
-        self.vocabulary = Vocabulary(spec.vocabulary, self.token_bytes, spec.stop_ids)
         text = (folder / spec.tokenizer_file).read_text(encoding="utf-8")
         self._markup, self._plain = Tokenizer.from_str(text), Tokenizer.from_str(text)
         self._plain.encode_special_tokens = True  # "<image>" in a question is seven characters
         self._added = self._markup.get_added_tokens_decoder()
         self._bytes = _byte_of_letter()
+        special = {token: added.content for token, added in self._added.items() if added.special}
+        end_of_turn = special.keys() & self._encode(Markup(spec.after_question.lstrip()))[:1]
+        stop_ids = {*spec.stop_ids, *end_of_turn}
+        controls = {*stop_ids, *self._encode(Markup(spec.before_image + spec.after_question))}
+        self._hidden = {
+            token
+            for token, text in special.items()
+            if (token in controls or _OWN_TOKENS.fullmatch(text)) and not is_reasoning_tag(text)
+        }
+        self.vocabulary = Vocabulary(spec.vocabulary, self.token_bytes, stop_ids)
+        tags = [text for token, text in special.items() if token not in self._hidden]
+        if stop_ids != set(spec.stop_ids) or not all(map(is_reasoning_tag, tags)):
+            self.revision = 1
 
     def tiles(self, image: Image.Image) -> Tiles:
+        blank = self.blank_tiles(image.size)
         side = self._spec.image_size
-        size = image.size
-        columns, rows = self._tile_grid(size)
-        # Each resize is one that transformers makes; fewer would give other pixels.
-        image = image.resize(self._scaled(size), _LANCZOS)
-        if self._is_tiled:
-            image = image.resize((max(columns, 1) * side, max(rows, 1) * side), _LANCZOS)
-        pixels = np.empty((rows * columns + 1, 3, side, side), np.float32)
-        for index, (row, column) in enumerate(np.ndindex(rows, columns)):
-            crop = image.crop((column * side, row * side, (column + 1) * side, (row + 1) * side))
-            pixels[index] = normalize(crop, self._spec)
-        pixels[-1] = normalize(image.resize((side, side), _LANCZOS), self._spec)
-        return replace(self.blank_tiles(size), pixels=pixels)
+        pixels = np.empty((len(blank.marks) - 1, 3, side, side), np.float32)
+        for index, tile in enumerate(self._tiling.tiles(image)):
+            pixels[index] = normalize(tile, self._spec)
+        return replace(blank, pixels=pixels)
 
     def blank_tiles(self, size: tuple[int, int]) -> Tiles:
-        columns, rows = self._tile_grid(size)
-        marks = self._between_tiles(rows, columns)
-        return Tiles(sum(map(len, marks)) + (rows * columns + 1) * self._spec.tile_tokens, marks)
-
-    @property
-    def _is_tiled(self) -> bool:
-        return self._tiling and not self._spec.never_tiled
-
-    def _tile_grid(self, size: tuple[int, int]) -> tuple[int, int]:
-        """Columns and rows, which are 0 where the overview is all that there is."""
-        grid = _grid(self._scaled(size), self._spec.image_size)
-        return grid if self._is_tiled and grid != (1, 1) else (0, 0)
-
-    def _scaled(self, size: tuple[int, int]) -> tuple[int, int]:
-        return _fit(size, self._longest_edge(size), even=True)
-
-    def _longest_edge(self, size: tuple[int, int]) -> int:
-        """A smaller one is how transformers too takes fewer tiles."""
-        edge, side = self._spec.longest_edge, self._spec.image_size
-        while self._tiling and self._max_tiles and edge > side:
-            if math.prod(_grid(_fit(size, edge, even=True), side)) + 1 <= self._max_tiles:
-                break
-            edge = (math.ceil(edge / side) - 1) * side
-        return edge
-
-    def _between_tiles(self, rows: int, columns: int) -> list[list[int]]:
-        """The tokens before each tile, the overview last, and those after that."""
-        texts = [""]
-        for row in range(1, rows + 1):
-            for column in range(1, columns + 1):
-                texts[-1] += BOUNDARY + TILE.format(row=row, column=column)
-                texts.append("")
-            texts[-1] += "\n"
-        texts[-1] += ("\n" if rows else "") + BOUNDARY + OVERVIEW
-        return [self._encode(Markup(text)) for text in (*texts, BOUNDARY)]
+        marks = [self._encode(Markup(text)) for text in self._tiling.markup(size)]
+        return Tiles(sum(map(len, marks)) + (len(marks) - 1) * self._spec.tile_tokens, marks)
 
     def prompt(self, question: str) -> str:
         return question + self._spec.after_question
@@ -146,25 +124,9 @@ class Idefics3Frontend(Frontend):
 
     def token_bytes(self, token: int, first: bool) -> bytes:
         if added := self._added.get(token):
-            is_hidden = added.special and not is_reasoning_tag(added.content)
-            return b"" if is_hidden else str(added.content).encode()
+            return b"" if token in self._hidden else str(added.content).encode()
         data = bytes(self._bytes[letter] for letter in self._markup.id_to_token(token) or "")
         return data.removeprefix(b" ") if first else data  # the space after "Assistant:"
-
-
-def _grid(size: tuple[int, int], side: int) -> tuple[int, int]:
-    """Columns and rows."""
-    width, height = _fit(size, math.ceil(max(size) / side) * side, even=False)
-    return math.ceil(width / side), math.ceil(height / side)
-
-
-def _fit(size: tuple[int, int], longest: int, even: bool) -> tuple[int, int]:
-    """In transformers' floating point, whose truncation can differ from the exact quotient's."""
-    width, height = size
-    ratio = width / height
-    shorter = int(longest / ratio) if width >= height else int(longest * ratio)
-    shorter = max(1, shorter + (shorter % 2 if even else 0))
-    return (longest, shorter) if width >= height else (shorter, longest)
 
 
 FRONTEND = Idefics3Frontend

@@ -1,70 +1,45 @@
 """The chat template and vocabulary inside a GGUF file."""
 
 import ctypes
-import datetime
-import functools
 import re
+import unicodedata
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import llama_cpp
-from llama_cpp import mtmd_cpp
-from llama_cpp.llama_chat_format import Jinja2ChatFormatter
+from PIL import Image
 
 from edge_heron.records.decoding import DEFAULT_MAX_NEW_TOKENS
-from edge_heron.records.messages import Conversation
+from edge_heron.records.messages import Conversation, Message, question_about
 from edge_heron.runtime.chat import ChatFormat, Prompt, UnsupportedError, Vocabulary
+from edge_heron.runtime.llama.chat_template import IMAGE_MARKER, ChatTemplate
+from edge_heron.runtime.resizing.image_rules import ImageMarkup
 from edge_heron.text.reasoning import is_reasoning_tag, open_reasoning
-from edge_heron_models.errors import EdgeHeronError, one_line
+from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.gguf_models import Normalization
 
-IMAGE_MARKER: str = mtmd_cpp.mtmd_default_marker().decode()
-"""Stands in a prefix where mtmd is to put an image."""
-Outline = tuple[tuple[str, tuple[bool, ...]], ...]
-"""Each message's role, and for each of its parts whether that is a text or an image."""
-_TEXT = "TEXT_GOES_HERE"
-
-
-class _Formatter(Jinja2ChatFormatter):
-    @staticmethod
-    def strftime_now(f: str) -> str:
-        """Some templates state the date, and an answer must not depend on the day that it was asked."""
-        return datetime.date(2025, 1, 1).strftime(f)
+_TURNS = (Message("user", ("a",)), Message("assistant", ("b",)), Message("user", ("c",)))
+# Tokens that stand for or around images, video and sound.
+_MEDIA = re.compile(
+    r"<\|?(image|audio|video|(start|end)_of_image|image_(soft_token|start|end|pad)|vision_(start|end|pad)"
+    r"|video_pad|img_thumbnail|(img_)?row_\d+_col_\d+|global-img|fake_token_around_image)\|?>"
+)
 
 
-class ChatTemplate:
-    """Is rendered around a conversation's texts, so that it never gets to see or change them."""
+@dataclass(frozen=True)
+class ChatRules:
+    """What a GGUF file does not say of its source's prompts."""
 
-    def __init__(self, source: str, bos: str, eos: str, path: Path) -> None:
-        self._source, self._bos, self._eos, self._path = source, bos, eos, path
-        self._cached = functools.lru_cache(64)(self._render)
-
-    def around_texts(self, outline: Outline) -> list[str]:
-        """What stands before each text, and after the last."""
-        return self._cached(outline).split(_TEXT)
-
-    def _render(self, outline: Outline) -> str:
-        slots = [[_TEXT if is_text else IMAGE_MARKER for is_text in parts] for _, parts in outline]
-        contents = [(role, "".join(each)) for (role, _), each in zip(outline, slots, strict=True)]
-        problem = "it does not keep the image and the question"
-        # Most templates take a string, as llama.cpp gives them; some only take a list of parts.
-        for as_list in (False, True):
-            messages: Any = [
-                {"role": role, "content": [{"type": "text", "text": text}] if as_list else text}
-                for role, text in contents
-            ]
-            try:
-                formatter = _Formatter(self._source, self._eos, self._bos)
-                text = str(formatter(messages=messages, enable_thinking=False).prompt)
-            except Exception as error:  # a template can raise anything
-                problem = one_line(error)
-                continue
-            if re.findall(f"{_TEXT}|{re.escape(IMAGE_MARKER)}", text) == [s for each in slots for s in each]:
-                return text
-        raise UnsupportedError(f"the chat template in {self._path} cannot be used: {problem}")
+    images: ImageMarkup | None
+    """None for a model that takes only text."""
+    normalization: Normalization | None
+    stop_ids: tuple[int, ...] = ()
 
 
 class GgufChat(ChatFormat):
-    def __init__(self, model: llama_cpp.llama_model_p, path: Path) -> None:
+    def __init__(self, model: llama_cpp.llama_model_p, path: Path, rules: ChatRules) -> None:
+        self._normalization = rules.normalization
         self.context_length = llama_cpp.llama_model_n_ctx_train(model)
         self._vocab = vocab = llama_cpp.llama_model_get_vocab(model)
         template = llama_cpp.llama_model_chat_template(model, None)
@@ -74,15 +49,26 @@ class GgufChat(ChatFormat):
             self._piece(token, special=True).decode(errors="replace") if token >= 0 else ""
             for token in (llama_cpp.llama_vocab_bos(vocab), llama_cpp.llama_vocab_eos(vocab))
         )
-        self._template = ChatTemplate(template.decode(errors="replace"), bos, eos, path)
-        self._template.around_texts((("user", (False, True)),))  # one that is no use at all fails here
+        self._template = ChatTemplate(
+            template.decode(errors="replace"), bos, eos, path, rules.images or ImageMarkup()
+        )
+        question = question_about([Image.Image()] if rules.images else [], "a")
+        markup, _ = self._template.split(question)  # one that is no use at all fails here
         self._bos = bos if llama_cpp.llama_vocab_get_add_bos(vocab) else ""
         size, count = llama_cpp.llama_vocab_n_tokens(vocab), ctypes.c_int32()
         suppressed = llama_cpp.llama_vocab_get_suppress_tokens(vocab, ctypes.pointer(count))
+        stop_ids = {token for token in range(size) if llama_cpp.llama_vocab_is_eog(vocab, token)}
+        stop_ids.update(rules.stop_ids)
+        with suppress(UnsupportedError):  # where it takes only one turn
+            between_turns, _ = self._template.split(_TURNS)
+            markup += between_turns
+            stop_ids.update(filter(self._is_control, self._tokenize(between_turns[2].lstrip(), True)[:1]))
+        ends = (llama_cpp.llama_vocab_bos(vocab), llama_cpp.llama_vocab_pad(vocab))
+        self._template_tokens = {*stop_ids, *ends, *self._tokenize("".join(markup), special=True)}
         self.vocabulary = Vocabulary(
             size,
             self._token_bytes,
-            stop_ids={token for token in range(size) if llama_cpp.llama_vocab_is_eog(vocab, token)},
+            stop_ids,
             suppressed=tuple(t for t in suppressed[: count.value] if 0 <= t < size) if suppressed else (),
         )
 
@@ -91,10 +77,10 @@ class GgufChat(ChatFormat):
 
     def tokenize(self, conversation: Conversation) -> Prompt:
         """Its prefix is the text up to the last image, for mtmd to read."""
-        outline = tuple((m.role, tuple(isinstance(part, str) for part in m.parts)) for m in conversation)
-        first, *others = self._template.around_texts(outline)
+        (first, *others), texts = self._template.split(conversation)
         markup = [first if first.startswith(self._bos) else self._bos + first, *others]
-        texts = [part for message in conversation for part in message.parts if isinstance(part, str)]
+        if form := self._normalization:
+            markup, texts = ([unicodedata.normalize(form, text) for text in each] for each in (markup, texts))
         last = max((index for index, piece in enumerate(markup) if IMAGE_MARKER in piece), default=0)
         head, marker, tail = markup[last].rpartition(IMAGE_MARKER)
         if any(IMAGE_MARKER in text or self._spells_a_control(text) for text in texts[:last]):
@@ -113,12 +99,17 @@ class GgufChat(ChatFormat):
     def _spells_a_control(self, text: str) -> bool:
         return self._tokenize(text, special=False) != self._tokenize(text, special=True)
 
+    def _is_control(self, token: int) -> bool:
+        return bool(llama_cpp.llama_vocab_is_control(self._vocab, token))
+
     def _token_bytes(self, token: int, first: bool) -> bytes:
+        """A control token that the template does not use is a tag, such as a fine-tune puts in answers."""
+        if self._is_control(token):
+            tag = self._piece(token, special=True)
+            text = tag.decode(errors="replace")
+            is_markup = token in self._template_tokens or _MEDIA.fullmatch(text)
+            return b"" if is_markup and not is_reasoning_tag(text) else tag
         piece = self._piece(token, special=False)
-        if not piece and is_reasoning_tag(
-            (spelled := self._piece(token, special=True)).decode(errors="replace")
-        ):
-            return spelled
         return piece.removeprefix(b" ") if first else piece
 
     def _tokenize(self, text: str, special: bool) -> list[int]:

@@ -37,6 +37,10 @@ class Header:
     notes: dict[str, str]
     """What edge-heron wrote into a file that it quantized, without `NOTE_PREFIX`."""
 
+    numbers: dict[str, int]
+    texts: dict[str, str]
+    """These two hold its other keys, each without its first word: `vision.patch_size`, `ggml.pre`."""
+
     @property
     def is_quantized(self) -> bool:
         return self.main_type.lower() not in UNQUANTIZED
@@ -46,7 +50,8 @@ def read_header(parts: Sequence[Path]) -> Header:
     library = ggml()
     sizes = Counter[str]()
     numbers = {}
-    notes = {}
+    notes: dict[str, str] = {}
+    texts: dict[str, str] = {}
     for path in parts:
         with native_call() as call:
             header = library.gguf_init_from_file(os.fsencode(path), GgufInitParams(True, ctypes.c_void_p()))
@@ -62,8 +67,9 @@ def read_header(parts: Sequence[Path]) -> Header:
                 numbers[name] = library.gguf_get_val_u32(header, index)
             elif key == "tokenizer.ggml.tokens" and library.gguf_get_kv_type(header, index) == _ARRAY:
                 numbers["vocab_size"] = library.gguf_get_arr_n(header, index)
-            elif library.gguf_get_kv_type(header, index) == _STRING and key.startswith(NOTE_PREFIX):
-                notes[name] = library.gguf_get_val_str(header, index).decode(errors="replace")
+            elif library.gguf_get_kv_type(header, index) == _STRING:
+                table = notes if key.startswith(NOTE_PREFIX) else texts
+                table[name] = library.gguf_get_val_str(header, index).decode(errors="replace")
         library.gguf_free(header)
     # A count that varies by layer is not read, which errs on the large side.
     heads = numbers.get("attention.head_count") or 1
@@ -73,4 +79,4 @@ def read_header(parts: Sequence[Path]) -> Header:
     cell_bytes = max(1, 4 * width * numbers.get("block_count", 0))
     file_type = _FILE_TYPES.get(numbers.get("file_type", -1), main_type).lower()
     dimensions = tuple(map(numbers.get, _DIMENSIONS))
-    return Header(sum(sizes.values()), cell_bytes, main_type, file_type, dimensions, notes)
+    return Header(sum(sizes.values()), cell_bytes, main_type, file_type, dimensions, notes, numbers, texts)

@@ -13,9 +13,7 @@ from edge_heron.device.hardware import Hardware, gpu_present
 from edge_heron.device.memory import release_memory
 from edge_heron.runtime.arrays import Floats
 from edge_heron_models.errors import EdgeHeronError, one_line
-from edge_heron_models.families import FamilyInfo
 from edge_heron_models.hashing import file_sha256
-from edge_heron_models.precisions import DEFAULT_VISION
 
 _SUFFIX = "ExecutionProvider"
 _ACCELERATORS = ("Tensorrt", "CUDA", "ROCM", "CoreML")
@@ -27,14 +25,6 @@ def encoder_providers(hardware: Hardware) -> list[str]:
     """The providers that may be tried, with the CPU last."""
     offered = onnxruntime.get_available_providers() if hardware.device != "cpu" else []
     return [name for name in _ACCELERATORS if name + _SUFFIX in offered] + ["CPU"]
-
-
-def best_vision(family: FamilyInfo, quant: str) -> str:
-    """What `auto` means. It is the same on every machine, because a bundle is often made for another one.
-
-    An int8 encoder would be the larger part of an unquantized decoder's drift.
-    """
-    return "int8" if family.int8_encoder and quant != "f16" else DEFAULT_VISION
 
 
 def cpu_encoder_warning(hardware: Hardware) -> str | None:

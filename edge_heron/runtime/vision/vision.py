@@ -10,7 +10,7 @@ from PIL import Image
 from edge_heron.events import Event, Progress
 from edge_heron.runtime.arrays import Floats
 from edge_heron.runtime.chat import Group
-from edge_heron.runtime.families.frontend import Frontend, prefix_segments, prefix_size
+from edge_heron.runtime.families.frontend import Frontend, prefix_segments
 from edge_heron.runtime.images import free_if_single_use
 from edge_heron.runtime.llama.decoder import Decoder
 from edge_heron.runtime.stopwatch import Stopwatch
@@ -20,17 +20,21 @@ if TYPE_CHECKING:
     from edge_heron.runtime.vision.encoder import Encoder
 
 ENCODING = "Encoding the image"
+IMAGE_TOKEN = -1
 
 
 @dataclass(frozen=True)
 class Layout:
     """Of a prefix, as far as its images' sizes tell."""
 
-    cells: int = 0
-    text_ids: Sequence[int] = ()
-    """Its tokens that are not an image's."""
+    ids: Sequence[int] = ()
+    """With `IMAGE_TOKEN` for each of an image's."""
     at_once: int = 0
     """The most tokens that attend to each other both ways, and so must be read in one call."""
+
+    @property
+    def cells(self) -> int:
+        return len(self.ids)
 
 
 class Vision(Protocol):
@@ -54,10 +58,14 @@ class TiledVision:
 
     def layout(self, group: Group) -> Layout:
         images = list(map(self._frontend.blank_tiles, group.sizes))
-        text_ids: list[int] = []
+        ids: list[int] = []
         for before, tiles in zip(group.prefix, images, strict=True):
-            text_ids += [*before, *(token for mark in tiles.marks for token in mark)]
-        return Layout(prefix_size(group.prefix, images), text_ids)
+            first, *others = tiles.marks
+            tile_tokens = (tiles.prefix_tokens - sum(map(len, tiles.marks))) // len(others)
+            ids += [*before, *first]
+            for mark in others:
+                ids += [*[IMAGE_TOKEN] * tile_tokens, *mark]
+        return Layout(ids)
 
     def encode(self, image: Image.Image) -> Generator[Event, None, Encoded]:
         """The embeddings have the shape [tiles, tokens, hidden]."""

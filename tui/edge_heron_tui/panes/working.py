@@ -9,7 +9,7 @@ from textual import on
 from edge_heron.engines.resolve import NeedsConversion, resolve
 from edge_heron.events import Notice, Progress
 from edge_heron.jobs.demo import demo_model
-from edge_heron.jobs.prepare import bundle_for
+from edge_heron.jobs.prepare import bundle_for, family_of_source
 from edge_heron.records.model import Model
 from edge_heron.text.quantities import progress_text
 from edge_heron_models.errors import EdgeHeronError
@@ -67,6 +67,8 @@ class WorkingPane(Pane):
         model = demo_model(settings) if name == DEMO else replace(settings, name=name)
         try:
             found = await in_thread(partial(resolve, model))
+            if isinstance(found, NeedsConversion) and found.local:
+                found = replace(found, family=await in_thread(partial(family_of_source, found)))
         except (EdgeHeronError, OSError, ValueError, RuntimeError) as error:
             self.launch(partial(_fail, error), began)
             return

@@ -103,12 +103,13 @@ class ChooseQuant(Dialog[str]):
         self.query_one(OptionList).highlighted = list(QUANTIZATIONS).index(self._default)
 
     def _about(self) -> str:
-        if published := self._found.published:
+        if (published := self._found.published) and published.bytes:
             return f"a download of {size_text(published.bytes)}, licensed {published.licence}"
         weights = (
             path for path in Path(self._found.source).iterdir() if path.suffix in (".safetensors", ".bin")
         )
-        return f"a checkpoint of {size_text(sum(path.stat().st_size for path in weights))}"
+        kind = "an adapter" if Path(self._found.source, "adapter_config.json").is_file() else "a checkpoint"
+        return f"{kind} of {size_text(sum(path.stat().st_size for path in weights))}"
 
     @on(OptionList.OptionSelected)
     def _chosen(self, event: OptionList.OptionSelected) -> None:
