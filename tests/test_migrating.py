@@ -195,6 +195,7 @@ def test_a_served_run_with_long_answers_states_its_limit_and_resumes_under_it(ju
     ("field", "value", "reason"),
     [
         ("calibration", "'toys'", "calibrated"),
+        ("source", "'gemma-4-E2B-it-Q4_0.gguf', '$.family', 'gguf'", "not resized as Gemma's are"),
         ("files", f"json_object('model', '{min(FAULTY_PAIRS[0].checksums)}')", "known to answer wrongly"),
     ],
 )
