@@ -117,7 +117,7 @@ def main(work: Path) -> None:
     adapter, cache = work / "adapter", work / "cache.db"
     if not adapter.exists():
         train(adapter)
-    for name, source in {"base": BASE, "tuned": adapter}.items():
+    for name, source in {"base": BASE, "tuned": str(adapter)}.items():
         api.convert(source, work / name, quant="f16", force=True)
         options = ("--bench", "drawn", "--limit", QUESTIONS, "--max-new-tokens", ANSWER_TOKENS, "--no-tiling")
         measure("run", "--model", work / name, "--name", name, "--replace", "--db", cache, *options)

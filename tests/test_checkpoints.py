@@ -67,7 +67,7 @@ def as_transformers_5(folder):
         edit(tokenizer, "added_tokens_decoder")
         edit(tokenizer, "extra_special_tokens", edit(tokenizer, "additional_special_tokens"))
         edit(tokenizer, "tokenizer_class", "TokenizersBackend")
-        (folder / "special_tokens_map.json").unlink()
+        (folder / "special_tokens_map.json").unlink(missing_ok=True)
     else:
         edit(config, "rope_parameters.rope_theta", edit(config, "rotary_emb_base"))
         edit(config, "rope_parameters.partial_rotary_factor", edit(config, "rotary_pct"))
@@ -86,7 +86,7 @@ def test_transformers_5s_layout_gives_the_very_same_bundle(copy, originals, conv
 def test_the_check_catches_a_misread_config(copy, tmp_path, monkeypatch, family, config):
     monkeypatch.setattr(config, "rope_base", 10_000.0 if family == "smol" else 100_000.0)
     line = refusal("convert", as_transformers_5(copy(family)), "--out", tmp_path / "out")
-    assert "is wrong: the unquantized decoder" in line
+    assert "is wrong at the decoder stage" in line
 
 
 def test_the_check_catches_a_misread_encoder_config(copy, tmp_path, monkeypatch):
@@ -192,21 +192,21 @@ def test_a_head_that_was_trained_apart_is_not_dropped_for_a_flag(copy, tmp_path)
 
 @pytest.mark.parametrize("file", ["adapter_config.json", "adapter_model.safetensors", "lora_weights.bin"])
 @pytest.mark.parametrize("family", ["heron", "smol"])
-def test_an_adapter_beside_the_weights_is_refused_with_the_way_to_merge_it(copy, tmp_path, family, file):
+def test_an_adapter_beside_the_weights_is_refused_with_the_way_to_part_them(copy, tmp_path, family, file):
     folder = copy(family)
     (folder / file).write_text("{}")
     line = refusal("convert", folder, "--out", tmp_path / "out", "--no-check")
     assert file in line
-    assert "merge_and_unload" in line
+    assert "a folder of their own" in line
 
 
-def test_an_adapter_alone_or_on_the_hub_is_refused_before_any_download(hub, tmp_path):
+def test_an_adapter_that_lacks_its_weights_is_refused_before_any_large_download(hub, tmp_path):
     (folder := tmp_path / "tuned").mkdir()
     (folder / "adapter_config.json").write_text("{}")
     hub.repositories["owner/tuned"] = folder
     for source in (folder, "owner/tuned"):
-        assert "merge_and_unload" in refusal("convert", source, "--out", tmp_path / "out")
-    assert hub.downloads == []
+        assert "no adapter_model.safetensors" in refusal("convert", source, "--out", tmp_path / "out")
+    assert hub.downloads == ["adapter_config.json"]
 
 
 def test_an_adapter_saved_into_the_weights_is_named_as_one(copy, tmp_path):
@@ -221,7 +221,7 @@ def test_an_adapter_in_a_subfolder_is_warned_of(copy):
     (folder / "checkpoint-500").mkdir()
     (folder / "checkpoint-500/adapter_config.json").write_text("{}")
     open_source(folder, notices.append)
-    assert "checkpoint-500 is not applied" in notices[0].text
+    assert "checkpoint-500 is not applied" in notices[-1].text
 
 
 def test_one_file_beside_a_stale_index_converts_here_and_from_the_hub(

@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save_file
 
 from edge_heron.events import Progress
 from edge_heron_convert import convert as converting
+from edge_heron_convert import onnx_family
 from edge_heron_convert.heron_git import decoder as mapping
 from edge_heron_models.bundle import open_bundle
 from edge_heron_models.errors import EdgeHeronError
@@ -227,7 +228,7 @@ def test_an_interrupted_conversion_leaves_the_old_bundle(toy_checkpoint, bundle)
 def test_what_a_killed_conversion_left_is_cleared(toy_checkpoint, out):
     (out.parent / ".bundle.edge-heron-partial").mkdir(parents=True)
     (out.parent / ".bundle.edge-heron-partial" / "f16.gguf").write_text("half")
-    invoke("convert", toy_checkpoint, "--out", out, "--quant", "f16", "--no-check")
+    invoke("convert", toy_checkpoint, "--out", out, "--quant", "q8_0", "--no-check")
     assert list(out.parent.iterdir()) == [out]
     assert open_bundle(out).manifest.check is None
     assert not (out / "f16.gguf").exists()
@@ -256,15 +257,15 @@ def test_a_write_that_fails_midway_leaves_nothing(toy_checkpoint, out):
 
 
 @pytest.mark.skipif(not os.access("/dev/full", os.W_OK), reason="needs /dev/full")
-@pytest.mark.parametrize("step", ["write_gguf", "quantize"])
-def test_a_disk_that_fills_midway_is_named_as_the_cause(toy_checkpoint, out, monkeypatch, step):
-    real = getattr(converting, step)
+@pytest.mark.parametrize(("module", "step"), [(onnx_family, "write_gguf"), (converting, "quantize")])
+def test_a_disk_that_fills_midway_is_named_as_the_cause(toy_checkpoint, out, monkeypatch, module, step):
+    real = getattr(module, step)
 
     def onto_a_full_disk(first, target, *rest):
         target.symlink_to("/dev/full")
         real(first, target, *rest)
 
-    monkeypatch.setattr(converting, step, onto_a_full_disk)
+    monkeypatch.setattr(module, step, onto_a_full_disk)
     line = refusal("convert", toy_checkpoint, "--out", out, "--no-check")
     assert "disk" in line
     assert "full" in line

@@ -165,7 +165,7 @@ def test_a_refusal_comes_before_the_weights_are_fetched(hub, checkpoint, tmp_pat
         usage = shutil.disk_usage(tmp_path)._replace(free=6_000_000)  # enough for the bundle alone
         monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     else:
-        edit_json(checkpoint / "config.json", model_type="llava")
+        edit_json(checkpoint / "config.json", model_type="nonesuch")
     assert fault in refusal("convert", "owner/toy", "--out", tmp_path / "out", *QUICK)
     assert not [name for name in hub.downloads if name.endswith(".safetensors")]
 

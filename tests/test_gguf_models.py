@@ -1,17 +1,19 @@
 """Any GGUF with an mmproj file, through llama.cpp's mtmd."""
 
 import base64
+import io
 from contextlib import closing
 
 import pytest
 from llama_cpp import Llama, mtmd_cpp
 from llama_cpp.llama_chat_format import MTMDChatHandler
+from PIL import Image
 
 from edge_heron import api
 from edge_heron_models import catalogue
 from tests.support.cli import export, invoke, refusal, report, texts
 from tests.support.data import read_rows
-from tests.support.toy_gguf import KINDS, write_pair
+from tests.support.toy_gguf import KINDS, SIDE, write_pair
 
 SHORT = ("--max-new-tokens", 6)
 
@@ -21,14 +23,19 @@ def model(tmp_path):
     return write_pair(tmp_path / "pair")
 
 
-def one_at_a_time(model, bench):
+def one_at_a_time(model, bench, as_gemma_3=False):
+    """Gemma 3's processor stretches an image to a square and puts blank lines around it, unlike llama.cpp."""
     handler = MTMDChatHandler(str(model.with_name("mmproj-toy-f16.gguf")), verbose=False)
+    around = "\n\n" if as_gemma_3 else ""
     with closing(Llama(str(model), chat_handler=handler, n_ctx=2048, verbose=False)) as llama:
         for row in read_rows(bench / "questions_ja.jsonl"):
-            data = base64.b64encode((bench / "images" / row["image"]).read_bytes()).decode()
+            image, file = Image.open(bench / "images" / row["image"]), io.BytesIO()
+            (image.resize((SIDE, SIDE), Image.Resampling.BILINEAR) if as_gemma_3 else image).save(file, "PNG")
+            data = base64.b64encode(file.getvalue()).decode()
             content = [
+                {"type": "text", "text": around},
                 {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}},
-                {"type": "text", "text": row["text"]},
+                {"type": "text", "text": around + row["text"]},
             ]
             messages = [{"role": "user", "content": content}]
             reply = llama.create_chat_completion(messages, temperature=0, max_tokens=6)
@@ -41,7 +48,7 @@ def test_sharing_the_image_gives_the_answers_of_asking_one_at_a_time(tmp_path, b
     model = write_pair(tmp_path / "pair", kind)
     invoke("run", "--model", model, "--bench", bench, "--name", "toy", *SHORT)
     ours = list(texts("toy").values())
-    assert ours == list(one_at_a_time(model, bench))
+    assert ours == list(one_at_a_time(model, bench, as_gemma_3=KINDS[kind][1] == "gemma3"))
     assert len(set(ours)) > 3  # the image and the question both matter
 
 

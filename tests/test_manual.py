@@ -15,6 +15,7 @@ from edge_heron.cli.main import cli
 from tests.support import toy_gguf, toys
 from tests.support.cli import invoke, report
 from tests.support.data import ROOT, write_rows
+from tests.support.toy_families import write_adapter
 
 pytestmark = pytest.mark.slow
 
@@ -39,6 +40,7 @@ def desk(tmp_path, monkeypatch, bench, judge, home, toy_smolvlm, converted):
     bundle = converted(toy_smolvlm, "q8_0")
     shutil.copytree(bundle, home / "sweeps/smolvlm-256m-fp32/q8_0")
     shutil.copytree(bench / "images", "photos")
+    write_adapter(Path("my-adapter"), toy_smolvlm, target_modules=["q_proj"])
     toy_gguf.write_pair(Path("pair"))
     for path in Path("pair").iterdir():
         path.rename("mmproj-smol-f16.gguf" if "mmproj" in path.name else "smol-f16.gguf")

@@ -179,7 +179,9 @@ def _open_place(source: str | Path, on_event: Listener) -> Place:
         names = [entry.name for entry in catalogue.CATALOGUE]
         known = ", ".join([*names, *(pair.name for pair in catalogue.PAIRS if pair.checkpoint)])
         raise EdgeHeronError(f"{source} is not a folder, a hub name such as owner/model, or one of {known}")
-    name = published.repository if published else name
+    if published:
+        name = published.repository
+        _show_licence(name, published.licence, on_event)  # before anything is downloaded
     repository = hub.open_or_downloaded(name, revision, _is_downloaded, on_event)
     folder = repository.download([file for file in _DESCRIPTIONS if file in repository.sizes], ignore)
     short_name = published.name if published else name.split("/")[1]
@@ -250,9 +252,14 @@ def _announce(source: Source, on_event: Listener) -> str:
         of_base = source.base.licence or UNKNOWN_LICENCE
         agree = licence.lower() in (of_base.lower(), UNKNOWN_LICENCE)
         licence = of_base if agree else f"{licence}; its base: {of_base}"
-    caution = " (non-commercial use only; that holds for the bundle too)" if "-nc" in licence.lower() else ""
-    on_event(Notice(f"Licence of {source.name}: {licence}{caution}", "licence"))
+    if source.base or not (source.own.repository and catalogue.look_up_checkpoint(source.name)):
+        _show_licence(source.name, licence, on_event)
     return licence
+
+
+def _show_licence(name: str, licence: str, on_event: Listener) -> None:
+    caution = " (non-commercial use only; that holds for the bundle too)" if "-nc" in licence.lower() else ""
+    on_event(Notice(f"Licence of {name}: {licence}{caution}", "licence"))
 
 
 def _listed_licence(folder_name: str) -> str | None:

@@ -55,7 +55,8 @@ class Idefics3(OnnxFamily):
         processor = self._processor()
         if processor.image_seq_len != config.tile_tokens:
             raise EdgeHeronError(
-                f"{source.own}: image_seq_len is {processor.image_seq_len} in processor_config.json, and "
+                f"{source.settings_files().get('processor_config.json', source.own)}: image_seq_len is "
+                f"{processor.image_seq_len}, and "
                 f"the encoder gives {config.tile_tokens} tokens a tile; copy the file from the base model"
             )
         before_image, after_question = _split_template(source, processor)
