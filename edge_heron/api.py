@@ -14,6 +14,7 @@ from edge_heron.benchmarks.catalogue import DEFAULT_BENCHMARK
 from edge_heron.device.extras import require_convert
 from edge_heron.events import Confirm, Listener, ignore
 from edge_heron.files.paths import default_cache
+from edge_heron.files.schemas import with_schema_read
 from edge_heron.jobs.sync.options import DEFAULT_MAX_COST
 from edge_heron.records.answers import Answer
 from edge_heron.records.decoding import TYPES, Decoding, Job, settings_of
@@ -93,7 +94,7 @@ def ask(
     from edge_heron.jobs.ask import ask_one
     from edge_heron.jobs.prepare import open_model
 
-    decoding = Decoding(**settings)
+    decoding = Decoding(**with_schema_read(settings))
     pictures = open_images(image)
     with closing(open_model(_model(model), on_event, confirm)) as engine:
         return ask_one(engine, pictures, question, decoding, on_event)
@@ -111,7 +112,7 @@ def load(
     from edge_heron.jobs.ask import LoadedModel
     from edge_heron.jobs.prepare import open_model
 
-    decoding = Decoding(**settings)
+    decoding = Decoding(**with_schema_read(settings))
     return LoadedModel(open_model(_model(model), on_event, confirm), decoding)
 
 
@@ -143,7 +144,9 @@ def run(
 
     model = _model(model)
     weights = None if model.base_url else Path(model.name).expanduser()
-    chosen = RunOptions(name, limit, Decoding(**settings), replace, shard, hardware_for(model), weights)
+    chosen = RunOptions(
+        name, limit, Decoding(**with_schema_read(settings)), replace, shard, hardware_for(model), weights
+    )
     folder = Path(images).expanduser() if images else True
     benchmark = load_benchmark(
         bench, on_event, folder, encoding, scorer=scorer, columns=columns, sample=sample, confirm=confirm
@@ -202,13 +205,13 @@ def sync(
         return sync(store, options, on_event)
 
 
-def report(*, db: str | Path | None = None) -> "list[RunReport]":
+def report(*, db: str | Path | None = None, precision: float = 95) -> "list[RunReport]":
     """One entry for each run and judge, as the benchmarks' files are now."""
     from edge_heron.reports.leaderboard import report
     from edge_heron.store.database import open_store
 
     with open_store(_cache(db), create=False) as store:
-        return report(store)
+        return report(store, precision=precision)
 
 
 def _model(model: Model | str | Path) -> Model:

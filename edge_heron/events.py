@@ -70,6 +70,16 @@ class Text:
 
 
 @dataclass(frozen=True)
+class Token:
+    """A token of an answer, for a request to `serve` that asks for log-probabilities."""
+
+    question_id: QuestionId
+    data: bytes
+    logprob: float
+    likeliest: tuple[tuple[bytes, float], ...]
+
+
+@dataclass(frozen=True)
 class Answered:
     question_id: QuestionId
     answer: Answer
@@ -101,7 +111,19 @@ class Connectivity:
     """Waiting will not fix it, as with a certificate that is not trusted."""
 
 
-Event = Notice | Progress | Started | Loaded | ImageStarted | Text | Answered | Failed | Judged | Connectivity
+Event = (
+    Notice
+    | Progress
+    | Started
+    | Loaded
+    | ImageStarted
+    | Text
+    | Token
+    | Answered
+    | Failed
+    | Judged
+    | Connectivity
+)
 Listener = Callable[[Event], None]
 Confirm = Callable[[str], None]
 """Asked before weights are downloaded; raises to refuse."""

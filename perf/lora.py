@@ -123,7 +123,7 @@ def main(work: Path) -> None:
         measure("run", "--model", work / name, "--name", name, "--replace", "--db", cache, *options)
     measure("compare", "base", "tuned", "--db", cache)
     with open_store(cache) as store:
-        ours = [row["metadata"]["token_ids"] for row in export_answers(store, "tuned")]
+        ours = [list(row["metadata"]["token_ids"]) for row in export_answers(store, "tuned")]
     print(json.dumps({"questions": len(ours), "same_as_peft": same_as_peft(adapter, ours)}))
 
 

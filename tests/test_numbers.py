@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edge_heron.scoring.rules.numbers import numbers
-from edge_heron.scoring.rules.plain import plain
+from edge_heron.text.folding import plain
+from edge_heron.text.numbers import numbers
 from tests.support.scoring import scored
 
 quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)

@@ -32,10 +32,11 @@ def test_ocr_scores_are_upstreams(scorer, column):
         assert score.points == pytest.approx(row[column], abs=1e-6), row
 
 
-def test_field_scores_are_upstreams():
+def test_what_upstream_finds_unreadable_or_wholly_right_is_so_here():
+    """Other scores differ: here each field weighs the same, a null is a value, and values have types."""
     for row in recorded("receipt-kie"):
         score = scored(json.dumps(row["reference"]), row["prediction"], scorer="fields")
-        assert score.points == pytest.approx(row["f1"], abs=1e-6), row
+        assert score.points == 1 or row["f1"] < 1, row
         assert ("no valid JSON" in score.explanation) == row["parse_error"]
 
 
@@ -109,7 +110,7 @@ def test_partial_scores_are_those_worked_out_by_hand():
     assert scored("a b|a b|c|c|c", "C.", scorer="vqa").points == (3 + 3 + 2 + 2 + 2) / 15
     reference = '{"total": "¥1,000", "items": [{"name": "茶"}, {"name": "餅"}], "tax": null}'
     answer = 'As {asked}: ```json\n{"total": 1000, "items": [{"name": "餅", "note": "}"}], "tax": 8}\n```'
-    assert scored(reference, answer, scorer="fields").points == 2 * 2 / 6
+    assert scored(reference, answer, scorer="fields").points == (1 + 1 / 2 + 0) / 3
 
 
 PIECES = st.sampled_from(

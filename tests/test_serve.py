@@ -139,8 +139,8 @@ def test_an_image_is_taken_only_as_data(url, shapes):
         ({"n": 2}, "n is not supported"),
         ({"temperature": 1, "top_p": 1.5}, "top_p"),
         ({"logit_bias": {"99999": 1}}, "names the token 99999"),
-        ({"logprobs": True}, "logprobs is not supported"),
-        ({"response_format": {"type": "json_object"}}, "response_format"),
+        ({"logprobs": True, "top_logprobs": 21}, "top_logprobs"),
+        ({"response_format": {"type": "json_schema"}}, "response_format"),
     ],
 )
 @pytest.mark.parametrize("stream", [False, True])

@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING
 
 from edge_heron.files.images import locate, read_image_file
 from edge_heron.files.row import TableRow, excerpt
-from edge_heron.records.questions import Question, QuestionId, Rubric, benchmark_key
+from edge_heron.records.decoding import Decoding
+from edge_heron.records.questions import FIELDS, Question, QuestionId, Rubric, benchmark_key
 from edge_heron.records.runs import BenchmarkSource
+from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
 
 if TYPE_CHECKING:
@@ -57,6 +59,22 @@ class Benchmark:
     """The length of an answer in the benchmark's own protocol."""
     source: BenchmarkSource | None = None
     """None for a named benchmark, which nobody edits."""
+    schema: str | None = None
+    """What the answers to its questions with fields are held to."""
+
+    def decoding(self, given: Decoding) -> Decoding:
+        """With this benchmark's own length limit and schema, where `given` has none."""
+        schema = given.schema or self.schema
+        if self.schema and not given.schema and (others := [q for q in self.questions if q.scorer != FIELDS]):
+            raise EdgeHeronError(
+                f"the schema of {self.name} would also apply to question {others[0].id}, which has no "
+                "fields; give such questions a folder of their own, or pass `schema='none'`"
+            )
+        return replace(
+            given,
+            max_new_tokens=given.max_new_tokens or self.max_new_tokens,
+            schema=schema if self.schema else given.enforced_schema,
+        )
 
     @cached_property
     def key(self) -> str:

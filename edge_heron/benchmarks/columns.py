@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
+from edge_heron.benchmarks.field_cells import field_columns
 from edge_heron.benchmarks.layouts import JAPANESE_COLUMNS
 from edge_heron.files.row import column_name, excerpt, listed
 from edge_heron_models.errors import EdgeHeronError
@@ -54,6 +55,8 @@ class Columns:
     letters: tuple[str, ...]
     """The columns A, B and so on, where they hold the options."""
     ignored: tuple[str, ...]
+    fields: Mapping[str, str]
+    """The column of each field of the schema that has one."""
 
     def refuse_misspelling(self, table: Path, name: str) -> None:
         """A misspelt "reference" would have a model write them all anew."""
@@ -63,7 +66,19 @@ class Columns:
             raise EdgeHeronError(f'{table}: the column "{name}" is not known; is it "{meant[0]}"?')
 
 
-def find_columns(table: Path, present: Collection[str], chosen: Mapping[str, str], data_set: bool) -> Columns:
+def find_columns(
+    table: Path,
+    present: Collection[str],
+    chosen: Mapping[str, str],
+    data_set: bool,
+    schema: str | None = None,
+) -> Columns:
+    """Unless the table has a reference of its own, a column that is named for a field holds that field."""
+    taken = {"image", "question", "reference", *chosen.values()}
+    fields = field_columns(schema, set(present) - taken)
+    if "reference" in chosen or set(ROLES["reference"]) & set(present) - set(fields.values()):
+        fields = {}
+    present = [name for name in present if name not in fields.values()]
     for role, name in chosen.items():
         if name not in present:
             raise EdgeHeronError(f'{table} has no column "{name}" for the {role}; it has {listed(present)}')
@@ -84,4 +99,4 @@ def find_columns(table: Path, present: Collection[str], chosen: Mapping[str, str
     )
     letters = tuple(takewhile(free.__contains__, string.ascii_lowercase)) if "b" in free else ()
     ignored = tuple(name for name in free if name not in (*more_images, *letters))
-    return Columns(by_role, (by_role["image"], *more_images), letters, ignored)
+    return Columns(by_role, (by_role["image"], *more_images), letters, ignored, fields)

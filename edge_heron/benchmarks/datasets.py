@@ -91,7 +91,7 @@ def read_named(
     problems = Problems(keep_going=True)
     protocol = TableOptions(reading.scorer or entry.scorer, chosen, entry.prompt)
     questions = read_questions(
-        _PublishedRows(rows, prepare), Columns(roles, found.images, (), ()), protocol, problems
+        _PublishedRows(rows, prepare), Columns(roles, found.images, (), (), {}), protocol, problems
     )
     if 10 * problems.count > len(questions) or not questions:
         cause = problems.found[0] if problems.found else "it has no options"
@@ -111,7 +111,7 @@ def _as_it_says(
     rows: Unpacked, name: str, reader: TableReader, reading: TableOptions, local: bool
 ) -> Benchmark:
     table = rows.files[0]
-    columns = find_columns(table, rows.columns, reading.columns, data_set=True)
+    columns = find_columns(table, rows.columns, reading.columns, data_set=True, schema=reading.schema)
     mention_ignored(table, columns, reader)
     columns = replace(columns, by_role={"id": _POSITION, **columns.by_role})
     rules = rules_beside(table) if local else None

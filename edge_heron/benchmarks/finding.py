@@ -10,6 +10,7 @@ from edge_heron.benchmarks.layouts import HERON_BENCH, RULES
 from edge_heron.events import Listener, Notice
 from edge_heron.files.parquet import PARQUET
 from edge_heron.files.row import listed
+from edge_heron.files.schemas import SCHEMA_FILE
 from edge_heron.files.tables import TableReader
 from edge_heron.files.workbook import WORKBOOK_SUFFIXES
 from edge_heron_models.errors import EdgeHeronError
@@ -28,7 +29,7 @@ def find_table(folder: Path, on_event: Listener) -> list[Path]:
     files = [
         path
         for path in sorted(folder.iterdir())
-        if path.is_file() and not path.name.startswith((".", "~")) and path.name != RULES
+        if path.is_file() and not path.name.startswith((".", "~")) and path.name not in (RULES, SCHEMA_FILE)
         if not (path.suffix.lower() == ".txt" and "readme" in path.name.lower())
     ]
     for suffixes in _TEXT_KINDS:

@@ -12,6 +12,8 @@ from edge_heron.benchmarks.catalogue import CATALOGUE, PublishedBenchmark
 from edge_heron.benchmarks.columns import named_roles
 from edge_heron.benchmarks.drawn import catalogue as drawn
 from edge_heron.benchmarks.drawn.load import load_drawn
+from edge_heron.benchmarks.drawn.tags import load_tags
+from edge_heron.benchmarks.field_cells import schema_beside
 from edge_heron.benchmarks.finding import find_table, matching_shards
 from edge_heron.benchmarks.folder import layout_of, read_folder
 from edge_heron.benchmarks.hub_datasets import HubDataset
@@ -22,11 +24,11 @@ from edge_heron.benchmarks.sources import source_of
 from edge_heron.events import Confirm, Listener, Notice, Progress, ignore
 from edge_heron.files.paths import data_dir
 from edge_heron.files.tables import TableReader
-from edge_heron.records.questions import JUDGE, SCORERS
+from edge_heron.records.questions import FIELDS, JUDGE, SCORERS
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import file_sha256
 
-_BUILT_IN = {built_in.NAME: built_in.load_sample, drawn.NAME: load_drawn}
+_BUILT_IN = {built_in.NAME: built_in.load_sample, drawn.NAME: load_drawn, drawn.TAGS: load_tags}
 KNOWN_NAMES = (*CATALOGUE, *_BUILT_IN)
 
 
@@ -106,7 +108,10 @@ def _read_path(path: Path, reader: TableReader, reading: TableOptions) -> Benchm
 
 
 def _read_table(files: list[Path], name: str, reader: TableReader, reading: TableOptions) -> Benchmark:
-    return datasets.read_local(files, name, reader, reading) or read_own(files, name, reader, reading)
+    reading = replace(reading, schema=schema_beside(files[0]))
+    benchmark = datasets.read_local(files, name, reader, reading) or read_own(files, name, reader, reading)
+    has_fields = any(question.scorer == FIELDS for question in benchmark.questions)
+    return replace(benchmark, schema=reading.schema if has_fields else None)
 
 
 def _rescored(benchmark: Benchmark, reading: TableOptions) -> Benchmark:

@@ -15,7 +15,7 @@ from edge_heron_models.hashing import file_sha256
 
 def folder_names() -> list[str]:
     """A folder of any other name is the user's, even if it is a copy of one of these."""
-    return sorted([*CATALOGUE, sample.NAME, drawn.NAME, UNPACKED])
+    return sorted([*CATALOGUE, sample.NAME, drawn.NAME, drawn.TAGS, UNPACKED])
 
 
 def benchmark_files(name: str) -> dict[Path, str]:
@@ -43,7 +43,7 @@ def recognize_published(published: PublishedBenchmark, folder: Path) -> Written:
 
 
 def _recognizer(name: str) -> Recognizer:
-    if name in (sample.NAME, drawn.NAME):
+    if name in (sample.NAME, drawn.NAME, drawn.TAGS):
         return recognize_none
     entry = CATALOGUE.get(name)
     return (

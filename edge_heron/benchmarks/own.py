@@ -10,13 +10,15 @@ from typing import Any
 from edge_heron.benchmarks import references
 from edge_heron.benchmarks.benchmark import GENERAL_RUBRIC, Benchmark, image_name
 from edge_heron.benchmarks.columns import Columns, find_columns, required_columns
+from edge_heron.benchmarks.field_cells import reference_of
 from edge_heron.benchmarks.layouts import RULES
 from edge_heron.benchmarks.rules import Rules
 from edge_heron.events import Notice
 from edge_heron.files.images import locate
 from edge_heron.files.row import Problems, TableRow, as_list, column_name, excerpt, listed
+from edge_heron.files.schemas import SCHEMA_FILE
 from edge_heron.files.tables import TableReader, row_id
-from edge_heron.records.questions import JUDGE, SCORERS, Question, QuestionId
+from edge_heron.records.questions import FIELDS, JUDGE, SCORERS, Question, QuestionId
 from edge_heron_models.hashing import content_key
 
 DEFAULT_CATEGORY = "general"
@@ -31,6 +33,7 @@ class TableOptions:
     """By role."""
     prompt: str | None = None
     """With places for {question} and {options}."""
+    schema: str | None = None
 
 
 def read_own(files: Sequence[Path], name: str, reader: TableReader, reading: TableOptions) -> Benchmark:
@@ -40,7 +43,7 @@ def read_own(files: Sequence[Path], name: str, reader: TableReader, reading: Tab
     present = dict.fromkeys(column for row in rows for column in row.columns)
     if not present:  # a check has noted what is wrong with every row
         return Benchmark(name, folder, ())
-    columns = find_columns(table, present, reading.columns, data_set=False)
+    columns = find_columns(table, present, reading.columns, data_set=False, schema=reading.schema)
     mention_ignored(table, columns, reader)
     questions = read_questions(rows, columns, reading, reader.problems, rules_beside(table))
     names = {image for question in questions for image in question.images}
@@ -181,15 +184,22 @@ class _Reader:
         named = column_name(row.plain(self._columns.by_role.get("scorer"))).replace("_", "-")
         if named and named not in SCORERS:
             raise row.error(f"the scorer {excerpt(named)!r} is not one of {', '.join(SCORERS)}")
-        scorer = named or self._reading.scorer or ("choice" if options else JUDGE if has_context else None)
         cell, index = self._cell(row, "reference"), self._cell(row, "answer_index")
+        scorer = named or self._reading.scorer or ("choice" if options else None)
+        if self._columns.fields and self._reading.schema and scorer in (None, FIELDS):
+            cells = {name: row.columns.get(column) for name, column in self._columns.fields.items()}
+            cell = reference_of(cells, self._reading.schema)
+        scorer = scorer or (FIELDS if references.is_json_object(cell) else JUDGE if has_context else None)
         if row.path.suffix == ".parquet" and type(cell) is int:  # the hub's class labels
             index = cell
         if options and not references.is_blank(index):
             letter = references.letter_at(index, options)
             cell = letter if scorer == "choice" else options[references.LETTERS.index(letter)]
         if scorer is None and references.is_blank(cell):
-            raise row.error('it needs an "answer" to be scored against, or a "context" for a judge')
+            raise row.error(
+                'it needs an "answer" to be scored against, or a "context" for a judge; '
+                f"columns of fields need a {SCHEMA_FILE} beside the table that names them"
+            )
         if scorer == JUDGE and not has_context:
             raise row.error('"context" is empty, and it is all that a judge sees of the image')
         scorer = scorer or "match"

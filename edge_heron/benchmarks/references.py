@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from edge_heron.benchmarks.hub_datasets import CHOICE_PROMPT_JA
 from edge_heron.files.row import as_list, as_text, excerpt
 from edge_heron.records.questions import JUDGE
+from edge_heron.records.schemas import JAPANESE
 
 LETTERS = string.ascii_uppercase
 # LLaVA's instruction.
 CHOICE_PROMPT_EN = "{question}\n{options}\n\nAnswer with the option's letter from the given choices directly."
-_JAPANESE = re.compile("[ぁ-ヿ一-鿿ｦ-ﾟ]")
 _FEWEST_VOTES = 4  # each person is left out in turn, and full marks take three of the others
 
 
@@ -38,7 +38,7 @@ def read_options(cell: object) -> tuple[str, ...]:
 
 def whole_question(question: str, options: Sequence[str], scorer: str, prompt: str | None = None) -> str:
     if prompt is None and scorer == "choice":
-        prompt = CHOICE_PROMPT_JA if _JAPANESE.search(question) else CHOICE_PROMPT_EN
+        prompt = CHOICE_PROMPT_JA if JAPANESE.search(question) else CHOICE_PROMPT_EN
     lettered = "\n".join(f"{letter}. {text}" for letter, text in zip(LETTERS, options, strict=False))
     default = "{question}\n{options}" if options else "{question}"
     return (prompt or default).format(question=question, options=lettered)
@@ -70,6 +70,13 @@ def letter_at(cell: object, options: Sequence[str]) -> str:
 def is_blank(cell: object) -> bool:
     text = as_text(cell)
     return cell is None or cell == [] or (text is not None and not text.strip())
+
+
+def is_json_object(cell: object) -> bool:
+    """Or is meant as one, so that a slip in it is reported. A set such as {1, 2} is not."""
+    return isinstance(cell, dict) or (
+        isinstance(cell, str) and bool(re.match(r"""\s*\{\s*["'“][^\n]*?:""", cell))
+    )
 
 
 def _text(cell: object, what: str) -> str:
@@ -133,7 +140,7 @@ def _several(cell: object, scorer: str) -> str:
 def _json_object(cell: object) -> str:
     try:
         value = json.loads(cell) if isinstance(cell, str) else cell
-        text = json.dumps(value, ensure_ascii=False)
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False)
         text.encode()
     except (ValueError, TypeError, RecursionError):
         value = text = ""

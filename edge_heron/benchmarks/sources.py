@@ -6,6 +6,7 @@ from pathlib import Path
 from edge_heron.benchmarks.finding import TABLE_SUFFIXES, matching_shards, parquet_files
 from edge_heron.benchmarks.layouts import RULES
 from edge_heron.files.images import image_files
+from edge_heron.files.schemas import SCHEMA_FILE
 from edge_heron.files.stamps import tables_stamp
 from edge_heron.records.runs import BenchmarkSource
 from edge_heron_models.hashing import content_key
@@ -34,7 +35,9 @@ def source_stamp(path: Path) -> str | None:
         return None
     folder = path if path.is_dir() else path.parent
     files = [
-        file for file in {*tables, folder / RULES} if file.is_file() and not file.name.startswith((".", "~"))
+        file
+        for file in {*tables, folder / RULES, folder / SCHEMA_FILE}
+        if file.is_file() and not file.name.startswith((".", "~"))
     ]
     # A table's images are read from whichever of these two places has more of them.
     return content_key(

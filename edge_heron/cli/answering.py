@@ -49,7 +49,7 @@ def run(model: Model, bench: str, yes: bool, db: Path, decoding: Decoding, **cho
             model, bench, db=db, on_event=display, confirm=display.confirm, **chosen, **decoding.settings()
         )
     say(f"Run {summary.name}: {summary.answered} answered, {summary.cached} from the cache")
-    if summary.cut_off:
+    if summary.cut_off and not summary.failures:
         say(f"Cut off by the length limit: {summary.cut_off} of the new answers (see --max-new-tokens)")
     if summary.unsupported:
         reason = next(iter(summary.unsupported.values()))
@@ -83,6 +83,8 @@ def _say_scores(name: str, db: Path) -> bool:
         if entry.score_interval:
             interval = f" (95 % interval {figures.interval_text(entry.score_interval)})"
         say(f"Score by {', '.join(entry.scorers)}: {figures.tally_text(entry)}; {entry.score:.1f}{interval}")
+        if entry.fields:
+            say("By field: " + ", ".join(f"{name} {score:.1f}" for name, score in entry.fields.items()))
     return any(
         not (entry.by_rule or entry.by_hand) and entry.judged + entry.failed < entry.answered
         for entry in entries

@@ -1,5 +1,6 @@
 """`ask`."""
 
+import json
 import os
 from dataclasses import asdict
 from pathlib import Path
@@ -46,11 +47,14 @@ def ask(
         raise click.UsageError("give an image, and then a question about it")
     from edge_heron.files.image_decoding import open_images
     from edge_heron.jobs.ask import QuestionError
+    from edge_heron.reports.figures import confidence_text
+
+    is_streamed = not (as_json or decoding.enforced_schema)  # half an object is never printed
 
     def show(event: Event) -> None:
         if not isinstance(event, Text | Failed):
             display(event)
-        elif isinstance(event, Text) and not as_json:
+        elif isinstance(event, Text) and is_streamed:
             display.clear()
             click.echo(escaped(event.text), nl=False)
 
@@ -79,9 +83,13 @@ def ask(
                 display.say(f"Failed: {as_flags(str(error))}")
                 continue
             display.clear()
-            click.echo(escaped_json(row | asdict(answer)) if as_json else "")
+            if is_streamed:
+                click.echo("")
+            else:
+                click.echo(escaped_json(row | asdict(answer) if as_json else json.loads(answer.text)))
             cut = "" if answer.stop_reason == "stop" else f"; cut off by the {answer.stop_reason} limit"
-            display.say(_speed(answer) + cut)
+            sure = f"; confidence {text}" if answer.fields and (text := confidence_text(answer)) else ""
+            display.say(_speed(answer) + cut + sure)
     if failures:
         raise EdgeHeronError(f"{failures} of {len(groups)} images got no answer")
 

@@ -41,15 +41,29 @@ def pull(bench: str, no_images: bool, columns: dict[str, str], yes: bool) -> Non
 
 @click.command()
 @click.argument("folder", type=options.PATH)
-def init(folder: Path) -> None:
+@click.option("--question", type=options.TEXT, help="What to ask about every image.")
+@click.option(
+    "--fields",
+    type=options.TEXT,
+    metavar="NAME:TYPE,...",
+    help="Answers are JSON with these fields. The types are text, integer, number, boolean and date.",
+)
+def init(folder: Path, question: str | None, fields: str | None) -> None:
     """Start a benchmark of your own: a table for the images in FOLDER, or examples."""
+    if fields is not None and not question:
+        raise click.UsageError("--fields needs --question, such as 'Read the price tag.'")
     from edge_heron.benchmarks.scaffold import TABLE, scaffold
+    from edge_heron.files.schemas import SCHEMA_FILE
 
-    found = scaffold(folder)
+    found = scaffold(folder, question or "", fields)
     rows = f"a row for each of {found} images" if found else "example rows to replace with your own"
     say(f"Wrote {folder / TABLE}, with {rows}.")
-    say("Each row needs a question and a reference: its right answer, which is scored offline.")
-    say("For an open question, add a context: a description of the image, from which a judge marks it.")
+    if fields:
+        say(f"Wrote {folder / SCHEMA_FILE}, which answers will be held to.")
+        say("Fill in each field's column. Write - for what is not in the picture.")
+    else:
+        say("Each row needs a question and a reference: its right answer, which is scored offline.")
+        say("For an open question, add a context: a description of the image, from which a judge marks it.")
     say(f"Next: edge-heron check {shlex.quote(str(folder))}")
 
 

@@ -7,6 +7,7 @@ from typing import Any, get_args, get_origin
 import click
 
 from edge_heron.cli import options
+from edge_heron.files.schemas import with_schema_read
 from edge_heron.records.decoding import (
     SAMPLING_FILTERS,
     SETTINGS,
@@ -29,7 +30,7 @@ def decoding_options(job: Job) -> Callable[[Command], Command]:
         @functools.wraps(command)
         def gathered(**others: Any) -> None:
             try:
-                decoding = Decoding(**{name: others.pop(name) for name in settings_of(job)})
+                decoding = Decoding(**with_schema_read({name: others.pop(name) for name in settings_of(job)}))
             except SettingError as error:
                 raise click.UsageError(escaped_line(as_flags(str(error)))) from None
             idle = [f"`{name}`" for name in decoding.settings() if name in SAMPLING_FILTERS]

@@ -52,8 +52,9 @@ def list_(kind: str | None, as_json: bool, db: Path) -> None:
 @click.command()
 @click.argument("name", metavar="RUN", type=options.TEXT)
 @click.argument("question", metavar="[ID]", required=False, type=options.TEXT)
+@click.option("--wrong", is_flag=True, help="List only the answers that score below their reference.")
 @options.db
-def show(name: str, question: str | None, db: Path) -> None:
+def show(name: str, question: str | None, wrong: bool, db: Path) -> None:
     """Show a run's answers, one of them in full, or a model."""
     from edge_heron.engines.installed import manifest_in
     from edge_heron.jobs.housekeeping import find_item
@@ -79,8 +80,9 @@ def show(name: str, question: str | None, db: Path) -> None:
         run = runs.require_run(store, name if question else item.name)
         reports, entries = report(store, [run.name]), transcript(store, run)
         if question is None:
+            listed = [entry for entry in entries if entry.is_wrong or not wrong]
             scores = map(tables.board_tables, boards(reports))
-            print_sections(tables.answers_table(entries), *scores, tables.signs_table(reports))
+            print_sections(tables.answers_table(listed), *scores, tables.signs_table(reports))
         else:
             wanted = question_id(question)
             retired = [each for each in retired_answers(store, run.name) if each.question_id == wanted]
@@ -88,9 +90,9 @@ def show(name: str, question: str | None, db: Path) -> None:
             if entry is None and not retired:
                 raise EdgeHeronError(f"{run.name} has no question {question}; leave the id out to list them")
             stored = runs.run_answers(store, run.name).get(wanted)
-            thought = stored.generated.thought if stored and stored.generated else None
+            generated = stored.generated if stored else None
             print_sections(
-                tables.answer_in_full(entry, thought) if entry else (), tables.retired_in_full(retired)
+                tables.answer_in_full(entry, generated) if entry else (), tables.retired_in_full(retired)
             )
         require_current(store)
 

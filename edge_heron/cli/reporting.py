@@ -20,6 +20,13 @@ from edge_heron.text.language import LANGUAGES
 @click.option(
     "--wandb", type=options.TEXT, metavar="PROJECT", help="Log scores and answers to Weights & Biases."
 )
+@click.option(
+    "--precision",
+    type=click.FloatRange(1, 100, min_open=True, max_open=True),
+    default=95,
+    metavar="PERCENT",
+    help="What a confidence threshold is to reach.  [default: 95]",
+)
 @options.runs
 @options.db
 def report(
@@ -30,6 +37,7 @@ def report(
     lang: str | None,
     images: Path | None,
     wandb: str | None,
+    precision: float,
     runs: tuple[str, ...],
     db: Path,
 ) -> None:
@@ -46,7 +54,7 @@ def report(
     from edge_heron.store.runs import list_runs, require_run
 
     with existing_store(db) as store:
-        reports = leaderboard.report(store, runs)
+        reports = leaderboard.report(store, runs, precision)
         chosen = [require_run(store, name) for name in runs] or list_runs(store)
         if not reports:
             say(f"No runs in {db} yet; start with edge-heron run or edge-heron import")

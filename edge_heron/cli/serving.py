@@ -34,9 +34,9 @@ from edge_heron_models.catalogue import DEFAULT_MODEL
 @click.option(
     "--max-queue",
     type=click.IntRange(0, 1024),
-    default=16,
+    default=64,
     metavar="N",
-    help="Requests that may wait.  [default: 16]",
+    help="Requests that may wait.  [default: 64]",
 )
 @options.yes
 def serve(model: str | None, yes: bool, decoding: Decoding, **chosen: Any) -> None:

@@ -22,7 +22,7 @@ from edge_heron.runtime.generation import ContextBudget, request_for
 from edge_heron.runtime.images import Identity, StandIn
 from edge_heron.runtime.llama.decoder import ContextError
 from edge_heron.runtime.model import LocalModel, Prefilled
-from edge_heron.runtime.outputs import Output
+from edge_heron.runtime.outputs import JsonOutput, Output
 from edge_heron.runtime.planning import (
     Allowance,
     Needs,
@@ -139,7 +139,8 @@ class LocalEngine:
         if layout.cells + text_cells(requests) > model.max_cells:
             prefilled = replace(prefilled, backend=replace(prefilled.backend, max_cells=model.max_cells))
         for key, request in requests.items():
-            self._outputs[key] = Output(request, model.chat.vocabulary, decoding.stop, prefilled)
+            kind = JsonOutput if request.constraint else Output
+            self._outputs[key] = kind(request, model.chat.vocabulary, decoding, prefilled)
         scheduler = model.scheduler(decoding.overlap)
         yield from self._events(scheduler, scheduler.generate(requests, self._wanted))
 

@@ -9,7 +9,8 @@ from PIL import Image
 
 from edge_heron.engines.engine import ModelIdentity
 from edge_heron.events import Answered, Event, Failed, Notice, Text
-from edge_heron.records.answers import Answer, Backend, Timing
+from edge_heron.files.schemas import misfit
+from edge_heron.records.answers import Answer, Backend, Field, Timing
 from edge_heron.records.decoding import DEFAULT_MAX_NEW_TOKENS, SETTINGS, Decoding
 from edge_heron.records.judges import Price
 from edge_heron.records.messages import Choices, Conversation, Message, images_in
@@ -22,7 +23,8 @@ from edge_heron.remote.endpoint import OPENAI_URL, Endpoint, with_overrides
 from edge_heron.remote.faults import ModelGoneError, RefusedError, RetryableError
 from edge_heron.remote.presets import PRESETS, UNKNOWN
 from edge_heron.remote.sending import ChatRequest, Outcome, Sender
-from edge_heron_models.errors import EdgeHeronError
+from edge_heron.text.json_objects import parse_json, whole_object
+from edge_heron_models.errors import EdgeHeronError, one_line
 from edge_heron_models.hashing import content_key
 
 _LONGEST_SIDE = 2048  # hosted models scale larger images down to this, or refuse them
@@ -104,7 +106,7 @@ class ServedEngine:
             elif fault := cut_prompt(self._endpoint, body, outcome) or self._lack_of_answer(outcome):
                 yield Failed(key, fault)
             else:
-                yield from self._events(key, outcome)
+                yield from self._events(key, outcome, decoding.enforced_schema)
 
     def _introduction(self) -> Iterator[Event]:
         yield Notice(f"Sending images and questions to {self._name} at {self._endpoint.url}")
@@ -117,10 +119,16 @@ class ServedEngine:
         # OpenAI's newer models refuse max_tokens, and other servers may know nothing else.
         is_openai = self._endpoint.url == OPENAI_URL or self._endpoint.azure
         limit = "max_completion_tokens" if is_openai else "max_tokens"
-        defaults = {"temperature": 0, limit: decoding.max_new_tokens or DEFAULT_MAX_NEW_TOKENS}
+        defaults: dict[str, Any] = {
+            "temperature": 0,
+            limit: decoding.max_new_tokens or DEFAULT_MAX_NEW_TOKENS,
+        }
         defaults |= {name: value for name, value in decoding.settings().items() if SETTINGS[name].in_requests}
         if decoding.temperature:
             defaults["seed"] = decoding.seed
+        if schema := decoding.json_schema:
+            wanted = {"name": "answer", "schema": schema, "strict": _is_strict(schema)}
+            defaults["response_format"] = {"type": "json_schema", "json_schema": wanted}
         return {"model": self._name, "messages": messages, **with_overrides(defaults, self._parameters)}
 
     def _ask(self, body: dict[str, Any]) -> Outcome:
@@ -161,11 +169,19 @@ class ServedEngine:
             return f"{self._endpoint.host} gave no text (finish reason {reply.finish_reason})"
         return None
 
-    def _events(self, key: QuestionId, reply: Reply) -> Iterator[Event]:
+    def _events(self, key: QuestionId, reply: Reply, schema: str | None) -> Iterator[Event]:
         split = reply.split
         text = split.reply or reply.refusal or ""  # a refusal is the model's answer, and is marked as one
         if reply.cut_off:  # a server decodes half a character as U+FFFD
             text = text.rstrip("\ufffd")
+        fields = None
+        if schema and reply.cut_off:
+            text = ""
+        elif schema:
+            if fault := _not_to_schema(text, schema):
+                yield Failed(key, f"{self._endpoint.host} did not hold its answer to `schema`: {fault}")
+                return
+            fields = {name: Field(value, None) for name, value in (whole_object(text) or {}).items()}
         served = f"{self._endpoint.host} ({reply.model or self._name})"
         yield Text(key, text)
         answer = Answer(
@@ -178,8 +194,26 @@ class ServedEngine:
             timing=Timing(1000 * reply.seconds),
             backend=Backend(served, served, None),
             thought=split.reasoning,
+            fields=fields,
         )
         yield Answered(key, answer)
+
+
+def _is_strict(node: object) -> bool:
+    """OpenAI enforces a schema only if every object requires all its fields and allows no others."""
+    if isinstance(node, dict) and isinstance(fields := node.get("properties"), dict):
+        if node.get("additionalProperties") is not False or set(fields) != set(node.get("required", ())):
+            return False
+        node = [*fields.values(), node.get("$defs")]
+    inner = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    return all(map(_is_strict, inner))
+
+
+def _not_to_schema(text: str, schema: str) -> str | None:
+    try:
+        return misfit(schema, parse_json(text))
+    except ValueError:
+        return f"{one_line(text, 60)!r} is not JSON"
 
 
 def _content(message: Message, urls: Mapping[int, str]) -> str | list[dict[str, Any]]:

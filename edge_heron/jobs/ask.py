@@ -13,6 +13,7 @@ from PIL import Image
 from edge_heron.engines.engine import Engine
 from edge_heron.events import Answered, Event, Failed, Listener, Loaded, Text, ignore
 from edge_heron.files.image_decoding import GivenImages, open_images
+from edge_heron.files.schemas import with_schema_read
 from edge_heron.records.answers import Answer
 from edge_heron.records.decoding import Decoding, settings_of
 from edge_heron.records.messages import Conversation, Message, question_about
@@ -24,6 +25,20 @@ History = Sequence[tuple[str, str]]
 
 class QuestionError(EdgeHeronError):
     """The model cannot answer this question, and may yet answer others."""
+
+
+class CutOffError(QuestionError):
+    """The JSON was not whole when the length limit came."""
+
+    def __init__(self, answer: Answer) -> None:
+        super().__init__(cut_off_cause(answer))
+        self.answer = answer
+
+
+def cut_off_cause(answer: Answer) -> str:
+    is_full = answer.stop_reason == "context"
+    remedy = "the context is full, so use smaller images" if is_full else "raise `max_new_tokens`"
+    return f"the answer was cut off before its JSON was whole; {remedy}, or limit the lengths in `schema`"
 
 
 class StoppedError(EdgeHeronError):
@@ -38,6 +53,8 @@ def answer_conversation(
         if isinstance(event, Failed):
             raise QuestionError(event.reason)
         if isinstance(event, Answered):
+            if decoding.enforced_schema and event.answer.stop_reason != "stop":
+                raise CutOffError(event.answer)
             answers.append(event.answer)
         on_event(event)
     return answers[0]
@@ -51,7 +68,7 @@ def ask_one(
     on_event: Listener = ignore,
     history: History = (),
 ) -> Answer:
-    first, *others = (decoding.asked(text) for text in (*(asked for asked, _ in history), question))
+    first, *others = (*(decoding.asked(text, is_last=False) for text, _ in history), decoding.asked(question))
     conversation = question_about(images, first, decoding.system)
     for (_, answer), following in zip(history, others, strict=True):
         conversation += (Message("assistant", (answer,)), Message("user", (following,)))
@@ -98,7 +115,7 @@ class LoadedModel:
         """`settings` replace those given to `load`. A listener that raises stops the answer."""
         if unknown := settings.keys() - settings_of("ask"):
             raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
-        decoding = replace(self._decoding, **settings)
+        decoding = replace(self._decoding, **with_schema_read(settings))
         with self._turn(on_event) as listener:  # Pillow reads a file late, which two threads must not share
             return ask_one(self._engine, open_images(image), question, decoding, listener, history)
 

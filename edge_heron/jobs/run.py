@@ -29,6 +29,7 @@ from edge_heron.events import (
 from edge_heron.files.image_decoding import decode_image
 from edge_heron.files.images import ImageError
 from edge_heron.files.stamps import picture_digest, weights_stamp
+from edge_heron.jobs.ask import cut_off_cause
 from edge_heron.jobs.cached_answers import set_conditions, take_from_cache
 from edge_heron.jobs.run_names import claim_name
 from edge_heron.records.answers import Answer
@@ -99,8 +100,7 @@ def run_benchmark(
         options.decoding.require_servable()
     if not engine.identity.takes_images:
         raise TextOnlyError(engine.identity.label)
-    limit = options.decoding.max_new_tokens or benchmark.max_new_tokens
-    options = replace(options, decoding=replace(options.decoding, max_new_tokens=limit))
+    options = replace(options, decoding=benchmark.decoding(options.decoding))
     pictures = current_pictures(store, benchmark, (image for q in benchmark.questions for image in q.images))
     if pictures and set(map(file_checksum, pictures.values())) <= set(engine.identity.calibration_images):
         raise EdgeHeronError(
@@ -186,7 +186,15 @@ class _Runner:
                 self._answer_images(names, wanted)
             if self._open:  # with `overlap`, the last answers are still being written
                 self._take(self._engine.generate({}, (), self._options.decoding))
+        if self._options.decoding.enforced_schema:
+            self._summary.failures |= self._cut_off_json(run)
         return self._summary
+
+    def _cut_off_json(self, run: Run) -> dict[QuestionId, str]:
+        """These are stored as empty answers and count as wrong, or they would flatter the score."""
+        held = runs.run_answers(self._store, run.name)
+        answers = {key: held[key].generated for key in self._chosen if key in held}
+        return {key: cut_off_cause(a) for key, a in answers.items() if a and a.stop_reason != "stop"}
 
     def _calibration_questions(self) -> set[QuestionId]:
         seen = set(self._engine.identity.calibration_images)
@@ -215,11 +223,14 @@ class _Runner:
         return digest, self._stand_ins.get(digest) or decode_image(data, self._benchmark.image_path(name))
 
     def _keys(self, names: tuple[str, ...], questions: list[Question]) -> dict[QuestionId, str]:
-        model, settings = self._engine.identity.fingerprint, self._options.decoding.settings()
+        decoding = self._options.decoding
+        model, settings = self._engine.identity.fingerprint, decoding.settings()
         digests = [self._pictures[name] for name in names]
         if self._engine.revision:
             model = content_key(model, "revision", self._engine.revision)
-        return {q.id: content_key(model, *digests, self._engine.prompt(q.text), settings) for q in questions}
+        # How a schema is put into words may change from one release to the next.
+        asked = {q.id: decoding.asked(q.text) if decoding.enforced_schema else q.text for q in questions}
+        return {key: content_key(model, *digests, self._engine.prompt(asked[key]), settings) for key in asked}
 
     def _answer_images(self, names: tuple[str, ...], wanted: dict[QuestionId, Question]) -> None:
         questions, decoding = self._groups[names], self._options.decoding

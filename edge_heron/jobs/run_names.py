@@ -8,6 +8,7 @@ from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.engines.engine import ModelIdentity
 from edge_heron.records.decoding import Decoding
 from edge_heron.records.runs import IMPORTED, SERVED, Run
+from edge_heron.records.schemas import NO_SCHEMA
 from edge_heron.store import runs
 from edge_heron.store.attaching import attach_run, is_its_benchmark, place_of
 from edge_heron.store.connection import Store
@@ -68,6 +69,8 @@ def _default_names(identity: ModelIdentity, benchmark: Benchmark, settings: Mapp
     def value_text(value: object) -> str:
         if value is True:
             return ""
+        if value == NO_SCHEMA:
+            return f"-{value}"
         return str(value) if isinstance(value, int | float) else f"-{content_key(value)[:4]}"
 
     suffix = "".join(f"-{_SHORT.get(name, name)}{value_text(value)}" for name, value in settings.items())

@@ -1,7 +1,7 @@
 """What comes out of answering a question."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 StopReason = Literal["stop", "length", "context"]
 
@@ -39,8 +39,15 @@ class Backend:
 
 
 @dataclass(frozen=True)
+class Field:
+    value: Any
+    confidence: float | None
+
+
+@dataclass(frozen=True)
 class Answer:
     text: str
+    """Under a schema, empty if it was cut off: half an object is never given out."""
     token_ids: tuple[int, ...] | None
     """All that was generated, the stop token included. None, here and below, where a server does not say."""
     image_tokens: int | None
@@ -53,3 +60,7 @@ class Answer:
     """What a reasoning model wrote before `text`. It is kept, and never scored or sent to a judge."""
     logprobs: tuple[float, ...] | None = None
     """Of each of `token_ids`, as a local model gave them: before any penalty, bias or temperature."""
+    confidence: float | None = None
+    """The probability that a local model gave the answer, apart from its reasoning and any forced tokens."""
+    fields: dict[str, Field] | None = None
+    """Under a schema: the members of the JSON object."""

@@ -1,10 +1,12 @@
 """The settings of a run. Its flags, API keywords, request fields and cache key all come from here."""
 
 import functools
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Annotated, Any, Literal, get_args
 
+from edge_heron.records.schemas import NO_SCHEMA, Schema, instruction
 from edge_heron_models.errors import EdgeHeronError, one_line
 
 Job = Literal["run", "sweep", "ask", "serve"]
@@ -70,6 +72,13 @@ class Decoding:
     logit_bias: Mapping[int, float] | None = _setting(
         None, "Add BIAS, from -100 to 100, to the logit of the token ID.", "ID=BIAS", served=True
     )
+    schema: str | None = _applied_first(
+        None, "Answer in JSON that follows this JSON Schema. none leaves a benchmark's own out.", "FILE"
+    )
+    """JSON text, as `read_schema` gives it."""
+    top_logprobs: int | None = _setting(
+        None, "Report each token, with this many of the likeliest.", "N", 0, 20, jobs=(), in_requests=False
+    )
 
     def __post_init__(self) -> None:
         set_value = functools.partial(object.__setattr__, self)
@@ -84,10 +93,28 @@ class Decoding:
             raise SettingError("prompt", f"must hold {QUESTION_FIELD}, where each question goes")
         if not all(token >= 0 and abs(bias) <= _MAX_BIAS for token, bias in (self.logit_bias or {}).items()):
             raise SettingError("logit_bias", f"takes token ids, with biases from -{_MAX_BIAS} to {_MAX_BIAS}")
+        if self.schema is not None and self.schema != NO_SCHEMA:
+            if not self.schema.startswith("{"):
+                raise SettingError("schema", "is not a JSON Schema")
+            for name in ("stop", "no_repeat_ngram", "constrained"):
+                if getattr(self, name):
+                    raise SettingError(name, "would break the JSON that `schema` asks for; drop one of them")
 
-    def asked(self, question: str) -> str:
-        """Not str.format: a prompt may hold other braces, such as an example of JSON."""
-        return question if self.prompt is None else self.prompt.replace(QUESTION_FIELD, question)
+    @property
+    def enforced_schema(self) -> str | None:
+        return None if self.schema == NO_SCHEMA else self.schema
+
+    @property
+    def json_schema(self) -> Schema | None:
+        return json.loads(self.enforced_schema) if self.enforced_schema else None
+
+    def asked(self, question: str, is_last: bool = True) -> str:
+        """Only a conversation's last question names the schema's fields."""
+        # Not str.format: a prompt may hold other braces, such as an example of JSON.
+        text = question if self.prompt is None else self.prompt.replace(QUESTION_FIELD, question)
+        if is_last and (schema := self.json_schema):
+            return "\n".join(filter(None, (text, instruction(schema, text))))
+        return text
 
     def settings(self) -> dict[str, Any]:
         """Only what differs from the default, so that a new setting leaves old cache keys valid."""

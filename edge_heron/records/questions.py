@@ -11,7 +11,8 @@ QuestionId = int | str
 MODEL_WRITTEN = "model-written by "
 """How the `reference_id` of a reference from `sync` begins."""
 JUDGE = "judge"
-SCORERS = ("match", "choice", "cer", "char-f1", "fields", "vqa", JUDGE)
+FIELDS = "fields"
+SCORERS = ("match", "choice", "cer", "char-f1", FIELDS, "vqa", JUDGE)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What a scorer makes of one answer."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 
@@ -16,6 +17,8 @@ class Score:
     """What a rule took the answer to be."""
     unclear: bool = False
     """A rule could not tell what was meant, which counts as wrong."""
+    fields: Mapping[str, float] | None = None
+    """For the rule `fields`: each one's score, from 0 to 1."""
 
 
 @dataclass(frozen=True)

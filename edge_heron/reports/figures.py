@@ -1,5 +1,6 @@
 """How figures are written, in the terminal, the UI and the page alike."""
 
+from edge_heron.records.answers import Answer
 from edge_heron.records.scores import Score, Unscored
 from edge_heron.reports.leaderboard import RunReport
 from edge_heron.scoring.aggregate import RIGHT_OR_WRONG
@@ -48,6 +49,14 @@ def result_text(result: Score | Unscored) -> str:
     if result.unclear:
         return tr("unclear")
     return {0.0: tr("wrong"), 1.0: tr("right")}.get(result.points, f"{result.points:.0%}")
+
+
+def confidence_text(answer: Answer) -> str:
+    """Empty where it is not known."""
+    if answer.confidence is None:
+        return ""
+    each = ", ".join(f"{name} {field.confidence:.3g}" for name, field in (answer.fields or {}).items())
+    return f"{answer.confidence:.3g}" + (f" ({each})" if each else "")
 
 
 def assistants_text(run: str) -> str:

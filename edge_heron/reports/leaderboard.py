@@ -7,10 +7,12 @@ from functools import cache, partial
 from typing import Any
 
 from edge_heron.files.stamps import has_other_weights
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.judges import RULES, YOU
 from edge_heron.records.measurements import Drift
 from edge_heron.records.questions import JUDGE, MODEL_WRITTEN, SCORERS, Question, QuestionId
 from edge_heron.records.runs import IMPORTED, ModelInfo, Run
+from edge_heron.reports.field_figures import confidence_figures, field_figures
 from edge_heron.reports.pictures import picture_sets
 from edge_heron.reports.reproduce import commands
 from edge_heron.reports.results import Results, run_results
@@ -24,6 +26,7 @@ from edge_heron.scoring.aggregate import (
     pooled_score,
     subcategory_scores,
 )
+from edge_heron.scoring.confidence import DEFAULT_PRECISION, ConfidenceReport
 from edge_heron.scoring.intervals import (
     Interval,
     Intervals,
@@ -31,6 +34,7 @@ from edge_heron.scoring.intervals import (
     pooled_interval,
     subcategory_intervals,
 )
+from edge_heron.scoring.run_signs import copies_the_example, same_everywhere
 from edge_heron.scoring.signs import signs
 from edge_heron.store import runs
 from edge_heron.store.connection import Store
@@ -40,8 +44,9 @@ from edge_heron.store.judges import run_cost
 from edge_heron.store.measurements import device_measurements, load_drift
 from edge_heron.store.questions import load_questions
 from edge_heron.store.retired import retired_answers
+from edge_heron_models.errors import EdgeHeronError
 
-SIGNS = ("cut_off", "empty", "looping", "wrong_language", "echo")
+SIGNS = ("cut_off", "empty", "looping", "wrong_language", "echo", "same_answer", "copied_example")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +93,16 @@ class RunReport:
     correct: int | None = None
     """By rule: the answers that are wholly right."""
     unclear: int | None = None
+    fields: dict[str, float] | None = None
+    """Under the rule `fields`: each one's score."""
+    field_intervals: Intervals | None = None
+    wholly_right: float | None = None
+    """The percentage of answers whose fields are all right."""
+    wholly_right_interval: Interval | None = None
+    valid_json: float | None = None
+    """The share of answers, from 0 to 1, that are a JSON object and nothing else."""
+    confidence: ConfidenceReport | None = None
+    field_confidence: dict[str, ConfidenceReport] | None = None
     signs: dict[str, float]
     """The share of the run's answers that show each sign of trouble."""
     pictures: str | None
@@ -149,22 +164,27 @@ def score_in(entry: RunReport, name: str, subcategory: bool) -> tuple[float | No
     return (scores or {}).get(name), (intervals or {}).get(name)
 
 
-def report(store: Store, names: Sequence[str] = ()) -> list[RunReport]:
+def report(store: Store, names: Sequence[str] = (), precision: float = DEFAULT_PRECISION) -> list[RunReport]:
+    """`precision` is the percentage of right answers that a confidence threshold is to reach."""
+    if not 1 < precision < 100:
+        raise EdgeHeronError("`precision` is a percentage, above 1 and below 100")
     chosen = current_runs(store, names)
     questions_of = cache(partial(load_questions, store))
     sets = picture_sets(store, chosen)
     reports = []
     for run in chosen:
-        reports += _run_reports(store, run, questions_of(run.benchmark), sets.get(run.name))
+        reports += _run_reports(store, run, questions_of(run.benchmark), sets.get(run.name), precision)
     return reports
 
 
-def _run_reports(store: Store, run: Run, questions: list[Question], pictures: str | None) -> list[RunReport]:
+def _run_reports(
+    store: Store, run: Run, questions: list[Question], pictures: str | None, precision: float
+) -> list[RunReport]:
     texts, answered_here = runs.answer_texts(store, run.name), run.fingerprint != IMPORTED
-    stored = runs.run_answers(store, run.name).values() if answered_here else ()
-    generated = [answer.generated for answer in stored if answer.generated]
+    stored = runs.run_answers(store, run.name) if answered_here else {}
+    generated = {key: answer.generated for key, answer in stored.items() if answer.generated}
     inputs = run_inputs(store, run.name)
-    timed = [answer.generated for answer in stored if answer.generated and inputs.counts(answer.conditions)]
+    timed = [answer for key, answer in generated.items() if inputs.counts(stored[key].conditions)]
     measured = [each for each in device_measurements(store, run.name) if inputs.counts(each.conditions)]
     drift, found = load_drift(store, run.name), run_results(store, run.name, questions, texts)
     for_a_judge = [question for question in questions if question.scorer == JUDGE]
@@ -174,13 +194,13 @@ def _run_reports(store: Store, run: Run, questions: list[Question], pictures: st
         benchmark_key=run.benchmark,
         model=run.model.as_json(),
         settings=run.decoding.settings(),
-        backends=sorted(map(asdict, {answer.backend for answer in generated}), key=str),
+        backends=sorted(map(asdict, {answer.backend for answer in generated.values()}), key=str),
         speed=run_speed(timed),
         device=device_figures(measured) if answered_here and texts else None,
         drift=asdict(drift) if drift and answered_here else None,
         reproduce=commands(run, None),
         headline=headline_of(questions),
-        signs=_signs(questions, texts, len(runs.cut_off_answers(store, run.name))),
+        signs=_signs(questions, texts, runs.cut_off_answers(store, run.name), run.decoding),
         pictures=pictures,
         benchmark_path=inputs.source.path if inputs.source else None,
         retired=len(retired_answers(store, run.name)),
@@ -190,7 +210,14 @@ def _run_reports(store: Store, run: Run, questions: list[Question], pictures: st
         conditions=list(inputs.conditions),
         **_coverage(for_a_judge or questions, texts),
     )
-    reports = [_with_results(store, unjudged, run, texts, results) for results in found]
+    reports = [
+        replace(
+            _with_results(store, unjudged, run, texts, results),
+            **field_figures(results.questions, results.scores, texts),
+            **confidence_figures(results.questions, results.scores, generated, precision),
+        )
+        for results in found
+    ]
     awaits_a_judge = for_a_judge and all(entry.by_rule or entry.by_hand for entry in reports)
     return [*reports, unjudged] if awaits_a_judge or not reports else reports
 
@@ -208,9 +235,18 @@ def _coverage(questions: Sequence[Question], texts: Mapping[QuestionId, str]) ->
     }
 
 
-def _signs(questions: Sequence[Question], texts: Mapping[QuestionId, str], cut_off: int) -> dict[str, float]:
-    counts = Counter(sign for q in questions if q.id in texts for sign in signs(q.text, texts[q.id]))
-    counts["cut_off"] = cut_off
+def _signs(
+    questions: Sequence[Question],
+    texts: Mapping[QuestionId, str],
+    cut_off: set[QuestionId],
+    decoding: Decoding,
+) -> dict[str, float]:
+    # JSON that was cut off is stored with no text, and is not empty for that.
+    answered = [q for q in questions if q.id in texts and (texts[q.id] or q.id not in cut_off)]
+    counts = Counter(sign for q in answered for sign in signs(q.text, texts[q.id]))
+    counts["cut_off"] = len(cut_off)
+    counts["same_answer"] = len(same_everywhere(answered, texts))
+    counts["copied_example"] = sum(copies_the_example(q, texts[q.id], decoding) for q in answered)
     return {name: counts[name] / (len(texts) or 1) for name in SIGNS}
 
 

@@ -12,6 +12,7 @@ from edge_heron.files.disk import write_whole
 from edge_heron.records.questions import MODEL_WRITTEN, Question
 from edge_heron.reports import charts, figures, published, sweep_tables
 from edge_heron.reports.boards import boards, lead_of
+from edge_heron.reports.field_tables import sections_of
 from edge_heron.reports.leaderboard import RunReport
 from edge_heron.reports.pictures import Pictures, pictures_of
 from edge_heron.reports.results import TranscriptEntry, transcript
@@ -56,6 +57,7 @@ def _render(store: Store, reports: Sequence[RunReport], images: Path | None, lan
         names += [] if entry.name in names else [entry.name]
     order = dict.fromkeys(name for names in benchmarks.values() for name in names)
     environment.globals |= {"tr": tr, "charts": charts, "figures": figures, "sweep_tables": sweep_tables}
+    environment.globals["sections_of"] = sections_of
     environment.globals["colours"] = {name: f"c{number}" for number, name in enumerate(order)}
     return environment.get_template("page.html").render(
         lang=lang,

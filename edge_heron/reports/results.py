@@ -56,6 +56,12 @@ class TranscriptEntry:
     """By judge, the one that has scored most of the run first."""
     cut_off: bool = False
 
+    @property
+    def is_wrong(self) -> bool:
+        """Under its first scorer, it has less than the reference does."""
+        first = next(iter(self.results.values()), None)
+        return isinstance(first, Score) and first.points < first.out_of
+
 
 def transcript(store: Store, run: Run) -> list[TranscriptEntry]:
     """The caller has brought the run up to date, with `report` or `current_runs`."""

@@ -11,6 +11,7 @@ from edge_heron.reports.boards import boards
 from edge_heron.reports.leaderboard import RunReport, score_in
 from edge_heron.reports.results import transcript
 from edge_heron.store.connection import Store
+from edge_heron.store.runs import run_answers
 from edge_heron.text.escaping import escaped
 
 Record = dict[str, str | float | None]
@@ -29,6 +30,11 @@ def score_rows(reports: Sequence[RunReport]) -> Iterator[Record]:
             low, high = entry.pooled_interval or (None, None)
             later: Record = {"pooled": entry.pooled, "pooled_low": low, "pooled_high": high}
             later |= {"correct": entry.correct, "unclear": entry.unclear, **entry.signs}
+            if entry.fields:
+                later |= {"wholly_right": entry.wholly_right, "valid_json": entry.valid_json}
+                for name, points in entry.fields.items():
+                    low, high = (entry.field_intervals or {})[name] or (None, None)
+                    later |= {f"field_{name}": points, f"field_{name}_low": low, f"field_{name}_high": high}
             groups = {"": ["average", *entry.categories], "subcategory_": list(entry.subcategories or ())}
             for prefix, names in groups.items():
                 for name in names:
@@ -42,8 +48,10 @@ def score_rows(reports: Sequence[RunReport]) -> Iterator[Record]:
 
 def answer_rows(store: Store, run: Run) -> Iterator[Record]:
     """One for each answer and judge."""
-    for exchange in transcript(store, run):
+    exchanges, stored = transcript(store, run), run_answers(store, run.name)
+    for exchange in exchanges:
         question = exchange.question
+        generated = stored[question.id].generated if question.id in stored else None
         for judge in list(exchange.results) or ([""] if exchange.answer is not None else []):
             result = exchange.results.get(judge)
             score = result if isinstance(result, Score) else None
@@ -63,6 +71,7 @@ def answer_rows(store: Store, run: Run) -> Iterator[Record]:
                 "scorer": question.scorer,
                 "extracted": score.extracted if score else None,
                 "cut_off": int(exchange.cut_off),
+                "confidence": generated.confidence if generated else None,
             }
 
 

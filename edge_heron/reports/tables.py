@@ -10,12 +10,14 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from edge_heron.records.answers import Answer
 from edge_heron.records.runs import RetiredAnswer
 from edge_heron.records.scores import Score, Unscored
 from edge_heron.reports import figures
 from edge_heron.reports.boards import Board
 from edge_heron.reports.comparing import AnswerPair, JudgePair, RunPair
 from edge_heron.reports.differences import CANNOT_TELL, INDISTINGUISHABLE
+from edge_heron.reports.field_tables import sections_of
 from edge_heron.reports.figures import CUT_OFF, device_facts, interval_text, result_text, score_text
 from edge_heron.reports.leaderboard import SIGNS, RunReport, score_in
 from edge_heron.reports.published import NOTE, Published
@@ -57,6 +59,16 @@ def board_tables(board: Board) -> Iterator[RenderableType]:
         yield from _score_tables(marked, names if len(names) > 1 else [], subcategories=False)
         yield from _score_tables(marked, list(marked[0].subcategories or ()), subcategories=True)
     yield from (line(remark, "dim") for remark in board.remarks)
+    for entry in entries:
+        yield from field_tables(entry)
+
+
+def field_tables(entry: RunReport) -> Iterator[RenderableType]:
+    for section in sections_of(entry):
+        yield Text()
+        yield line(section.title, "bold")
+        yield table(section.columns, section.rows)
+        yield from map(line, section.notes)
 
 
 def device_table(reports: Sequence[RunReport]) -> Iterator[RenderableType]:
@@ -83,8 +95,9 @@ def published_table(scores: Sequence[Published]) -> Iterator[RenderableType]:
 def signs_table(reports: Sequence[RunReport]) -> Iterator[RenderableType]:
     if troubled := {entry.name: entry.signs for entry in reports if any(entry.signs.values())}:
         yield line("Signs of trouble, as shares of the answers", "bold")
-        rows = ([name, *map(figures.share_text, shares.values())] for name, shares in troubled.items())
-        yield table(["run", *map(figures.sign_name, SIGNS)], rows)
+        shown = [sign for sign in SIGNS if any(shares[sign] for shares in troubled.values())]
+        rows = ([name, *(figures.share_text(shares[s]) for s in shown)] for name, shares in troubled.items())
+        yield table(["run", *map(figures.sign_name, shown)], rows)
 
 
 def comparison_tables(pair: RunPair | JudgePair) -> Iterator[RenderableType]:
@@ -174,6 +187,8 @@ def _label(entry: RunReport) -> str:
 
 
 def answers_table(entries: Sequence[TranscriptEntry]) -> Iterator[RenderableType]:
+    """A JSON answer with a wrong field shows as the reason, which names that field."""
+
     def row(entry: TranscriptEntry) -> list[str]:
         first = next(iter(entry.results.values()), None)
         answer = one_line((entry.answer or "").replace("\n", " "), 40) + " (cut off)" * entry.cut_off
@@ -186,14 +201,17 @@ def answers_table(entries: Sequence[TranscriptEntry]) -> Iterator[RenderableType
             result = f"{result} by {next(iter(entry.results))}"
         if any(isinstance(each, Unscored) and each.disputed for each in list(entry.results.values())[1:]):
             result = f"{result} (disputed)"
-        return [str(entry.question.id), one_line(entry.question.text, 40), answer, result or "-"]
+        if isinstance(first, Score) and first.fields and first.points < 1 and entry.answer:
+            answer = first.explanation or answer
+        asked = [one_line(entry.question.text, 40)] if has_questions else []
+        return [str(entry.question.id), ", ".join(entry.question.images), *asked, answer, result or "-"]
 
-    yield table(
-        ["id", "question", "answer", "score"], (row(e) for e in entries if e.answer is not None), texts=3
-    )
+    has_questions = len({entry.question.text for entry in entries}) > 1
+    columns = ["id", "image", *(["question"] if has_questions else []), "answer", "score"]
+    yield table(columns, (row(e) for e in entries if e.answer is not None), texts=len(columns) - 1)
 
 
-def answer_in_full(entry: TranscriptEntry, thought: str | None) -> Iterator[RenderableType]:
+def answer_in_full(entry: TranscriptEntry, generated: Answer | None) -> Iterator[RenderableType]:
     question, cut = entry.question, f" ({CUT_OFF})" * entry.cut_off
     parts = {
         f"Question {question.id} on {', '.join(question.images)} ({question.category})": question.text,
@@ -203,7 +221,8 @@ def answer_in_full(entry: TranscriptEntry, thought: str | None) -> Iterator[Rend
             f"{judge}: {result_text(r)}": r.explanation or "No reasons were given."
             for judge, r in entry.results.items()
         },
-        "The model's reasoning, which is not scored": thought,
+        "Confidence": generated and figures.confidence_text(generated),
+        "The model's reasoning, which is not scored": generated and generated.thought,
         "Context": question.context,
     }
     for heading, text in parts.items():

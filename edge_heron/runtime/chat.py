@@ -10,6 +10,7 @@ from PIL import Image
 from edge_heron.records.messages import Conversation, images_in, question_about
 from edge_heron.records.questions import QuestionId
 from edge_heron.runtime.images import Identity, identify
+from edge_heron.runtime.json_constraint import TokenTable
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
 
@@ -42,6 +43,13 @@ class Vocabulary:
         if not (tokens := self._short_tokens.get(letter.encode())):
             raise EdgeHeronError(f"the model has no one token for the choice {letter!r}; drop `constrained`")
         return tuple(tokens)
+
+    @cached_property
+    def token_table(self) -> TokenTable:
+        pieces = [self.token_bytes(token, False) for token in range(self.size)]
+        for token in self.suppressed:
+            pieces[token] = b""
+        return TokenTable(pieces, self.stop_ids)
 
     @cached_property
     def _short_tokens(self) -> dict[bytes, list[int]]:

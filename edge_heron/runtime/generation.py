@@ -9,6 +9,7 @@ from edge_heron.records.decoding import Decoding
 from edge_heron.records.questions import QuestionId
 from edge_heron.runtime.arrays import Floats
 from edge_heron.runtime.chat import ChatFormat, Group, UnsupportedError
+from edge_heron.runtime.json_constraint import JsonConstraint
 from edge_heron.runtime.sampling import (
     ChoiceSampler,
     LogitsProcessor,
@@ -34,6 +35,7 @@ class GenerationRequest:
     """Tokens to take in place of the sampler's, for comparing logits along a known answer."""
     choices: Collection[int] = ()
     """Tokens that are a whole answer."""
+    constraint: JsonConstraint | None = None
     open_reasoning: str = ""
     overflow: str = ""
     """Where only memory set the limit: why an answer that reaches it fails, and is not cached as cut off."""
@@ -111,9 +113,12 @@ def request_for(
         chooser = ChoiceSampler(spellings, vocabulary.stop_ids, request.limit)
         return replace(request, sampler=chooser, choices=set(chain.from_iterable(spellings)))
     seed = (decoding.seed, int(group.digests[key], 16))
+    schema = decoding.enforced_schema
+    constraint = JsonConstraint(schema, vocabulary.token_table, prompt.open_reasoning) if schema else None
     return replace(
         budget.plan(prompt.ids, decoding.max_new_tokens),
+        constraint=constraint,
         open_reasoning=prompt.open_reasoning,
-        processors=processors_for(decoding, vocabulary),
+        processors=processors_for(decoding, vocabulary, constraint.mask if constraint else None),
         sampler=random_sampler(decoding.temperature, seed) if decoding.temperature else greedy,
     )

@@ -16,8 +16,11 @@ Sampler = Callable[[Floats, Sequence[int]], int]
 PENALTY_WINDOW = 64  # llama.cpp's default for repeat_last_n
 
 
-def processors_for(decoding: Decoding, vocabulary: Vocabulary) -> list[LogitsProcessor]:
-    processors = []
+def processors_for(
+    decoding: Decoding, vocabulary: Vocabulary, mask: LogitsProcessor | None = None
+) -> list[LogitsProcessor]:
+    """A schema's `mask` comes first, so that the filters choose among the tokens that it allows."""
+    processors = [mask] if mask else []
     if vocabulary.suppressed:
         processors.append(logit_bias(dict.fromkeys(vocabulary.suppressed, -np.inf)))
     if decoding.no_repeat_ngram:

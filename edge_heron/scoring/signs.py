@@ -4,7 +4,8 @@ import re
 import unicodedata
 from collections import Counter
 
-from edge_heron.scoring.rules.plain import HIRAGANA, KANJI, KATAKANA, SENTENCE_END
+from edge_heron.text.folding import HIRAGANA, KANJI, KATAKANA, SENTENCE_END
+from edge_heron.text.json_objects import whole_object
 from edge_heron.text.reasoning import split_reasoning
 
 _REPEATS = 3
@@ -87,6 +88,8 @@ def _is_echo(question: str, reply: str) -> bool:
 
 def signs(question: str, answer: str) -> frozenset[str]:
     """Any of "empty", "looping", "wrong_language" and "echo"."""
+    if whole_object(answer) is not None:  # a list may well repeat, and its names are the prompt's
+        return frozenset()
     reply = split_reasoning(answer).reply
     found = {
         "empty": not reply.strip(" \t\r\n\u3000\u200b\ufffd.。、,…"),

@@ -7,7 +7,8 @@ from edge_heron.records.decoding import SETTINGS
 _ARGUMENTS = (
     "abandon_batches api_key_env azure base base_url batch calibrate check columns concurrency db device "
     "encoding force format images judge max_cost max_image_tokens max_kl max_latency max_memory mmproj model "
-    "name out parameters port preset price quant replace rules sample scorer tag threads tiling vision"
+    "name out parameters port precision preset price quant replace rules sample scorer tag threads "
+    "tiling vision"
 )
 _SINGULAR = {"parameters": "param", "columns": "column"}
 _MENTION = re.compile(rf"`({'|'.join([*_ARGUMENTS.split(), *SETTINGS])})(?:=(True|False|'\w+'))?`")

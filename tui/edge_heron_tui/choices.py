@@ -66,6 +66,7 @@ def bench_choices(given: str | None) -> list[Choice]:
     return [
         *_own(given, load_preferences().benchmarks),
         Choice(drawn.NAME, drawn.NAME, "built in; rules score it offline"),
+        Choice(drawn.TAGS, drawn.TAGS, "built in; price tags and meters, as JSON"),
         *published,
         Choice(sample.NAME, sample.NAME, "built in; 12 questions for a judge"),
     ]

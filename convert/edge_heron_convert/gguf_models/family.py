@@ -26,7 +26,7 @@ from edge_heron_models.gguf_models import ImageRule, LlamaCppSpec, Normalization
 from edge_heron_models.manifest import MMPROJ_FILE
 from edge_heron_models.precisions import VISION_PRECISIONS
 
-_CONVERTER_BYTES = 1_500_000_000
+_CONVERTER_BYTES = 1_700_000_000
 
 
 class LlamaCppFamily(Family):

@@ -1,3 +1,4 @@
-"""The built-in benchmark whose pictures are drawn on the device."""
+"""The built-in benchmarks whose pictures are drawn on the device."""
 
 NAME = "drawn"
+TAGS = "tags"

@@ -1,10 +1,12 @@
 """The drawn benchmark's questions. Each is asked in English and in Japanese, and scored by rule."""
 
+from collections.abc import Mapping, Sequence
 from itertools import cycle
 from pathlib import Path
 
 from edge_heron.benchmarks.benchmark import GENERAL_RUBRIC, Benchmark
 from edge_heron.benchmarks.drawn.catalogue import NAME
+from edge_heron.benchmarks.drawn.marks import Mark
 from edge_heron.benchmarks.drawn.scenes import JAPANESE, KINDS, Dice, Fact
 from edge_heron.files.owned import writing_into
 from edge_heron.records.questions import Question
@@ -27,15 +29,19 @@ def load_drawn(folder: Path, images: bool) -> Benchmark:
         for fact in facts:
             letter = next(letters) if fact.options else None
             questions += _in_both_languages(len(questions), image, _PICTURES[image], fact, letter)
-    if images and (missing := [image for image in scenes if not (folder / "images" / image).is_file()]):
+    if images:
+        draw_missing(folder, {image: marks for image, (marks, _) in scenes.items()})
+    return Benchmark(NAME, folder / "images", tuple(questions))
+
+
+def draw_missing(folder: Path, pictures: Mapping[str, Sequence[Mark]]) -> None:
+    if missing := [image for image in pictures if not (folder / "images" / image).is_file()]:
         from edge_heron.benchmarks.drawn.pictures import draw
 
         with writing_into(folder) as staging:
             (staging / "images").mkdir()
             for image in missing:
-                marks, _ = scenes[image]
-                draw(marks).save(staging / "images" / image)
-    return Benchmark(NAME, folder / "images", tuple(questions))
+                draw(pictures[image]).save(staging / "images" / image)
 
 
 def _in_both_languages(

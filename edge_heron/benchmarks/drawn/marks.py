@@ -29,7 +29,14 @@ class Label:
     anchor: str = "mm"
 
 
-Mark = Circle | Polygon | Label
+@dataclass(frozen=True)
+class Blur:
+    """Of all that has been drawn so far."""
+
+    radius: int
+
+
+Mark = Circle | Polygon | Label | Blur
 
 # Around the origin, in hundredths of the radius.
 _OUTLINES = {

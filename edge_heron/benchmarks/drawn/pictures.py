@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
-from edge_heron.benchmarks.drawn.marks import SIZE, Circle, Label, Mark, Polygon
+from edge_heron.benchmarks.drawn.marks import SIZE, Blur, Circle, Label, Mark, Polygon
 
 
 def draw(marks: Iterable[Mark]) -> Image.Image:
@@ -20,4 +20,6 @@ def draw(marks: Iterable[Mark]) -> Image.Image:
                 canvas.text(
                     (x, y), text, colour, ImageFont.load_default(size), anchor, stroke_width=size // 48
                 )
+            case Blur(radius):
+                image.paste(image.filter(ImageFilter.GaussianBlur(radius)))
     return image

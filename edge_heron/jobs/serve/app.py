@@ -17,10 +17,11 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
+from edge_heron.events import Token
 from edge_heron.files.paths import data_dir
+from edge_heron.jobs.serve.errors import HttpError, stopping_error
 from edge_heron.jobs.serve.limits import MAX_BODY_BYTES
 from edge_heron.jobs.serve.replies import Completion, Json, error_body
-from edge_heron.jobs.serve.requests import HttpError, stopping_error
 from edge_heron.jobs.serve.worker import Piece, Work, Worker
 from edge_heron.records.answers import Answer
 from edge_heron.records.decoding import Decoding
@@ -89,9 +90,9 @@ class ChatApi:
         piece = await _unless_gone(request, asyncio.ensure_future(work.pieces.get()))
         if isinstance(piece, HttpError):
             raise piece
-        completion = Completion(self._name)
-        if isinstance(piece, Answer) and not work.stream:
-            response: Response = JSONResponse(completion.whole(piece))
+        completion = Completion(self._name, work.wanted)
+        if isinstance(piece, Answer) and not work.wanted.stream:
+            response: Response = JSONResponse(completion.whole(piece, work.tokens))
         else:
             events = _events(completion, piece, work)
             response = StreamingResponse(events, 200, {"Cache-Control": "no-cache"}, "text/event-stream")
@@ -171,14 +172,21 @@ async def _events(completion: Completion, piece: Piece, work: Work) -> AsyncIter
         return f"data: {escaped_json(data)}\n\n"
 
     yield event(completion.chunk({"role": "assistant", "content": ""}))
-    while isinstance(piece, str):
-        yield event(completion.chunk({"content": piece}))
+    tokens = []
+    while isinstance(piece, str | Token):
+        if isinstance(piece, Token):
+            tokens.append(piece)
+        else:
+            yield event(completion.chunk({"content": piece}, tokens))
+            tokens.clear()
         await asyncio.sleep(0)  # so that a client's leaving is noticed while pieces are waiting
         piece = await work.pieces.get()
     if isinstance(piece, HttpError):
         yield event(error_body(piece))
         return
-    yield event(completion.chunk({}, piece))
-    if work.include_usage:
+    if work.wanted.is_json:
+        yield event(completion.chunk(completion.content(piece), work.tokens))
+    yield event(completion.chunk({}, tokens, piece))
+    if work.wanted.include_usage:
         yield event(completion.usage_chunk(piece))
     yield "data: [DONE]\n\n"

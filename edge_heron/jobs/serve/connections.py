@@ -8,8 +8,8 @@ from typing import Any
 import h11
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
+from edge_heron.jobs.serve.errors import HttpError, stopping_error
 from edge_heron.jobs.serve.replies import error_body
-from edge_heron.jobs.serve.requests import HttpError, stopping_error
 
 _CROWDED_S = 1  # for a burst of sound clients to finish sending
 

@@ -8,20 +8,22 @@ from typing import IO, Protocol, runtime_checkable
 
 from edge_heron.device.memory import available_bytes, release_memory, resident_bytes
 from edge_heron.engines.engine import Engine
-from edge_heron.events import Event, Listener, Notice, Text
+from edge_heron.events import Event, Listener, Notice, Text, Token
 from edge_heron.files.image_decoding import OutOfMemoryError
 from edge_heron.files.images import ImageError
-from edge_heron.jobs.ask import QuestionError, StoppedError, answer_conversation
+from edge_heron.jobs.ask import CutOffError, QuestionError, StoppedError, answer_conversation
 from edge_heron.jobs.serve import limits
+from edge_heron.jobs.serve.errors import HttpError
 from edge_heron.jobs.serve.limits import CeilingReached, memory_ceiling
-from edge_heron.jobs.serve.requests import HttpError, parse_request
+from edge_heron.jobs.serve.replies import Wanted
+from edge_heron.jobs.serve.requests import parse_request
 from edge_heron.records.answers import Answer
 from edge_heron.records.decoding import Decoding, SettingError
 from edge_heron.records.messages import Conversation
 from edge_heron.runtime.planning import TooLargeError
 from edge_heron_models.errors import EdgeHeronError
 
-Piece = str | Answer | HttpError
+Piece = str | Token | Answer | HttpError
 
 
 @runtime_checkable
@@ -35,8 +37,9 @@ class Work:
 
     def __init__(self, body: IO[bytes], usual: Decoding) -> None:
         self.pieces = asyncio.Queue[Piece]()
-        self.stream = False
-        self.include_usage = False
+        self.wanted = Wanted()
+        self.tokens: list[Token] = []
+        """With their log-probabilities, where those are wanted and the answer goes out whole."""
         self._body = body
         self._usual = usual
         self._loop = asyncio.get_running_loop()
@@ -47,9 +50,14 @@ class Work:
         """Parsing multiplies a body's size, so it waits for the request's turn."""
         most_resident_bytes = resident_bytes() + room_bytes + limits.METADATA_BYTES
         request = parse_request(self._take_body())
-        self.stream = bool(request.stream)
-        self.include_usage = bool(request.stream_options and request.stream_options.include_usage)
         decoding = request.decoding(self._usual)
+        self.wanted = Wanted(
+            stream=bool(request.stream),
+            include_usage=bool(request.stream_options and request.stream_options.include_usage),
+            logprobs=decoding.top_logprobs is not None,
+            is_json=decoding.schema is not None,
+            tools=request.forced_tools(),
+        )
         try:
             with memory_ceiling(most_resident_bytes):
                 return request.conversation(decoding, room_bytes), decoding
@@ -74,8 +82,11 @@ class Work:
 
     def listen(self, event: Event) -> None:
         self._require_client()
-        if isinstance(event, Text) and self.stream:
-            self.send(event.text)
+        is_live = self.wanted.stream and not self.wanted.is_json  # half an object is never sent
+        if isinstance(event, Text | Token) and is_live:
+            self.send(event.text if isinstance(event, Text) else event)
+        elif isinstance(event, Token):
+            self.tokens.append(event)
 
     def _take_body(self) -> bytes:
         with self._reading:
@@ -118,6 +129,9 @@ class Worker:
             work.send(answer_conversation(self._engine, conversation, decoding, work.listen))
         except StoppedError:
             return
+        except CutOffError as error:
+            work.tokens.clear()
+            work.send(error.answer)
         except HttpError as error:
             work.send(HttpError(str(error), error.param, error.status, error.code))
         except SettingError as error:

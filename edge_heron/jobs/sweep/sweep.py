@@ -55,6 +55,7 @@ def sweep(
 ) -> Sweep:
     """Every step is skipped where its result is already there, so the same call resumes it."""
     require_device(Hardware(options.model.device, options.model.threads))
+    options = replace(options, run=replace(options.run, decoding=benchmark.decoding(options.run.decoding)))
     calibration = None
     if options.calibrate:
         images = by_image(benchmark.questions[: options.run.limit])

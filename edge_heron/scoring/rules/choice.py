@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from edge_heron.records.questions import Question
 from edge_heron.records.scores import Score
-from edge_heron.scoring.rules.numbers import with_digits
 from edge_heron.scoring.rules.outcomes import right, unclear, wrong
-from edge_heron.scoring.rules.plain import plain
 from edge_heron.scoring.rules.stance import concluded, denied, follows, hedged
 from edge_heron.scoring.rules.words import find
+from edge_heron.text.folding import plain
+from edge_heron.text.numbers import with_digits
 
 _LETTER = re.compile(r"(?<![A-Za-z0-9'°])(?<![A-Za-z][-.])[A-Za-z](?![A-Za-z0-9]|['-][A-Za-z]|\.[A-Za-z]\.)")
 _OPENING = re.compile(r'(?:^|[\n.:!?("「]) ?\Z')

@@ -7,9 +7,11 @@ from functools import lru_cache, partial
 from edge_heron.records.questions import Question
 from edge_heron.records.scores import Score
 from edge_heron.scoring.rules import match_moment, match_number, match_words, match_yes_no
-from edge_heron.scoring.rules.numbers import with_digits
 from edge_heron.scoring.rules.outcomes import right, wrong
-from edge_heron.scoring.rules.plain import as_hiragana, plain, without_echo
+from edge_heron.text.amounts import as_amount
+from edge_heron.text.folding import as_hiragana, plain, without_echo
+from edge_heron.text.moments import as_moment
+from edge_heron.text.numbers import with_digits
 
 _Reader = Callable[[str, str], Score]
 """Takes the question and the answer, both plain and in lower case."""
@@ -25,9 +27,9 @@ def _accepted(references: str) -> tuple[list[str], list[_Reader]]:
     for text in texts:
         if (yes := match_yes_no.REFERENCES.get(as_hiragana(text))) is not None:
             readers.append(partial(match_yes_no.score, wanted=yes))
-        elif moment := match_moment.as_moment(with_digits(text)):
+        elif moment := as_moment(text):
             readers.append(partial(match_moment.score, wanted=moment))
-        elif amount := match_number.as_amount(text):
+        elif amount := as_amount(text):
             readers.append(partial(match_number.score, wanted=amount))
         else:
             phrases.append(with_digits(text))

@@ -1,29 +1,20 @@
 """`match`, where the reference is a number."""
 
 import re
-from dataclasses import dataclass
-from decimal import Decimal
 
 from edge_heron.records.scores import Score
-from edge_heron.scoring.rules.numbers import (
+from edge_heron.scoring.rules.outcomes import right, unclear, wrong
+from edge_heron.scoring.rules.stance import concluded, denied, follows, hedged
+from edge_heron.text.amounts import Amount, amount_at, same_amount
+from edge_heron.text.numbers import (
     COUNTERS,
     CURRENCIES,
-    UNIT_NAMES,
     Number,
-    Unit,
     in_digits,
     numbers,
     unit_of,
 )
-from edge_heron.scoring.rules.outcomes import right, unclear, wrong
-from edge_heron.scoring.rules.stance import concluded, denied, follows, hedged
 
-_PREFIX = re.compile(r"(?:約|およそ|about |時速|第|no\. ?|#)?[¥$€]? ?")
-_SUFFIX = re.compile(
-    rf" ?(?:{UNIT_NAMES}|[{COUNTERS}][目間類線]?|[かヶ][月所国]|キロ|ページ"
-    r"|°[cf]?|st|nd|rd|th|(?<= )[a-z]+)?[前後]?(?:です)?"
-)
-_FOLLOWER = re.compile(r" ?([a-z]+|\w)")
 _COUNTED = re.compile(rf"何([{COUNTERS}])|how many (\w+?)s?\b")
 _NEXT_WORDS = re.compile(r"(?: (?!and\b|on\b|in\b|with\b)[a-z]+){1,3}")
 _PRICE = re.compile(r"いくら|値段|価格|金額|how much|price|cost")
@@ -47,43 +38,13 @@ _NONE = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Amount:
-    value: Decimal
-    unit: Unit | None
-    counter: str
-    """The character or word after the number."""
-
-
-def _amount(text: str, number: Number) -> Amount:
-    follower = _FOLLOWER.match(text, number.end)
-    return Amount(number.value, unit_of(text, number), follower[1] if follower else "")
-
-
-def as_amount(reference: str) -> Amount | None:
-    """None unless the reference is one number, with or without a unit."""
-    number = next(numbers(reference), None)
-    if number and _PREFIX.fullmatch(reference, 0, number.start) and _SUFFIX.fullmatch(reference, number.end):
-        return None if number.weak else _amount(reference, number)
-    return None
-
-
-def _equal(given: Amount, wanted: Amount) -> bool:
-    if not (given.unit and wanted.unit):
-        return given.value == wanted.value
-    if {given.unit.measure, wanted.unit.measure} == {"km/h", "length"}:  # people say "40 km" of a speed
-        return given.value == wanted.value
-    same_size = given.value * given.unit.size == wanted.value * wanted.unit.size
-    return given.unit.measure == wanted.unit.measure and same_size
-
-
 def _not_from(question: str, answer: str, found: list[Number]) -> list[Number]:
     """A number of the question can be the answer too, if it counts something else or was one on offer."""
-    asked = [_amount(question, number) for number in numbers(question) if not number.weak]
+    asked = [amount_at(question, number) for number in numbers(question) if not number.weak]
     values, phrases = {a.value for a in asked}, {(a.value, a.counter) for a in asked}
     return (
         [n for n in found if n.value not in values]
-        or [n for n in found if (n.value, _amount(answer, n).counter) not in phrases]
+        or [n for n in found if (n.value, amount_at(answer, n).counter) not in phrases]
         or (found if len(found) == 1 and (len(answer) <= 8 or _OFFERS.search(question)) else [])
     )
 
@@ -153,10 +114,10 @@ def score(question: str, answer: str, wanted: Amount) -> Score:
         return unclear("The answer gives several numbers.", ", ".join(values))
     if _is_vague(answer, found[0], mentioned):
         return unclear("The answer gives a range or a guess, not one number.", values[0])
-    given = _amount(answer, found[0])
+    given = amount_at(answer, found[0])
     if _counts_something_else(question, given, wanted):
         return wrong("The answer's number is not of the kind that was asked for.", values[0])
-    if _equal(given, wanted):
+    if same_amount(given, wanted):
         return right("The answer gives the reference's number.", values[0])
     if given.value == wanted.value:
         return wrong("The answer gives the reference's number in another unit.", values[0])

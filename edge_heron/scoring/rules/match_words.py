@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 
 from edge_heron.records.scores import Score
-from edge_heron.scoring.rules.numbers import with_digits
 from edge_heron.scoring.rules.outcomes import right, unclear, wrong
-from edge_heron.scoring.rules.plain import content_words, first_sentence
 from edge_heron.scoring.rules.stance import concluded, denied, hedged
 from edge_heron.scoring.rules.words import COLOUR_KANJI, find
+from edge_heron.text.folding import content_words, first_sentence
+from edge_heron.text.numbers import with_digits
 
 # Only one of a family can be right, so naming another takes the reference back.
 _FAMILIES = [

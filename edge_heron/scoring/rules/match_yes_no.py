@@ -4,7 +4,7 @@ import re
 
 from edge_heron.records.scores import Score
 from edge_heron.scoring.rules.outcomes import right, unclear, wrong
-from edge_heron.scoring.rules.plain import content_words, first_sentence
+from edge_heron.text.folding import content_words, first_sentence
 
 REFERENCES = {"yes": True, "はい": True, "no": False, "いいえ": False}
 _ALONE = r"(?= ?(?:[^\w ]|$|です|(?:or|and|it|there|this|the|i)\b))"

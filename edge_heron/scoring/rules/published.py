@@ -1,18 +1,14 @@
 """The rules that follow a published benchmark's own scorer."""
 
-import json
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
 
 from edge_heron.records.questions import Question
 from edge_heron.records.scores import Score
-from edge_heron.scoring.rules.outcomes import part, wrong
+from edge_heron.scoring.rules.outcomes import part
 
-_Pair = tuple[tuple[str, ...], str]
-_FENCE = re.compile(r"```(?:json)?\s*(?=\{)", re.I)
 _PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'
 _NUMBERS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 _CONTRACTIONS = (
@@ -53,49 +49,11 @@ def _characters(text: str) -> str:
 def char_f1(question: Question, answer: str) -> Score:
     """CC-OCR's F1 over characters, whatever their order. As there, width counts."""
     given = _characters(answer)
-    return _f1(_characters(question.reference), given, "characters", given)
-
-
-def _leaves(value: object, path: tuple[str, ...] = ()) -> Iterator[_Pair]:
-    """A list's items share one path, so their order does not count. What is null or empty gives ""."""
-    if value in (None, [], {}):
-        yield path, ""
-    elif isinstance(value, dict):
-        for key, inner in value.items():
-            yield from _leaves(inner, (*path, key))
-    elif isinstance(value, list):
-        for item in value:
-            yield from _leaves(item, path)
-    else:
-        text = unicodedata.normalize("NFKC", str(value)).lower()
-        yield path, " ".join(re.sub("[¥,]", "", text).split())
-
-
-def _read(text: str) -> list[_Pair] | None:
-    start = fence.end() if (fence := _FENCE.search(text)) else text.find("{")
-    try:
-        return list(_leaves(json.JSONDecoder().raw_decode(text, start)[0])) if start >= 0 else None
-    except (ValueError, RecursionError):
-        return None
-
-
-def fields(question: Question, answer: str) -> Score:
-    """F1 over a JSON object's `field:value` pairs, as llm-jp-eval-mm scores receipts."""
-    if (wanted := _read(question.reference)) is None:
-        return wrong("The reference is not a JSON object.")
-    if (found := _read(answer)) is None:
-        return wrong("The answer holds no valid JSON object.")
-    asked = {path for path, _ in wanted}
-    given = [(path, v) for path, v in found if v and any(path[:n] in asked for n in range(len(path) + 1))]
-    extracted = ", ".join(f"{'.'.join(path)}: {value}" for path, value in given)
-    return _f1([pair for pair in wanted if pair[1]], given, "values", extracted)
-
-
-def _f1(wanted: Sequence[Hashable], given: Sequence[Hashable], things: str, extracted: str) -> Score:
+    wanted = _characters(question.reference)
     shared = (Counter(wanted) & Counter(given)).total()
     extra = len(given) - shared
-    why = f"The answer has {shared} of the reference's {len(wanted)} {things}, and {extra} besides."
-    return part(2 * shared / (len(wanted) + len(given)) if shared else 0, why, extracted)
+    why = f"The answer has {shared} of the reference's {len(wanted)} characters, and {extra} besides."
+    return part(2 * shared / (len(wanted) + len(given)) if shared else 0, why, given)
 
 
 def _trimmed(text: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 
-from edge_heron.scoring.rules.plain import HIRAGANA, KANJI, KATAKANA
+from edge_heron.text.folding import HIRAGANA, KANJI, KATAKANA
 
 _REACH = 48
 """Only this many characters on either side are read, which keeps long answers quick."""

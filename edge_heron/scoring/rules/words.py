@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from edge_heron.scoring.rules.plain import HIRAGANA, KANJI, KATAKANA, LATIN, as_hiragana
+from edge_heron.text.folding import HIRAGANA, KANJI, KATAKANA, LATIN, as_hiragana
 
 COLOUR_KANJI = "赤青黄緑白黒紫茶橙灰紺金銀"
 _GAP = r"[-\s・.,'、]"

@@ -18,7 +18,7 @@ from edge_heron.reports.charts import ceiling
 from edge_heron.reports.comparing import Comparisons, JudgePair, RunPair, compare
 from edge_heron.reports.figures import device_facts, interval_text, score_text, signs_text, tally_text
 from edge_heron.reports.leaderboard import RunReport, report, score_in
-from edge_heron.reports.tables import difference_tables, line, verdict_lines
+from edge_heron.reports.tables import difference_tables, field_tables, line, verdict_lines
 from edge_heron.text.escaping import pasteable
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_tui.panes.pane import Pane, ReadRun, titled
@@ -108,6 +108,7 @@ class ScoresPane(Pane):
         # Every verdict first, so that it is in view on the smallest screen.
         parts: list[RenderableType] = [part for pair in pairs for part in (*verdict_lines(pair), Text())]
         parts += [*self._bars(board, entry), *(prose(remark, "dim") for remark in board.remarks)]
+        parts += field_tables(entry)
         for pair in pairs:
             parts += [Text(), line(f"A: {pair.a}   B: {pair.b}", "bold"), *difference_tables(pair)]
         if signs := signs_text(entry):

@@ -1,4 +1,4 @@
-"""Putting a text in the one form that `match` and `choice` read."""
+"""Putting a text in the one form that the rules read."""
 
 import re
 import unicodedata
@@ -9,6 +9,10 @@ HIRAGANA = "ぁ-ゖ"
 KATAKANA = "ァ-ヺー"
 LATIN = "a-zà-öø-ɏ"
 """These four go inside a pattern's brackets."""
+YES_OR_NO = {
+    **dict.fromkeys(("yes", "true", "はい", "あり", "有り", "有", "○", "〇"), True),
+    **dict.fromkeys(("no", "false", "いいえ", "なし", "無し", "無", "×"), False),
+}
 
 _MARKUP = re.compile(
     r"\\(?:boxed|text(?:bf)?|mathbf|[()\[\]])|</?[a-z]{1,8}>|[*`{}]|(?<!\w)_+|_(?!\w)|^#+ ", re.M

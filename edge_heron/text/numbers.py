@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 
-from edge_heron.scoring.rules.plain import KANJI, LATIN
+from edge_heron.text.folding import KANJI, LATIN
 
 _MEASURES = {
     "yen": {"1": "円 yen jpy ¥"},
