@@ -40,7 +40,7 @@ class TokenTable:
 
 @dataclass(frozen=True)
 class Choice:
-    """A token of the JSON that the schema did not force."""
+    """How likely the model was to write one token of the JSON."""
 
     offset: int
     """Of its first byte."""
@@ -56,7 +56,8 @@ class JsonConstraint:
         self._table = table
         self._matcher = LLMatcher(table.tokenizer, grammar_of(schema), log_level=0)
         self._reasoning = bytearray(open_reasoning.encode())
-        self._is_forced = False
+        self._fixed_bytes = 0
+        self._staying_logprob = 0.0
         self.is_reasoning = bool(open_reasoning)
         self.written = bytearray()
         self.choices: list[Choice] = []
@@ -80,19 +81,29 @@ class JsonConstraint:
             return
         bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
         allowed = np.unpackbits(bits, count=len(logits), bitorder="little").view(bool)
-        fixed = len(self._matcher.compute_ff_bytes())
-        # A token that reaches past the fixed text, as " null" does past a space, makes this a real choice.
-        self._is_forced = fixed > 0 and self._table.lengths[allowed].max(initial=0) <= fixed
+        self._fixed_bytes = len(self._matcher.compute_ff_bytes())
+        if self._fixed_bytes:
+            tokens = np.flatnonzero(allowed)
+            staying = logits[tokens[self._table.lengths[tokens] <= self._fixed_bytes]]
+            self._staying_logprob = float(np.logaddexp.reduce(staying) - np.logaddexp.reduce(logits[tokens]))
         np.copyto(logits, -np.inf, where=~allowed)
 
     def take(self, token: int, data: bytes, logprob: float) -> None:
+        """A token of fixed text is forced, so its own probability is left out.
+
+        Taking it may still turn down a token that goes further, as the space before a number turns down
+        " null". Only that choice counts.
+        """
         if self.is_reasoning:
             self._reason(data)
         elif self._matcher.consume_token(token):
-            data = data if self._table.lengths[token] else b""
-            is_opening = not (self.written.strip() or data.strip(_OPENING_MARKS))
-            if not (self._is_forced or is_opening):
-                self.choices.append(Choice(len(self.written), logprob))
+            length = self._table.lengths[token]
+            data = data if length else b""
+            if self.written.strip() or data.strip(_OPENING_MARKS):
+                is_forced = 0 < length <= self._fixed_bytes
+                self.choices.append(
+                    Choice(len(self.written), self._staying_logprob if is_forced else logprob)
+                )
             self.written += data
 
     def _reason(self, data: bytes) -> None:
