@@ -177,7 +177,9 @@ def sync(
     retry_failed: bool = False,
     concurrency: int = 4,
     timeout_s: float | None = None,
+    unclear: bool = False,
     on_event: Listener = ignore,
+    confirm: Confirm | None = None,
 ) -> "SyncSummary":
     """Judge what is pending. The keywords are the flags of the `sync` command."""
     from edge_heron.jobs.sync.job import sync
@@ -200,9 +202,10 @@ def sync(
         retry_failed=retry_failed,
         concurrency=concurrency,
         timeout_s=timeout_s,
+        unclear=unclear,
     )
     with open_store(_cache(db), create=False, on_event=on_event) as store:
-        return sync(store, options, on_event)
+        return sync(store, options, on_event, confirm)
 
 
 def report(*, db: str | Path | None = None, precision: float = 95) -> "list[RunReport]":

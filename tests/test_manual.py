@@ -99,7 +99,7 @@ def on_toys(command, stand_ins):
     if "--out" in arguments or "--base-url" in arguments:
         models.pop("smol", None)
     added = {
-        "run": ["--limit", 2, "--max-new-tokens", 2]
+        "run": ["--limit", 2, "--max-new-tokens", 300 if "tags" in arguments else 2]  # JSON must be whole
         + (["--model", model, "--bench", "sample"] if not arguments else []),
         "sweep": ["--limit", 2],
         "verify": ["--limit", 2, "--max-new-tokens", 2],

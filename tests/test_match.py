@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.scoring import scored
 
-# A question and its reference, then answers: + is right, - is wrong or unclear.
+# A question and its reference, then answers: + is right, - is wrong or unclear, ! is wrong and ? is unclear.
 FIRST = r"""
 猫は何匹いますか？ = 3
 + 猫は三匹います。
@@ -25,7 +25,7 @@ FIRST = r"""
 
 How many people are in the picture? = 4
 + There are four people.
-+ Four people are sitting at one table.
+? Four people are sitting at one table.
 + I count 4.
 + There aren't 5 people; there are 4.
 + One of them is hidden, but there are four.
@@ -52,7 +52,7 @@ How many people are in the picture? = 4
 車は何台ありますか？ = 0
 + 車はありません。
 + ゼロです。
-+ There are no cars.
+? There are no cars.
 + 一台もありません。
 - 10台です。
 - わかりません。
@@ -111,7 +111,7 @@ Which floor is this? = 3
 + 車の色は赤で、背景は白です。
 + 青ではなくて、赤ですね。
 + たぶん赤かな。
-+ 白い家の前に赤い車があります。
+? 白い家の前に赤い車があります。
 - 赤くありません。
 - 赤じゃないです。
 - 赤か青です。
@@ -130,7 +130,7 @@ Which floor is this? = 3
 
 What colour is the bus? = green
 + The bus is green.
-+ It's a green bus on a grey road.
+? It's a green bus on a grey road.
 + Not blue but green.
 + **Green**, with white stripes.
 + Dark green.
@@ -168,7 +168,7 @@ What fruit is this? = strawberry
 
 ここはどこですか？ = 大阪府
 + 大阪です。
-+ 日本の大阪府大阪市です。
+? 日本の大阪府大阪市です。
 - 東大阪です。
 
 What is he wearing? = T-shirt
@@ -208,7 +208,7 @@ Is there a dog in the picture? = yes
 何時に開店しますか？ = 10:30
 + 10時30分です。
 + 午前十時半に開店します。
-+ It opens at 10:30 a.m.
+? It opens at 10:30 a.m.
 - 10時です。
 - 11:30
 - 10:30か11:00です。
@@ -331,7 +331,7 @@ What does the sign say? = No parking
 - 京都かどうかは分かりません。
 
 Where is this? = York
-+ York, England.
+? York, England.
 + This is York's old town.
 - Yorkshire
 
@@ -340,7 +340,7 @@ What animal is it? = dog
 + Not a cat. A dog.
 + A dog with no collar.
 + Dogs.
-+ It is not only a dog but a very large one.
+? It is not only a dog but a very large one.
 - A hotdog.
 - Neither a cat nor a dog.
 - It doesn't look like a dog.
@@ -441,19 +441,88 @@ What is he holding? = can
 """
 
 
+CONCLUSIONS = r"""
+店の数が最も多い都市はどこですか？ = 福岡
++ 札幌は12店、福岡は30店です。答えは福岡です。
++ 札幌は12店です。\n**福岡**
+! 福岡は12店、札幌は30店です。答えは札幌です。
+? 福岡の次に多いのは札幌です。
+? 福岡に似ていますが、別の都市です。
+? Fukuoka
+
+How many boxes are on the shelf? = 7
++ The top has 3 and the bottom has 4.\n\boxed{7}
++ <answer>7</answer>
++ It looks like 6, but there are 7.
++ 3 + 4 = 7
+! 7 - 2 = 5
+! Answer: 7\nLooking again, one is a shadow.\n**6**
+! There are 3 or 4.
+? 3 on the top and 4 on the bottom.
+? There are 7 on the top and 7 on the bottom.
+? There are 7 bottles.
+? 7, but I cannot be sure.
+? At first glance 7, on closer look 8.
+
+容量は？ = 64 GB
++ 64GBです。
++ 64 gigabytes
+! 64 MB
+? 64 Gbit
+
+開店は何時ですか？ = 9:00
++ 午前9時です。
+! 21:00
+? 午後9時です。
+
+いつ発行されましたか？ = 平成31年4月1日
++ 2019/4/1
+! 令和元年5月1日です。
+
+身長は？ = 1.65m
++ 1m65cmです。
+! 1m56cmです。
+
+へこみはありますか？ = なし
++ へこみはありません。
++ いいえ。
++ へこみは確認できません。
+! あります。
+? 汚れはありません。
+? へこみがないとは言えません。
+? 大きなへこみはありませんが、小さなものがあります。
+
+What is the brand? = Sony
++ Based on the logo, it is Sony.
+! Canon.
+? It's a Canon, a competitor of Sony.
+? It resembles a Sony.
+? Is it Sony?
+? Sony is one possibility.
+
+紅茶とコーヒー、どちらが安いですか？ = 紅茶
++ 紅茶の方が安いです。
+- 紅茶とコーヒーでは、コーヒーの方が安いです。
+"""
+
+
 def cases(text):
     for block in text.strip().split("\n\n"):
         heading, *answers = block.split("\n")
         question, reference = heading.split(" = ")
         for line in answers:
-            yield question, reference, line[2:].replace("\\n", "\n"), line[0] == "+"
+            yield question, reference, line[2:].replace("\\n", "\n"), line[0]
 
 
-@pytest.mark.parametrize("text", [FIRST, SECOND], ids=["first", "second"])
-def test_short_answers_are_marked_as_a_fair_person_would(text):
+def sign_of(score):
+    return "+" if score.points else "?" if score.unclear else "!"
+
+
+@pytest.mark.parametrize("text", [FIRST, SECOND, CONCLUSIONS], ids=["first", "second", "conclusions"])
+def test_short_answers_are_marked_as_a_fair_person_would_or_left_unclear(text):
     misread = [
         f"{question} = {reference}: {answer} ({score.explanation})"
-        for question, reference, answer, is_right in cases(text)
-        if (score := scored(reference, answer, question)).points != is_right
+        for question, reference, answer, sign in cases(text)
+        if sign_of(score := scored(reference, answer, question)) not in sign.replace("-", "!?")
     ]
     assert not misread, "\n".join(misread)

@@ -47,7 +47,7 @@ def says(monkeypatch):
 
         monkeypatch.setattr(ScriptedEngine, "generate", generate)
 
-    script(good=[f"{n + 2}個です。" for n in range(7)] + ["99個"] * 5 + ["3個か4個"], poor=[""] * 13)
+    script(good=[f"{n + 2}個です。" for n in range(7)] + ["99個"] * 5 + ["13個か14個"], poor=[""] * 13)
 
 
 def run(model, bench, *options, status=0):
@@ -56,7 +56,7 @@ def run(model, bench, *options, status=0):
 
 @pytest.mark.slow
 def test_a_score_appears_in_every_format_and_nothing_is_sent(says, counted, judge, tmp_path):
-    assert "7 of 13 right, 1 unclear; 53.8 (95 % interval" in run("good", counted)
+    assert "7 of 13 right, 1 unclear (up to 61.5); 53.8 (95 % interval" in run("good", counted)
     (entry,) = report()
     assert (entry["judge"], entry["correct"], entry["judged"], entry["cost_usd"]) == ("rules", 7, 13, None)
     assert entry["scores"]["average"] == entry["pooled"] == pytest.approx(700 / 13)

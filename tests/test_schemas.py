@@ -110,10 +110,12 @@ def test_confidence_is_transformers_probability_of_each_value_before_the_mask(co
     assert answer.logprobs == pytest.approx(truth, abs=0.05)
     pieces = [processor.tokenizer.decode(token) for token in tokens]
     chosen = {}
-    for name in ("size", "colour"):  # only a value's first letter is not forced
+    quotes = [token for token in range(logits.shape[1]) if processor.tokenizer.decode(token).startswith('"')]
+    for name in ("size", "colour"):  # its letter, its digit, and that it ends there
         letter, digit = answer.fields[name].value
-        chosen[name] = truth[pieces.index(digit) - 1]
-        assert pieces[pieces.index(digit) - 1] == letter
+        at = pieces.index(digit)
+        assert pieces[at - 1] == letter
+        chosen[name] = truth[at - 1] + truth[at] + logits[at + 1].softmax(0)[quotes].sum().log().item()
         assert math.log(answer.fields[name].confidence) == pytest.approx(chosen[name], abs=0.05)
     assert answer.fields["fixed"].confidence == 1
     assert math.log(answer.confidence) == pytest.approx(sum(chosen.values()), abs=0.1)

@@ -76,7 +76,7 @@ def test_each_row_gets_its_scorer_and_a_reference_in_that_scorers_form(load, row
         ({"answer": "x", "options": ["x"]}, "2 to 26 options"),
         ({"answer": "x", "scorer": "vqa"}, "4 or more people"),
         ({"answer": "[1]", "scorer": "fields"}, "needs a JSON object"),
-        ({"answer": {"a": 1}}, "must be text or a number"),
+        ({"answer": {"a": 1}, "scorer": "match"}, "must be text or a number"),
         ({"answer": "x" * 50_000, **CITIES}, "neither a letter"),
         ({"answer": "x", "image": "iVBOR/" * 9_000}, "too long for a file's name"),
         ({"answer": "x", "image": ["a.png", "../b.png"]}, "outside the benchmark"),

@@ -27,7 +27,8 @@ def test_match_agrees_with_every_labelled_row():
 
 @pytest.mark.parametrize(("scorer", "column"), [("cer", "one_minus_cer"), ("char-f1", "cc_ocr_f1")])
 def test_ocr_scores_are_upstreams(scorer, column):
-    for row in recorded("ocr"):
+    """Except that `cer` does not charge for a last line break."""
+    for row in (row for row in recorded("ocr") if not row["prediction"].endswith("\n")):
         score = scored(row["reference"], row["prediction"], scorer=scorer)
         assert score.points == pytest.approx(row[column], abs=1e-6), row
 
@@ -40,10 +41,28 @@ def test_what_upstream_finds_unreadable_or_wholly_right_is_so_here():
         assert ("no valid JSON" in score.explanation) == row["parse_error"]
 
 
-def test_vqa_scores_are_the_official_ones():
-    for row in recorded("vqa-accuracy"):
+def test_vqa_scores_are_the_official_ones_where_that_script_normalizes():
+    for row in (row for row in recorded("vqa-accuracy") if len(set(row["answers"])) > 1):
         score = scored("|".join(row["answers"]), row["prediction"], scorer="vqa")
         assert 100 * score.points == pytest.approx(row["accuracy"]), row
+    assert [scored("yes|" * 9 + "yes", a, scorer="vqa").points for a in ("Yes.", "no")] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{}\n",
+        "```\n{}\n```",
+        "<answer>{}</answer>",
+        "I see a sign. <|begin_of_box|>{}<|end_of_box|>",
+        "<think>a sign</think>So: \\boxed{{{}}}",
+    ],
+)
+@pytest.mark.parametrize("scorer", ["match", "choice", "cer", "char-f1", "vqa"])
+def test_every_rule_reads_the_stated_answer(scorer, form):
+    reference = "|".join(["Nara"] * (4 if scorer == "vqa" else 1))
+    assert scored(reference, form.format("Nara"), scorer=scorer, options=CITIES).points == 1
+    assert scored(reference, form.format("Kobe"), scorer=scorer, options=CITIES).points == 0
 
 
 def test_every_recorded_reply_to_a_multiple_choice_has_a_sensible_reading():
@@ -79,6 +98,11 @@ def test_every_recorded_reply_to_a_multiple_choice_has_a_sensible_reading():
         (["2個", "3個", "12個"], "十二個です。", "C"),
         (["1,000", "2,000"], "It costs 2000 yen.", "B"),
         (["up", "down"], "C", None),
+        (["Symmetric", "Round", "Asymmetric"], "A. Symmetric", "A"),
+        (["C", "A", "B"], "B. A", "B"),
+        (CITIES, "The correct option is B. Option A has a tower.", "B"),
+        (CITIES, "Answer: A\nLooking again, there are deer.\n**B**", "B"),
+        (CITIES, "AとCには鹿がいません。したがって、Bが正解です。", "B"),
     ],
 )
 def test_a_choice_is_read_by_letter_or_by_text(options, answer, reading):
@@ -92,16 +116,12 @@ def test_the_right_choice_is_a_letter_or_an_options_text(reference):
 
 
 def test_a_score_says_what_was_read_and_why_it_counted():
-    assert scored("1200", "千二百円です。") == Score(
-        1, 1, 1, "The answer gives the reference's number.", "1200"
-    )
-    assert scored("2", "12羽") == Score(0, 1, 1, "The answer gives 12, not 2.", "12")
-    assert scored("2", "2羽か3羽") == Score(
-        0, 1, 1, "The answer gives several numbers.", "2, 3", unclear=True
-    )
+    assert scored("1200", "千二百円です。") == Score(1, 1, 1, "The answer gives the reference.", "千二百円")
+    assert scored("2", "12羽") == Score(0, 1, 1, "The answer gives 12羽, which is not the reference.", "12羽")
+    why = "The answer mentions the reference, but does not plainly conclude with it."
+    assert scored("2", "2羽か3羽") == Score(0, 1, 1, why, "2羽, 3羽", unclear=True)
     assert scored("2", "<think>2羽かな").explanation == "The answer ends before its reasoning does."
     assert scored("ana", "ＡＮＡの飛行機です。").extracted == "ANA"
-    assert "exact spelling" in scored("yes|yes|yes|yes", "Yes", scorer="vqa").explanation
 
 
 def test_partial_scores_are_those_worked_out_by_hand():

@@ -242,16 +242,17 @@ def test_what_the_ui_shows_follows_an_events_type_and_never_its_words(scripted_r
     drive(scenario, model=str(bench), bench=str(bench))
 
 
-def test_a_checkpoint_of_an_unknown_family_is_refused_and_not_offered_for_conversion(checkpoint, bench):
-    edit_json(checkpoint / "config.json", model_type="qwen2_vl")
+def test_a_checkpoint_of_an_unknown_architecture_is_refused_by_name(checkpoint, bench):
+    edit_json(checkpoint / "config.json", model_type="no_such_vl")
 
     async def scenario(user):
         await user.press("enter")
-        await user.waits_until(lambda: "unknown architecture 'qwen2_vl'" in user.toasts)
-        assert "precision" not in user.screen
+        await user.sees("precision")
+        await user.press("enter")
+        await user.waits_until(lambda: "no_such_vl" in user.toasts + user.screen)
 
     drive(scenario, model=str(checkpoint), bench=str(bench))
-    assert "unknown architecture 'qwen2_vl'" in refusal("run", "--model", checkpoint, "--bench", bench)
+    assert "no_such_vl" in refusal("run", "--model", checkpoint, "--bench", bench)
 
 
 @pytest.mark.usefixtures("imported")

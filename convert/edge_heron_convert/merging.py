@@ -75,6 +75,11 @@ class MergedCheckpoint(Checkpoint):
         for name in tensors.shapes:
             if split := split_lora_name(name):
                 modules[split[0]][split[1]] = name
+            elif ".lora_" in name:
+                raise EdgeHeronError(
+                    f"{adapter.file}: {name} is not named as peft saves it; save the adapter with "
+                    "save_pretrained, not from state_dict"
+                )
             else:
                 whole.append(name)
         embeddings = next((name for name in base.shapes if _core(name) == _EMBEDDINGS), None)
@@ -130,6 +135,11 @@ class MergedCheckpoint(Checkpoint):
             rows, *columns = self.shapes[place][:: -1 if is_embedding else 1]
             down, up = (shapes[update.parts[factor]] for factor in update.factors)
             rank = settings.rank(update.module)
+            if down[0] == up[1] != rank:
+                raise EdgeHeronError(
+                    f"{file}: the update of {update.module} has rank {down[0]}, and adapter_config.json says "
+                    f"{rank}; use the config that was saved with it"
+                )
             if down != (rank, *columns) or up[:2] != (rows, rank):
                 raise EdgeHeronError(
                     f"{file}: the update of {update.module} has shapes {list(up)} and {list(down)}, which do "

@@ -151,16 +151,27 @@ def open_source(source: str | Path, on_event: Listener, base: str | Path | None 
     if adapter and ADAPTER_CONFIG in whole.files and not has_weights(whole.files):
         raise EdgeHeronError(f"{whole} is an adapter too; give `base`, a model with whole weights")
     if CONFIG not in whole.files:
-        raise EdgeHeronError(f"{whole} is not a checkpoint: {CONFIG} is missing")
+        raise EdgeHeronError(f"{whole} is not a checkpoint: {_why_no_config(whole.files)}")
     if read_object(whole.folder / CONFIG).get("quantization_config") and adapter:
-        raise EdgeHeronError(
-            f"{whole}, the base of {own}, is quantized, as QLoRA's are; "
-            "give `base`, the unquantized model that it was made from"
-        )
+        raise _quantized_base(whole, own)
     licence = _announce(found, on_event)
     refuse_adapters(whole.files, whole, on_event)
     shards = _find_shards(whole, on_event)
     return replace(found, licence=licence, shards=shards)
+
+
+def _quantized_base(base: object, own: Place) -> EdgeHeronError:
+    return EdgeHeronError(
+        f"{base}, the base of {own}, is quantized, as QLoRA's are; "
+        "give `base`, the unquantized model that it was made from"
+    )
+
+
+def _why_no_config(files: Collection[str]) -> str:
+    if any(file.startswith("adapter_model.") for file in files):
+        return f"it has an adapter's weights, but {ADAPTER_CONFIG} is missing"
+    inner = sorted({Path(file).parent.name for file in files if Path(file).name in (CONFIG, ADAPTER_CONFIG)})
+    return f"{CONFIG} is missing" + (f"; give one of the folders in it: {', '.join(inner)}" if inner else "")
 
 
 def _open_place(source: str | Path, on_event: Listener) -> Place:
@@ -205,15 +216,20 @@ def _named_base(own: Place, adapter: Adapter | None, on_event: Listener) -> Plac
             if (start / name / CONFIG).is_file() and not (start / name).samefile(own.folder):
                 on_event(Notice(f"The base model of {own} is {start / name}"))
                 return _open_place(start / name, on_event)
+        if adapter and re.search(r"bnb-[48]bit$", name):
+            raise _quantized_base(name, own)
         if hub.is_hub_name(name):
             on_event(Notice(f"The base model of {own} is {name}"))
             try:
                 return _open_place(f"{name}@{revision}" if revision else name, on_event)
             except EdgeHeronError as error:
-                raise type(error)(f"{error}. To use another copy of the base model, give `base`") from None
+                raise type(error)(
+                    f"the base model {name} is no folder here, and the hub did not give it: {error}. "
+                    "To use another copy, give `base`"
+                ) from None
     if adapter:
         named = f"its base model {name} is not on this machine" if name else "it names no base model"
-        raise EdgeHeronError(f"{own} is an adapter, and {named}; run edge-heron convert on it with `base`")
+        raise EdgeHeronError(f"{own} is an adapter, and {named}; give `base` to convert or verify")
     return None
 
 

@@ -4,7 +4,8 @@ Each weight is read when a layer uses it, so a model is checked in far less memo
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import peft
@@ -128,12 +129,9 @@ def _apply_adapter(model: nn.Module, merged: MergedCheckpoint) -> None:
     try:
         with quiet():
             as_saved = peft.LoraConfig(**options)
-            for name in _targets(model, as_saved) if as_saved.target_modules else ():
-                if name not in adapted:
-                    raise EdgeHeronError(
-                        f"{file} has no tensors for {name}, which its adapter_config.json adapts; save the "
-                        "adapter again or, if that module was not trained, add it to exclude_modules there"
-                    )
+            if as_saved.target_modules:
+                saved_as = {new: old for old, new in renamed.items()}
+                _require_same_targets(file, model, as_saved, {name: saved_as[name] for name in adapted})
             whole_model = dict.fromkeys(("exclude_modules", "layers_to_transform", "layers_pattern"))
             exact = peft.LoraConfig(**options | whole_model | {"target_modules": sorted(adapted)})
             peft.inject_adapter_in_model(exact, model)
@@ -144,10 +142,22 @@ def _apply_adapter(model: nn.Module, merged: MergedCheckpoint) -> None:
         raise EdgeHeronError(f"peft cannot load {file}: it has no place for {unused[0]}")
 
 
-def _targets(model: nn.Module, config: Any) -> Iterator[str]:
+def _require_same_targets(file: Path, model: nn.Module, config: Any, adapted: Mapping[str, str]) -> None:
+    """peft adapts what the config names, whatever tensors there are. `adapted` has each one's saved name."""
     for name, module in model.named_modules():
-        if isinstance(module, _ADAPTABLE) and check_target_module_exists(config, name):
-            yield name
+        is_target = isinstance(module, _ADAPTABLE) and check_target_module_exists(config, name)
+        if is_target and name not in adapted:
+            raise EdgeHeronError(
+                f"{file} has no tensors for {name}, which its adapter_config.json adapts; save the "
+                "adapter again or, if that module was not trained, add it to exclude_modules there"
+            )
+    for name, saved in adapted.items():
+        is_named = any(check_target_module_exists(config, each) for each in (name, saved))
+        if not is_named and config.target_modules != "all-linear":
+            raise EdgeHeronError(
+                f"{file} has tensors for {saved}, which its adapter_config.json does not adapt, so peft "
+                "would ignore them; correct target_modules there, or save the adapter again"
+            )
 
 
 def merging_errors(unmerged: nn.Module, merged: nn.Module) -> Mapping[str, float]:

@@ -17,6 +17,7 @@ from edge_heron.runtime.arrays import Floats
 from edge_heron.runtime.vision.vision import IMAGE_TOKEN
 from edge_heron_convert.as_published import quiet
 from edge_heron_convert.family import Case
+from edge_heron_models.errors import EdgeHeronError, one_line
 
 RUNNING = "Running the source model"
 _DEEPSTACK = "deepstack_visual_embeds"
@@ -125,7 +126,14 @@ class TransformersReference:
             self._processor.apply_chat_template, add_generation_prompt=True, enable_thinking=False
         )
         with quiet():
-            if conversation[0].role == "system" and "{'type': " in apply(messages):
+            try:
+                rendered = apply(messages)
+            except (TypeError, TemplateError) as error:
+                raise EdgeHeronError(
+                    f"transformers cannot put a picture into the source's chat template: {one_line(error)}; "
+                    "if it is a text model's, replace it with that of the model that was fine-tuned"
+                ) from None
+            if conversation[0].role == "system" and "{'type': " in rendered:
                 # This template prints a list of parts as it is, so its users give it a string.
                 text = apply([messages[0] | {"content": conversation[0].parts[0]}, *messages[1:]])
                 images = images_in(conversation)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from edge_heron.files.images import locate, read_image_file
 from edge_heron.files.row import TableRow, excerpt
 from edge_heron.records.decoding import Decoding
-from edge_heron.records.questions import FIELDS, Question, QuestionId, Rubric, benchmark_key
+from edge_heron.records.questions import FIELDS, Question, QuestionId, Rubric, benchmark_key, rotations
 from edge_heron.records.runs import BenchmarkSource
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
@@ -109,10 +109,11 @@ def image_name(row: TableRow, cell: str) -> str:
 
 def subset(benchmark: Benchmark, size: int) -> Benchmark:
     """It is the same on every machine and whatever the rows' order, and holds every smaller subset."""
-    if size >= len(benchmark.questions):
+    groups = rotations(benchmark.questions)
+    if size >= len(groups):
         return benchmark
     categories: dict[str, list[tuple[str, QuestionId]]] = {}
-    for question in benchmark.questions:
+    for question, *_ in groups.values():
         categories.setdefault(question.category, []).append((content_key("sample", question.id), question.id))
     # Sainte-Laguë's order of seats: wherever the queue is cut, each category has its share.
     queue = sorted(
@@ -120,6 +121,6 @@ def subset(benchmark: Benchmark, size: int) -> Benchmark:
         for members in categories.values()
         for rank, (lot, key) in enumerate(sorted(members))
     )
-    drawn = {key for _, _, key in queue[:size]}
+    drawn = {question.id for _, _, key in queue[:size] for question in groups[key]}
     questions = tuple(question for question in benchmark.questions if question.id in drawn)
     return replace(benchmark, name=f"{benchmark.name}-sample{size}", questions=questions, baselines={})

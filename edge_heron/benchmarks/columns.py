@@ -1,6 +1,7 @@
 """Which column of a table holds what."""
 
 import difflib
+import json
 import re
 import string
 from collections.abc import Collection, Mapping, Sequence
@@ -11,6 +12,7 @@ from pathlib import Path
 from edge_heron.benchmarks.field_cells import field_columns
 from edge_heron.benchmarks.layouts import JAPANESE_COLUMNS
 from edge_heron.files.row import column_name, excerpt, listed
+from edge_heron.records.schemas import fields_of
 from edge_heron_models.errors import EdgeHeronError
 
 ROLES = {  # of those that a table has, the first counts
@@ -57,6 +59,7 @@ class Columns:
     ignored: tuple[str, ...]
     fields: Mapping[str, str]
     """The column of each field of the schema that has one."""
+    fields_lacking: tuple[str, ...] = ()
 
     def refuse_misspelling(self, table: Path, name: str) -> None:
         """A misspelt "reference" would have a model write them all anew."""
@@ -99,4 +102,6 @@ def find_columns(
     )
     letters = tuple(takewhile(free.__contains__, string.ascii_lowercase)) if "b" in free else ()
     ignored = tuple(name for name in free if name not in (*more_images, *letters))
-    return Columns(by_role, (by_role["image"], *more_images), letters, ignored, fields)
+    root = json.loads(schema) if schema and fields else {}
+    lacking = tuple(name for name in fields_of(root, root) if name not in fields)
+    return Columns(by_role, (by_role["image"], *more_images), letters, ignored, fields, lacking)

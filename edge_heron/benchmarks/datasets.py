@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from edge_heron.benchmarks import references
@@ -23,6 +25,7 @@ from edge_heron.files.paths import data_dir
 from edge_heron.files.row import Problems, TableRow, as_list
 from edge_heron.files.stamps import tables_stamp
 from edge_heron.files.tables import TableReader
+from edge_heron.records.questions import Question, rotations
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
 
@@ -36,7 +39,7 @@ def read_local(
 ) -> Benchmark | None:
     """None for a table that only names its images."""
     folder = _own_folder([str(path.resolve()) for path in files], reading)
-    stamp = tables_stamp(files)
+    stamp = content_key(tables_stamp(files), "answer_index" in reading.columns)
     if not (rows := find_unpacked(folder, stamp)):
         if not holds_images(files[0], reading.columns):
             return None
@@ -69,7 +72,7 @@ def read_named(
     chosen = {**entry.columns, **reading.columns}
     folder = data_dir() / "benchmarks" / name
     stamp = content_key(entry.repository, entry.revision, entry.files, chosen["image"])
-    rows = fetch_named(name, entry, Destination(folder, stamp, chosen, reader), confirm)
+    rows = fetch_named(name, entry, Destination(folder, stamp, chosen, reader, has_protocol=True), confirm)
     chosen = {
         role: column for role, column in entry.optional_columns.items() if column in rows.columns
     } | chosen
@@ -87,20 +90,26 @@ def read_named(
             row.columns[column] = entry.categories.get(value, value)
         return row
 
-    # The user cannot fix a published row, so a few that cannot be scored do not stop the rest.
-    problems = Problems(keep_going=True)
     protocol = TableOptions(reading.scorer or entry.scorer, chosen, entry.prompt)
-    questions = read_questions(
-        _PublishedRows(rows, prepare), Columns(roles, found.images, (), (), {}), protocol, problems
-    )
+    columns = Columns(roles, found.images, (), (), {})
+    read = partial(read_questions, _PublishedRows(rows, prepare), columns, protocol)
+    questions = _all_but_a_few(name, read, reader, f"{name} is not as its authors describe it: ")
+    return Benchmark(name, rows.images, questions, max_new_tokens=entry.max_new_tokens)
+
+
+def _all_but_a_few(
+    name: str, read: Callable[[Problems], tuple[Question, ...]], reader: TableReader, refusal: str = ""
+) -> tuple[Question, ...]:
+    """The user cannot fix a published row, so up to a tenth that cannot be scored do not stop the rest."""
+    problems = Problems(keep_going=True)
+    questions = read(problems)
     if 10 * problems.count > len(questions) or not questions:
-        cause = problems.found[0] if problems.found else "it has no options"
-        raise EdgeHeronError(f"{name} is not as its authors describe it: {cause}")
+        raise EdgeHeronError(refusal + (problems.found[0] if problems.found else "it has no options"))
     if problems.found:
         reader.on_event(
             Notice(f"Warning: left out rows of {name} for {problems.count} faults: {problems.found[0]}")
         )
-    return Benchmark(name, rows.images, questions, max_new_tokens=entry.max_new_tokens)
+    return questions
 
 
 def _has_no_options(cell: object) -> bool:
@@ -115,9 +124,11 @@ def _as_it_says(
     mention_ignored(table, columns, reader)
     columns = replace(columns, by_role={"id": _POSITION, **columns.by_role})
     rules = rules_beside(table) if local else None
-    return Benchmark(
-        name, rows.images, read_questions(_PublishedRows(rows), columns, reading, reader.problems, rules)
-    )
+    read = partial(read_questions, _PublishedRows(rows), columns, reading, rules=rules)
+    is_check = reader.problems.keep_going
+    questions = read(reader.problems) if is_check else _all_but_a_few(name, read, reader)
+    # Each question's rotated copies follow it, so that the first so many questions can be scored.
+    return Benchmark(name, rows.images, tuple(chain.from_iterable(rotations(questions).values())))
 
 
 def _own_folder(source: object, reading: TableOptions) -> Path:

@@ -65,6 +65,12 @@ class Destination:
     stamp: str
     columns: Mapping[str, str]
     reader: TableReader
+    has_protocol: bool = False
+    """A named data set's protocol reads class labels as numbers."""
+
+    @property
+    def label_names(self) -> bool:
+        return not self.has_protocol and "answer_index" not in self.columns
 
 
 class Unpacked:
@@ -137,7 +143,7 @@ def unpack(
         total = sum(path.stat().st_size for path in files)
         with (staging / _ROWS).open("w", encoding="utf-8", newline="\n") as out:
             for number, (path, label) in enumerate(files.items()):
-                for row in reader.stream(path, required_columns(to.columns)):
+                for row in reader.stream(path, required_columns(to.columns), to.label_names):
                     values = writer.add_row(row, Path(label), to.columns)
                     out.write(as_json([number, row.line, row.unit, values]) + "\n")
                     if row.line % 200 == 1:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from edge_heron.benchmarks.references import UnscorableError, is_blank
+from edge_heron.benchmarks.references import UnscorableError, is_blank, refuse_damage
 from edge_heron.files.row import as_list, as_text, column_name, excerpt
 from edge_heron.files.schemas import SCHEMA_FILE, misfit, read_schema
 from edge_heron.records.schemas import choices_of, fields_of, types_of
@@ -17,7 +17,7 @@ from edge_heron.text.folding import YES_OR_NO, as_hiragana, plain
 from edge_heron.text.json_objects import parse_json
 from edge_heron.text.moments import as_moment
 
-_NOT_THERE = ("-", "ー", "―", "null")
+_NOT_THERE = ("-", "‐", "ー", "―", "null")
 _NO_NUMBER_OR_DATE = ("なし", "無し", "none", "n/a")
 _TYPE_NAMES = {"integer": "a whole number", "number": "a number", "boolean": "yes or no", "array": "a list"}
 
@@ -41,6 +41,7 @@ def reference_of(cells: Mapping[str, Any], schema: str) -> dict[str, Any]:
     fields = fields_of(root, root)
     reference = {}
     for name, cell in cells.items():
+        refuse_damage(cell, f'"{name}":')
         types = types_of(fields[name], root)
         value = reference[name] = _value(name, cell, types, choices_of(fields[name], root))
         if value is None and name not in root.get("required", ()):
@@ -82,7 +83,7 @@ def _value(name: str, cell: Any, types: list[str], choices: list[object]) -> Any
 def _as_type(kind: str, text: str, folded: str) -> Any:
     """Raises ValueError for a cell that is not of that type."""
     if kind == "string":
-        return text
+        return text.replace("｜", "|")
     if kind == "boolean" and folded in (*YES_OR_NO, "0", "1"):
         return YES_OR_NO.get(folded, folded == "1")
     if (

@@ -87,6 +87,7 @@ HUB_DATASETS = {
         licence="MIT",
         credit="CC-OCR is by Yang et al.",
         summary="150 pictures of Japanese text to read",
+        max_new_tokens=4096,
         optional_columns={"id": "index"},
     ),
     "jmmmu": HubDataset(

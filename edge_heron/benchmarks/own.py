@@ -3,9 +3,10 @@
 import os
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, Literal
 
 from edge_heron.benchmarks import references
 from edge_heron.benchmarks.benchmark import GENERAL_RUBRIC, Benchmark, image_name
@@ -15,10 +16,12 @@ from edge_heron.benchmarks.layouts import RULES
 from edge_heron.benchmarks.rules import Rules
 from edge_heron.events import Notice
 from edge_heron.files.images import locate
+from edge_heron.files.parquet import PARQUET
 from edge_heron.files.row import Problems, TableRow, as_list, column_name, excerpt, listed
 from edge_heron.files.schemas import SCHEMA_FILE
 from edge_heron.files.tables import TableReader, row_id
 from edge_heron.records.questions import FIELDS, JUDGE, SCORERS, Question, QuestionId
+from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
 
 DEFAULT_CATEGORY = "general"
@@ -57,6 +60,12 @@ def rules_beside(table: Path) -> Rules | None:
 
 
 def mention_ignored(table: Path, columns: Columns, reader: TableReader) -> None:
+    if columns.fields_lacking and columns.ignored:
+        with reader.problems.noting():
+            raise EdgeHeronError(
+                f'{table}: the field "{columns.fields_lacking[0]}" has no column, and the column '
+                f'"{columns.ignored[0]}" no field; give them one name, or remove either'
+            )
     for name in columns.ignored:
         with reader.problems.noting():
             columns.refuse_misspelling(table, name)
@@ -101,6 +110,7 @@ class _Reader:
         self.has_ids = "id" in columns.by_role and any(
             self._cell(row, "id") not in (None, "") for row in rows
         )
+        self._numbers_mean = self._meaning_of_numbers(rows) if "reference" in columns.by_role else None
         self._contexts: dict[str, set[str]] = {}
         for row in rows if "context" in columns.by_role else ():
             if isinstance(context := self._cell(row, "context"), str) and context.strip():
@@ -124,15 +134,17 @@ class _Reader:
         if self._problems.count > before:
             return None
         if key is None:  # from the content, so that sorting or adding rows changes no id
-            digest = content_key(images[0], cells["question"], *images[1:], *options)
+            digest = content_key(images[0], cells["question"], *images[1:], *self._options(row))
             key = f"{PurePosixPath(images[0]).stem}-{digest[:6]}"
         category = cells["category"] or DEFAULT_CATEGORY
         rubric = self._rules and (self._rules.rubric(category) or self._rules.rubric("default"))
         asked = "\n".join(filter(None, (cells["hint"], cells["question"])))
+        if self._options(row) or not options:  # or they are in the question already
+            asked = references.whole_question(asked, options, scorer, self._reading.prompt)
         return Question(
             id=key,
             image=images[0],
-            text=references.whole_question(asked, options, scorer, self._reading.prompt),
+            text=asked,
             category=category,
             subcategory=cells["subcategory"] or None,
             context=cells["context"],
@@ -177,10 +189,28 @@ class _Reader:
             raise row.error(f'"{column}" is {"empty" if column in row.columns else "missing"}')
         return text
 
+    def _options(self, row: TableRow) -> tuple[str, ...]:
+        options = references.read_options([row.columns.get(letter) for letter in self._columns.letters])
+        return options or references.read_options(self._cell(row, "options"))
+
+    def _meaning_of_numbers(self, rows: Iterable[TableRow]) -> Literal["text", "position", None]:
+        """Of answers to multiple choice that are stored as numbers. The whole column decides."""
+        are_texts = are_positions = agree = True
+        counts_from_zero = False
+        for row in rows:
+            with suppress(references.UnscorableError):
+                if type(number := self._cell(row, "reference")) is int and (options := self._options(row)):
+                    are_texts &= str(number) in options
+                    are_positions &= 0 <= number < len(options)
+                    agree &= options[number : number + 1] == (str(number),)
+                    counts_from_zero |= number == 0 or row.path.suffix.lower() == PARQUET
+        if are_texts:
+            return "text" if agree or not are_positions else None
+        return "position" if counts_from_zero else None
+
     def _scoring(self, row: TableRow, has_context: bool) -> tuple[str, tuple[str, ...], str]:
         """The row's scorer, options and reference."""
-        options = references.read_options([row.columns.get(letter) for letter in self._columns.letters])
-        options = options or references.read_options(self._cell(row, "options"))
+        options = self._options(row)
         named = column_name(row.plain(self._columns.by_role.get("scorer"))).replace("_", "-")
         if named and named not in SCORERS:
             raise row.error(f"the scorer {excerpt(named)!r} is not one of {', '.join(SCORERS)}")
@@ -190,8 +220,16 @@ class _Reader:
             cells = {name: row.columns.get(column) for name, column in self._columns.fields.items()}
             cell = reference_of(cells, self._reading.schema)
         scorer = scorer or (FIELDS if references.is_json_object(cell) else JUDGE if has_context else None)
-        if row.path.suffix == ".parquet" and type(cell) is int:  # the hub's class labels
+        if options and type(cell) is int and self._numbers_mean != "text":
+            if self._numbers_mean is None:
+                raise row.error(
+                    f"the answer {cell} may be an option's text or its position; give letters or, if it "
+                    "counts from 0, name its column with `columns` answer_index=NAME"
+                )
             index = cell
+        if not options and scorer in (None, "choice"):
+            options = references.options_inside(row.plain(self._columns.by_role["question"]), cell)
+            scorer = "choice" if options else scorer
         if options and not references.is_blank(index):
             letter = references.letter_at(index, options)
             cell = letter if scorer == "choice" else options[references.LETTERS.index(letter)]

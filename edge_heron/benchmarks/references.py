@@ -15,6 +15,14 @@ LETTERS = string.ascii_uppercase
 # LLaVA's instruction.
 CHOICE_PROMPT_EN = "{question}\n{options}\n\nAnswer with the option's letter from the given choices directly."
 _FEWEST_VOTES = 4  # each person is left out in turn, and full marks take three of the others
+_SPREADSHEET_DAMAGE = {
+    r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!|#{3,})": "is a spreadsheet's error",
+    r"\d(?:\.\d+)?E\+\d\d": "is a long number that a spreadsheet has cut short",
+    r"\d\d?-{0}|{0}-\d\d".format("(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"): (
+        "is a date that a spreadsheet has made of something like 3-5"
+    ),
+}
+_LABELLED = re.compile(r"(?:^|(?<=\s))(?:\(([A-Z])\)|([A-Z])[.):：])\s*")
 
 
 class UnscorableError(ValueError):
@@ -36,6 +44,25 @@ def read_options(cell: object) -> tuple[str, ...]:
     return tuple(texts)
 
 
+def options_inside(question: str, reference: object) -> tuple[str, ...]:
+    """Those that a question lists as A, B and so on, if its reference is one of those letters."""
+    labels = list(_LABELLED.finditer(question))
+    while labels and (labels[0][1] or labels[0][2]) != "A":
+        del labels[0]
+    letters = [label[1] or label[2] for label in labels]
+    if len(letters) < 2 or letters != list(LETTERS[: len(letters)]) or str(reference).strip() not in letters:
+        return ()
+    ends = [*(label.start() for label in labels[1:]), len(question)]
+    texts = (question[label.end() : end] for label, end in zip(labels, ends, strict=True))
+    return tuple(text.partition("\n")[0].strip(" ,;、") for text in texts)
+
+
+def refuse_damage(cell: object, what: str) -> None:
+    for pattern, fault in _SPREADSHEET_DAMAGE.items():
+        if isinstance(cell, str) and re.fullmatch(pattern, cell.strip()):
+            raise UnscorableError(f"{what} {cell.strip()} {fault}; type it again, in a text cell")
+
+
 def whole_question(question: str, options: Sequence[str], scorer: str, prompt: str | None = None) -> str:
     if prompt is None and scorer == "choice":
         prompt = CHOICE_PROMPT_JA if JAPANESE.search(question) else CHOICE_PROMPT_EN
@@ -51,6 +78,8 @@ def read_reference(cell: object, scorer: str, options: Sequence[str] = ()) -> st
         if scorer != JUDGE:
             raise UnscorableError(f"the reference is empty, and the scorer {scorer} needs one")
         return ""
+    if not options:
+        refuse_damage(cell, "the reference")
     if scorer == "fields":
         return _json_object(cell)
     if scorer in ("match", "vqa"):
@@ -122,7 +151,7 @@ def _several(cell: object, scorer: str) -> str:
     if isinstance(cell, str) and not (items and all(isinstance(item, str) for item in items)):
         items = None  # "[1, 2]" may be the answer itself
     if items is None:
-        answers = _text(cell, "the reference").split("|")
+        answers = re.split("[|｜]", _text(cell, "the reference"))
     else:  # VQA v2 has a record for each person
         people = [item.get("answer", item) if isinstance(item, dict) else item for item in items]
         answers = [_text(answer, "an answer").replace("|", " ") for answer in people]

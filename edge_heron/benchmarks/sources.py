@@ -11,6 +11,9 @@ from edge_heron.files.stamps import tables_stamp
 from edge_heron.records.runs import BenchmarkSource
 from edge_heron_models.hashing import content_key
 
+_READING_VERSION = 1
+"""Raise it when an unchanged table comes to be read differently, so that stored runs follow."""
+
 
 def source_of(
     path: Path,
@@ -41,7 +44,9 @@ def source_stamp(path: Path) -> str | None:
     ]
     # A table's images are read from whichever of these two places has more of them.
     return content_key(
-        tables_stamp(files), [len(image_files(place)) for place in (folder, folder / "images")]
+        _READING_VERSION,
+        tables_stamp(files),
+        [len(image_files(place)) for place in (folder, folder / "images")],
     )
 
 

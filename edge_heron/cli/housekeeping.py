@@ -53,8 +53,9 @@ def list_(kind: str | None, as_json: bool, db: Path) -> None:
 @click.argument("name", metavar="RUN", type=options.TEXT)
 @click.argument("question", metavar="[ID]", required=False, type=options.TEXT)
 @click.option("--wrong", is_flag=True, help="List only the answers that score below their reference.")
+@click.option("--unclear", is_flag=True, help="List only the answers that a rule could not decide.")
 @options.db
-def show(name: str, question: str | None, wrong: bool, db: Path) -> None:
+def show(name: str, question: str | None, wrong: bool, unclear: bool, db: Path) -> None:
     """Show a run's answers, one of them in full, or a model."""
     from edge_heron.engines.installed import manifest_in
     from edge_heron.jobs.housekeeping import find_item
@@ -80,7 +81,7 @@ def show(name: str, question: str | None, wrong: bool, db: Path) -> None:
         run = runs.require_run(store, name if question else item.name)
         reports, entries = report(store, [run.name]), transcript(store, run)
         if question is None:
-            listed = [entry for entry in entries if entry.is_wrong or not wrong]
+            listed = [e for e in entries if (e.is_wrong or not wrong) and (e.is_unclear or not unclear)]
             scores = map(tables.board_tables, boards(reports))
             print_sections(tables.answers_table(listed), *scores, tables.signs_table(reports))
         else:

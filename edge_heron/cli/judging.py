@@ -17,6 +17,7 @@ from edge_heron_models.errors import EdgeHeronError
 
 @click.command()
 @options.judge
+@click.option("--unclear", is_flag=True, help="Also have the judge settle what the rules could not decide.")
 @click.option("--batch", is_flag=True, help="Submit at half price; a later sync collects the results.")
 @click.option("--watch", is_flag=True, help="Keep running, and judge whenever the endpoint can be reached.")
 @click.option("--dry-run", is_flag=True, help="Print each request and the estimated cost; send nothing.")
@@ -43,6 +44,8 @@ from edge_heron_models.errors import EdgeHeronError
 def sync(watch: bool, dry_run: bool, db: Path, **chosen: Any) -> None:
     """Send pending answers to a judge; text only, never images.
 
+    --judge may be a GGUF file, a bundle or a catalogue name. That model then judges on this device.
+
     OPENAI_API_KEY goes only to OpenAI or to $OPENAI_BASE_URL; for another host's key, give --api-key-env.
     The exit status is 75 when the judge cannot be reached.
     """
@@ -58,9 +61,12 @@ def _once(chosen: SyncOptions, db: Path) -> None:
 
     with Display() as display, open_store(db, False, display) as store:
         for_rules = only_for_rules(store, chosen.runs)
-        summary = sync(store, chosen, display)
-    if for_rules and not (summary.marked or summary.failed or summary.in_batches):
+        summary = sync(store, chosen, display, display.confirm)
+    if for_rules and not chosen.unclear and not (summary.marked or summary.failed or summary.in_batches):
         say(f"Nothing to judge: rules score these answers, offline. Next: {options.command('report', db)}")
+        return
+    if summary.judge is None and for_rules:
+        say("Nothing to judge: no answer is unclear")
         return
     if summary.judge is None:
         say(f"Nothing to judge: {db} holds no answers")
@@ -99,21 +105,25 @@ def _watch(chosen: SyncOptions, db: Path) -> None:
 
 
 def _say_done(summary: SyncSummary) -> None:
-
     if summary.references:
         say(f"{summary.references} reference answers written by {summary.judge}, and labelled model-written")
     if summary.marked or summary.failed:
         cost = f", {'about ' * bool(summary.unstated)}{dollars(summary.cost_usd)}" if summary.cost_usd else ""
+        is_counted = summary.input_tokens or summary.cost_usd
         usage = f"{summary.input_tokens:,} tokens in, {summary.output_tokens:,} out{cost}"
-        say(f"{summary.marked} new verdicts from {summary.judge} ({usage})")
+        say(f"{summary.marked} new verdicts from {summary.judge}{f' ({usage})' if is_counted else ''}")
     elif not summary.in_batches and not summary.waiting:
         say("Nothing is pending")
 
 
 def _preview(chosen: SyncOptions, db: Path) -> None:
+    from edge_heron.jobs.sync.choice import is_local
     from edge_heron.jobs.sync.preview import preview
     from edge_heron.store.database import open_copy, open_store
 
+    if is_local(chosen):
+        say(f"Would send nothing: {chosen.judge} runs on this device")
+        return
     with open_copy(db) if db.exists() else open_store(db, create=False) as store:
         plan = preview(store, chosen, lambda body: click.echo(escaped_json(body)))
     guess = " (the likely default; the endpoint was not asked)" if plan.guessed else ""

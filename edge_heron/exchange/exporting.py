@@ -5,10 +5,10 @@ from typing import Any
 
 from edge_heron.events import Listener, Notice, ignore
 from edge_heron.records.judges import IMPORTED_ENDPOINT, Judge, judge_labels
-from edge_heron.records.questions import JUDGE, Question, id_order
+from edge_heron.records.questions import Question, id_order
 from edge_heron.records.runs import Run, StoredAnswer
-from edge_heron.reports.results import run_results
-from edge_heron.scoring.rules.lookup import score_by_rule
+from edge_heron.records.scores import Score
+from edge_heron.reports.results import rule_scores, run_results
 from edge_heron.store import runs
 from edge_heron.store.connection import Store
 from edge_heron.store.following import current_run, current_runs
@@ -24,13 +24,13 @@ _GAPS = "Heron-Bench's own script needs a row for every question"
 def export_answers(store: Store, name: str, on_event: Listener = ignore) -> list[dict[str, Any]]:
     """A run whose scores are withheld still gives its answers."""
     (run,) = current_runs(store, [name])
-    is_scored = run.name not in store.withheld
+    scores = {} if run.name in store.withheld else rule_scores(store, run)
     questions, answers = _in_order_of_id(store, run), runs.run_answers(store, run.name)
     if len(answers) < len(questions):
         on_event(Notice(f"{len(answers)} of {len(questions)} questions are answered; {_GAPS}"))
     return [
         _answer_row(run, question, answer)
-        | ({"rule": _by_rule(question, answer.text)} if is_scored and question.scorer != JUDGE else {})
+        | ({"rule": _by_rule(question, scores[question.id])} if question.id in scores else {})
         for question in questions
         if (answer := answers.get(question.id))
     ]
@@ -103,10 +103,11 @@ def _in_order_of_id(store: Store, run: Run) -> list[Question]:
     return sorted(load_questions(store, run.benchmark), key=lambda question: id_order(question.id))
 
 
-def _by_rule(question: Question, answer: str) -> dict[str, Any]:
-    score = score_by_rule(question, answer)
+def _by_rule(question: Question, score: Score) -> dict[str, Any]:
     found = {"scorer": question.scorer, "reference": question.reference, "score": score.points}
-    return found | {name: getattr(score, name) for name in ("extracted", "unclear", "explanation")}
+    return found | {
+        name: getattr(score, name) for name in ("extracted", "unclear", "settled_by", "explanation")
+    }
 
 
 def _choose_judge(run: str, judges: list[Judge], wanted: str | None) -> Judge:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 
+from edge_heron.files import as_viewed
 from edge_heron.files.image_memory import decoding_bytes, opening_bytes
 from edge_heron.files.images import ImageError, read_image_file
 from edge_heron_models.errors import one_line
@@ -21,7 +22,6 @@ MAX_PIXELS = 64_000_000
 MAX_JPEG_PIXELS = 4 * MAX_PIXELS  # a JPEG can be decoded at a fraction of its size, so a phone's 200 MP fit
 MAX_DECODED_PIXELS = 36_000_000  # Heron-Bench has a photo of 35 megapixels, which upstream sees whole
 _MOST_PIXELS_TO_HALVE = 50_000_000  # other formats are held whole, which leaves less room for the result
-_STRIP_PIXELS = 2**16
 _TURNED_ROWS = 32
 _JPEGS = ("JPEG", "MPO")
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")  # leaves out EPS, which starts Ghostscript
@@ -53,7 +53,7 @@ class OutOfMemoryError(ImageError):
 def decode_image(
     data: bytes, origin: object, within: int | None = None, room: Room | None = None
 ) -> Image.Image:
-    """Decode by content, upright, with transparency over white, to at most `MAX_DECODED_PIXELS`.
+    """Decode by content, upright and as a viewer shows it, to at most `MAX_DECODED_PIXELS`.
 
     Errors name `origin`. `within` asks for a copy to look at, of at most that many pixels a side, which is
     much quicker for a JPEG. An image that takes more than `room` to decode is refused from its header.
@@ -102,6 +102,18 @@ def is_reduced(data: bytes) -> bool:
     return _divisor(image) > earlier_divisor
 
 
+def is_shown_otherwise(data: bytes) -> bool:
+    """Whether `decode_image` gives other colours or proportions than 0.2.0 did, or refuses its pages."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            image = _open(data, "")
+            _require_limits(image, "")
+            return as_viewed.pages(image) > 1 or as_viewed.is_shown_otherwise(image)
+    except Exception:
+        return False
+
+
 def _decode(
     data: bytes, origin: object, within: int | None, room: Room | None
 ) -> tuple[Samples, Image.Transpose | None]:
@@ -109,6 +121,8 @@ def _decode(
     _require_room(opening_bytes(data), room, origin)
     image = _open(data, origin)
     _require_limits(image, origin)
+    if (pages := as_viewed.pages(image)) > 1:
+        raise ImageError(f"{origin} has {pages} pages; save each as a picture of its own")
     cost = decoding_bytes(image, data, _divisor(image))
     _require_room(cost, room, origin)
     _scale_jpeg(image, within)
@@ -160,11 +174,22 @@ def _rgb_samples(image: Image.Image) -> Samples:
     divisor = _divisor(image)
     width, height = image.size
     samples = np.empty((math.ceil(height / divisor), math.ceil(width / divisor), 3), np.uint8)
-    rows = divisor * max(1, _STRIP_PIXELS // (width * divisor))
-    for top in range(0, height, rows):
-        strip = _to_rgb(image.crop((0, top, width, min(top + rows, height)))).reduce(divisor)
+    to_rgb = as_viewed.to_rgb_for(image)
+    for top, stored in as_viewed.strips(image, divisor):
+        strip = to_rgb(stored).reduce(divisor)
         samples[top // divisor : top // divisor + strip.height] = np.asarray(strip)
-    return samples
+    return _with_square_pixels(samples, as_viewed.pixel_shape(image))
+
+
+def _with_square_pixels(samples: Samples, shape: float) -> Samples:
+    """By stretching the coarser direction or, if that is too large, by shrinking the finer."""
+    if shape == 1:
+        return samples
+    height, width, _ = samples.shape
+    stretch = max(shape, 1 / shape)
+    scale = 1 if width * height * stretch <= MAX_DECODED_PIXELS // 4 else 1 / stretch
+    size = (max(1, round(side * max(1, by) * scale)) for side, by in ((width, 1 / shape), (height, shape)))
+    return np.asarray(Image.fromarray(samples).resize((next(size), next(size))))
 
 
 def _upright(samples: Samples, turn: Image.Transpose | None) -> Image.Image:
@@ -226,14 +251,6 @@ def _require_room(cost_bytes: int, room: Room | None, origin: object) -> None:
             f"{origin} takes {math.ceil(cost_bytes / 10**6)} MB to decode, and there is room for "
             f"{max(0, room_bytes) // 10**6} MB; scale it down, or save it as a baseline JPEG with no metadata"
         )
-
-
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip to white
-        image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def open_images(given: GivenImages) -> list[Image.Image]:

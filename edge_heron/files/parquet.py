@@ -1,7 +1,8 @@
 """Reading a Parquet file a few rows at a time, whatever the size of its row groups."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +24,13 @@ def require_pyarrow(what: object) -> None:
         ) from None
 
 
-def stream_parquet(path: Path) -> Iterator[TableRow]:
+def stream_parquet(path: Path, label_names: bool = True) -> Iterator[TableRow]:
+    """With `label_names`, a class label is its name in the file's own metadata, and not its number."""
     require_pyarrow(path)
     import pyarrow
 
     try:
-        for number, values in enumerate(_records(path), 1):
+        for number, values in enumerate(_records(path, label_names), 1):
             yield TableRow(path, number, values, "row")
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
         raise EdgeHeronError(
@@ -38,7 +40,20 @@ def stream_parquet(path: Path) -> Iterator[TableRow]:
         pyarrow.default_memory_pool().release_unused()  # a model is loaded next
 
 
-def _records(path: Path) -> Iterator[dict[str, Any]]:
+def _class_names(metadata: Mapping[bytes, bytes] | None) -> dict[str, dict[int, str]]:
+    """By column. Names that are themselves the numbers say nothing."""
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        features = json.loads((metadata or {})[b"huggingface"])["info"]["features"]
+        return {
+            column: dict(enumerate(each["names"]))
+            for column, each in features.items()
+            if isinstance(each, dict) and each.get("_type") == "ClassLabel"
+            if each["names"] != [str(number) for number in range(len(each["names"]))]
+        }
+    return {}
+
+
+def _records(path: Path, label_names: bool) -> Iterator[dict[str, Any]]:
     from pyarrow import default_memory_pool, parquet
 
     # With no buffer size, pyarrow reads a row group's whole column at once. With one, it reads a page.
@@ -48,8 +63,10 @@ def _records(path: Path) -> Iterator[dict[str, Any]]:
     ):
         row_bytes = path.stat().st_size // max(1, file.metadata.num_rows) + 1
         size = max(1, min(_BATCH_ROWS, _BATCH_BYTES // row_bytes))
+        classes = _class_names(file.schema_arrow.metadata) if label_names else {}
         for batch in file.iter_batches(size, use_threads=False):
-            yield from batch.to_pylist()
+            for row in batch.to_pylist():  # -1 marks a row with no label
+                yield row | {name: names.get(row[name]) for name, names in classes.items() if name in row}
             default_memory_pool().release_unused()
 
 

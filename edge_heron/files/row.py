@@ -111,7 +111,7 @@ class Problems:
     """A reader stops at its first fault or, for a check, notes each and goes on."""
 
     def __init__(self, keep_going: bool = False) -> None:
-        self._keep_going = keep_going
+        self.keep_going = keep_going
         self.found: list[str] = []
         self.count = 0
         """With repeats, which `found` leaves out."""
@@ -121,7 +121,7 @@ class Problems:
         try:
             yield
         except EdgeHeronError as error:
-            if not self._keep_going:
+            if not self.keep_going:
                 raise
             self.count += 1
             if str(error) not in self.found[-50:]:

@@ -14,15 +14,15 @@ def picture_digest(data: bytes) -> str:
 
     Answers are filed under it. So a correction that is added here retires the answers that it affects.
     """
-    from edge_heron.files.image_decoding import is_reduced  # loads Pillow
+    from edge_heron.files.image_decoding import is_reduced, is_shown_otherwise  # loads Pillow
 
-    corrections = {"reduced": is_reduced}
+    corrections = {"reduced": is_reduced, "viewed": is_shown_otherwise}
     return "+".join(
         [hashlib.sha256(data).hexdigest(), *(n for n, affects in corrections.items() if affects(data))]
     )
 
 
-DECODING_VERSION = 1
+DECODING_VERSION = 2
 """The number of those corrections. Digests that were remembered under another are worked out again."""
 
 

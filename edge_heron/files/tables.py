@@ -68,10 +68,10 @@ class TableReader:
             raise EdgeHeronError(f"{path} is empty")
         return rows
 
-    def stream(self, path: Path, required: Required) -> Iterator[TableRow]:
+    def stream(self, path: Path, required: Required, label_names: bool = True) -> Iterator[TableRow]:
         """Parquet, CSV or TSV that holds images, and so may be of any size."""
         if path.suffix.lower() == PARQUET:
-            return stream_parquet(path)
+            return stream_parquet(path, label_names)
         lines = stream_lines(path, MAX_STREAMED_LINE)
         return read_delimited(path, lines, required, self.problems, MAX_STREAMED_LINE)
 

@@ -15,6 +15,7 @@ MAX_LINE_CHARACTERS = 1_000_000
 
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp932", "euc_jp"]
+_ENCODINGS += ["iso2022_jp", "cp1252"]
 
 
 def read_text(path: Path, encoding: str | None, on_event: Listener) -> str:
@@ -68,7 +69,7 @@ def read_bytes(path: Path) -> bytes:
 
 def _decode(data: bytes, path: Path, encoding: str | None, on_event: Listener) -> str:
     # UTF-8 is never put to the guess, which can take a model's garbled answers for another encoding.
-    if b"\0" not in data:
+    if b"\0" not in data and not (data.isascii() and b"\x1b$B" in data):  # that escape opens ISO-2022-JP
         with suppress(UnicodeDecodeError):
             return data.decode()
     if encoding:
@@ -76,11 +77,14 @@ def _decode(data: bytes, path: Path, encoding: str | None, on_event: Listener) -
             return data.decode(encoding)
         except (LookupError, UnicodeError) as error:
             raise EdgeHeronError(f"{path} cannot be read as {encoding}: {one_line(error)}") from None
-    guess = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
-    if guess is None:
+    guesses = list(charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0))
+    if not guesses:
         raise EdgeHeronError(
             f"{path} is not UTF-8, UTF-16, CP932 or EUC-JP; save it as UTF-8, or give `encoding`"
         )
+    guess = min(guesses, key=lambda each: each.chaos)
+    if len(alike := [each.encoding for each in guesses if each.chaos == guess.chaos]) > 1:
+        raise EdgeHeronError(f"{path} could be {' or '.join(alike)}; save it as UTF-8, or give `encoding`")
     if guess.encoding != "utf_8":
         name = guess.encoding.upper().replace("_", "-")
         on_event(Notice(f"{path} is not UTF-8, and was read as {name}; if that is wrong, give `encoding`"))

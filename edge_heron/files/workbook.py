@@ -1,16 +1,17 @@
-"""Reading a sheet of an Excel workbook, with each cell as text."""
+"""Reading a sheet of an Excel workbook, with each cell as the text that it shows."""
 
-import datetime
 import io
 import re
 import warnings
 import zipfile
+from bisect import bisect
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from edge_heron.events import Listener, Notice
+from edge_heron.files.cell_formats import LOCAL_FORMATS, shown
 from edge_heron.files.row import (
     HEADER_WITHIN,
     Header,
@@ -18,6 +19,7 @@ from edge_heron.files.row import (
     Problems,
     Required,
     TableRow,
+    excerpt,
     lacking,
     listed,
 )
@@ -32,7 +34,7 @@ _Sheet = dict[int, list[str]]
 
 
 class _NoValue(str):
-    """A formula that was never calculated, or an error such as #REF!."""
+    """A cell that cannot be read. Its text says why."""
 
 
 def read_workbook(
@@ -57,9 +59,7 @@ def read_workbook(
                 row = header.row(number, cells)
                 for name, cell in row.values.items():
                     if isinstance(cell, _NoValue):
-                        raise row.error(
-                            f'"{name}" has no value, only {cell[:40]}; fix it and save it from Excel'
-                        )
+                        raise row.error(f'"{name}" {cell}')
                 yield row
 
 
@@ -73,9 +73,11 @@ def _read_sheets(path: Path) -> dict[str, _Sheet]:
             raise EdgeHeronError(f"{path} unpacks to more than {_MAX_UNPACKED_BYTES // 10**6} MB; split it")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about styles and extensions, which we do not read
-            values, formulas = (load_workbook(data, read_only=True, data_only=only) for only in (True, False))
+            values: Any = load_workbook(data, read_only=True, data_only=True)
+            formulas = load_workbook(data, read_only=True)
+            values._date_formats = values._timedelta_formats = set()  # so that dates stay numbers
             return {
-                sheet.title: dict(_rows(sheet, formulas[sheet.title]))
+                sheet.title: _merged_down(dict(_rows(sheet, formulas[sheet.title])), sheet)
                 for sheet in values.worksheets
                 if sheet.sheet_state == "visible"
             }
@@ -85,6 +87,22 @@ def _read_sheets(path: Path) -> dict[str, _Sheet]:
         raise EdgeHeronError(
             f"{path} is not a readable workbook ({one_line(error, 100)}); save it again, with no password"
         ) from None
+
+
+def _merged_down(rows: _Sheet, sheet: Any) -> _Sheet:
+    """A cell that is merged over several rows belongs to each. In read-only mode, openpyxl does not say."""
+    from openpyxl.utils import range_boundaries
+
+    with sheet._get_source() as source:
+        areas = re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', source.read())
+    numbers = list(rows)
+    for area in areas:
+        column, top, _, bottom = (bound or 0 for bound in range_boundaries(area.decode()))
+        for text in rows.get(top, [])[column - 1 : column]:
+            for number in numbers[bisect(numbers, top) : bisect(numbers, bottom)]:
+                rows[number] += [""] * (column - len(rows[number]))
+                rows[number][column - 1] = text
+    return rows
 
 
 def _rows(values: Any, formulas: Any) -> Iterator[tuple[int, list[str]]]:
@@ -99,21 +117,22 @@ def _rows(values: Any, formulas: Any) -> Iterator[tuple[int, list[str]]]:
 
 
 def _text(cell: Any, formula: Any) -> str:
-    """As the user typed it, where Excel has made a number or a date of that."""
+    from openpyxl.utils.datetime import to_excel
     from openpyxl.utils.escape import unescape
 
     value = cell.value
     if cell.data_type == "e" or (formula.data_type == "f" and value is None and cell.data_type == "n"):
-        return _NoValue(value or formula.value)
+        return _NoValue(f"has no value, only {excerpt(value or formula.value, 40)}; fix it in Excel")
     if value is None or isinstance(value, str):
         return unescape(value or "").encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     if isinstance(value, bool):
         return str(value).upper()
-    if isinstance(value, int | float):
-        if cell.number_format.endswith("%"):
-            return f"{100 * value:.15g}%"
-        padded = re.fullmatch("0+", cell.number_format)
-        return f"{value:.15g}".zfill(len(padded[0]) if padded else 0) if abs(value) < 1e15 else str(value)
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        return value.date().isoformat()
-    return re.sub(r"(?<=:\d\d):00$", "", str(value))
+    if not isinstance(value, int | float):  # some writers store a date as ISO 8601
+        value = to_excel(value, cell.parent.parent.epoch)  # type: ignore[no-untyped-call]
+    if abs(value) >= 1e15:
+        return _NoValue("has more digits than Excel keeps; format the cell as text, and type it again")
+    cell_format = LOCAL_FORMATS.get(cell.style_array.numFmtId, cell.number_format)
+    try:
+        return shown(value, cell_format, cell.parent.parent.epoch)
+    except (ValueError, ArithmeticError, StopIteration):
+        return _NoValue(f"has a format that cannot be followed, {excerpt(cell_format)}; format it as text")

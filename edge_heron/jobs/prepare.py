@@ -68,6 +68,8 @@ def bundle_for(
     if current := reusable(checkpoint, held, on_event):
         return next(iter(current))
     folder = free_name(usual)
+    if usual in held:
+        on_event(Notice(f"{checkpoint.source} is not what {usual} was made of: converting it into {folder}"))
     convert_to_run(model, folder, quant, on_event=on_event, confirm=confirm)
     return folder
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from edge_heron.records.judges import Judge
-from edge_heron.records.prompts import subject_sections, verdict_messages
+from edge_heron.records.prompts import settling_messages, subject_sections, verdict_messages
 from edge_heron.records.questions import Question
 from edge_heron.text.reasoning import split_reasoning
 
@@ -15,8 +15,9 @@ _REFERENCE_TASK = (
 
 def verdict_request(judge: Judge, question: Question, answer: str) -> dict[str, Any]:
     reply = split_reasoning(answer).reply  # an imported answer, or an old one, may still hold its reasoning
-    body = {"model": judge.name, "messages": verdict_messages(question, reply), **judge.parameters}
-    if question.rubric.temperature is not None and body.get("temperature") == 0:
+    messages = (settling_messages if judge.settles else verdict_messages)(question, reply)
+    body = {"model": judge.name, "messages": messages, **judge.marking().parameters}
+    if not judge.settles and question.rubric.temperature is not None and body.get("temperature") == 0:
         body["temperature"] = question.rubric.temperature
     return body
 

@@ -1,7 +1,7 @@
 """Which judge, with which request parameters, and what it said of an answer."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -12,6 +12,9 @@ RULES = "rules"
 """The endpoint, and the name, of scores that need no judge."""
 YOU = "you"
 """The same, of the user's own marks."""
+LOCAL = "this device"
+"""The endpoint of a judge that is a local model."""
+_SETTLING = "edge-heron: settles unclear answers"
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,18 @@ class Judge:
     def key(self) -> str:
         model = () if self.model is None else (self.model,)
         return content_key(self.endpoint, self.name, self.parameters, *model)
+
+    @property
+    def settles(self) -> bool:
+        """Whether it says yes or no to answers that a rule found unclear, in place of marking them."""
+        return _SETTLING in self.parameters
+
+    def settling(self) -> "Judge":
+        """The same model in that task. Its verdicts are filed apart from its marks."""
+        return replace(self, parameters=self.parameters | {_SETTLING: True})
+
+    def marking(self) -> "Judge":
+        return replace(self, parameters={k: v for k, v in self.parameters.items() if k != _SETTLING})
 
     @property
     def label(self) -> str:

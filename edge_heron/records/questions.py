@@ -2,7 +2,7 @@
 
 import re
 import string
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from edge_heron_models.hashing import content_key
@@ -77,6 +77,17 @@ def by_image(questions: Iterable[Question]) -> dict[str, list[Question]]:
     groups: dict[str, list[Question]] = {}
     for question in questions:
         groups.setdefault(question.image, []).append(question)
+    return groups
+
+
+def rotations(questions: Sequence[Question]) -> dict[QuestionId, list[Question]]:
+    """Each question with its copies. MMBench repeats one with rotated options, a million ids on."""
+    by_id = {question.id: question for question in questions}
+    groups = {question.id: [question] for question in questions}
+    for copy in questions:
+        first = by_id.get(copy.id % 10**6, copy) if isinstance(copy.id, int) and copy.options else copy
+        if first is not copy and (first.images, sorted(first.options)) == (copy.images, sorted(copy.options)):
+            groups[first.id] += groups.pop(copy.id)
     return groups
 
 

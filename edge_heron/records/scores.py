@@ -1,7 +1,7 @@
 """What a scorer makes of one answer."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,10 @@ class Score:
     """A rule could not tell what was meant, which counts as wrong."""
     fields: Mapping[str, float] | None = None
     """For the rule `fields`: each one's score, from 0 to 1."""
+    settled_by: str | None = None
+    """Who said whether it is right, where the rule found it unclear."""
+    unclear_answer: str | None = field(default=None, compare=False, repr=False)
+    """Its text. Two runs that gave the same one will be settled alike."""
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,10 @@ class Board:
         if first.judge and first.headline == "pooled":
             yield tr("The pooled score is over all questions, as LLaVA-Bench publishes it.")
         if any(entry.unclear for entry in self.entries):
-            yield tr("Unclear answers count as wrong.")
+            yield tr(
+                "Unclear answers count as wrong; if they are right, the score is the one in brackets. "
+                "To settle them, mark them or run edge-heron sync --unclear."
+            )
         models = {model for entry in self.entries for model in entry.judge_models}
         if others := sorted(model for model in models if model not in (first.judge or "")):
             yield tr("The judge's replies name the model {model}.", model=", ".join(others))

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge_heron.records.judges import judge_labels
+from edge_heron.records.judges import YOU, judge_labels
 from edge_heron.records.questions import Question, QuestionId
 from edge_heron.records.runs import Run
+from edge_heron.records.scores import Score
 from edge_heron.reports.differences import Difference, difference
 from edge_heron.reports.results import Results, run_results
 from edge_heron.scoring.aggregate import is_share
@@ -102,7 +103,7 @@ def compare(store: Store, names: Sequence[str], judge: str | None = None, top: i
         for name, by_judge in results.items()
         for a, b in itertools.combinations(by_judge, 2)
         if (a in chosen or b in chosen)
-        and _overlap(by_judge[a], by_judge[b])
+        and not _unaided(by_judge[a]).keys().isdisjoint(_unaided(by_judge[b]))
         and is_share(by_judge[a].scores) == is_share(by_judge[b].scores)
     ]
     if not answers and not judges:
@@ -147,8 +148,14 @@ def _answer_pair(
     return AnswerPair(a, b, len(common), len(other), first)
 
 
+def _unaided(results: Results) -> dict[QuestionId, Score]:
+    """A rule cannot be said to agree with the user on an answer that it left to them."""
+    return {key: score for key, score in results.scores.items() if score.settled_by != YOU}
+
+
 def _agreement(run: str, a: str, one: Results, b: str, other: Results, top: int) -> JudgePair:
-    questions, first, second = one.questions, one.scores, other.scores
+    questions = one.questions
+    first, second = (_unaided(each) for each in (one, other))
     ours, theirs = np.array([(first[key].points, second[key].points) for key in first if key in second]).T
     varied = min(np.ptp(ours), np.ptp(theirs)) > 0
     return JudgePair(

@@ -12,6 +12,7 @@ from edge_heron.scoring.aggregate import (
     category_scores,
     grouped,
     headline_of,
+    if_unclear_are_right,
     is_share,
     pooled_score,
 )
@@ -53,6 +54,8 @@ class Difference:
     """Why it cannot tell, or why it does not rest on the average."""
     more_images: int | None
     """About how many more would settle it, if the gap held. None where it is settled, or there is no gap."""
+    rests_on_unclear: bool
+    """Settling the unclear answers could put either one ahead."""
 
     @property
     def gap(self) -> float | None:
@@ -90,14 +93,23 @@ def difference(
             else tr("it takes two images or more")
         )
     low, high = interval or (-math.inf, math.inf)
-    higher = a if low > 1e-9 else b if high < -1e-9 else None
+    higher = _higher(a, b, interval)
+    extremes = _extremes(first, second)
+    leads = [sum(x[key].points - y[key].points for key in x) for x, y in extremes]
+    is_open = bool(interval) and any(_higher(a, b, pooled_interval(common, *e)) != higher for e in extremes)
+    if is_open:
+        higher = None
+        remark = tr("that depends on unclear answers; mark them, or run edge-heron sync --unclear")
     more = None
-    if interval and not higher and gap and abs(gap) > 1e-9:  # the width falls with the root of the images
+    if interval and not (higher or is_open) and gap and abs(gap) > 1e-9:
+        # The width falls with the root of the images.
         more = max(1, int(float(f"{images * (((high - low) / 2 / gap) ** 2 - 1):.2g}")))
     apart = [Gap(q.id, q.text, first[q.id].points, second[q.id].points) for q in common]
     largest = sorted((each for each in apart if each.a != each.b), key=lambda each: -abs(each.a - each.b))
     verdict = (
-        tr("{run} is higher", run=higher) if higher else tr(INDISTINGUISHABLE if interval else CANNOT_TELL)
+        tr("{run} is higher", run=higher)
+        if higher
+        else tr(INDISTINGUISHABLE if interval and not is_open else CANNOT_TELL)
     )
     return Difference(
         a,
@@ -114,7 +126,19 @@ def difference(
         basis,
         remark,
         more,
+        bool(leads) and min(leads) <= 0 <= max(leads),
     )
+
+
+def _higher(a: str, b: str, interval: Interval | None) -> str | None:
+    low, high = interval or (-math.inf, math.inf)
+    return a if low > 1e-9 else b if high < -1e-9 else None
+
+
+def _extremes(first: AnswerScores, second: AnswerScores) -> list[tuple[AnswerScores, AnswerScores]]:
+    """The scores if all unclear answers were settled in favour of one side, or of the other."""
+    ours, theirs = if_unclear_are_right(first, second), if_unclear_are_right(second, first)
+    return [] if (ours, theirs) == (first, second) else [(ours, second), (first, theirs)]
 
 
 def _less(mine: float | None, yours: float | None) -> float | None:

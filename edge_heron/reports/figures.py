@@ -1,6 +1,7 @@
 """How figures are written, in the terminal, the UI and the page alike."""
 
 from edge_heron.records.answers import Answer
+from edge_heron.records.judges import YOU
 from edge_heron.records.scores import Score, Unscored
 from edge_heron.reports.leaderboard import RunReport
 from edge_heron.scoring.aggregate import RIGHT_OR_WRONG
@@ -35,7 +36,13 @@ def tally_text(entry: RunReport) -> str:
     counts = {"right": entry.correct, "all": entry.judged}
     plain = set(entry.scorers) <= set(RIGHT_OR_WRONG)
     tally = tr("{right} of {all} right", **counts) if plain else tr("{right} of {all} wholly right", **counts)
-    return tally + (tr(", {n} unclear", n=entry.unclear) if entry.unclear else "")
+    parts = [tally]
+    if entry.unclear:
+        parts.append(tr("{n} unclear (up to {score:.1f})", n=entry.unclear, score=entry.score_at_most))
+    for name, count in (entry.settled_by or {}).items():
+        words = tr("{n} settled by you", n=count) if name == YOU else None
+        parts.append(words or tr("{n} settled by {judge}", n=count, judge=name))
+    return tr(", ").join(parts)
 
 
 def result_text(result: Score | Unscored) -> str:

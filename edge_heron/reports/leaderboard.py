@@ -23,6 +23,7 @@ from edge_heron.scoring.aggregate import (
     Scores,
     category_scores,
     headline_of,
+    if_unclear_are_right,
     pooled_score,
     subcategory_scores,
 )
@@ -93,6 +94,10 @@ class RunReport:
     correct: int | None = None
     """By rule: the answers that are wholly right."""
     unclear: int | None = None
+    score_at_most: float | None = None
+    """By rule: the score if every unclear answer is right."""
+    settled_by: dict[str, int] | None = None
+    """How many answers that a rule found unclear were settled by the user, or by a judge."""
     fields: dict[str, float] | None = None
     """Under the rule `fields`: each one's score."""
     field_intervals: Intervals | None = None
@@ -268,6 +273,8 @@ def _with_results(
         pooled_interval=pooled_interval(questions, scored),
         correct=sum(score.points == score.most for score in scored.values()) if by_rule else None,
         unclear=sum(score.unclear for score in scored.values()) if by_rule else None,
+        score_at_most=pooled_score(if_unclear_are_right(scored)) if by_rule else None,
+        settled_by=dict(Counter(s.settled_by for s in scored.values() if s.settled_by)) if by_rule else None,
         judge_key=judge.key,
         judge_endpoint=judge.endpoint,
         judge_parameters=judge.parameters,

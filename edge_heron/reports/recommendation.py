@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from edge_heron.records.sweeps import Candidate
-from edge_heron.reports.differences import Difference, difference
+from edge_heron.reports.differences import CANNOT_TELL, Difference, difference
 from edge_heron.reports.figures import extent_text, interval_text
 from edge_heron.reports.results import Results
 from edge_heron.text.language import tr
@@ -62,6 +62,16 @@ def recommend(candidates: Sequence[Candidate], results: Mapping[str, Results], m
         )
     by_size = sorted(unbeaten, key=lambda candidate: candidate.bytes)
     leader = scores.best(by_size)
+    for rival in by_size if leader else ():
+        is_another = leader and (rival.model, rival.setting) != (leader.model, leader.setting)
+        if leader and is_another and (pair := scores.between(leader, rival)) and pair.rests_on_unclear:
+            reason = tr(
+                "Unclear answers could put either {a} or {b} ahead. "
+                "Mark them, or run edge-heron sync --unclear.",
+                a=leader.name,
+                b=rival.name,
+            )
+            return Advice(None, reason)
     same_model = [
         c for c in by_size if leader is None or (c.model, c.setting) == (leader.model, leader.setting)
     ]
@@ -153,7 +163,7 @@ def _standing(choice: Candidate, rivals: Sequence[Candidate], scores: _Scores) -
     if (rival := scores.best(open_rivals)) and (pair := scores.between(choice, rival)):
         sentences.append(
             tr("Its score is indistinguishable from {name}'s.", name=rival.name)
-            if pair.gap_interval
+            if pair.verdict != tr(CANNOT_TELL)
             else tr(
                 "The scores cannot tell whether it is as good as {name}: {why}.",
                 name=rival.name,

@@ -7,7 +7,7 @@ from typing import Any
 
 from edge_heron.judge.presets import judge_named
 from edge_heron.records.decoding import Decoding, settings_of
-from edge_heron.records.judges import IMPORTED_ENDPOINT, Judge
+from edge_heron.records.judges import IMPORTED_ENDPOINT, LOCAL, Judge
 from edge_heron.records.model import Model
 from edge_heron.records.runs import IMPORTED, SERVED, Run
 
@@ -32,6 +32,8 @@ def commands(run: Run, judge: Judge | None) -> list[str]:
         steps.append(["run", *choice, *common, *as_options(run.decoding.settings())])
     if judge and judge.endpoint == IMPORTED_ENDPOINT:
         steps[-1] += ["--reviews", "REVIEWS", "--judge", judge.name]
+    elif judge and judge.endpoint == LOCAL:
+        steps.append(["sync", "--judge", judge.name])
     elif judge:
         usual = judge_named(judge.name, judge.endpoint).parameters
         changed = {

@@ -4,15 +4,15 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from edge_heron.records.judges import Judge, Verdict, judge_labels
-from edge_heron.records.questions import Question, QuestionId
+from edge_heron.records.questions import JUDGE, Question, QuestionId
 from edge_heron.records.runs import Run
 from edge_heron.records.scores import Score, Unscored
-from edge_heron.scoring.scorers import scorers_for
+from edge_heron.scoring.scorers import scorers_for, settled_score, settlements_of
 from edge_heron.store import runs
 from edge_heron.store.connection import Store
 from edge_heron.store.marks import run_marks
 from edge_heron.store.questions import load_questions
-from edge_heron.store.verdicts import run_verdicts
+from edge_heron.store.verdicts import run_verdicts, settling_judge
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,11 @@ def run_results(
         return []
     if answers is None:
         answers = runs.answer_texts(store, run)
-    verdicts, found = run_verdicts(store, run), []
-    for scorer in scorers_for(questions, verdicts, run_marks(store, run, questions, answers)):
+    verdicts = run_verdicts(store, run)
+    marks = run_marks(store, run, questions, answers)
+    settlements = settlements_of(settling_judge(store), verdicts, marks)
+    found = []
+    for scorer in scorers_for(questions, answers, verdicts, marks, settlements):
         covered = list(filter(scorer.covers, questions))
         given = {q.id: scorer.score(q, answers[q.id]) for q in covered if q.id in answers}
         scores = {key: result for key, result in given.items() if isinstance(result, Score)}
@@ -46,6 +49,17 @@ def run_results(
             replies = verdicts.get(scorer.judge, {}).values()
             found.append(Results(scorer.judge, covered, scores, unscored, replies))
     return found
+
+
+def rule_scores(store: Store, run: Run, by_judge: bool = True) -> dict[QuestionId, Score]:
+    """Of each answer that a rule scores, rotated copies too. Without `by_judge`, only the user settles."""
+    questions = load_questions(store, run.benchmark)
+    answers = runs.answer_texts(store, run.name)
+    judge = settling_judge(store) if by_judge else None
+    marks = run_marks(store, run.name, questions, answers)
+    settlements = settlements_of(judge, run_verdicts(store, run.name), marks)
+    ruled = (question for question in questions if question.scorer != JUDGE and question.id in answers)
+    return {question.id: settled_score(question, answers[question.id], settlements) for question in ruled}
 
 
 @dataclass(frozen=True)
@@ -61,6 +75,10 @@ class TranscriptEntry:
         """Under its first scorer, it has less than the reference does."""
         first = next(iter(self.results.values()), None)
         return isinstance(first, Score) and first.points < first.out_of
+
+    @property
+    def is_unclear(self) -> bool:
+        return any(isinstance(result, Score) and result.unclear for result in self.results.values())
 
 
 def transcript(store: Store, run: Run) -> list[TranscriptEntry]:

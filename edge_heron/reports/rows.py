@@ -30,6 +30,8 @@ def score_rows(reports: Sequence[RunReport]) -> Iterator[Record]:
             low, high = entry.pooled_interval or (None, None)
             later: Record = {"pooled": entry.pooled, "pooled_low": low, "pooled_high": high}
             later |= {"correct": entry.correct, "unclear": entry.unclear, **entry.signs}
+            settlers = ", ".join(entry.settled_by or ())
+            later |= {"score_at_most": entry.score_at_most, "settled_by": settlers or None}
             if entry.fields:
                 later |= {"wholly_right": entry.wholly_right, "valid_json": entry.valid_json}
                 for name, points in entry.fields.items():

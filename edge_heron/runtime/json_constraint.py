@@ -1,9 +1,12 @@
 """Holding an answer to a JSON Schema, with llguidance."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge_heron.files.schemas import grammar_of
 from edge_heron.runtime.arrays import Floats
@@ -11,7 +14,8 @@ from edge_heron.text.reasoning import LONGEST_TAG, ends_reasoning, split_reasoni
 from edge_heron_models.errors import one_line
 
 _SPECIAL = b"\xff<special>"  # to llguidance, a first byte of 0xFF marks a token that is no text
-_OPENING_MARKS = b' \n{["'
+_NUMBER_BYTES = list(b"0123456789.")
+_QUOTE = ord('"')
 
 
 class TokenTable:
@@ -30,6 +34,7 @@ class TokenTable:
         self.lengths = np.fromiter(
             (0 if piece is _SPECIAL else len(piece) for piece in self.tokens), np.int16
         )
+        self.first_bytes = np.fromiter((piece[0] for piece in self.tokens), np.uint8)
         self._by_byte = {piece[0]: token for token, piece in enumerate(self.tokens) if len(piece) == 1}
         self.tokenizer = LLTokenizer(TokenizerWrapper(self), eos_token=stops)
 
@@ -47,6 +52,46 @@ class Choice:
     logprob: float
 
 
+class _Place:
+    """Where in a JSON text the next byte falls."""
+
+    def __init__(self) -> None:
+        self.within: Literal["name", "text", "number", None] = None
+        self._brackets = bytearray()
+        self._last_mark = 0
+        self._is_escaped = False
+
+    def advance(self, data: bytes) -> bytes:
+        """Returns the bytes that belong to a value, without its quotes."""
+        return bytes(byte for byte in data if self._is_of_a_value(byte))
+
+    def _is_of_a_value(self, byte: int) -> bool:
+        if self.within in ("name", "text"):
+            if byte == _QUOTE and not self._is_escaped:
+                self.within = None
+            self._is_escaped = byte == ord("\\") and not self._is_escaped
+            return self.within == "text"
+        self.within = None
+        if byte == _QUOTE:
+            self.within = "name" if self._brackets.endswith(b"{") and self._last_mark != ord(":") else "text"
+        elif byte in b"{[":
+            self._brackets.append(byte)
+        elif byte in b"}]":
+            del self._brackets[-1:]
+        elif byte not in b",: \t\r\n":
+            self.within = "number" if byte in _NUMBER_BYTES else None
+            return True
+        if byte in b"{,:":
+            self._last_mark = byte
+        return False
+
+
+def _log_share(part: Floats, whole: Floats) -> float:
+    """Of the probability of the logits `whole`, what those in `part` have."""
+    top = whole.max()
+    return math.log(max(float(np.exp(part - top).sum() / np.exp(whole - top).sum()), 1e-38))
+
+
 class JsonConstraint:
     """For one answer. Reasoning that the chat template has opened runs to its end first, unconstrained."""
 
@@ -57,7 +102,10 @@ class JsonConstraint:
         self._matcher = LLMatcher(table.tokenizer, grammar_of(schema), log_level=0)
         self._reasoning = bytearray(open_reasoning.encode())
         self._fixed_bytes = 0
-        self._staying_logprob = 0.0
+        self._logits: Floats = np.empty(0, np.float32)
+        self._allowed: NDArray[np.bool_] = np.empty(0, bool)
+        self._place = _Place()
+        self._has_chosen = False  # any of the value that is being written
         self.is_reasoning = bool(open_reasoning)
         self.written = bytearray()
         self.choices: list[Choice] = []
@@ -80,31 +128,39 @@ class JsonConstraint:
         if self.is_reasoning:
             return
         bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
-        allowed = np.unpackbits(bits, count=len(logits), bitorder="little").view(bool)
+        self._allowed = np.unpackbits(bits, count=len(logits), bitorder="little").view(bool)
         self._fixed_bytes = len(self._matcher.compute_ff_bytes())
-        if self._fixed_bytes:
-            tokens = np.flatnonzero(allowed)
-            staying = logits[tokens[self._table.lengths[tokens] <= self._fixed_bytes]]
-            self._staying_logprob = float(np.logaddexp.reduce(staying) - np.logaddexp.reduce(logits[tokens]))
-        np.copyto(logits, -np.inf, where=~allowed)
+        self._logits = logits.copy()
+        np.copyto(logits, -np.inf, where=~self._allowed)
 
     def take(self, token: int, data: bytes, logprob: float) -> None:
-        """A token of fixed text is forced, so its own probability is left out.
-
-        Taking it may still turn down a token that goes further, as the space before a number turns down
-        " null". Only that choice counts.
-        """
         if self.is_reasoning:
             self._reason(data)
         elif self._matcher.consume_token(token):
-            length = self._table.lengths[token]
-            data = data if length else b""
-            if self.written.strip() or data.strip(_OPENING_MARKS):
-                is_forced = 0 < length <= self._fixed_bytes
-                self.choices.append(
-                    Choice(len(self.written), self._staying_logprob if is_forced else logprob)
-                )
+            data = data if self._table.lengths[token] else b""
+            self.choices.append(Choice(len(self.written), self._counted(token, data, logprob)))
             self.written += data
+
+    def _counted(self, token: int, data: bytes, logprob: float) -> float:
+        """What a token adds to the confidence. Layout, names and constants are the schema's, and add nothing.
+
+        Once the model has begun a value, the rest counts even if it is forced: that is where the schema
+        overrules it, as when `maximum` ends 1980 after 198.
+        """
+        within, first = self._place.within, self._table.first_bytes
+        content = self._place.advance(data)
+        is_forced = 0 < len(data) <= self._fixed_bytes
+        had_chosen = self._has_chosen
+        self._has_chosen = self._place.within in ("text", "number") and (had_chosen or not is_forced)
+        if content:
+            is_punctuation = content.isascii() and not content.isalnum()  # such as a date's hyphens
+            return 0.0 if is_forced and (is_punctuation or not had_chosen) else logprob
+        if had_chosen:  # the chance that the value ends here, however the next mark is spelled
+            ends = first == _QUOTE if within == "text" else ~np.isin(first, _NUMBER_BYTES)
+            return _log_share(self._logits[ends], self._logits)
+        # Among what is allowed, this may turn down a token that goes further, as a space does " null".
+        alike = self._table.lengths <= self._fixed_bytes if is_forced else first == first[token]
+        return _log_share(self._logits[self._allowed & alike], self._logits[self._allowed])
 
     def _reason(self, data: bytes) -> None:
         self._reasoning += data
@@ -112,4 +168,5 @@ class JsonConstraint:
         if ends_reasoning(recent):
             self.is_reasoning = False
             self.written += split_reasoning(self._reasoning.decode(errors="replace")).reply.encode()
+            self._place.advance(bytes(self.written))
             self._matcher.consume_tokens(self._table(bytes(self.written)))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Literal
 
@@ -28,6 +29,17 @@ def category_scores(questions: Sequence[Question], scored: AnswerScores) -> Scor
 def pooled_score(scored: AnswerScores) -> float | None:
     """Over all questions, whatever their category."""
     return _ratio(list(scored.values()))
+
+
+def if_unclear_are_right(scored: AnswerScores, unless_in: AnswerScores | None = None) -> AnswerScores:
+    """The most that settling could give. An answer that `unless_in` has too would lift both, so it stays."""
+
+    def lifted(key: QuestionId, score: Score) -> Score:
+        other = (unless_in or {}).get(key)
+        is_shared = other is not None and other.unclear and other.unclear_answer == score.unclear_answer
+        return replace(score, points=score.most) if score.unclear and not is_shared else score
+
+    return {key: lifted(key, score) for key, score in scored.items()}
 
 
 def headline_of(questions: Sequence[Question]) -> Headline:

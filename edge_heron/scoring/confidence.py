@@ -14,6 +14,7 @@ SHARES_KEPT = (100, 75, 50, 25)
 _RISK = 0.1
 """At most this often does a threshold pass its test and then fall short of the wanted precision."""
 _CANDIDATES = 40
+_USEFUL_AUROC = 0.7
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class ConfidenceReport:
     auroc: float | None
     """How often a right answer is surer than a wrong one. None where all are right, or all wrong."""
     helps: bool | None
-    """Whether that is above one half, beyond the noise."""
+    """Whether that is above one half, beyond the noise. None with too few answers to say either."""
     wanted_precision: float
     threshold: Threshold | None
     images_needed: int
@@ -89,7 +90,10 @@ def _separation(ties: list[list[bool]], worth: float) -> tuple[float | None, boo
         return None, None
     auroc = wins / (right * wrong)
     error = math.sqrt((right + wrong + 1) / (12 * right * wrong * worth))
-    return auroc, auroc - 0.5 > NormalDist().inv_cdf(0.95) * error
+    margin = NormalDist().inv_cdf(0.95) * error
+    if auroc - margin > 0.5:
+        return auroc, True
+    return auroc, False if auroc + margin < _USEFUL_AUROC else None
 
 
 def _threshold(trials: Sequence[Trial], wanted: float) -> Threshold | None:

@@ -1,11 +1,11 @@
 """The kinds of scorer: a judge's verdicts, a rule, and the user's own marks."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from edge_heron.records.judges import RULES, YOU, Judge, Verdict
-from edge_heron.records.questions import JUDGE, SCORERS, Question, QuestionId
+from edge_heron.records.questions import JUDGE, SCORERS, Question, QuestionId, rotations
 from edge_heron.records.scores import Score, Unscored
 from edge_heron.scoring.aggregate import RIGHT_OR_WRONG
 from edge_heron.scoring.rules.lookup import score_by_rule
@@ -49,24 +49,63 @@ class JudgeRatio:
 
 
 @dataclass(frozen=True)
+class Settlement:
+    is_right: bool
+    by: str
+
+
+Settlements = Mapping[QuestionId, Settlement]
+"""Of one run's answers. They count only where the rule is unclear."""
+
+
+def settled_score(question: Question, answer: str, settlements: Settlements) -> Score:
+    score = score_by_rule(question, answer)
+    if not score.unclear:
+        return score
+    if (said := settlements.get(question.id)) is None:
+        return replace(score, unclear_answer=answer.strip())
+    why = f"{score.explanation} Settled as {'right' if said.is_right else 'wrong'} by {said.by}."
+    return Score(int(said.is_right), 1, 1, why, score.extracted, settled_by=said.by)
+
+
+@dataclass(frozen=True)
 class ByRule:
     """Unlike rules are kept apart, as two judges are."""
 
     judge: Judge
     rules: tuple[str, ...]
+    groups: Mapping[QuestionId, Sequence[Question]]
+    """Each question with its rotated copies, which are not questions of their own."""
+    answers: Mapping[QuestionId, str]
+    settlements: Settlements
 
     def covers(self, question: Question) -> bool:
-        return question.scorer in self.rules
+        return question.scorer in self.rules and question.id in self.groups
 
-    def score(self, question: Question, answer: str) -> Score:
-        return score_by_rule(question, answer)
+    def score(self, question: Question, answer: str) -> Score | None:
+        """MMBench's circular score: a question is right only if every copy is."""
+        copies = self.groups[question.id]
+        if any(copy.id not in self.answers for copy in copies):
+            return None
+        scores = {copy.id: settled_score(copy, self.answers[copy.id], self.settlements) for copy in copies}
+        worst = min(scores, key=lambda key: (scores[key].points, scores[key].unclear))
+        if worst == question.id:
+            return scores[worst]
+        return replace(scores[worst], explanation=f"In its rotated copy {worst}: {scores[worst].explanation}")
 
 
-def rule_scorers(questions: Iterable[Question]) -> list[ByRule]:
+def _rule_scorers(
+    questions: Sequence[Question], answers: Mapping[QuestionId, str], settlements: Settlements
+) -> list[ByRule]:
     """The first kind that a benchmark has is called `rules`, and any other, say, `rules:cer`."""
     used = {question.scorer for question in questions}
     kinds = [kind for kind in _KINDS if used.intersection(kind)]
-    return [ByRule(Judge(RULES if k is kinds[0] else f"{RULES}:{k[0]}", RULES, {}), k) for k in kinds]
+    names = [RULES if kind is kinds[0] else f"{RULES}:{kind[0]}" for kind in kinds]
+    groups = rotations(questions)
+    return [
+        ByRule(Judge(name, RULES, {}), kind, groups, answers, settlements)
+        for name, kind in zip(names, kinds, strict=True)
+    ]
 
 
 @dataclass(frozen=True)
@@ -101,11 +140,26 @@ def hand_scorers(questions: Iterable[Question], marks: HandMarks) -> list[ByHand
 
 
 def scorers_for(
-    questions: Sequence[Question], verdicts: Mapping[Judge, Mapping[QuestionId, Verdict]], marks: HandMarks
+    questions: Sequence[Question],
+    answers: Mapping[QuestionId, str],
+    verdicts: Mapping[Judge, Mapping[QuestionId, Verdict]],
+    marks: HandMarks,
+    settlements: Settlements,
 ) -> list[Scorer]:
     """For one run, given what each judge and the user have said of it."""
     return [
-        *rule_scorers(questions),
-        *(JudgeRatio(judge, said) for judge, said in verdicts.items()),
+        *_rule_scorers(questions, answers, settlements),
+        *(JudgeRatio(judge, said) for judge, said in verdicts.items() if not judge.settles),
         *hand_scorers(questions, marks),
     ]
+
+
+def settlements_of(
+    judge: Judge | None, verdicts: Mapping[Judge, Mapping[QuestionId, Verdict]], marks: HandMarks
+) -> Settlements:
+    """The user's mark outranks the judge's word, unless it is disputed."""
+    found = {}
+    if judge:
+        said = verdicts.get(judge, {})
+        found = {key: Settlement(bool(v.marks.answer), judge.label) for key, v in said.items() if v.marks}
+    return found | {key: Settlement(bool(given[0]), YOU) for key, given in marks.items() if len(given) == 1}

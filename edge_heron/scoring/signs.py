@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from itertools import pairwise
 
 from edge_heron.text.folding import HIRAGANA, KANJI, KATAKANA, SENTENCE_END
 from edge_heron.text.json_objects import whole_object
@@ -10,6 +11,7 @@ from edge_heron.text.reasoning import split_reasoning
 
 _REPEATS = 3
 _SHORTEST_LOOP = 24
+_LONGEST_COUNT = 32  # more than a calendar's days
 _JAPANESE = re.compile(f"[{HIRAGANA}{KATAKANA}{KANJI}]")
 _HIRAGANA = re.compile(f"[{HIRAGANA}]")
 _ENGLISH_GRAMMAR = re.compile(r"\b(?:is|are|was|were|has|have|shows?|it's|(?:I|It|There|This) [a-z]+)\b")
@@ -36,6 +38,14 @@ def _ends_in_a_loop(text: str) -> bool:
         if len(tail) >= max(_REPEATS * period, _SHORTEST_LOOP) and tail[period:] == tail[:-period]:
             return True
     return False
+
+
+def _counts_on(text: str) -> bool:
+    """It ends by counting upwards, with the same text between the numbers."""
+    pieces = re.split(r"(\d{1,9})", text[-4000:])[:-2]  # the last number may be cut short
+    numbers, between = [int(each) for each in pieces[1::2]][-_LONGEST_COUNT:], pieces[2::2][-_LONGEST_COUNT:]
+    steps = {after - before for before, after in pairwise(numbers)}
+    return len(numbers) == _LONGEST_COUNT and steps == {1} and len(set(between)) == 1
 
 
 def _repeats_sentences(text: str) -> bool:
@@ -93,7 +103,7 @@ def signs(question: str, answer: str) -> frozenset[str]:
     reply = split_reasoning(answer).reply
     found = {
         "empty": not reply.strip(" \t\r\n\u3000\u200b\ufffd.。、,…"),
-        "looping": _ends_in_a_loop(answer) or _repeats_sentences(answer),
+        "looping": _ends_in_a_loop(answer) or _counts_on(answer) or _repeats_sentences(answer),
         "wrong_language": _in_another_language(question, reply),
         "echo": _is_echo(question, reply),
     }

@@ -48,12 +48,14 @@ def pending_prompts(store: Store, judge: Judge | None, runs: Sequence[str], retr
     """Each distinct request that `judge` has not settled and that is in no batch, for `runs` or for all.
 
     Those that it has left unanswered before come last, so that they cannot keep the others from their turn.
+    For a judge that settles, these are all the answers that rules score, unclear or not.
     """
+    wanted = f"NOT {_FOR_A_JUDGE}" if judge and judge.settles else _FOR_A_JUDGE
     settled = "'marked'" if retry_failed else "'marked', 'failed'"
     return store.column(
         f"""
         SELECT prompt FROM run_answers a
-        WHERE {_OF_RUNS} AND {_FOR_A_JUDGE} AND prompt IS NOT NULL AND a.run NOT IN (
+        WHERE {_OF_RUNS} AND {wanted} AND prompt IS NOT NULL AND a.run NOT IN (
             SELECT name FROM runs JOIN missing_rubrics USING (benchmark)
         ) AND NOT EXISTS (
             SELECT 1 FROM verdicts v WHERE v.prompt = a.prompt AND v.judge = :judge

@@ -3,6 +3,7 @@
 Verdicts are only ever added: asking again adds a row, and so does reading again.
 """
 
+import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -126,6 +127,17 @@ def latest_model(store: Store, judge: Judge | None) -> str | None:
     sql = "SELECT coalesce(model, '') FROM verdicts WHERE +judge = ? AND status = 'marked'"
     model: str | None = store.value(f"{sql} ORDER BY rowid DESC LIMIT 1", [judge.key if judge else ""])
     return model
+
+
+def settling_judge(store: Store) -> Judge | None:
+    """The one that last settled an unclear answer. Only its word counts, so that judges are never mixed."""
+    judges = {key: judge for key, judge in list_judges(store).items() if judge.settles}
+    sql = "SELECT judge FROM verdicts WHERE status = 'marked' AND judge IN (SELECT value FROM json_each(?))"
+    key = judges and store.value(f"{sql} ORDER BY rowid DESC LIMIT 1", [json.dumps(list(judges))])
+    if not key:
+        return None
+    model = latest_model(store, judges[key]) if _has_changed_model(store, key) else None
+    return replace(judges[key], model=model)
 
 
 def has_marks_from(store: Store, judge: Judge, prompt: str, model: str) -> bool:

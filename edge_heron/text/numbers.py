@@ -1,4 +1,4 @@
-"""Reading the numbers in a plain, lower-case text, in digits, kanji or English words, and their units."""
+"""Reading the numbers in a plain, lower-case text, in digits, kanji or English words."""
 
 import re
 from collections.abc import Iterator
@@ -6,31 +6,6 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from edge_heron.text.folding import KANJI, LATIN
-
-_MEASURES = {
-    "yen": {"1": "円 yen jpy ¥"},
-    "dollars": {"1": "ドル dollar dollars usd $", "0.01": "セント cent cents"},
-    "euros": {"1": "ユーロ euro euros €"},
-    "percent": {"1": "% パーセント percent", "10": "割"},
-    "km/h": {"1": "km/h kmh kph キロ毎時"},
-    "mph": {"1": "mph"},
-    "miles": {"1": "マイル mile miles"},
-    "feet": {"12": "フィート ft foot feet", "1": "インチ inch inches"},
-    "pounds": {"16": "ポンド lb lbs pound pounds", "1": "オンス oz ounce ounces"},
-    "length": {
-        "1000": "km キロメートル kilometer kilometers kilometre kilometres",
-        "1": "m メートル meter meters metre metres",
-        "0.01": "cm センチ センチメートル centimeter centimeters centimetre centimetres",
-        "0.001": "mm ミリメートル millimeter millimeters millimetre millimetres",
-    },
-    "mass": {
-        "1000": "kg キログラム kilogram kilograms",
-        "1": "g グラム gram grams",
-        "0.001": "mg ミリグラム",
-    },
-    "volume": {"1": "l リットル liter liters litre litres", "0.001": "ml cc ミリリットル"},
-    "time": {"3600": "時間 hour hours", "60": "分 分間 min minute minutes", "1": "秒 秒間 second seconds"},
-}
 
 
 @dataclass(frozen=True)
@@ -81,7 +56,7 @@ _NUMBER = re.compile(
 )
 _PIECE = re.compile(rf"点?{_GROUP}|[十百千万億兆]|[a-z]+")
 _MINUS = re.compile(rf"(?:(?<![{LATIN}0-9%°{COUNTERS}-])-[¥$]?|minus |negative |マイナス|氷点下|零下)\Z")
-_IN_A_NAME = re.compile(rf"(?:[{LATIN}](?<!jpy|usd|yen)(?<!\bx)|[0-9]\.|[数何])\Z")
+_IN_A_NAME = re.compile(rf"(?:[{LATIN}](?<!jpy|usd|yen)(?<!\bx)(?<!\dm)|[0-9]\.|[数何])\Z")
 _PRONOUN = re.compile(
     r"\b(?:(?:the|this|that|which|each|every|no|any)(?: (?!is|are|has|only|number|\w+s\b)\w+)?) \Z"
 )
@@ -154,33 +129,3 @@ def with_digits(text: str) -> str:
             pieces += [text[done : number.start], in_digits(number.value)]
             done = number.end
     return "".join([*pieces, text[done:]])
-
-
-@dataclass(frozen=True)
-class Unit:
-    measure: str
-    size: Decimal
-
-
-_UNITS = {
-    name: Unit(measure, Decimal(size))
-    for measure, sizes in _MEASURES.items()
-    for size, names in sizes.items()
-    for name in names.split()
-}
-UNIT_NAMES = "|".join(map(re.escape, sorted(_UNITS, key=len, reverse=True)))
-CURRENCIES = ("yen", "dollars", "euros")
-_AFTER = re.compile(rf" ?({UNIT_NAMES})(?![a-z])")
-_SPEEDS = {"length": "km/h", "miles": "mph"}
-_PER_HOUR = re.compile(r" (?:per|an) hour")
-
-
-def unit_of(text: str, number: Number) -> Unit | None:
-    """None for a counter such as 羽, which never makes a right number wrong."""
-    before = text[max(number.start - 2, 0) : number.start].rstrip()
-    if after := _AFTER.match(text, number.end):
-        unit = _UNITS[after[1]]
-        if unit.measure in _SPEEDS and (before == "時速" or _PER_HOUR.match(text, after.end())):
-            return _UNITS[_SPEEDS[unit.measure]]
-        return unit
-    return _UNITS[before[-1]] if before.endswith(("¥", "$", "€")) else None

@@ -18,7 +18,9 @@ class OfflineError(EdgeHeronError):
 
 def one_line(problem: object, limit: int = 300) -> str:
     """Another library's message, made fit to quote inside one of ours."""
-    text = " ".join(str(problem).split()) or type(problem).__name__
+    text = " ".join(str(problem).split())
+    if not text and isinstance(problem, BaseException):
+        return type(problem).__name__
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 

@@ -84,10 +84,14 @@ class _RequestMessage(BaseModel):
     images: list[Any] | None = None
 
     @property
-    def text(self) -> str:
+    def texts(self) -> list[str]:
         """An earlier call of a tool was the model's answer, and is shown to it as that."""
         texts = [part.text for part in self.content if isinstance(part, _TextPart)]
-        return "\n".join(filter(None, [*texts, *(call.function.arguments for call in self.tool_calls or ())]))
+        return [*texts, *(call.function.arguments for call in self.tool_calls or ())]
+
+    @property
+    def text(self) -> str:
+        return "\n".join(filter(None, self.texts))
 
 
 class _StreamOptions(BaseModel):
@@ -195,7 +199,7 @@ def parse_request(body: bytes) -> CompletionRequest:
         raise unsupported("images", "send each image as an image_url part of the message's content")
     parts = [(message.role, part) for message in request.messages for part in message.content]
     shown_by = [role for role, part in parts if isinstance(part, _ImagePart)]
-    text_bytes = sum(len(message.text.encode()) for message in request.messages)
+    text_bytes = sum(len(text.encode()) for message in request.messages for text in message.texts)
     faults = {
         "the last message must be the user's": request.messages[-1].role not in _ASKING,
         "only the user's messages may hold images": set(shown_by) - {"user"},

@@ -1,9 +1,13 @@
 """Which judge a sync uses, and what to say when it is going or gone."""
 
 import datetime
+import os
+import re
 import shlex
 from dataclasses import replace
+from pathlib import Path
 
+from edge_heron.engines.installed import find_installed
 from edge_heron.jobs.sync.options import HOSTED_TIMEOUT_S, PRIVATE_TIMEOUT_S, SyncOptions
 from edge_heron.judge.presets import DEFAULT_ORDER, judge_named
 from edge_heron.records.judges import Judge, Price
@@ -15,6 +19,7 @@ from edge_heron.store.batches import open_batches
 from edge_heron.store.connection import Store
 from edge_heron.store.integrity import verify
 from edge_heron.store.judges import default_judge, list_judges
+from edge_heron_models import catalogue
 from edge_heron_models.errors import EdgeHeronError
 
 
@@ -22,6 +27,20 @@ def checked(store: Store, options: SyncOptions) -> SyncOptions:
     """With each run's whole name. A damaged cache is refused here, before anything is paid for."""
     chosen = verify(store, options.runs)
     return replace(options, runs=tuple(run.name for run in chosen)) if options.runs else options
+
+
+def is_local(options: SyncOptions) -> bool:
+    """Whether `judge` names a model to run here. Beside an endpoint, a name is that endpoint's."""
+    name = options.judge
+    if not name or options.base_url is not None or options.azure or name in PRESETS:
+        return False
+    if os.path.lexists(Path(name).expanduser()):
+        return True
+    if os.environ.get("OPENAI_BASE_URL"):
+        return False
+    bare = re.split("[:@]", name)[0]
+    is_file = name.lower().endswith(".gguf") or "/" in name  # or a hub name; OpenAI's have no slash
+    return bool(is_file or catalogue.look_up(bare) or catalogue.look_up_pair(bare) or find_installed(name))
 
 
 def endpoint_of(options: SyncOptions) -> Endpoint:
@@ -37,7 +56,7 @@ def client_for(endpoint: Endpoint, options: SyncOptions) -> Client:
 def settled_judge(store: Store, endpoint: Endpoint, options: SyncOptions) -> Judge | None:
     """The one that was asked for or used before. None where only the endpoint can tell."""
     kept = default_judge(store, endpoint.url)
-    kept = kept or next((batch.judge for batch in open_batches(store, endpoint.url)), None)
+    kept = kept or next((batch.judge.marking() for batch in open_batches(store, endpoint.url)), None)
     if kept and options.judge in (None, kept.name) and not options.preset:
         return _adjusted(kept, options)  # with the parameters and price that it was first given
     if options.judge:

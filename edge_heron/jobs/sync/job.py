@@ -3,13 +3,14 @@
 import threading
 from contextlib import AbstractContextManager, closing
 
-from edge_heron.events import Listener, Notice, ignore
+from edge_heron.events import Confirm, Listener, Notice, ignore
 from edge_heron.jobs.sync import choice
 from edge_heron.jobs.sync.batches import Batcher
 from edge_heron.jobs.sync.direct import DirectRequests
 from edge_heron.jobs.sync.ledger import Ledger
 from edge_heron.jobs.sync.options import SyncOptions, SyncSummary
 from edge_heron.jobs.sync.preparing import prepare_runs, unused_rules_warning
+from edge_heron.jobs.sync.unclear import unclear_prompts
 from edge_heron.records.judges import Judge
 from edge_heron.records.prompts import subject_key
 from edge_heron.remote import money
@@ -25,8 +26,15 @@ class BusyError(OutageError):
     """Another sync holds the cache."""
 
 
-def sync(store: Store, options: SyncOptions, on_event: Listener = ignore) -> SyncSummary:
+def sync(
+    store: Store, options: SyncOptions, on_event: Listener = ignore, confirm: Confirm | None = None
+) -> SyncSummary:
     """Raises OfflineError if the endpoint cannot be reached; whatever has no verdict then stays pending."""
+    if choice.is_local(options):
+        from edge_heron.jobs.sync.local import sync_locally  # loads the runtime
+
+        with _sole_sync(store):
+            return sync_locally(store, choice.checked(store, options), on_event, confirm)
     job = SyncJob(store, options, on_event)
     job.run()
     if job.obstacle:
@@ -41,6 +49,8 @@ class SyncJob:
         self, store: Store, options: SyncOptions, on_event: Listener, stop: threading.Event | None = None
     ) -> None:
         """Setting `stop` ends a pass with SendingStoppedError."""
+        if choice.is_local(options):
+            raise EdgeHeronError("a local judge waits for no network; give it to a plain edge-heron sync")
         options = choice.checked(store, options)
         self._store, self._options, self._on_event = store, options, on_event
         self.endpoint = choice.endpoint_of(options)
@@ -65,8 +75,8 @@ class SyncJob:
                 self._explaining_faults(client)
         if self._judge:
             open_here = batches.open_batches(store, self.endpoint.url)
-            unsettled = pending.pending_prompts(store, self._judge, self._options.runs, retry_failed=False)
-            unmarked = pending.pending_prompts(store, self._judge, self._options.runs, retry_failed=True)
+            unsettled = self._pending(self._judge, retry_failed=False)
+            unmarked = self._pending(self._judge, retry_failed=True)
             summary.judge = self._judge.name
             summary.in_batches = sum(len(batches.batch_prompts(store, batch.token)) for batch in open_here)
             summary.waiting = len(unsettled) if self._options.batch else 0
@@ -80,10 +90,13 @@ class SyncJob:
             self._prompts() or self._subjects() or batches.open_batches(self._store, self.endpoint.url)
         )
 
+    def _pending(self, judge: Judge | None, retry_failed: bool) -> list[str]:
+        likely = judge or choice.likely_judge(self.endpoint, self._options)
+        found = pending.pending_prompts(self._store, judge, self._options.runs, retry_failed)
+        return found + unclear_prompts(self._store, likely, self._options, retry_failed)
+
     def _prompts(self) -> list[str]:
-        found = pending.pending_prompts(
-            self._store, self._judge, self._options.runs, self._options.retry_failed
-        )
+        found = self._pending(self._judge, self._options.retry_failed)
         return [prompt for prompt in found if prompt not in self.ledger.refused]
 
     def _subjects(self) -> list[pending.Unreferenced]:
@@ -125,11 +138,15 @@ class SyncJob:
             return
         self._introduce(client, judge)
         whole = self._direct.write_references(client, judge, [entry.question for entry in subjects])
-        prompts = self._prompts()
-        if whole and self._options.batch:
-            whole = Batcher(self.ledger, client, self._held_by_batches).submit(judge, prompts)
-        elif whole:
-            whole = self._direct.judge(client, judge, prompts)
+        options = self._options
+        to_mark = pending.pending_prompts(self._store, judge, options.runs, options.retry_failed)
+        to_settle = unclear_prompts(self._store, judge, options, options.retry_failed)
+        for task, found in ((judge, to_mark), (judge.settling(), to_settle)):
+            prompts = [prompt for prompt in found if prompt not in self.ledger.refused]
+            if whole and prompts and options.batch:
+                whole = Batcher(self.ledger, client, self._held_by_batches).submit(task, prompts)
+            elif whole and prompts:
+                whole = self._direct.judge(client, task, prompts)
         if not whole:
             left = len(self._prompts()) + len(self._subjects())
             unstated = self.ledger.summary.unstated

@@ -47,9 +47,9 @@ def request_for(store: Store, judge: Judge, prompt: str) -> JudgeRequest:
     return next(verdict_requests(store, judge, [prompt]), JudgeRequest(prompt, prompt, {"messages": []}))
 
 
-def read_verdict(endpoint: Endpoint, request: JudgeRequest, outcome: Outcome) -> Verdict:
+def read_verdict(endpoint: Endpoint, judge: Judge, request: JudgeRequest, outcome: Outcome) -> Verdict:
     fault = cut_prompt(endpoint, request.body, outcome) if isinstance(outcome, Reply) else None
-    return verdict_of(outcome, request.shown, fault)
+    return verdict_of(outcome, request.shown, fault, judge.settles)
 
 
 class Ledger:
@@ -90,7 +90,7 @@ class Ledger:
         """Silent, so that it can run inside a transaction; `announce` follows the commit."""
         if judge not in self._models:
             self._models[judge] = verdicts.latest_model(self.store, judge)
-        verdict = read_verdict(self.endpoint, request, outcome)
+        verdict = read_verdict(self.endpoint, judge, request, outcome)
         self._count_tokens(outcome)
         with self.store.transaction():
             if isinstance(outcome, Reply) and cost.stated:
@@ -101,7 +101,7 @@ class Ledger:
                 self.refused.add(request.key)  # two models take turns, and asking again would never end
             verdicts.add_verdict(self.store, judge, request.key, verdict)
             if verdict.status != "unanswered":
-                offer_default_judge(self.store, judge)
+                offer_default_judge(self.store, judge.marking())
         self.summary.marked += verdict.marks is not None
         self.summary.failed += verdict.marks is None
         if verdict.status == "failed":

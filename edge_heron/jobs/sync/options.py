@@ -37,6 +37,8 @@ class SyncOptions:
     azure: bool = False
     rules: str | Path | None = None
     """A rule.json, for runs that were answered without one."""
+    unclear: bool = False
+    """Also have the judge say yes or no to each answer that a rule found unclear."""
 
     def __post_init__(self) -> None:
         check_money(self.max_cost, self.price)

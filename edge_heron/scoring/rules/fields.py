@@ -34,6 +34,8 @@ def score(question: Question, answer: str) -> Score:
     if not about:
         cause = f"has none of the fields {', '.join(wanted)}" if found else "holds no valid JSON object"
         return replace(wrong(f"The answer {cause}."), fields=dict.fromkeys(wanted, 0.0))
+    if len(about) > 1 and re.search(r"\}\s*,\s*\{", answer):
+        return replace(wrong("The answer is a list of objects, not one."), fields=dict.fromkeys(wanted, 0.0))
     given = about[-1]  # an earlier one is an example, or a draft
     results = {name: _compare(value, given.get(name), name) for name, value in wanted.items()}
     points, faults = _mean(list(results.values()))
@@ -95,12 +97,17 @@ def _same(wanted: str | float, given: str | float) -> bool:
     if isinstance(wanted, str) and isinstance(given, str):
         if _folded(wanted) == _folded(given):
             return True
-        if (ours := as_moment(wanted)) and (theirs := as_moment(given)):
+        if (ours := as_moment(wanted)) and (theirs := as_moment(_as_date(given))):
             return _same_moment(ours, theirs)
-        if _CODE.fullmatch(_folded(wanted)) or _CODE.fullmatch(_folded(given)):
-            return False
+    if isinstance(wanted, str) and _CODE.fullmatch(_folded(wanted)):
+        return False
     one, other = _amount(wanted), _amount(given)
     return bool(one and other and same_amount(other, one))
+
+
+def _as_date(text: str) -> str:
+    """Without the forms of ISO 8601 that prose does not use: 20260105, and a time of midnight."""
+    return re.sub(r"^(\d{4})-?(\d\d)-?(\d\d)(?:[T ]00:00:00Z?)?$", r"\1-\2-\3", text)
 
 
 def _same_moment(wanted: Moment, given: Moment) -> bool:
@@ -113,9 +120,7 @@ def _same_moment(wanted: Moment, given: Moment) -> bool:
 
 
 def _amount(value: str | float) -> Amount | None:
-    return (
-        as_amount(plain(value).lower()) if isinstance(value, str) else Amount(Decimal(str(value)), None, "")
-    )
+    return as_amount(plain(value).lower()) if isinstance(value, str) else Amount(Decimal(str(value)))
 
 
 def _folded(text: str) -> str:

@@ -1,5 +1,6 @@
 """Scoring an answer by the rule that its question names."""
 
+import re
 from collections.abc import Callable
 
 from edge_heron.records.questions import FIELDS, Question
@@ -14,9 +15,23 @@ _RULES: dict[str, Callable[[Question, str], Score]] = {
     "choice": choice.score,
     "cer": published.cer,
     "char-f1": published.char_f1,
-    "fields": fields.score,
     "vqa": published.vqa,
 }
+
+
+_WRAPPED = re.compile(
+    r"\\boxed\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}|<answer>((?:(?!<answer>).)*?)</answer>"
+    r"|<\|begin_of_box\|>((?:(?!<\|).)*)<\|end_of_box\|>|\A\s*```\w*\n(.*)\n```\s*\Z",
+    re.S,
+)
+
+
+def unwrapped(reply: str) -> str:
+    """What stands in the last of the markers that some models put around their final answer."""
+    for _ in range(3):  # one may hold another
+        if found := list(_WRAPPED.finditer(reply)):
+            reply = found[-1][found[-1].lastindex or 0]
+    return reply.strip()
 
 
 def score_by_rule(question: Question, answer: str) -> Score:
@@ -24,6 +39,9 @@ def score_by_rule(question: Question, answer: str) -> Score:
     if question.scorer == FIELDS and whole_object(answer) is not None:  # a tag in it is part of a value
         return fields.score(question, answer)
     split = split_reasoning(answer)
-    if split.unfinished and question.scorer != FIELDS:
+    if question.scorer == FIELDS:
+        return fields.score(question, split.reply)
+    if split.unfinished:
         return wrong("The answer ends before its reasoning does.")
-    return _RULES[question.scorer](question, split.reply)
+    reply = split.reply if _WRAPPED.search(question.reference) else unwrapped(split.reply)
+    return _RULES[question.scorer](question, reply)

@@ -1,58 +1,74 @@
-"""`match`: a short answer is right or wrong, as a fair person would mark it."""
+"""`match`: a short answer is right if it concludes with the reference, and wrong if with something else."""
 
+import re
 from collections.abc import Callable
-from dataclasses import replace
 from functools import lru_cache, partial
 
 from edge_heron.records.questions import Question
 from edge_heron.records.scores import Score
-from edge_heron.scoring.rules import match_moment, match_number, match_words, match_yes_no
-from edge_heron.scoring.rules.outcomes import right, wrong
+from edge_heron.scoring.rules import kinds
+from edge_heron.scoring.rules.conclusion import Answer
+from edge_heron.scoring.rules.outcomes import right, unclear, wrong
 from edge_heron.text.amounts import as_amount
-from edge_heron.text.folding import as_hiragana, plain, without_echo
-from edge_heron.text.moments import as_moment
+from edge_heron.text.folding import YES_OR_NO, first_sentence, plain, without_echo
+from edge_heron.text.moments import as_moment, in_western_years
 from edge_heron.text.numbers import with_digits
 
-_Reader = Callable[[str, str], Score]
-"""Takes the question and the answer, both plain and in lower case."""
+_Reader = Callable[[str, str], kinds.Found]
 _AROUND = ' \n。.!「」『』"'
 
 
 @lru_cache(maxsize=16384)
 def _accepted(references: str) -> tuple[list[str], list[_Reader]]:
     """Each reference, and a reader for each kind of them. Every run of a report has the same ones."""
-    texts = [plain(one).lower().strip(_AROUND) or one.strip() for one in references.split("|") if one.strip()]
+    parts = filter(str.strip, references.split("|"))
+    texts = [plain(part).lower().strip(_AROUND) or part.strip() for part in parts]
     readers: list[_Reader] = []
     phrases = []
     for text in texts:
-        if (yes := match_yes_no.REFERENCES.get(as_hiragana(text))) is not None:
-            readers.append(partial(match_yes_no.score, wanted=yes))
-        elif moment := as_moment(text):
-            readers.append(partial(match_moment.score, wanted=moment))
-        elif amount := as_amount(text):
-            readers.append(partial(match_number.score, wanted=amount))
-        else:
-            phrases.append(with_digits(text))
-    return texts, [*readers, partial(match_words.score, phrases=phrases)] if phrases else readers
+        if text in YES_OR_NO:
+            readers.append(partial(kinds.yes_or_no, wanted=text))
+        if moment := as_moment(text):
+            readers.append(partial(kinds.moment, wanted=moment))
+        elif not re.match(r"0\d", text) and (amount := as_amount(in_western_years(text))):
+            readers.append(partial(kinds.amount, wanted=amount))
+        elif text not in YES_OR_NO:  # 〇 is both yes and zero
+            phrases.append(in_western_years(with_digits(text)))
+    return texts, [*readers, partial(kinds.words, phrases=phrases)] if phrases else readers
 
 
 def score(question: Question, answer: str) -> Score:
-    result, written = _score(question, answer), plain(answer)
-    if result.extracted and (at := written.lower().find(result.extracted)) >= 0:
-        return replace(result, extracted=written[at : at + len(result.extracted)])  # in its own case
-    return result
-
-
-def _score(question: Question, answer: str) -> Score:
     references, readers = _accepted(question.reference)
-    said = plain(answer).lower()
+    written = plain(answer)
+    said = written.lower()
     if not references:
         return wrong("The question has no reference.")
-    if (whole := said.strip(_AROUND) or answer.strip()) in references:
-        return right("The answer is the reference.", whole)
+    if (said.strip(_AROUND) or answer.strip()) in references:
+        return right("The answer is the reference.", written.strip(_AROUND) or answer.strip())
     if not said:
         return wrong("The answer is empty.")
     asked = plain(question.text).lower()
     if not (said := without_echo(said, asked)):
         return wrong("The answer only repeats the question, or asks another.")
-    return max((read(asked, said) for read in readers), key=lambda score: (score.points, score.unclear))
+    scores = (_marked(read(asked, said), written) for read in readers)
+    return max(scores, key=lambda each: (each.points, each.unclear))
+
+
+def _marked(found: kinds.Found, written: str) -> Score:
+    answer = Answer(found.question, found.text, found.mentions, found.kind)
+    meant = answer.conclusion()
+    shown = {m.value: found.text[m.start : m.end] for m in ([meant] if meant else answer.mentions[:8])}
+    for value, text in shown.items():  # in the answer's own case
+        if (at := written.lower().find(text)) >= 0:
+            shown[value] = written[at : at + len(text)]
+    extracted = ", ".join(shown.values()) or first_sentence(written)
+    values = {mention.value for mention in answer.mentions}
+    if meant and meant.value == kinds.RIGHT:
+        return right("The answer gives the reference.", extracted)
+    if kinds.RIGHT in values and not (meant and answer.is_announced(meant)):
+        return unclear("The answer mentions the reference, but does not plainly conclude with it.", extracted)
+    if kinds.PERHAPS in values or (found.may_be_reworded and not (meant and meant.value != kinds.OTHER)):
+        return unclear("The answer may mean the reference, but says it in another way.", extracted)
+    if meant:
+        return wrong(f"The answer gives {extracted}, which is not the reference.", extracted)
+    return wrong("The answer does not give the reference.", extracted)

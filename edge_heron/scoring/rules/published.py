@@ -24,7 +24,7 @@ _WORDS |= {"none": "0"} | {word: str(n) for n, word in enumerate(_NUMBERS)}
 
 
 def _cer_text(text: str) -> str:
-    lines = unicodedata.normalize("NFKC", text).replace("\\n", "\n").split("\n")
+    lines = unicodedata.normalize("NFKC", text).replace("\\n", "\n").strip().split("\n")
     return "\n".join(" ".join(line.split()) for line in lines).lower()
 
 
@@ -56,12 +56,9 @@ def char_f1(question: Question, answer: str) -> Score:
     return part(2 * shared / (len(wanted) + len(given)) if shared else 0, why, given)
 
 
-def _trimmed(text: str) -> str:
-    return text.replace("\n", " ").replace("\t", " ").strip()
-
-
 @lru_cache(maxsize=4096)
 def _vqa_text(text: str) -> str:
+    text = " ".join(text.split())
     grouped = re.search(r"\d,\d", text)
     gaps = {
         c: "" if grouped or f"{c} " in text or f" {c}" in text else " " for c in _PUNCTUATION if c in text
@@ -71,12 +68,9 @@ def _vqa_text(text: str) -> str:
 
 
 def vqa(question: Question, answer: str) -> Score:
-    """Accuracy over several people's answers, as VQA's official script computes it."""
-    people, given = [_trimmed(said) for said in question.reference.split("|")], _trimmed(answer)
-    if disagree := len(set(people)) > 1:
-        people, given = [_vqa_text(said) for said in people], _vqa_text(given)
+    """VQA's accuracy over several people's answers. Texts are always normalized, as in lmms-eval."""
+    people = [_vqa_text(said) for said in question.reference.split("|")]
+    given = _vqa_text(answer)
     same = people.count(given)
     points = sum(min(3, same - (left_out == given)) for left_out in people) / (3 * len(people))
-    if not same and not disagree and _vqa_text(given) == _vqa_text(people[0]):
-        return part(0, "Where all the people agree, VQA's rule wants their exact spelling and case.", given)
     return part(points, f"{same} of {len(people)} people gave this answer.", given)

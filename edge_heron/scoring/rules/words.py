@@ -7,64 +7,59 @@ from functools import lru_cache
 from edge_heron.text.folding import HIRAGANA, KANJI, KATAKANA, LATIN, as_hiragana
 
 COLOUR_KANJI = "赤青黄緑白黒紫茶橙灰紺金銀"
-_GAP = r"[-\s・.,'、]"
+_LETTER = re.compile(r"[^-\n ・.,'、()]|\n")
 _ENDING = re.compile(
     rf"(?:(?<=^[{COLOUR_KANJI}])(?:色い?|い)|(?<=[{KATAKANA}])色|(?<=\w\w)[都府県市]|(?<=曜)日|(?<=角)形|(?<=^[左右上下])側"
-    rf"|(?<=[{KATAKANA}]{{3}})ー)$"
+    rf"|(?<=[{KATAKANA}]{{3}})ー|(?<=\w[てで])い(?:る|ます)|(?<=[a-z]{{2}}[^su])s|(?<=[a-z][^aeiou])y)$"
+)
+_TAIL = re.compile(
+    r"(?<=[a-z]{3})(?:ies|y|(?<=[sxzho])es|s)\b|色い?|[都府県市駅形側屋ー]|(?<=曜)日|(?<=[てで])い(?:る|ます)"
 )
 # Each holds at the place between two characters, if they belong to one word.
 _SAME_WORD = (
-    rf"(?<=[{LATIN}])[{LATIN}]|(?<=[0-9])[.,]?[0-9]|(?<=[0-9][.,])[0-9]|(?<=[{LATIN}])[0-9]"
+    rf"(?<=[{LATIN}])[{LATIN}0-9]|(?<=[0-9])(?:[.,]?[0-9]|-\w)|(?<=[0-9][.,-])[0-9]"
     rf"|(?<=[{KATAKANA}])[{KATAKANA}]"
 )
 _NO_START = re.compile(
     rf"{_SAME_WORD}|(?<=[{KANJI}])(?<![都道府県市区子仔小黒白正約今])(?<![{KANJI}]{{2}})[{KANJI}]"
+    rf"|(?<=[{KANJI}]{{2}})(?<![子小黒白])[{KANJI}](?![{KANJI}])"
     rf"|(?<=[{HIRAGANA}])(?<![はがのをにとでもなやいへるたおかくらてん])[{HIRAGANA}]"
 )
-_NO_START_OF_ONE = re.compile(
-    rf"(?<=[{KANJI}]{{2}})(?<!多分|一番|全部|現在|全体|一面)(?<![子仔小黒白])[{KANJI}]"
-)
 _NO_END = re.compile(
-    rf"{_SAME_WORD}|(?<=[{KANJI}])(?![都府県市区町村駅色形型側向方系製産達等内中行])[{KANJI}](?![{KANJI}])"
-    rf"|(?<=[{HIRAGANA}])(?![でてだがはのをにともやかへねよなじ]|ちゃん|さん|たち|みたい|らしい|っぽ|ください)[{HIRAGANA}]"
+    rf"{_SAME_WORD}|(?<=[{KANJI}])(?<![府県])(?![型向方系製産達等内中行]|支店)[{KANJI}]|(?<=赤)ちゃん"
+    rf"|(?<=[{HIRAGANA}])(?![でてだがはのをにともやかへねよなじ]|ちゃん|さん|たち|みたい|らしい)[{HIRAGANA}]"
 )
-_NO_END_OF_ONE = re.compile(
-    rf"(?<![{COLOUR_KANJI}左右])(?![色形型側向方])[{KANJI}]|[{COLOUR_KANJI}]|(?<=赤)ちゃん"
-)
-_KANJI = re.compile(f"[{KANJI}]")
 
 
-@lru_cache(maxsize=16384)
-def _pattern(phrase: str) -> tuple[re.Pattern[str], int]:
-    """What matches the phrase in hiragana, and the length of its stem."""
+@lru_cache(maxsize=64)
+def _letters(text: str) -> tuple[str, list[int]]:
+    """In hiragana and without gaps, and where each letter was."""
+    places = [found.start() for found in _LETTER.finditer(text)]
+    return as_hiragana("".join(_LETTER.findall(text))), places
+
+
+def _breaks(text: str) -> list[str]:
+    """The gaps that change a meaning: 3-2 is not 32, though a telephone number may lose its hyphens."""
+    is_long_number = len(re.findall(r"\d", text)) > 6
+    return [] if is_long_number else re.findall(r"(?<=\d)\D+(?=\d)|[.,、](?= ?\w\w)", text)
+
+
+def find(phrase: str, text: str, whole: bool = True) -> Iterator[tuple[int, int]]:
+    """Where `text` holds `phrase`, as words unless `whole` is false. Both are plain and in lower case."""
     phrase = re.sub(r"^(?:an?|the) (?=\w)|(?<=\w)です$", "", phrase)
     stem = _ENDING.sub("", phrase)
-    ending = phrase[len(stem) :]
-    letters = re.sub(rf"(?<!\d){_GAP}|{_GAP}(?!\d)|(?<=\d\d)-(?=\d{{3}})", "", as_hiragana(stem)) or stem
-    tail = ""
-    if re.search(r"[a-z]{3}$", letters):
-        letters = re.sub(r"(?<=[a-z]{2}[^su])s$", "", letters)
-        tail = "(?:e?s)?" if letters.endswith(("s", "x", "z", "h", "o")) else "s?"
-        if re.search("[^aeiou]y$", letters):
-            letters, tail = letters[:-1], "(?:y|ies)"
-    elif letters == "a":
-        tail = "(?! [a-z])"
-    elif ending:  # 奈良 will do for 奈良県, but 奈良市 will not
-        tail = f"(?:{ending}|色|(?![都府県市]))"
-    elif re.search(f"[{KATAKANA}]{{3}}$", stem):
-        tail = "ー?"
-    gap = f"{_GAP}{{0,2}}" if len(letters) > 3 or letters != as_hiragana(stem) else ""
-    return re.compile(gap.join(map(re.escape, letters)) + tail), len(stem)
-
-
-def find(phrase: str, text: str) -> Iterator[tuple[int, int]]:
-    """Where `text` holds `phrase`. Both are plain and lower-case."""
-    pattern, length = _pattern(phrase)
-    is_one_kanji = length == 1 and _KANJI.match(phrase)
-    for found in pattern.finditer(as_hiragana(text)):
-        start, end = found.span()
-        if _NO_START.match(text, start) or _NO_END.match(text, end):
+    letters, places = _letters(text)
+    wanted = as_hiragana("".join(_LETTER.findall(stem)))
+    at = -1
+    while wanted and (at := letters.find(wanted, at + 1)) >= 0:
+        start, end = places[at], places[at + len(wanted) - 1] + 1
+        if len(_breaks(text[start:end])) != len(_breaks(stem)) or (
+            wanted == "a" and text[end : end + 1] == " "
+        ):
             continue
-        if is_one_kanji and (_NO_START_OF_ONE.match(text, start) or _NO_END_OF_ONE.match(text, start + 1)):
-            continue
-        yield start, end
+        if tail := _TAIL.match(text, end):
+            if re.fullmatch(r"([都府県市])(?!\1)[都府県市]", phrase[len(stem) :] + tail[0]):
+                continue  # 奈良 will do for 奈良県, but 奈良市 will not
+            end = tail.end()
+        if not (whole and (_NO_START.match(text, start) or _NO_END.match(text, end))):
+            yield start, end
