@@ -58,7 +58,7 @@ def test_accuracy_rises_as_the_least_sure_are_set_aside_and_ties_are_not_ranked(
 def test_noise_is_seldom_said_to_help():
     dice = random.Random(0)
     runs = ([Trial(str(n), dice.random(), dice.random() < 0.6) for n in range(40)] for _ in range(200))
-    assert sum(confidence_report(trials).helps for trials in runs) <= 20
+    assert sum(bool(confidence_report(trials).helps) for trials in runs) <= 20
 
 
 @pytest.mark.slow
@@ -99,3 +99,7 @@ def test_the_report_says_what_a_threshold_buys_or_that_confidence_does_not_help(
     else:
         assert entry["confidence"]["threshold"] is None
         assert "Confidence does not help here" in said
+
+
+def test_a_few_photos_cannot_tell_that_confidence_is_useless():
+    assert confidence_report([Trial(str(n), n / 10, n % 2 == 0) for n in range(7)]).helps is None

@@ -153,7 +153,9 @@ def test_each_named_benchmark_runs_by_its_protocol_and_downloads_once(hub, publi
     first = benchmark.questions[0]
     assert (first.text, first.reference, first.scorer, first.category) == expected
     assert pictures(benchmark)[0] == [png(0), png(1)][: 2 if name == "jmmmu" else 1]
-    assert benchmark.max_new_tokens == {"jammeval-heron": 100, "vqav2": 16, "gqa": 16}.get(name)
+    assert benchmark.max_new_tokens == {"jammeval-heron": 100, "vqav2": 16, "gqa": 16, "cc-ocr-ja": 4096}.get(
+        name
+    )
     invoke("run", "--model", "toy", "--bench", name)
     assert (report()[0]["answered"], hub.downloads) == (2, [])
     assert (hub.requests == []) == (HUB_DATASETS[name].revision is not None)
@@ -271,12 +273,11 @@ def test_a_file_is_unpacked_once_and_again_when_it_or_its_copy_changes(tmp_path)
 
 
 def test_parquet_may_hold_lists_of_images_or_name_files_and_its_whole_numbers_count_from_0(tmp_path):
-    several = load_benchmark(write(tmp_path / "a.parquet", [CHOICE | {"image": [cell(0), cell(1)]}]))
+    row = CHOICE | {"options": ["a", "b", "c"]}
+    several = load_benchmark(write(tmp_path / "a.parquet", [row | {"image": [cell(0), cell(1)]}]))
     assert (pictures(several), several.questions[0].reference) == ([[png(0), png(1)]], "C")
     (tmp_path / "x.png").write_bytes(png(2))
-    assert pictures(load_benchmark(write(tmp_path / "b.parquet", [CHOICE | {"image": "x.png"}]))) == [
-        [png(2)]
-    ]
+    assert pictures(load_benchmark(write(tmp_path / "b.parquet", [row | {"image": "x.png"}]))) == [[png(2)]]
 
 
 def test_bad_parquet_or_a_missing_extra_takes_one_line(tmp_path, monkeypatch):

@@ -457,7 +457,7 @@ How many boxes are on the shelf? = 7
 + 3 + 4 = 7
 ! 7 - 2 = 5
 ! Answer: 7\nLooking again, one is a shadow.\n**6**
-! There are 3 or 4.
+! There are 4 or 5.
 ? 3 on the top and 4 on the bottom.
 ? There are 7 on the top and 7 on the bottom.
 ? There are 7 bottles.

@@ -185,12 +185,27 @@ def test_a_workbook_or_an_array_is_the_same_benchmark_as_its_csv(tmp_path):
         (4901234567894, "General", "4901234567894"),
         (0.07, "0%", "7%"),
         (7, "000", "007"),
-        (datetime.date(2026, 1, 5), "yyyy/m/d", "2026-01-05"),
+        (datetime.date(2026, 1, 5), "yyyy/m/d", "2026/1/5"),
+        (datetime.date(2026, 1, 5), "mm-dd-yy", "2026-01-05"),  # Excel's short date, which follows the locale
+        (datetime.date(2026, 3, 5), 'm"月"d"日"', "3月5日"),
+        (datetime.date(2024, 3, 5), '[$-411]ggge"年"m"月"d"日"(aaa);@', "令和6年3月5日(火)"),
+        (datetime.date(2019, 4, 30), "[$-411]ge.m.d", "H31.4.30"),
+        (datetime.date(2024, 3, 5), "mmmm d, yyyy", "March 5, 2024"),
+        (datetime.time(3, 0), "h:mm", "3:00"),
+        (datetime.time(15, 5, 9), "h:mm:ss AM/PM", "3:05:09 PM"),
+        (datetime.timedelta(hours=25, minutes=30), "[h]:mm", "25:30"),
+        (1 / 3, "0.0%", "33.3%"),
+        (2.675, "0.00", "2.68"),
+        (1980, '"¥"#,##0;[Red]"¥"\\-#,##0', "¥1,980"),
+        (-1980, "#,##0_);(#,##0)", "-1,980"),
+        (1.5, '0.0"kg"', "1.5kg"),
+        (0.5, "# ?/?", "1/2"),
+        (1000001, "000\\-0000", "100-0001"),
         (datetime.time(12, 30), "h:mm", "12:30"),
         ("a_x000D_b", "General", "a\rb"),
     ],
 )
-def test_a_cell_reads_as_it_was_typed(tmp_path, value, style, text):
+def test_a_cell_reads_as_it_is_shown(tmp_path, value, style, text):
     book = openpyxl.Workbook()
     book.active["A1"], book.active["A2"] = "id", value
     book.active["A2"].number_format = style

@@ -147,8 +147,8 @@ def test_reasoning_comes_first_and_is_no_part_of_the_json_or_the_confidence(tmp_
     answer = api.ask(model, FIRST, "what", schema=schema, on_event=events.append)
     streamed = "".join(event.text for event in events if isinstance(event, Text))
     assert (answer.thought, answer.text, streamed) == ("a {tag}", reply.decode().strip(), answer.text)
-    if schema:  # the toy finds all bytes equally likely: 茶 and a quote, and then 1, 9 and a brace
-        assert [round(math.log(f.confidence) / answer.logprobs[-1]) for f in answer.fields.values()] == [4, 3]
+    if schema:  # the toy finds all bytes equally likely: 茶 and a quote; 1 and 9, which most bytes would end
+        assert [round(math.log(f.confidence) / answer.logprobs[-1]) for f in answer.fields.values()] == [4, 2]
 
 
 def test_the_model_is_told_the_fields_in_the_questions_language():

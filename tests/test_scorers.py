@@ -116,10 +116,10 @@ def test_the_right_choice_is_a_letter_or_an_options_text(reference):
 
 
 def test_a_score_says_what_was_read_and_why_it_counted():
-    assert scored("1200", "千二百円です。") == Score(1, 1, 1, "The answer gives the reference.", "千二百円")
-    assert scored("2", "12羽") == Score(0, 1, 1, "The answer gives 12羽, which is not the reference.", "12羽")
+    assert scored("1200", "千二百円です。") == Score(1, 1, 1, "The answer gives the reference.", "1200")
+    assert scored("2", "12羽") == Score(0, 1, 1, "The answer gives 12羽, which is not the reference.", "12")
     why = "The answer mentions the reference, but does not plainly conclude with it."
-    assert scored("2", "2羽か3羽") == Score(0, 1, 1, why, "2羽, 3羽", unclear=True)
+    assert scored("2", "2羽か3羽") == Score(0, 1, 1, why, "2, 3", unclear=True)
     assert scored("2", "<think>2羽かな").explanation == "The answer ends before its reasoning does."
     assert scored("ana", "ＡＮＡの飛行機です。").extracted == "ANA"
 

@@ -103,12 +103,11 @@ def _all_but_a_few(
     """The user cannot fix a published row, so up to a tenth that cannot be scored do not stop the rest."""
     problems = Problems(keep_going=True)
     questions = read(problems)
-    if 10 * problems.count > len(questions) or not questions:
+    if 10 * problems.rows > len(questions) or not questions:
         raise EdgeHeronError(refusal + (problems.found[0] if problems.found else "it has no options"))
     if problems.found:
-        reader.on_event(
-            Notice(f"Warning: left out rows of {name} for {problems.count} faults: {problems.found[0]}")
-        )
+        rows = f"{problems.rows} of its {problems.rows + len(questions)} rows"
+        reader.on_event(Notice(f"Warning: {name} is scored without {rows}: {problems.found[0]}"))
     return questions
 
 

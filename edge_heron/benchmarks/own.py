@@ -86,6 +86,7 @@ def read_questions(
     reader = _Reader(rows, columns, reading, problems, rules)
     questions, seen = [], dict[QuestionId, tuple[Path, str]]()
     for row in rows:
+        problems.rows += 1
         if question := reader.question(row):
             with problems.noting():
                 if first := seen.get(question.id):
@@ -94,6 +95,7 @@ def read_questions(
                     raise row.error(f"{what} is already on {first[1]}{file}")
                 seen[question.id] = row.path, row.position
                 questions.append(question)
+    problems.rows -= len(questions)
     return tuple(questions)
 
 

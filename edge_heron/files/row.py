@@ -115,6 +115,8 @@ class Problems:
         self.found: list[str] = []
         self.count = 0
         """With repeats, which `found` leaves out."""
+        self.rows = 0
+        """That were left out for them."""
 
     @contextmanager
     def noting(self) -> Iterator[None]:

@@ -82,8 +82,9 @@ def _decode(data: bytes, path: Path, encoding: str | None, on_event: Listener) -
         raise EdgeHeronError(
             f"{path} is not UTF-8, UTF-16, CP932 or EUC-JP; save it as UTF-8, or give `encoding`"
         )
-    guess = min(guesses, key=lambda each: each.chaos)
-    if len(alike := [each.encoding for each in guesses if each.chaos == guess.chaos]) > 1:
+    guess = guesses[0]
+    alike = [each.encoding for each in guesses if each.chaos <= guess.chaos]
+    if "cp1252" in alike and len(alike) > 1:  # nearly any bytes are Western text of some kind
         raise EdgeHeronError(f"{path} could be {' or '.join(alike)}; save it as UTF-8, or give `encoding`")
     if guess.encoding != "utf_8":
         name = guess.encoding.upper().replace("_", "-")

@@ -10,6 +10,7 @@ _MEASURES = {  # a line has each size, and then its names
     "yen": "1 円 yen jpy ¥ \\",
     "dollars": "1 ドル dollar usd $|0.01 セント cent",
     "euros": "1 ユーロ euro €",
+    "sterling": "1 £",
     "won": "1 ウォン won",
     "yuan": "1 元 yuan",
     "percent": "1 % パーセント percent|10 割",
@@ -62,7 +63,7 @@ def amounts(text: str) -> list[tuple[Amount, int, int]]:
     for number in [each for each in every if not each.weak] or every:
         after = _AFTER.match(text, number.end)
         assert after
-        sign = re.search(r"[¥$€\\] ?\Z", text[max(number.start - 2, 0) : number.start])
+        sign = re.search(r"[¥$€£\\] ?\Z", text[max(number.start - 2, 0) : number.start])
         start = number.start - len(sign[0] if sign else "")
         counter = after[4] or ""
         unit = after[1] or (sign[0][0] if sign else "")

@@ -20,20 +20,20 @@ _BULLET = re.compile(r"^(?:[-+•>] |・)", re.M)
 _ITEM_NUMBER = re.compile(r"^\d{1,2}[.)] (?=[^\W\d])", re.M)
 _ALIKE = str.maketrans("’‘“”−–—〜", "''\"\"---~", "\u200b\ufeff\ufe0f")
 _USUAL = {"gray": "grey", "Gray": "Grey", " & ": " and ", " per cent": "%", "¢": " cents", "half a ": "0.5 "}
-_USUAL |= {"正午": "午後12時", "midnight": "12 am", "noon": "12 pm"}
+_USUAL |= {" degrees Celsius": "°C", "正午": "午後12時", "midnight": "12 am", "noon": "12 pm"}
 _SPELLINGS = re.compile("|".join(rf"(?<![a-z]){word}" if word[0].islower() else word for word in _USUAL))
 _TO_HIRAGANA = {code: code - 0x60 for code in range(ord("ァ"), ord("ヶ") + 1)}
 _TOKEN = re.compile(
-    f"[{LATIN}0-9]+(?:'[a-z]+)?|[{KATAKANA}]+|[{KANJI}]|(?<![^\\Wはがと])[{HIRAGANA}]{{2,5}}?(?=です|の方|と)"
+    f"[{LATIN}0-9]+(?:'[a-z]+)?|[{KATAKANA}]+|[{KANJI}]|(?<![^\\Wはがと])[{HIRAGANA}]{{2,5}}?(?=です|・|[とはが])"
 )
 _FILLERS = re.compile(
     r"\b(?:an?|the|(?:is )?(?:correct|made)|is right|is|are|was|were|be|do|does|did|can|has|have|its?"
     r"|this|that|these|those|there|they|he|she|i|we|you|in|on|of|at|to|by|for|any|some|what|which|how|many"
     r"|much|not?|none|yes|only|just|about|exactly|probably|likely|think|see|count|appears?|seems?|looks?"
-    r"|like|show[sn]?|says|reads|visible|present|nobody|number|option|answer|final|side|price|costs?|label|logo|text"
+    r"|like|show[sn]?|says|reads|visible|present|nobody|each|number|option|answer|final|side|price|costs?|label|logo|text"
     r"|colou?r(?:ed)?|image|picture|photo)\b(?:n?'[a-z]+)?|n't"
     r"|画像|写[真っ]|見[えら当]|確認|[思色何約誰特]|多分|答え?|正[解し]|選択肢|書[かい]"
-    r"|表示|値[段札]|[価金][格額]|ラベル|おそらく|たぶん|ちょうど|[こそ](?:れ|こ|ちら)|あります|います|ようで?"
+    r"|表示|値[段札]|[価金][格額]|ラベル|の方|おそらく|たぶん|ちょうど|[こそ](?:れ|こ|ちら)|あります|います|ようで?"
 )
 _ASKS_BACK = re.compile(
     r"(?:^|(?<=[。.!?]))(?:[^。.!?\n]*(?:何\w?|いくつ|いくら|どこ|どれ)(?:です|ありますか)か?(?:[。?]|$)"

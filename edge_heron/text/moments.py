@@ -26,7 +26,7 @@ _DATES = [
 _HALF = r"[ap]\.?m(?![a-z])\.?"
 _TIME = re.compile(
     rf"(?:(?P<share>quarter|half|\d\d?)(?: minutes)? (?P<way>to|past) (?=\d\d?(?: o'clock|\.?$)))?"
-    rf"(?P<before>午前|午後|朝|夜|夕方|(?<![a-z]){_HALF} ?)?の?(?<![\d:])(?P<hour>[012]?\d)"
+    rf"(?P<before>午前|午後|朝|夜|夕方|(?<![a-z]){_HALF} ?)?の?(?<!\d)(?<!\d:)(?P<hour>[012]?\d)"
     rf"(?::(?P<minute>\d\d)(?::\d\d)?(?!\d)|時(?!間)(?:(?P<fun>\d\d?)分(?P<early>前)?|(?P<half>半))?"
     rf"| o'clock|(?= ?{_HALF})|(?(way)(?!\d)|(?!)))"
     rf"(?: ?(?P<after>{_HALF}|in the (?:morning|afternoon|evening)))?"

@@ -64,7 +64,7 @@ def score(question: Question, answer: str) -> Score:
         text = plain(answer).replace("İ", "I")  # the one letter that lower case makes longer
         if not text.isascii() or not re.search(r"\b[B-HJ-Z]\b|\(A\)", text):
             text, options = with_digits(text), [with_digits(option) for option in options]
-        read = Answer(plain(question.text).lower(), text.lower(), _mentions(options, text))
+        read = Answer(plain(question.text).lower(), text.lower(), _mentions(options, text), "option")
         if not (conclusion := read.conclusion()):
             named = ", ".join(sorted({mention.value for mention in read.mentions}))
             why = "does not plainly choose one option" if named else "names none of the options"

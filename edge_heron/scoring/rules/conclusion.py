@@ -15,7 +15,7 @@ _OPEN = r"""[ "'(「『¥$]*\Z"""
 _CLOSE = rf"""[{KANJI}{KATAKANA}a-z%/つ]{{0,6}}[ "')」』]*"""
 _NOT = "(?:な[いくかさ]|ません)(?!か[なと。?]|(?:でしょう|です|だろう)か)"
 _DENIED_BEFORE = re.compile(
-    r"(?:\b(?:not(?! only)|cannot|neither|nor|no|without|nowhere near|(?<!more )(?<!less )than)|n't)"
+    r"(?:\b(?:not(?! only)|cannot|neither|nor|no|without|nowhere near|far from|(?<!more )(?<!less )than)|n't)"
     r"(?: (?:an?|the|any|be|in|on|see|look|like|think|it|is|option|\w+ly|\w+ or)\b){0,5}" + _OPEN
 )
 _DENIED_AFTER = re.compile(
@@ -24,7 +24,7 @@ _DENIED_AFTER = re.compile(
 )
 _OR = "または|又は|もしくは|あるいは|それとも"
 _HEDGED_BEFORE = re.compile(
-    rf"(?:\b(?:or|between|(?:more|less|fewer) than|at (?:least|most)|over|under|up to)(?: an?| the)?"
+    rf"(?:\b(?:or|between|(?:more|less|fewer) than|at (?:least|most)|over|under|above|below)(?: an?| the)?"
     rf"|{_OR}|少なくとも|[{KANJI}{KATAKANA}][かや]){_OPEN}"
 )
 _HEDGED_AFTER = re.compile(
@@ -50,8 +50,8 @@ _JOINED = re.compile(r"\)?(?:[,、/&と]|,? and) ?\(?")
 _CLAUSE_END = re.compile(
     r"[。!?\n;、=]|[.,](?!\d)|\((?!□+\))|ので|ため| (?:and|but|while|because|since|so) |(?= with )"
 )
-_VERB = r"\b(?:is|are|was|were|costs?|has|reads|says|shows)\b"
-_SUBJECT = re.compile(rf"(?:(.*?)(?:(?<![にでと])[はが]|{_VERB}))?(.*)")
+_VERB = r"\b(?:is|are|was|were|costs?|has)\b"
+_SUBJECT = re.compile(rf"(?:.*\b(?:reads|says|shows)\b)?(?:(.*?)(?:(?<![にでと])[はが]|{_VERB}))?(.*)")
 _MODIFIERS = re.compile(r"(?:\b(?!(?:an?|the|of|to|in|on|at|by)\b)[\w-]+ )*\Z")
 _WORD = f"[{KANJI}{KATAKANA}]+"
 _NOUN = re.compile(
@@ -61,7 +61,7 @@ _PREDICATE = re.compile(rf"^ {_VERB}.*|(?<=[ぁ-ゖ])(?<![のい]){_WORD}(?=で[
 _SHORT = 120
 
 
-Kind = Literal["word", "count", "measure"]
+Kind = Literal["word", "count", "measure", "option"]
 """A count that comes twice may be of two things: 上に6本、下に6本."""
 
 
@@ -112,7 +112,9 @@ class Answer:
         is_alone = len({mention.value for mention in rivals}) == 1 and not (
             self.kind == "count" and rivals[1:]
         )
-        meant = direct or (rivals if is_alone else [])
+        meant = direct or rivals
+        if not is_alone:
+            meant = self._most_on_topic(meant) if direct or self.kind != "count" else []
         if len({mention.value for mention in meant}) != 1:
             return None
         mention = meant[0]
@@ -124,7 +126,7 @@ class Answer:
     def is_announced(self, mention: Mention) -> bool:
         """By "the answer is" or "therefore", so that what came before it was only the working."""
         before = SENTENCE_END.split(self.blanked[max(mention.start - _REACH, 0) : mention.start].rstrip())[-1]
-        return bool(STATES.search(before) or _SUMS_UP.search(before))
+        return bool(self._stated() or _SUMS_UP.search(before))
 
     def _stated(self) -> list[Mention] | None:
         """A last line that is a value alone, or else the sentence after the last "the answer is"."""
@@ -149,6 +151,11 @@ class Answer:
         )
         return [] if is_changed else closing
 
+    def _most_on_topic(self, mentions: list[Mention]) -> list[Mention]:
+        """Those whose clause has the most of the question's words."""
+        shared = {m: len(self.asked.intersection(content_words(" ".join(self._clause(m))))) for m in mentions}
+        return [mention for mention in mentions if shared[mention] == max(shared.values())]
+
     def _is_prominent(self, mention: Mention, is_direct: bool) -> bool:
         """Whether it stands where an answer would, and is said of what was asked about."""
         opens = mention.start <= self._sentence_end(0)
@@ -158,7 +165,13 @@ class Answer:
         before, after = self._clause(mention)
         subject, lead = _SUBJECT.findall(before)[0]
         is_on_topic = self._is_asked(before + after)
-        sides = [_MODIFIERS.sub("", lead) if lead.isascii() else "", *_PREDICATE.findall(after)]
+        if re.search("ません|ない", after):
+            return False
+        if self.kind == "option" and len(self.text) <= _SHORT:
+            return True
+        if any(self._is_foreign(each) and not self._is_asked(each) for each in _PREDICATE.findall(after)):
+            return False
+        sides = [_MODIFIERS.sub("", lead) if lead.isascii() else ""]
         if self.kind == "count" or (self.kind == "word" and not is_on_topic):
             sides += [noun[0]] if (noun := _NOUN.match(after)) else []
         is_aside = self._is_foreign(" ".join(sides)) and not self._is_asked(after)
@@ -177,7 +190,7 @@ class Answer:
         )
         reach = 0 if is_stated else self._sentence_end(stop + 1)
         following = 0 if is_stated else stop + 1 + len(_CLAUSE_END.split(self.blanked[stop + 1 : reach])[0])
-        stop = max(stop, rival.start if rival else 0)
+        stop = max(stop, self._sentence_end(rival.end) if rival else 0)
         if not is_stated and _THEREFORE.search(self.blanked, self.mentions[-1].end):
             return True
         begin = start - len(self._clause(mention)[0])

@@ -1,7 +1,7 @@
 """For each kind of reference, the values of that kind in an answer. Texts are plain and in lower case."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from edge_heron.scoring.rules.conclusion import DOUBT, STATES, Kind, Mention, clauses
@@ -52,6 +52,8 @@ class Found:
     may_be_reworded: bool = False
     """With no mention of the reference, the answer could still be right."""
     kind: Kind = "word"
+    extract: Callable[[str], str] = str
+    """What reports show of a mention."""
 
 
 def yes_or_no(question: str, answer: str, wanted: str) -> Found:
@@ -99,6 +101,10 @@ def moment(question: str, answer: str, wanted: Moment) -> Found:
     return Found(question, answer, mentions, not found and any(map(str.isdigit, answer)), "measure")
 
 
+def _digits(text: str) -> str:
+    return "".join(in_digits(given.value) for given, *_ in amounts(text)[:1])
+
+
 def amount(question: str, answer: str, wanted: Amount) -> Found:
     """Numbers from the question, and those of another measure than the one asked for, are set aside."""
     answer = re.sub(r"[1一]\wも(?=\w{0,8}(?:ません|ない))", "", in_western_years(answer))
@@ -128,10 +134,11 @@ def amount(question: str, answer: str, wanted: Amount) -> Found:
     may_be_right = (
         (len(own) > 1 and sum(given.value for given, *_ in own) == wanted.value)
         or any(same_amount(given, wanted) for given, *_ in every)
+        or bool(re.search(r"\d(?:/\d|,\d\d?(?!\d))", answer))  # 1/2, or 3,80
         or bool(not wanted.value and _NEGATIVE.search(answer))
     )
     is_count = is_count and question.isascii() == answer.isascii()
-    return Found(question, answer, mentions, may_be_right, "count" if is_count else "measure")
+    return Found(question, answer, mentions, may_be_right, "count" if is_count else "measure", _digits)
 
 
 def words(question: str, answer: str, phrases: Sequence[str]) -> Found:

@@ -10,7 +10,7 @@ from edge_heron.scoring.rules import kinds
 from edge_heron.scoring.rules.conclusion import Answer
 from edge_heron.scoring.rules.outcomes import right, unclear, wrong
 from edge_heron.text.amounts import as_amount
-from edge_heron.text.folding import YES_OR_NO, first_sentence, plain, without_echo
+from edge_heron.text.folding import YES_OR_NO, content_words, first_sentence, plain, without_echo
 from edge_heron.text.moments import as_moment, in_western_years
 from edge_heron.text.numbers import with_digits
 
@@ -61,14 +61,17 @@ def _marked(found: kinds.Found, written: str) -> Score:
     for value, text in shown.items():  # in the answer's own case
         if (at := written.lower().find(text)) >= 0:
             shown[value] = written[at : at + len(text)]
-    extracted = ", ".join(shown.values()) or first_sentence(written)
+    given = ", ".join(shown.values())
+    extracted = ", ".join(map(found.extract, shown.values())) or found.extract(first_sentence(written))
     values = {mention.value for mention in answer.mentions}
-    if meant and meant.value == kinds.RIGHT:
+    name = re.search(rf"\b[A-Z][a-z]+ (?=[A-Z]){re.escape(given)}", written)  # New York is not York
+    is_longer_name = name and set(content_words(name[0].split()[0].lower())) - answer.asked
+    if meant and meant.value == kinds.RIGHT and not is_longer_name:
         return right("The answer gives the reference.", extracted)
-    if kinds.RIGHT in values and not (meant and answer.is_announced(meant)):
+    if kinds.RIGHT in values and (is_longer_name or not (meant and answer.is_announced(meant))):
         return unclear("The answer mentions the reference, but does not plainly conclude with it.", extracted)
     if kinds.PERHAPS in values or (found.may_be_reworded and not (meant and meant.value != kinds.OTHER)):
         return unclear("The answer may mean the reference, but says it in another way.", extracted)
     if meant:
-        return wrong(f"The answer gives {extracted}, which is not the reference.", extracted)
+        return wrong(f"The answer gives {given}, which is not the reference.", extracted)
     return wrong("The answer does not give the reference.", extracted)

@@ -17,12 +17,11 @@ _TAIL = re.compile(
 )
 # Each holds at the place between two characters, if they belong to one word.
 _SAME_WORD = (
-    rf"(?<=[{LATIN}])[{LATIN}0-9]|(?<=[0-9])(?:[.,]?[0-9]|-\w)|(?<=[0-9][.,-])[0-9]"
+    rf"(?<=[{LATIN}])-?[{LATIN}0-9]|(?<=[0-9])(?:[.,]?[0-9]|-\w)|(?<=[0-9][.,-])[0-9]"
     rf"|(?<=[{KATAKANA}])[{KATAKANA}]"
 )
 _NO_START = re.compile(
-    rf"{_SAME_WORD}|(?<=[{KANJI}])(?<![都道府県市区子仔小黒白正約今])(?<![{KANJI}]{{2}})[{KANJI}]"
-    rf"|(?<=[{KANJI}]{{2}})(?<![子小黒白])[{KANJI}](?![{KANJI}])"
+    rf"{_SAME_WORD}|(?<=[{KANJI}])(?<![都道府県市区子仔小黒白正約今週])[{KANJI}]"
     rf"|(?<=[{HIRAGANA}])(?<![はがのをにとでもなやいへるたおかくらてん])[{HIRAGANA}]"
 )
 _NO_END = re.compile(
