@@ -1,7 +1,10 @@
 """`match` on hard short answers. The cases are model-labelled."""
 
+from pathlib import Path
+
 import pytest
 
+from tests.support.data import read_rows
 from tests.support.scoring import scored
 
 # A question and its reference, then answers: + is right, - is wrong or unclear, ! is wrong and ? is unclear.
@@ -526,3 +529,13 @@ def test_short_answers_are_marked_as_a_fair_person_would_or_left_unclear(text):
         if sign_of(score := scored(reference, answer, question)) not in sign.replace("-", "!?")
     ]
     assert not misread, "\n".join(misread)
+
+
+def test_hard_answers_that_were_written_without_sight_of_the_rules():
+    signs = {0: "", 1: ""}
+    for row in read_rows(Path(__file__).parent / "support/hard_answers.jsonl"):
+        score = scored(row["reference"], row["answer"], row["question"], row["rule"], row.get("options", ()))
+        signs[row["right_mark"]] += sign_of(score)
+    assert (len(signs[0]), len(signs[1])) == (100, 100)
+    assert (signs[0].count("+"), signs[1].count("!")) == (0, 0)
+    assert signs[1].count("+") >= 69

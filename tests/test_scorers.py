@@ -100,6 +100,8 @@ def test_every_recorded_reply_to_a_multiple_choice_has_a_sensible_reading():
         (["up", "down"], "C", None),
         (["Symmetric", "Round", "Asymmetric"], "A. Symmetric", "A"),
         (["C", "A", "B"], "B. A", "B"),
+        (CITIES, "The answer is B. Kyoto has temples too, but Nara has the deer.", "B"),
+        (["Yes", "No"], "It is not.", "B"),
         (CITIES, "The correct option is B. Option A has a tower.", "B"),
         (CITIES, "Answer: A\nLooking again, there are deer.\n**B**", "B"),
         (CITIES, "AとCには鹿がいません。したがって、Bが正解です。", "B"),

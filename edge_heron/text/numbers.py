@@ -55,7 +55,7 @@ _NUMBER = re.compile(
     rf"|(?<![{LATIN}])(?P<weak>{'|'.join(_WEAK)})(?![{LATIN}])|(?P<kana>{'|'.join(_KANA)})"
 )
 _PIECE = re.compile(rf"点?{_GROUP}|[十百千万億兆]|[a-z]+")
-_MINUS = re.compile(rf"(?:(?<![{LATIN}0-9%°{COUNTERS}-])-[¥$]?|minus |negative |マイナス|氷点下|零下)\Z")
+_MINUS = re.compile(rf"(?:(?<![{LATIN}0-9%°{COUNTERS}-])-[¥$]?|minus |negative |マイナス|氷点下|零下|地下)\Z")
 _IN_A_NAME = re.compile(rf"(?:[{LATIN}](?<!jpy|usd|yen)(?<!\bx)(?<!\dm)|[0-9]\.|[数何])\Z")
 _PRONOUN = re.compile(
     r"\b(?:(?:the|this|that|which|each|every|no|any)(?: (?!is|are|has|only|number|\w+s\b)\w+)?) \Z"

@@ -6,6 +6,7 @@ from string import ascii_uppercase
 
 from edge_heron.records.questions import Question
 from edge_heron.records.scores import Score
+from edge_heron.scoring.rules import kinds
 from edge_heron.scoring.rules.conclusion import Answer, Mention
 from edge_heron.scoring.rules.outcomes import right, unclear, wrong
 from edge_heron.scoring.rules.words import find
@@ -35,7 +36,8 @@ def _mentions(options: Sequence[str], text: str) -> list[Mention]:
             assert gap
             own = by_letter.get(key, "").lstrip("(")
             end = gap.end() + len(own) if own and lower.startswith(own, gap.end()) else letter.end()
-            if any((other, gap.end()) in ends for other in texts):
+            stops = (ends[other, gap.end()] for other in texts if (other, gap.end()) in ends)
+            if any(not lower.startswith(" ", stop) for stop in stops):
                 end = max(end, gap.end())  # the full stop in "B. 京都" ends no sentence
             letters.append(Mention(key, letter.start(), max(end, ends.get((key, gap.end()), 0))))
     kept: list[Mention] = []
@@ -64,7 +66,12 @@ def score(question: Question, answer: str) -> Score:
         text = plain(answer).replace("İ", "I")  # the one letter that lower case makes longer
         if not text.isascii() or not re.search(r"\b[B-HJ-Z]\b|\(A\)", text):
             text, options = with_digits(text), [with_digits(option) for option in options]
-        read = Answer(plain(question.text).lower(), text.lower(), _mentions(options, text), "option")
+        asked = plain(question.text).lower()
+        mentions = _mentions(options, text)
+        if not mentions and sorted(options) == ["no", "yes"]:  # it may say the question over again
+            said = kinds.yes_or_no(asked, text.lower(), "yes").mentions
+            mentions = [m._replace(value=by_text["yes" if m.value == kinds.RIGHT else "no"]) for m in said]
+        read = Answer(asked, text.lower(), mentions, "option")
         if not (conclusion := read.conclusion()):
             named = ", ".join(sorted({mention.value for mention in read.mentions}))
             why = "does not plainly choose one option" if named else "names none of the options"

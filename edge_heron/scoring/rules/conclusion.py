@@ -42,10 +42,10 @@ _CONTRAST = re.compile(
 )
 STATES = re.compile(
     r"\b(?:answer(?: to \w+ question)?|(?:correct|best|closest) (?:option|choice))(?: is| \w+ be|:)"
-    r"|(?:答[え案]?|正解|結論|正しいの|[なるい]選択肢)[は是:]"
+    r"|(?:答[え案]?|正解|結論|正しいの|正しく|[なるい]選択肢)[は是:]"
 )
 _THEREFORE = re.compile(r"\b(?:therefore|thus|hence)\b|したがって|従って|よって、|以上より")
-_SUMS_UP = re.compile(rf"{_THEREFORE.pattern}|\b(?:so|makes|making|brings)\b|=|つまり|正しくは")
+_SUMS_UP = re.compile(rf"{_THEREFORE.pattern}|\b(?:so|makes|making|brings)\b|=|つまり")
 _JOINED = re.compile(r"\)?(?:[,、/&と]|,? and) ?\(?")
 _CLAUSE_END = re.compile(
     r"[。!?\n;、=]|[.,](?!\d)|\((?!□+\))|ので|ため| (?:and|but|while|because|since|so) |(?= with )"
@@ -161,7 +161,8 @@ class Answer:
         opens = mention.start <= self._sentence_end(0)
         closes = self._sentence_end(mention.end) >= len(self.text) - 1
         if is_direct:
-            return opens or closes or len(self.text) <= _SHORT or len({m.value for m in self.mentions}) == 1
+            is_alone = len({each.value for each in self.mentions}) == 1
+            return opens or closes or is_alone or len(self.text) <= _SHORT or self.is_announced(mention)
         before, after = self._clause(mention)
         subject, lead = _SUBJECT.findall(before)[0]
         is_on_topic = self._is_asked(before + after)
@@ -185,9 +186,9 @@ class Answer:
         if _HEDGED_BEFORE.search(self.text, max(start - 24, 0), start) or _HEDGED_AFTER.match(self.text, end):
             return True
         stop = self._sentence_end(end)
-        rival = next(
-            (m for m in reversed(self.mentions) if m.start > start and m.value != mention.value), None
-        )
+        later = [m for m in self.mentions[-_MOST_RIVALS:] if m.start > start and m.value != mention.value]
+        # After a stated answer, the explanation may well name the others. Only a bare one takes it back.
+        rival = next((m for m in reversed(later) if not is_stated or self._is_direct(m)), None)
         reach = 0 if is_stated else self._sentence_end(stop + 1)
         following = 0 if is_stated else stop + 1 + len(_CLAUSE_END.split(self.blanked[stop + 1 : reach])[0])
         stop = max(stop, self._sentence_end(rival.end) if rival else 0)

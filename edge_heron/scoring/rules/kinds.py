@@ -9,7 +9,7 @@ from edge_heron.scoring.rules.words import COLOUR_KANJI, find
 from edge_heron.text.amounts import Amount, amounts, as_amount, same_amount
 from edge_heron.text.folding import KANJI, KATAKANA, SENTENCE_END, YES_OR_NO, content_words
 from edge_heron.text.moments import Moment, in_western_years, moments
-from edge_heron.text.numbers import in_digits, with_digits
+from edge_heron.text.numbers import in_digits, numbers, with_digits
 
 RIGHT, PERHAPS, OTHER = "=", "?", "other"
 """A mention's value, if it is the reference, may be the reference, or is some other word."""
@@ -28,8 +28,8 @@ _NONE = re.compile("none|いません|^ありません")
 _UNIT = re.compile(rf" ?[a-zμ{KATAKANA}]+")
 _COUNTS = re.compile(r"何(?![度キ])(?=\w)|いくつ|how many")
 _FAMILIES = (  # only one of a family can be right
-    r"\b(?:red|blue|green|yellow|black|white|purple|orange|pink|brown|gr[ae]y|silver)\b"
-    r"|(?:レッド|ブルー|グリーン|イエロー|ピンク|オレンジ|グレー|シルバー)色?"
+    r"\b(?:red|blue|green|yellow|black|white|purple|orange|pink|brown|grey|silver|navy|beige)\b"
+    r"|(?:レッド|ブルー|グリーン|イエロー|ピンク|オレンジ|グレー|シルバー|ベージュ)色?"
     rf"|(?<![{KANJI}])[{COLOUR_KANJI}](?:色い?|い|(?![{KANJI}]))",
     r"\b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b|[月火水木金土日]曜日?",
     r"\b(?:left|right)\b|[左右]側?",
@@ -134,7 +134,8 @@ def amount(question: str, answer: str, wanted: Amount) -> Found:
     may_be_right = (
         (len(own) > 1 and sum(given.value for given, *_ in own) == wanted.value)
         or any(same_amount(given, wanted) for given, *_ in every)
-        or bool(re.search(r"\d(?:/\d|,\d\d?(?!\d))", answer))  # 1/2, or 3,80
+        or any(number.weak and number.value == wanted.value for number in numbers(answer))
+        or bool(re.search(r"\d(?:/\d|,\d\d?(?!\d))|\$[\d.]+[kmb]\b|dozen", answer))  # 1/2, 3,80 or $3m
         or bool(not wanted.value and _NEGATIVE.search(answer))
     )
     is_count = is_count and question.isascii() == answer.isascii()
@@ -186,5 +187,5 @@ def _named(question: str, answer: str, spans: Sequence[tuple[int, int]]) -> Iter
         for name in _NAMED.finditer(clause) if 0 < len(new) < 9 else ():
             is_listed = start < stop and clause.removesuffix("です").strip() in (name[0], f"a {name[0]}")
             is_whole = new == [word for word in content_words(name[0]) if word not in about]
-            if is_whole and (start < first or is_listed or STATES.search(clause)):
+            if is_whole and (start < first or is_listed or STATES.search(clause) or "のは" in clause):
                 yield start + name.start(), start + name.end()
