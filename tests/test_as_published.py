@@ -74,7 +74,7 @@ def test_options_inside_a_question_make_it_multiple_choice_and_are_not_repeated(
 def test_an_odd_row_of_a_published_file_is_left_out_and_counted(tmp_path):
     rows = [[n, f"Fruit {n}?", "fig" if n else "", "kiwi", "B"] for n in range(12)]
     bench = tsv(tmp_path / "t.tsv", ["index", "question", "A", "B", "answer"], rows)
-    assert "1 of its 12 rows" in take_in(bench, dict.fromkeys(range(1, 12), "B")).stderr
+    assert "1 of its 12 rows" in take_in(bench, dict.fromkeys(range(12), "B")).stderr
     assert report()[0]["correct"] == 11
     assert "option A is empty" in invoke("check", bench, status=1).stdout
 
@@ -194,3 +194,16 @@ def test_an_empty_answer_is_shown_as_empty(tmp_path):
     write_rows(tmp_path / "q.jsonl", [{"id": 0, "image": "a.png", "question": "What?", "answer": "cat"}])
     take_in(tmp_path / "q.jsonl", {0: ""})
     assert " str " not in invoke("show", "a").stdout
+
+
+def test_a_date_whose_order_is_not_known_is_refused(tmp_path):
+    (tmp_path / "q.csv").write_text("image,question,answer\na.png,When?,25/01/2026\nb.png,When?,05/01/2026\n")
+    with pytest.raises(EdgeHeronError, match=r"line 3.*day first or month first"):
+        load_benchmark(tmp_path / "q.csv")
+
+
+def test_an_animation_that_fades_in_gives_its_clearest_frame():
+    frames = [Image.linear_gradient("L").point(lambda value, n=n: value * n // 3) for n in (0, 1, 3, 2)]
+    data = saved(frames[0], "GIF", save_all=True, append_images=frames[1:])
+    assert decode_image(data, "x").convert("L").getextrema() == (0, 255)
+    assert "+" in picture_digest(data)

@@ -480,6 +480,7 @@ How many boxes are on the shelf? = 7
 
 いつ発行されましたか？ = 平成31年4月1日
 + 2019/4/1
++ 01.04.2019
 ! 令和元年5月1日です。
 
 身長は？ = 1.65m
@@ -498,6 +499,7 @@ How many boxes are on the shelf? = 7
 What is the brand? = Sony
 + Based on the logo, it is Sony.
 ! Canon.
+? ソニー
 ? It's a Canon, a competitor of Sony.
 ? It resembles a Sony.
 ? Is it Sony?

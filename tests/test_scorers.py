@@ -101,6 +101,7 @@ def test_every_recorded_reply_to_a_multiple_choice_has_a_sensible_reading():
         (["Symmetric", "Round", "Asymmetric"], "A. Symmetric", "A"),
         (["C", "A", "B"], "B. A", "B"),
         (CITIES, "The answer is B. Kyoto has temples too, but Nara has the deer.", "B"),
+        (CITIES, "The answer is B, although C is close.", "B"),
         (["Yes", "No"], "It is not.", "B"),
         (CITIES, "The correct option is B. Option A has a tower.", "B"),
         (CITIES, "Answer: A\nLooking again, there are deer.\n**B**", "B"),

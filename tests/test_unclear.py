@@ -60,7 +60,8 @@ def test_no_verdict_rests_on_a_gap_that_they_could_close(take_in):
     take_in("both", *[HEDGE] * 15, *["5"] * 12)
     assert verdict("terse", "wrong") == "terse is higher"
     assert verdict("terse", "wordy") == verdict("wordy", "wrong") == "cannot tell"
-    assert "sync --unclear" in " ".join(invoke("compare", "terse", "wordy").stdout.split())
+    shown = " ".join(invoke("compare", "terse", "wordy").stdout.split())
+    assert ("sync --unclear" in shown, "differs" in shown) == (True, False)
     assert verdict("both", "wordy") == "both is higher"  # the same answers would lift both
 
 

@@ -61,6 +61,8 @@ class Benchmark:
     """None for a named benchmark, which nobody edits."""
     schema: str | None = None
     """What the answers to its questions with fields are held to."""
+    left_out: frozenset[QuestionId] = frozenset()
+    """The ids of a published file's rows that cannot be scored."""
 
     def decoding(self, given: Decoding) -> Decoding:
         """With this benchmark's own length limit and schema, where `given` has none."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -25,7 +26,7 @@ from edge_heron.files.paths import data_dir
 from edge_heron.files.row import Problems, TableRow, as_list
 from edge_heron.files.stamps import tables_stamp
 from edge_heron.files.tables import TableReader
-from edge_heron.records.questions import Question, rotations
+from edge_heron.records.questions import Question, QuestionId, question_id, rotations
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
 
@@ -94,7 +95,8 @@ def read_named(
     columns = Columns(roles, found.images, (), (), {})
     read = partial(read_questions, _PublishedRows(rows, prepare), columns, protocol)
     questions = _all_but_a_few(name, read, reader, f"{name} is not as its authors describe it: ")
-    return Benchmark(name, rows.images, questions, max_new_tokens=entry.max_new_tokens)
+    left_out = _left_out(rows, columns, questions)
+    return Benchmark(name, rows.images, questions, max_new_tokens=entry.max_new_tokens, left_out=left_out)
 
 
 def _all_but_a_few(
@@ -109,6 +111,14 @@ def _all_but_a_few(
         rows = f"{problems.rows} of its {problems.rows + len(questions)} rows"
         reader.on_event(Notice(f"Warning: {name} is scored without {rows}: {problems.found[0]}"))
     return questions
+
+
+def _left_out(rows: Unpacked, columns: Columns, questions: Sequence[Question]) -> frozenset[QuestionId]:
+    every = set()
+    for row in _PublishedRows(rows):
+        with suppress(ValueError):
+            every.add(question_id(row.columns.get(columns.by_role["id"])))
+    return frozenset(every - {question.id for question in questions})
 
 
 def _has_no_options(cell: object) -> bool:
@@ -127,7 +137,8 @@ def _as_it_says(
     is_check = reader.problems.keep_going
     questions = read(reader.problems) if is_check else _all_but_a_few(name, read, reader)
     # Each question's rotated copies follow it, so that the first so many questions can be scored.
-    return Benchmark(name, rows.images, tuple(chain.from_iterable(rotations(questions).values())))
+    ordered = tuple(chain.from_iterable(rotations(questions).values()))
+    return Benchmark(name, rows.images, ordered, left_out=_left_out(rows, columns, questions))
 
 
 def _own_folder(source: object, reading: TableOptions) -> Path:

@@ -158,6 +158,9 @@ def _several(cell: object, scorer: str) -> str:
     answers = [answer.strip() for answer in answers if answer.strip()]
     if not answers:
         raise UnscorableError(f"the reference is empty, and the scorer {scorer} needs one")
+    for answer in answers if scorer == "match" else ():
+        if (date := re.fullmatch(r"0?(1[012]|[1-9])/0?(1[012]|[1-9])/\d{4}", answer)) and date[1] != date[2]:
+            raise UnscorableError(f"the date {answer} may be day first or month first; put the year first")
     if scorer == "vqa" and len(answers) < _FEWEST_VOTES:
         raise UnscorableError(
             f"the scorer vqa needs the answers of {_FEWEST_VOTES} or more people, with | between them; "

@@ -86,6 +86,7 @@ def _read_rows(
     rows = reader.keyed(table, id_column)
     if id_column == "doc_id" and "id" not in given:
         rows = _by_question(rows, benchmark)
+    rows = {key: row for key, row in rows.items() if key not in benchmark.left_out}
     known = {question.id for question in benchmark.questions}
     for key, row in rows.items():
         if key not in known:

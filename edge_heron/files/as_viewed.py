@@ -1,14 +1,17 @@
 """Pictures whose stored samples are not what a viewer shows: deep greys, faxes, and white on transparent."""
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 import numpy as np
-from PIL import Image, ImageStat
+from PIL import Image, ImageSequence, ImageStat
 
 _STRIP_PIXELS = 2**16
 _PHOTOMETRIC, _WHITE_IS_ZERO, _SUBFILE_TYPE = 262, 0, 254  # TIFF's tags
 _DEPTHS = (8, 10, 12, 14, 16)
 _NEARLY_WHITE = 235
+_MOST_FRAMES = 200
+_ANIMATION_PIXELS = 16_000_000  # of all the frames that are looked at
 
 
 def pages(image: Image.Image) -> int:
@@ -21,6 +24,21 @@ def pages(image: Image.Image) -> int:
         count += not image.getexif().get(_SUBFILE_TYPE, 0) & 1
     image.seek(0)
     return count
+
+
+def seek_main_frame(image: Image.Image) -> bool:
+    """An animation's is the first or, if that is blank, the clearest. Returns whether it moved."""
+    if image.format not in ("GIF", "PNG", "WEBP") or not getattr(image, "is_animated", False):
+        return False
+    if not (most := _ANIMATION_PIXELS // (image.width * image.height)):
+        return False
+    frames = islice(ImageSequence.Iterator(image), min(most, _MOST_FRAMES))
+    contrasts = (ImageStat.Stat(frame.convert("L")).stddev[0] for frame in frames)
+    if first := next(contrasts):
+        return False
+    every = [first, *contrasts]
+    image.seek(every.index(max(every)))
+    return image.tell() > 0
 
 
 def pixel_shape(image: Image.Image) -> float:
@@ -88,6 +106,6 @@ def to_rgb_for(image: Image.Image) -> Callable[[Image.Image], Image.Image]:
 
 def is_shown_otherwise(image: Image.Image) -> bool:
     """Than edge-heron 0.2.0 showed it to a model."""
-    if pixel_shape(image) != 1 or backdrop(image) != "white":
+    if seek_main_frame(image) or pixel_shape(image) != 1 or backdrop(image) != "white":
         return True
     return is_deep(image) and grey_range(image) != (0, 2**16 - 1)

@@ -127,6 +127,7 @@ def _decode(
     _require_room(cost, room, origin)
     _scale_jpeg(image, within)
     try:
+        as_viewed.seek_main_frame(image)
         return _rgb_samples(image), _turn(image)
     except (OSError, RuntimeError, ValueError):
         # The C libraries report a failed allocation as bad data. This touches no page, and fails as they did.

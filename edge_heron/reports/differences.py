@@ -56,6 +56,8 @@ class Difference:
     """About how many more would settle it, if the gap held. None where it is settled, or there is no gap."""
     rests_on_unclear: bool
     """Settling the unclear answers could put either one ahead."""
+    open_categories: list[str]
+    """Those whose verdict depends on how the unclear answers are settled."""
 
     @property
     def gap(self) -> float | None:
@@ -97,6 +99,7 @@ def difference(
     extremes = _extremes(first, second)
     leads = [sum(x[key].points - y[key].points for key in x) for x, y in extremes]
     is_open = bool(interval) and any(_higher(a, b, pooled_interval(common, *e)) != higher for e in extremes)
+    ends = [intervals, *(category_intervals(questions, x, minus=y) for x, y in extremes)]
     if is_open:
         higher = None
         remark = tr("that depends on unclear answers; mark them, or run edge-heron sync --unclear")
@@ -127,6 +130,7 @@ def difference(
         remark,
         more,
         bool(leads) and min(leads) <= 0 <= max(leads),
+        [name for name in intervals if len({_higher(a, b, each[name]) for each in ends}) > 1],
     )
 
 

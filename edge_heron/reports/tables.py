@@ -127,6 +127,9 @@ def difference_tables(pair: RunPair | JudgePair) -> Iterator[RenderableType]:
     ]
     rows = [_difference_row("pooled", pair.pooled, pair.pooled_interval)] * (pair.basis == "pooled")
     rows += [_difference_row(name, pair.difference[name], pair.intervals[name]) for name in names]
+    for row in rows:
+        if row[0] in pair.open_categories:
+            row[-1] = CANNOT_TELL
     yield table(["", "A − B", "95 % interval", ""], rows)
     if pair.largest:
         gaps = (

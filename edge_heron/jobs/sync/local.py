@@ -26,7 +26,8 @@ def sync_locally(
         raise EdgeHeronError(f"`{name}` is for a served judge, and {options.judge} runs on this device")
     obstacle = prepare_runs(store, options, on_event)
     with closing(open_model(Model(str(options.judge)), on_event, confirm)) as engine:
-        local = LocalJudge(engine, on_event)
+        local = LocalJudge(engine)
+        on_event(Notice(f"Judge: {local.judge.name}, on this device", "judge"))
         summary = SyncSummary(local.judge.name)
         for task in (local.judge, local.judge.settling()):
             prompts = _pending(store, task, options, options.retry_failed)

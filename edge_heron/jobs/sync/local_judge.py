@@ -3,7 +3,7 @@
 import json
 
 from edge_heron.engines.engine import Engine
-from edge_heron.events import Answered, Failed, Listener, Loaded, ignore
+from edge_heron.events import Answered, Failed
 from edge_heron.files.schemas import read_schema
 from edge_heron.judge.prompt import verdict_request
 from edge_heron.records.decoding import Decoding
@@ -22,9 +22,8 @@ _YES_OR_NO = {"verdict": {"enum": ["yes", "no"]}}
 
 
 class LocalJudge:
-    def __init__(self, engine: Engine, on_event: Listener = ignore) -> None:
+    def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._on_event = on_event
         weights = content_key(engine.identity.fingerprint, engine.revision)[:16]
         self.judge = Judge(engine.identity.label, LOCAL, {"weights": weights})
 
@@ -37,9 +36,7 @@ class LocalJudge:
         conversation = question_about([], decoding.asked(user), system)
         error = "the judge reached its token limit before it gave marks"
         for event in self._engine.generate({0: conversation}, {0}, decoding):
-            if isinstance(event, Loaded):
-                self._on_event(event)
-            elif isinstance(event, Failed):
+            if isinstance(event, Failed):
                 error = event.reason
             elif isinstance(event, Answered) and (text := event.answer.text):
                 said = json.loads(text)

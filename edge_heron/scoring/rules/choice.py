@@ -7,7 +7,7 @@ from string import ascii_uppercase
 from edge_heron.records.questions import Question
 from edge_heron.records.scores import Score
 from edge_heron.scoring.rules import kinds
-from edge_heron.scoring.rules.conclusion import Answer, Mention
+from edge_heron.scoring.rules.conclusion import STATES, Answer, Mention
 from edge_heron.scoring.rules.outcomes import right, unclear, wrong
 from edge_heron.scoring.rules.words import find
 from edge_heron.text.folding import plain
@@ -64,6 +64,8 @@ def score(question: Question, answer: str) -> Score:
     meant = letter if (letter := whole.strip("()").upper()) in letters else by_text.get(whole)
     if not meant:
         text = plain(answer).replace("İ", "I")  # the one letter that lower case makes longer
+        if markers := list(STATES.finditer(text.lower())):  # the working before it decides nothing
+            text = text[text.rfind("\n", 0, markers[-1].start()) + 1 :]
         if not text.isascii() or not re.search(r"\b[B-HJ-Z]\b|\(A\)", text):
             text, options = with_digits(text), [with_digits(option) for option in options]
         asked = plain(question.text).lower()

@@ -195,7 +195,8 @@ class Answer:
         if not is_stated and _THEREFORE.search(self.blanked, self.mentions[-1].end):
             return True
         begin = start - len(self._clause(mention)[0])
-        is_contrasted = _CONTRAST.search(self.blanked, end, max(stop, following))
+        turns = _CONTRAST.findall(self.blanked, end, max(stop, following))
+        is_contrasted = any(not (is_stated and turn.endswith("though")) for turn in turns)
         return bool(is_contrasted or DOUBT.search(self.blanked, begin, max(stop, reach)))
 
     def _clause(self, mention: Mention) -> tuple[str, str]:

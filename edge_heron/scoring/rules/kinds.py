@@ -155,7 +155,9 @@ def words(question: str, answer: str, phrases: Sequence[str]) -> Found:
         word for pair in pairs if any(any(find(p, " | ".join(pair))) for p in phrases) for word in pair
     ]
     if family:
-        others = [(found[0][0], *found.span()) for found in re.finditer(family, answer)]
+        scripts = {phrase.isascii() for phrase in phrases}  # red may be 赤
+        named = re.finditer(family, answer)
+        others = [(each[0][0] if each[0].isascii() in scripts else PERHAPS, *each.span()) for each in named]
     else:
         others = [(OTHER, *span) for span in _named(question, answer, spans)]
         others += [(word, *span) for word in offered for span in find(word, answer)]
