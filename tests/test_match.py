@@ -505,6 +505,26 @@ What is the brand? = Sony
 ? Is it Sony?
 ? Sony is one possibility.
 
+What animal is it? = lion
++ A young lion.
+? A sea lion.
+
+割引率は？ = 25%
+? 0.25
+? 4分の1
+! 30%
+
+When? = 5-Mar-26
++ March 5, 2026
+
+いつですか？ = 2026年3月
+? 2026/03
+! 2026/04
+
+JANコードは？ = 4901234567894
++ 4 901234 567894
+! 4901234567895
+
 紅茶とコーヒー、どちらが安いですか？ = 紅茶
 + 紅茶の方が安いです。
 - 紅茶とコーヒーでは、コーヒーの方が安いです。

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def own(tmp_path):
-    rows = [{"image": f"{n}.png", "question": f"{n}枚目は何?", "answer": "円"} for n in range(4)]
+    rows = [{"image": f"{n}.png", "question": f"{n}枚目は何?", "answer": "円|circle"} for n in range(4)]
     return write_table(tmp_path / "my-photos", rows)
 
 

@@ -5,6 +5,10 @@ from contextlib import closing
 
 import pytest
 
+from edge_heron.records.runs import IMPORTED
+from edge_heron.records.sweeps import Candidate, SweepRecord
+from edge_heron.reports.sweeps import sweep_of
+from edge_heron.store.database import open_store
 from tests.support.batch_judge import BatchJudge
 from tests.support.cli import export, invoke, report
 from tests.support.data import write_rows
@@ -93,6 +97,9 @@ def test_two_judges_settlements_are_never_mixed_and_travel_with_the_cache(take_i
     assert [by_rule(name)["settled_by"] for name in "ab"] == [{}, {"gpt-6-sol": 1}]
     invoke("merge", home / "cache.db", "--db", tmp_path / "merged.db")
     assert report("--db", tmp_path / "merged.db") == report()
+    said = invoke("sync", "--unclear", "--run", "a", "--judge", "gpt-4o-2024-11-20").stderr
+    assert ("in place of gpt-6-sol" in said, len(judge.chats)) == (True, 2)
+    assert [by_rule(name)["settled_by"] for name in "ab"] == [{"gpt-4o-2024-11-20": 1}, {}]
 
 
 def test_they_can_go_in_a_batch(take_in):
@@ -103,3 +110,24 @@ def test_they_can_go_in_a_batch(take_in):
         invoke("sync", "--unclear", "--batch", "--base-url", server.base_url)
         invoke("sync", "--base-url", server.base_url)
     assert by_rule("a")["correct"] == 2
+
+
+def test_a_sweep_chooses_no_model_until_they_are_settled(take_in, home):
+    take_in("terse", "5")
+    take_in("wordy", HEDGE, HEDGE)
+    candidates = tuple(Candidate(n, "q8_0", run=n, fingerprint=IMPORTED, bytes=1) for n in ("terse", "wordy"))
+
+    def advice():
+        with open_store(home / "cache.db") as store:
+            return sweep_of(store, SweepRecord("boxes", candidates, 0.05))
+
+    assert (advice().recommended_run, "sync --unclear" in advice().reason) == (None, True)
+    for key in (0, 1):
+        invoke("mark", "wordy", key, "right")
+    assert advice().recommended_run == "wordy"
+
+
+def test_a_mark_against_a_sure_rule_says_that_the_score_stays(take_in):
+    take_in("a", "5")
+    assert "its score stays" in invoke("mark", "a", 0, "wrong").stderr
+    assert invoke("mark", "a", 0, "right").stderr == ""

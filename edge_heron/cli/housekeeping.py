@@ -81,9 +81,10 @@ def show(name: str, question: str | None, wrong: bool, unclear: bool, db: Path) 
         run = runs.require_run(store, name if question else item.name)
         reports, entries = report(store, [run.name]), transcript(store, run)
         if question is None:
-            listed = [e for e in entries if (e.is_wrong or not wrong) and (e.is_unclear or not unclear)]
+            listed = [entry for entry in entries if entry.is_wrong or not wrong]
             scores = map(tables.board_tables, boards(reports))
-            print_sections(tables.answers_table(listed), *scores, tables.signs_table(reports))
+            answers = (tables.unclear_answers if unclear else tables.answers_table)(listed)
+            print_sections(answers, *scores, tables.signs_table(reports))
         else:
             wanted = question_id(question)
             retired = [each for each in retired_answers(store, run.name) if each.question_id == wanted]

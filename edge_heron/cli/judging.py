@@ -64,6 +64,7 @@ def _once(chosen: SyncOptions, db: Path) -> None:
         summary = sync(store, chosen, display, display.confirm)
     if for_rules and not chosen.unclear and not (summary.marked or summary.failed or summary.in_batches):
         say(f"Nothing to judge: rules score these answers, offline. Next: {options.command('report', db)}")
+        say("If it shows unclear answers, --unclear has the judge settle them")
         return
     if summary.judge is None and for_rules:
         say("Nothing to judge: no answer is unclear")

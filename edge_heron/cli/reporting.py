@@ -7,6 +7,7 @@ import click
 
 from edge_heron.cli import options
 from edge_heron.cli.display import existing_store, print_json, print_sections, say
+from edge_heron.records.questions import JUDGE
 from edge_heron.text.language import LANGUAGES
 
 
@@ -86,7 +87,8 @@ def report(
                 ),
                 tables.published_table(published.published_beside(reports)),
             )
-            if any(entry.judge is None and entry.answered and not entry.withheld for entry in reports):
+            waiting = (entry for entry in reports if entry.judge is None and JUDGE in entry.scorers)
+            if any(entry.answered and not entry.withheld for entry in waiting):
                 say(f"To score what is not judged yet, run: {options.command('sync', db)}")
         require_current(store)
 
@@ -144,4 +146,5 @@ def mark(run: str, question: str, mark: str, db: Path) -> None:
     from edge_heron.jobs.marking import mark_answer
 
     with existing_store(db) as store:
-        mark_answer(store, run, question, mark)
+        if remark := mark_answer(store, run, question, mark):
+            say(remark)

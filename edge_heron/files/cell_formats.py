@@ -46,6 +46,8 @@ def shown(value: float, cell_format: str, epoch: datetime.datetime) -> str:
     section = sections[1 if has_own_sign else 2 if value == 0 and len(sections) > 2 else 0]
     tokens = list(_TOKEN.finditer(section))
     codes = [token["code"].lower() for token in tokens if token["code"]]
+    if value == 0 and not any("0" in code or code.isalpha() or "[" in code for code in codes):
+        return "0"  # which accounting formats show as a dash
     if any(re.fullmatch(r"\[?([ymdhsgea])\1*\]?", code) for code in codes):
         parts = _date_parts(value, codes, epoch)
     elif len(codes) > 1:  # such as a postcode's 000-0000

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from edge_heron.records.questions import Question, question_id
+from edge_heron.records.questions import JUDGE, Question, question_id
 from edge_heron.records.runs import Run
+from edge_heron.scoring.rules.lookup import score_by_rule
 from edge_heron.store import marks, runs
 from edge_heron.store.connection import Store
 from edge_heron.store.following import current_run
@@ -44,7 +45,8 @@ def unmarked(store: Store, of_runs: Sequence[Run]) -> list[Unmarked]:
     return sorted(found.values(), key=lambda each: (content_key(each.question.id), each.subject))
 
 
-def mark_answer(store: Store, name: str, key: str, mark: str) -> None:
+def mark_answer(store: Store, name: str, key: str, mark: str) -> str | None:
+    """Returns what to tell the user where the mark differs from a rule's score, which it does not change."""
     run, wanted = current_run(store, name), question_id(key)
     question = next((q for q in load_questions(store, run.benchmark) if q.id == wanted), None)
     if question is None or (answer := runs.answer_texts(store, run.name).get(question.id)) is None:
@@ -55,3 +57,7 @@ def mark_answer(store: Store, name: str, key: str, mark: str) -> None:
         raise EdgeHeronError(f"question {key} is marked {choices}; none takes a mark away")
     pictures = run_inputs(store, run.name).pictures
     marks.set_mark(store, marks.mark_subject(run, question, answer, pictures), scale.get(mark.lower()))
+    score = None if question.scorer == JUDGE else score_by_rule(question, answer)
+    if score and not score.unclear and scale.get(mark.lower(), score.points) != score.points:
+        return "The rule was sure of this answer, so its score stays. Your mark counts in a table of its own"
+    return None

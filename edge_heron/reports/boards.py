@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from edge_heron.records.decoding import DEFAULT_MAX_NEW_TOKENS
+from edge_heron.records.questions import JUDGE
 from edge_heron.records.runs import SERVED
 from edge_heron.reports.differences import Difference, difference
 from edge_heron.reports.leaderboard import RunReport
@@ -69,7 +70,7 @@ class Board:
             yield tr("The pooled score is over all questions, as LLaVA-Bench publishes it.")
         if any(entry.unclear for entry in self.entries):
             yield tr(
-                "Unclear answers count as wrong; if they are right, the score is the one in brackets. "
+                "Unclear answers count as wrong, and could lift the score as far as is shown beside them. "
                 "To settle them, mark them or run edge-heron sync --unclear."
             )
         models = {model for entry in self.entries for model in entry.judge_models}
@@ -107,6 +108,8 @@ def _about_run(entry: RunReport) -> Iterator[str]:
             run=entry.name,
             n=entry.retired,
         )
+    if entry.answered and not (entry.judge or entry.withheld or JUDGE in entry.scorers):
+        yield tr("{run} has no score until each rotated copy of a question is answered.", run=entry.name)
     if entry.by_hand and entry.failed:
         yield tr(
             "{run} has disputed marks ({n}), which count once you mark those answers again.",

@@ -74,6 +74,7 @@ def answer_rows(store: Store, run: Run) -> Iterator[Record]:
                 "extracted": score.extracted if score else None,
                 "cut_off": int(exchange.cut_off),
                 "confidence": generated.confidence if generated else None,
+                "unclear": int(score.unclear) if score else None,
             }
 
 

@@ -214,6 +214,14 @@ def answers_table(entries: Sequence[TranscriptEntry]) -> Iterator[RenderableType
     yield table(columns, (row(e) for e in entries if e.answer is not None), texts=len(columns) - 1)
 
 
+def unclear_answers(entries: Sequence[TranscriptEntry]) -> Iterator[RenderableType]:
+    """With all that it takes to mark them."""
+    for entry in (entry for entry in entries if entry.is_unclear):
+        question = entry.question
+        heading = f"{question.id}  {', '.join(question.images)}  {one_line(question.text, 200)}"
+        yield from _section(heading, f"Reference: {question.reference}\nAnswer: {entry.answer}")
+
+
 def answer_in_full(entry: TranscriptEntry, generated: Answer | None) -> Iterator[RenderableType]:
     question, cut = entry.question, f" ({CUT_OFF})" * entry.cut_off
     parts = {

@@ -158,6 +158,8 @@ class JsonConstraint:
         if had_chosen:  # the chance that the value ends here, however the next mark is spelled
             ends = first == _QUOTE if within == "text" else ~np.isin(first, _NUMBER_BYTES)
             return _log_share(self._logits[ends], self._logits)
+        if not self.written.strip():  # how the JSON opens is layout
+            return 0.0
         # Among what is allowed, this may turn down a token that goes further, as a space does " null".
         alike = self._table.lengths <= self._fixed_bytes if is_forced else first == first[token]
         return _log_share(self._logits[self._allowed & alike], self._logits[self._allowed])

@@ -8,6 +8,9 @@ from typing import Any
 from edge_heron.records.judges import Judge, Price
 from edge_heron.store.connection import Store
 
+SETTLING = "unclear"
+"""In place of an endpoint, among the default judges."""
+
 
 def save_judge(store: Store, judge: Judge) -> None:
     price = json.dumps(astuple(judge.price)) if judge.price else None
@@ -32,7 +35,7 @@ def default_judge(store: Store, endpoint: str) -> Judge | None:
 def any_default_judge(store: Store) -> Judge | None:
     """For counting verdicts where no endpoint is set."""
     sql = "SELECT judges.* FROM default_judges d JOIN judges ON key = judge ORDER BY d.gone, d.endpoint"
-    return next(map(judge_from, store.query(sql)), None)
+    return next((judge for judge in map(judge_from, store.query(sql)) if not judge.settles), None)
 
 
 def offer_default_judge(store: Store, judge: Judge) -> None:
@@ -46,6 +49,13 @@ def offer_default_judge(store: Store, judge: Judge) -> None:
             """,
             [judge.endpoint, judge.key],
         )
+
+
+def choose_settling_judge(store: Store, judge: Judge) -> None:
+    """From now on, only its word settles unclear answers."""
+    with store.transaction():
+        save_judge(store, judge)
+        store.db.execute("INSERT OR REPLACE INTO default_judges VALUES (?, ?, 0)", [SETTLING, judge.key])
 
 
 def mark_judge_gone(store: Store, judge: Judge) -> None:

@@ -3,7 +3,6 @@
 Verdicts are only ever added: asking again adds a row, and so does reading again.
 """
 
-import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 from edge_heron.records.judges import Judge, Marks, Verdict
 from edge_heron.records.questions import QuestionId, question_id
 from edge_heron.store.connection import Store
-from edge_heron.store.judges import Charge, add_charge, list_judges, save_judge
+from edge_heron.store.judges import SETTLING, Charge, add_charge, default_judge, list_judges, save_judge
 from edge_heron.store.runs import refresh_prompts
 from edge_heron_models.hashing import content_key
 
@@ -130,14 +129,11 @@ def latest_model(store: Store, judge: Judge | None) -> str | None:
 
 
 def settling_judge(store: Store) -> Judge | None:
-    """The one that last settled an unclear answer. Only its word counts, so that judges are never mixed."""
-    judges = {key: judge for key, judge in list_judges(store).items() if judge.settles}
-    sql = "SELECT judge FROM verdicts WHERE status = 'marked' AND judge IN (SELECT value FROM json_each(?))"
-    key = judges and store.value(f"{sql} ORDER BY rowid DESC LIMIT 1", [json.dumps(list(judges))])
-    if not key:
-        return None
-    model = latest_model(store, judges[key]) if _has_changed_model(store, key) else None
-    return replace(judges[key], model=model)
+    """The one that `sync` last had settle unclear answers. Only its word counts, so none are mixed."""
+    judge = default_judge(store, SETTLING)
+    if judge and _has_changed_model(store, judge.key):
+        return replace(judge, model=latest_model(store, judge))
+    return judge
 
 
 def has_marks_from(store: Store, judge: Judge, prompt: str, model: str) -> bool:

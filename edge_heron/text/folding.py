@@ -27,7 +27,7 @@ _TOKEN = re.compile(
     f"[{LATIN}0-9]+(?:'[a-z]+)?|[{KATAKANA}]+|[{KANJI}]|(?<![^\\Wはがと])[{HIRAGANA}]{{2,5}}?(?=です|・|[とはが])"
 )
 _FILLERS = re.compile(
-    r"\b(?:an?|the|(?:is )?(?:correct|made)|is right|is|are|was|were|be|do|does|did|can|has|have|its?"
+    r"\b(?:an?|the|(?:is )?(?:correct|made|called)|is right|is|are|was|were|be|do|does|did|can|has|have|its?"
     r"|this|that|these|those|there|they|he|she|i|we|you|in|on|of|at|to|by|for|any|some|what|which|how|many"
     r"|much|not?|none|yes|only|just|about|exactly|probably|likely|think|see|count|appears?|seems?|looks?"
     r"|like|show[sn]?|says|reads|visible|present|nobody|each|number|option|answer|final|side|price|costs?|label|logo|text"

@@ -20,6 +20,7 @@ _DATES = [
         r"(?<![\d/.-])(?P<year>\d{4}|\d\d(?=[./]\d\d[./]\d\d))[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)(?!\d)",
         r"(?<![\d/.])(?P<day>\d\d?(?=\.)|1[3-9]|[23]\d)[./](?P<month>\d\d?)[./](?P<year>\d{4})(?!\d)",
         r"(?<![\d/])(?P<month>\d\d?)/(?P<day>\d\d?)(?:/(?P<year>\d{4}))?(?![\d/])",
+        rf"(?<!\d){_DAY}-{_MONTH}-(?P<year>\d{{4}}|\d\d)",
         rf"\b{_MONTH} {_DAY}{_YEAR}",
         rf"(?<!\d){_DAY} (?:of )?{_MONTH}{_YEAR}",
     )

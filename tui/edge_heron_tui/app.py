@@ -245,7 +245,7 @@ class HeronApp(App[None]):
                     if self._cache_version is not None:  # a change by others waits for the next poll
                         break
             is_quiet = not self.session.active_job and len(self.screen_stack) == 1
-            is_typing = isinstance(self.focused, Input)
+            is_typing = is_quiet and isinstance(self.focused, Input)  # while quitting, there is no screen
             if self._consent.due and self._standing.counts.pending and is_quiet and not is_typing:
                 self._consent.due = False
                 self._do(self._consent.ask)

@@ -10,7 +10,7 @@ from edge_heron.jobs.sync.direct import DirectRequests
 from edge_heron.jobs.sync.ledger import Ledger
 from edge_heron.jobs.sync.options import SyncOptions, SyncSummary
 from edge_heron.jobs.sync.preparing import prepare_runs, unused_rules_warning
-from edge_heron.jobs.sync.unclear import unclear_prompts
+from edge_heron.jobs.sync.unclear import adopt, unclear_prompts
 from edge_heron.records.judges import Judge
 from edge_heron.records.prompts import subject_key
 from edge_heron.remote import money
@@ -78,6 +78,8 @@ class SyncJob:
             unsettled = self._pending(self._judge, retry_failed=False)
             unmarked = self._pending(self._judge, retry_failed=True)
             summary.judge = self._judge.name
+            if self._options.unclear:  # it may have settled them all before
+                adopt(store, self._judge.settling(), self._on_event)
             summary.in_batches = sum(len(batches.batch_prompts(store, batch.token)) for batch in open_here)
             summary.waiting = len(unsettled) if self._options.batch else 0
             summary.failed_before = len(set(unmarked) - set(unsettled) - self.ledger.refused)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from edge_heron.events import Judged, Listener, Notice
 from edge_heron.jobs.sync.options import SyncOptions, SyncSummary
+from edge_heron.jobs.sync.unclear import adopt
 from edge_heron.judge.outcomes import reference_fault, verdict_of
 from edge_heron.judge.prompt import verdict_request
 from edge_heron.records.judges import Judge, Price, Verdict
@@ -121,6 +122,8 @@ class Ledger:
                     )
                 )
             self._models[judge] = model
+            if judge.settles:
+                adopt(self.store, judge, self.on_event)
         if verdict.marks is None:
             self.on_event(Notice(f"No marks for {label}: {verdict.error}", "unmarked"))
         self.on_event(Judged(label, verdict.marks is not None))

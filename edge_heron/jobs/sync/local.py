@@ -8,7 +8,7 @@ from edge_heron.jobs.prepare import open_model
 from edge_heron.jobs.sync.local_judge import LocalJudge
 from edge_heron.jobs.sync.options import SyncOptions, SyncSummary
 from edge_heron.jobs.sync.preparing import prepare_runs
-from edge_heron.jobs.sync.unclear import unclear_prompts
+from edge_heron.jobs.sync.unclear import adopt, unclear_prompts
 from edge_heron.judge.entrance_test import require_competence
 from edge_heron.records.judges import Judge
 from edge_heron.records.model import Model
@@ -37,6 +37,8 @@ def sync_locally(
                 require_competence(task.name, verdict, task.settles, on_event)
                 on_event(Notice(f"{task.name} passed the test for judges"))
             _judge(store, local, task, prompts, summary, on_event)
+            if options.unclear:
+                adopt(store, task, on_event)
     # A written reference stands for every later judge, so a small model is not trusted with one.
     if unreferenced := pending.without_reference(store, options.runs):
         obstacle = obstacle or (

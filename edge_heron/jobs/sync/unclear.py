@@ -1,12 +1,15 @@
 """The answers that a rule found unclear, and that await a judge's yes or no."""
 
+from edge_heron.events import Listener, Notice
 from edge_heron.jobs.sync.options import SyncOptions
 from edge_heron.records.judges import Judge
 from edge_heron.records.prompts import prompt_key
 from edge_heron.reports.results import rule_scores
 from edge_heron.store import pending, runs
 from edge_heron.store.connection import Store
+from edge_heron.store.judges import SETTLING, choose_settling_judge, default_judge
 from edge_heron.store.questions import load_questions
+from edge_heron.store.verdicts import latest_model
 
 
 def unclear_prompts(store: Store, judge: Judge, options: SyncOptions, retry_failed: bool) -> list[str]:
@@ -23,3 +26,12 @@ def unclear_prompts(store: Store, judge: Judge, options: SyncOptions, retry_fail
                     unclear.add(prompt_key(question, answers[question.id]))
     waiting = pending.pending_prompts(store, judge.settling(), options.runs, retry_failed)
     return [prompt for prompt in waiting if prompt in unclear]
+
+
+def adopt(store: Store, task: Judge, on_event: Listener) -> None:
+    """Make a settling judge's word the one that counts, once it has given any."""
+    earlier = default_judge(store, SETTLING)
+    if task.settles and task != earlier and latest_model(store, task) is not None:
+        choose_settling_judge(store, task)
+        if earlier:
+            on_event(Notice(f"{task.name} now settles all unclear answers, in place of {earlier.name}"))

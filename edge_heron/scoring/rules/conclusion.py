@@ -52,6 +52,10 @@ _CLAUSE_END = re.compile(
 )
 _VERB = r"\b(?:is|are|was|were|costs?|has)\b"
 _SUBJECT = re.compile(rf"(?:.*\b(?:reads|says|shows)\b)?(?:(.*?)(?:(?<![にでと])[はが]|{_VERB}))?(.*)")
+_ADJECTIVES = re.compile(  # any other word before a name may make it another name, as in sea lion
+    r"\b(?:big|small|large|little|tall|young|old|dark|light|bright|pale|wooden|two|three"
+    r"|black|white|red|blue|green|yellow|brown|grey)\b"
+)
 _MODIFIERS = re.compile(r"(?:\b(?!(?:an?|the|of|to|in|on|at|by)\b)[\w-]+ )*\Z")
 _WORD = f"[{KANJI}{KATAKANA}]+"
 _NOUN = re.compile(
@@ -172,7 +176,8 @@ class Answer:
             return True
         if any(self._is_foreign(each) and not self._is_asked(each) for each in _PREDICATE.findall(after)):
             return False
-        sides = [_MODIFIERS.sub("", lead) if lead.isascii() else ""]
+        harmless = _ADJECTIVES if self.kind == "word" else _MODIFIERS
+        sides = [harmless.sub("", lead) if lead.isascii() else ""]
         if self.kind == "count" or (self.kind == "word" and not is_on_topic):
             sides += [noun[0]] if (noun := _NOUN.match(after)) else []
         is_aside = self._is_foreign(" ".join(sides)) and not self._is_asked(after)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from edge_heron.records.schemas import JAPANESE
 from edge_heron.scoring.rules.conclusion import DOUBT, STATES, Kind, Mention, clauses
 from edge_heron.scoring.rules.words import COLOUR_KANJI, find
 from edge_heron.text.amounts import Amount, amounts, as_amount, same_amount
@@ -26,6 +27,7 @@ _BARE = re.compile(
 _ASKING = re.compile(r"[^。.?\n]*(?:\?|か(?=。|$))", re.M)
 _NONE = re.compile("none|いません|^ありません")
 _UNIT = re.compile(rf" ?[a-zμ{KATAKANA}]+")
+_OTHER_NOTATION = re.compile(r"\d(?:/\d|,\d\d?(?!\d)|分の|割\d)|\$[\d.]+[kmb]\b|dozen|half|quarter|半分")
 _COUNTS = re.compile(r"何(?![度キ])(?=\w)|いくつ|how many")
 _FAMILIES = (  # only one of a family can be right
     r"\b(?:red|blue|green|yellow|black|white|purple|orange|pink|brown|grey|silver|navy|beige)\b"
@@ -102,7 +104,7 @@ def moment(question: str, answer: str, wanted: Moment) -> Found:
 
 
 def _digits(text: str) -> str:
-    return "".join(in_digits(given.value) for given, *_ in amounts(text)[:1])
+    return "".join(in_digits(given.value) for given, *_ in amounts(text.lower())[:1])
 
 
 def amount(question: str, answer: str, wanted: Amount) -> Found:
@@ -120,7 +122,12 @@ def amount(question: str, answer: str, wanted: Amount) -> Found:
     for given, start, end in own:
         unit = _UNIT.match(answer, end) if wanted.size and not given.size else None
         value = PERHAPS if unit and content_words(unit[0]) else RIGHT  # a unit that is not known
-        mentions.append(Mention(value if same_amount(given, wanted) else in_digits(given.value), start, end))
+        if not same_amount(given, wanted):
+            low, high = sorted((given.value, wanted.value))
+            is_share = "percent" in (given.measure, wanted.measure) and high == 100 * low
+            is_unread = _OTHER_NOTATION.search(answer, start, end + 4)
+            value = PERHAPS if is_share or is_unread else in_digits(given.value)
+        mentions.append(Mention(value, start, end))
     about = set(content_words(question))
     for start, clause in clauses(answer) if not wanted.measure else ():  # "there are no dogs"
         said = set(content_words(clause))
@@ -135,10 +142,10 @@ def amount(question: str, answer: str, wanted: Amount) -> Found:
         (len(own) > 1 and sum(given.value for given, *_ in own) == wanted.value)
         or any(same_amount(given, wanted) for given, *_ in every)
         or any(number.weak and number.value == wanted.value for number in numbers(answer))
-        or bool(re.search(r"\d(?:/\d|,\d\d?(?!\d))|\$[\d.]+[kmb]\b|dozen", answer))  # 1/2, 3,80 or $3m
+        or bool(_OTHER_NOTATION.search(answer))
         or bool(not wanted.value and _NEGATIVE.search(answer))
     )
-    is_count = is_count and question.isascii() == answer.isascii()
+    is_count = is_count and _is_japanese(question) == _is_japanese(answer)
     return Found(question, answer, mentions, may_be_right, "count" if is_count else "measure", _digits)
 
 
@@ -164,14 +171,21 @@ def words(question: str, answer: str, phrases: Sequence[str]) -> Found:
     mentions += [Mention(*each) for each in others if taken.isdisjoint(range(each[1], each[2]))]
     may_be_right = (  # spelled otherwise, in another language, or somewhere in a long description
         any(_resembles(phrase, answer) for phrase in phrases if not spans)
-        or all(phrase.isascii() != answer.isascii() and not re.search(r"\d", phrase) for phrase in phrases)
+        or all(_is_japanese(each) != _is_japanese(answer) and not re.search(r"\d", each) for each in phrases)
         or (len(SENTENCE_END.findall(answer)) > 2 and len(set(content_words(answer))) > 12)
     )
     return Found(question, answer, mentions, may_be_right)
 
 
+def _is_japanese(text: str) -> bool:
+    return bool(JAPANESE.search(text))
+
+
 def _resembles(phrase: str, answer: str) -> bool:
     """Inside a longer Japanese word, in kana, cut short as Feb is, or with a word spelled otherwise."""
+    if len(parts := re.findall(r"\d{1,9}", phrase)[:3]) > 1:  # such as a month, or a date with its time
+        given = map(int, re.findall(r"\d{1,9}", answer))
+        return all(int(part) in given for part in parts)  # in that order
     if not phrase.isascii():
         return any(find(phrase, answer, whole=False)) or bool(re.match("[ぁ-ゖ]{3,}(?:色|です)", answer))
     wanted = content_words(phrase)

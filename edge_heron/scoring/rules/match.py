@@ -10,7 +10,7 @@ from edge_heron.scoring.rules import kinds
 from edge_heron.scoring.rules.conclusion import Answer
 from edge_heron.scoring.rules.outcomes import right, unclear, wrong
 from edge_heron.text.amounts import as_amount
-from edge_heron.text.folding import YES_OR_NO, content_words, first_sentence, plain, without_echo
+from edge_heron.text.folding import YES_OR_NO, first_sentence, plain, without_echo
 from edge_heron.text.moments import as_moment, in_western_years
 from edge_heron.text.numbers import with_digits
 
@@ -32,6 +32,7 @@ def _accepted(references: str) -> tuple[list[str], list[_Reader]]:
             readers.append(partial(kinds.moment, wanted=moment))
         elif not re.match(r"0\d", text) and (amount := as_amount(in_western_years(text))):
             readers.append(partial(kinds.amount, wanted=amount))
+            phrases += re.findall(r"^\d{7,}$", text)  # a barcode may be written in groups
         elif text not in YES_OR_NO:  # 〇 is both yes and zero
             phrases.append(in_western_years(with_digits(text)))
     return texts, [*readers, partial(kinds.words, phrases=phrases)] if phrases else readers
@@ -64,11 +65,9 @@ def _marked(found: kinds.Found, written: str) -> Score:
     given = ", ".join(shown.values())
     extracted = ", ".join(map(found.extract, shown.values())) or found.extract(first_sentence(written))
     values = {mention.value for mention in answer.mentions}
-    name = re.search(rf"\b[A-Z][a-z]+ (?=[A-Z]){re.escape(given)}", written)  # New York is not York
-    is_longer_name = name and set(content_words(name[0].split()[0].lower())) - answer.asked
-    if meant and meant.value == kinds.RIGHT and not is_longer_name:
+    if meant and meant.value == kinds.RIGHT:
         return right("The answer gives the reference.", extracted)
-    if kinds.RIGHT in values and (is_longer_name or not (meant and answer.is_announced(meant))):
+    if kinds.RIGHT in values and not (meant and answer.is_announced(meant)):
         return unclear("The answer mentions the reference, but does not plainly conclude with it.", extracted)
     if kinds.PERHAPS in values or (found.may_be_reworded and not (meant and meant.value != kinds.OTHER)):
         return unclear("The answer may mean the reference, but says it in another way.", extracted)

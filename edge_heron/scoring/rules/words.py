@@ -7,7 +7,7 @@ from functools import lru_cache
 from edge_heron.text.folding import HIRAGANA, KANJI, KATAKANA, LATIN, as_hiragana
 
 COLOUR_KANJI = "赤青黄緑白黒紫茶橙灰紺金銀"
-_LETTER = re.compile(r"[^-\n ・.,'、()]|\n")
+_LETTER = re.compile(r"[^-_\n ・.,'、()]|\n")
 _ENDING = re.compile(
     rf"(?:(?<=^[{COLOUR_KANJI}])(?:色い?|い)|(?<=[{KATAKANA}])色|(?<=\w\w)[都府県市]|(?<=曜)日|(?<=角)形|(?<=^[左右上下])側"
     rf"|(?<=[{KATAKANA}]{{3}})ー|(?<=\w[てで])い(?:る|ます)|(?<=[a-z]{{2}}[^su])s|(?<=[a-z][^aeiou])y)$"
