@@ -124,10 +124,11 @@ def test_logits_do_not_match_without_xpos(mini, upstream, monkeypatch):
     assert largest_logit_error(folder, upstream, IMAGES[0]) > 10 * LOGIT_TOLERANCE
 
 
-def test_logits_do_not_match_with_the_wrong_beta(upstream, tmp_path, monkeypatch):
+def test_a_conversion_with_the_wrong_beta_is_refused(tmp_path, monkeypatch):
     monkeypatch.setitem(mapping._RENAMED_IN_LAYER, "attn_norm.bias", "post_attention_layernorm.weight")
-    invoke("convert", shared("heron-git-mini"), "--out", tmp_path / "wrong", "--quant", "f16", "--no-check")
-    assert largest_logit_error(tmp_path / "wrong", upstream, IMAGES[0]) > 10 * LOGIT_TOLERANCE
+    options = ("--out", tmp_path / "wrong", "--quant", "f16", "--no-check")
+    assert "at the decoder stage" in invoke("convert", shared("heron-git-mini"), *options, status=1).stderr
+    assert not (tmp_path / "wrong").exists()
 
 
 def test_prompt_ids_match_under_the_real_tokenizer(mini):
@@ -145,7 +146,9 @@ def test_the_reference_pass_is_upstreams_model(upstream, image):
     picture, rows = photo(image), rows_on(image)
     embeddings = reference.embed(picture)
     assert np.abs(embeddings[0] - upstream[f"embeds/{image}"]).max() <= 1e-3
-    case = Case(picture.size, embeddings, [r["text"] for r in rows], [r["greedy_ids"] for r in rows])
+    asked = {row["question_id"]: row["text"] for row in read_rows(shared("heron-bench/questions_ja.jsonl"))}
+    questions = [asked[row["question_id"]] for row in rows]
+    case = Case(picture.size, embeddings, questions, [row["greedy_ids"] for row in rows])
     for logits, row in zip(reference.logits([case], ignore), rows, strict=True):
         assert np.abs(logits - upstream[f"logits/{row['question_id']}"]).max() <= 0.01
 

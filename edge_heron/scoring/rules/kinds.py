@@ -171,7 +171,7 @@ def words(question: str, answer: str, phrases: Sequence[str]) -> Found:
     mentions += [Mention(*each) for each in others if taken.isdisjoint(range(each[1], each[2]))]
     may_be_right = (  # spelled otherwise, in another language, or somewhere in a long description
         any(_resembles(phrase, answer) for phrase in phrases if not spans)
-        or all(_is_japanese(each) != _is_japanese(answer) and not re.search(r"\d", each) for each in phrases)
+        or all(_may_translate(phrase, answer) for phrase in phrases)
         or (len(SENTENCE_END.findall(answer)) > 2 and len(set(content_words(answer))) > 12)
     )
     return Found(question, answer, mentions, may_be_right)
@@ -179,6 +179,12 @@ def words(question: str, answer: str, phrases: Sequence[str]) -> Found:
 
 def _is_japanese(text: str) -> bool:
     return bool(JAPANESE.search(text))
+
+
+def _may_translate(phrase: str, answer: str) -> bool:
+    if re.search(r"\d", phrase) or _is_japanese(phrase) == _is_japanese(answer):
+        return False
+    return _is_japanese(answer) or bool(re.search("[a-z]{3}", answer))
 
 
 def _resembles(phrase: str, answer: str) -> bool:
