@@ -87,8 +87,12 @@ def pair(smolvlm, tmp_path_factory):
 def test_answers_are_transformers_greedy_answers(smolvlm, exact, pair, processor, kind, tiling, count):
     bench = shared("heron-bench")
     options = ["--model", exact if kind == "exact" else pair, "--limit", count]
-    if not tiling:  # the tokens of one tile leave a pair only its overview
-        options += ["--no-tiling"] if kind == "exact" else ["--max-image-tokens", 64]
+    if not tiling and kind == "exact":
+        options += ["--no-tiling"]
+    elif not tiling:  # one tile's tokens leave only the overview, as transformers' smallest longest edge does
+        options += ["--max-image-tokens", 64]
+        processor, tiling = load_processor(smolvlm), True
+        processor.image_processor.size = type(processor.image_processor.size)(longest_edge=512)
     invoke("run", "--bench", bench, "--name", "smol", "--max-new-tokens", ANSWER_TOKENS, *options)
     model = AutoModelForImageTextToText.from_pretrained(smolvlm, dtype=torch.float32)
     features, images = {}, {}
