@@ -29,8 +29,12 @@ ROLES = {  # of those that a table has, the first counts
     "hint": (),
 }
 # Only where a table holds its images: in a user's own, `index` may be a line number and `hint` a note.
-_IN_DATA_SETS = {"id": ("index", "original_id"), "subcategory": ("l2_category",), "hint": ("hint",)}
-_IN_DATA_SETS["reference"] = ("label",)
+_IN_DATA_SETS = {
+    "id": ("index", "original_id"),
+    "subcategory": ("l2_category",),
+    "hint": ("hint",),
+    "reference": ("label",),
+}
 _ROLE_ALIASES = {"answer": "reference", "question_id": "id"}
 _REQUIRED = ("image", "question")
 _OFTEN_MISSPELT = ("image", "question", "context", "id", "category", "subcategory", "reference")

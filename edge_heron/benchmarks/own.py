@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
@@ -112,7 +113,7 @@ class _Reader:
         self.has_ids = "id" in columns.by_role and any(
             self._cell(row, "id") not in (None, "") for row in rows
         )
-        self._numbers_mean = self._meaning_of_numbers(rows) if "reference" in columns.by_role else None
+        self._rows = rows
         self._contexts: dict[str, set[str]] = {}
         for row in rows if "context" in columns.by_role else ():
             if isinstance(context := self._cell(row, "context"), str) and context.strip():
@@ -135,13 +136,14 @@ class _Reader:
                 raise row.error(str(error)) from None
         if self._problems.count > before:
             return None
+        in_columns = self._options(row)
         if key is None:  # from the content, so that sorting or adding rows changes no id
-            digest = content_key(images[0], cells["question"], *images[1:], *self._options(row))
+            digest = content_key(images[0], cells["question"], *images[1:], *in_columns)
             key = f"{PurePosixPath(images[0]).stem}-{digest[:6]}"
         category = cells["category"] or DEFAULT_CATEGORY
         rubric = self._rules and (self._rules.rubric(category) or self._rules.rubric("default"))
         asked = "\n".join(filter(None, (cells["hint"], cells["question"])))
-        if self._options(row) or not options:  # or they are in the question already
+        if in_columns or not options:  # or they are in the question already
             asked = references.whole_question(asked, options, scorer, self._reading.prompt)
         return Question(
             id=key,
@@ -195,11 +197,12 @@ class _Reader:
         options = references.read_options([row.columns.get(letter) for letter in self._columns.letters])
         return options or references.read_options(self._cell(row, "options"))
 
-    def _meaning_of_numbers(self, rows: Iterable[TableRow]) -> Literal["text", "position", None]:
+    @cached_property
+    def _numbers_mean(self) -> Literal["text", "position", None]:
         """Of answers to multiple choice that are stored as numbers. The whole column decides."""
         are_texts = are_positions = agree = True
         counts_from_zero = False
-        for row in rows:
+        for row in self._rows:
             with suppress(references.UnscorableError):
                 if type(number := self._cell(row, "reference")) is int and (options := self._options(row)):
                     are_texts &= str(number) in options

@@ -14,8 +14,17 @@ MAX_FILE_BYTES = 64_000_000
 MAX_LINE_CHARACTERS = 1_000_000
 
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp932", "euc_jp"]
-_ENCODINGS += ["iso2022_jp", "cp1252"]
+_ENCODINGS = [
+    "utf_8",
+    "utf_16",
+    "utf_16_le",
+    "utf_16_be",
+    "utf_32",
+    "cp932",
+    "euc_jp",
+    "iso2022_jp",
+    "cp1252",
+]
 
 
 def read_text(path: Path, encoding: str | None, on_event: Listener) -> str:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 Schema = dict[str, Any]
@@ -86,7 +87,7 @@ def choices_of(node: object, root: Schema) -> list[object]:
 def instruction(schema: Schema, question: str) -> str:
     """In Japanese if the question has Japanese in it."""
     words = _JAPANESE if JAPANESE.search(question) else _ENGLISH
-    lines = [line for line, _ in zip(_lines(schema, schema, words, 0), range(_MOST_LINES), strict=False)]
+    lines = list(islice(_lines(schema, schema, words, 0), _MOST_LINES))
     about = _description(schema, schema)
     may_be_null = any("null" in types_of(field, schema) for field in fields_of(schema, schema).values())
     parts = [about, words.with_fields if lines else words.without, *lines, may_be_null and words.null]

@@ -62,9 +62,11 @@ def recommend(candidates: Sequence[Candidate], results: Mapping[str, Results], m
         )
     by_size = sorted(unbeaten, key=lambda candidate: candidate.bytes)
     leader = scores.best(by_size)
-    for rival in by_size if leader else ():
-        is_another = leader and (rival.model, rival.setting) != (leader.model, leader.setting)
-        if leader and is_another and (pair := scores.between(leader, rival)) and pair.rests_on_unclear:
+    same_model = [
+        c for c in by_size if leader is None or (c.model, c.setting) == (leader.model, leader.setting)
+    ]
+    for rival in (c for c in by_size if c not in same_model):
+        if leader and (pair := scores.between(leader, rival)) and pair.rests_on_unclear:
             reason = tr(
                 "Unclear answers could put either {a} or {b} ahead. "
                 "Mark them, or run edge-heron sync --unclear.",
@@ -72,9 +74,6 @@ def recommend(candidates: Sequence[Candidate], results: Mapping[str, Results], m
                 b=rival.name,
             )
             return Advice(None, reason)
-    same_model = [
-        c for c in by_size if leader is None or (c.model, c.setting) == (leader.model, leader.setting)
-    ]
     choice = _by_drift(same_model, max_kl)
     rivals = [candidate for candidate in fitting if candidate is not choice]
     sentences = [*_why(max_kl, choice, fitting, scores), *_standing(choice, rivals, scores)]

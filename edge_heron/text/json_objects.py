@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 _MOST_TRIES = 50
@@ -39,7 +40,7 @@ def whole_object(text: str) -> dict[str, Any] | None:
 def objects_in(text: str) -> Iterator[dict[str, Any]]:
     """Those that stand in prose or in a code fence, but none from inside another, whole or broken."""
     end = 0
-    for start, _ in zip(re.finditer(r'\{\s*["}]', text), range(_MOST_TRIES), strict=False):
+    for start in islice(re.finditer(r'\{\s*["}]', text), _MOST_TRIES):
         if start.start() < end:
             continue
         try:

@@ -10,7 +10,7 @@ from edge_heron.jobs.sync.direct import DirectRequests
 from edge_heron.jobs.sync.ledger import Ledger
 from edge_heron.jobs.sync.options import SyncOptions, SyncSummary
 from edge_heron.jobs.sync.preparing import prepare_runs, unused_rules_warning
-from edge_heron.jobs.sync.unclear import adopt, unclear_prompts
+from edge_heron.jobs.sync.unclear import adopt, awaiting
 from edge_heron.records.judges import Judge
 from edge_heron.records.prompts import subject_key
 from edge_heron.remote import money
@@ -95,7 +95,7 @@ class SyncJob:
     def _pending(self, judge: Judge | None, retry_failed: bool) -> list[str]:
         likely = judge or choice.likely_judge(self.endpoint, self._options)
         found = pending.pending_prompts(self._store, judge, self._options.runs, retry_failed)
-        return found + unclear_prompts(self._store, likely, self._options, retry_failed)
+        return found + awaiting(self._store, likely.settling(), self._options, retry_failed)
 
     def _prompts(self) -> list[str]:
         found = self._pending(self._judge, self._options.retry_failed)
@@ -141,9 +141,8 @@ class SyncJob:
         self._introduce(client, judge)
         whole = self._direct.write_references(client, judge, [entry.question for entry in subjects])
         options = self._options
-        to_mark = pending.pending_prompts(self._store, judge, options.runs, options.retry_failed)
-        to_settle = unclear_prompts(self._store, judge, options, options.retry_failed)
-        for task, found in ((judge, to_mark), (judge.settling(), to_settle)):
+        for task in (judge, judge.settling()):
+            found = awaiting(self._store, task, options, options.retry_failed)
             prompts = [prompt for prompt in found if prompt not in self.ledger.refused]
             if whole and prompts and options.batch:
                 whole = Batcher(self.ledger, client, self._held_by_batches).submit(task, prompts)

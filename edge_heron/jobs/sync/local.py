@@ -8,7 +8,7 @@ from edge_heron.jobs.prepare import open_model
 from edge_heron.jobs.sync.local_judge import LocalJudge
 from edge_heron.jobs.sync.options import SyncOptions, SyncSummary
 from edge_heron.jobs.sync.preparing import prepare_runs
-from edge_heron.jobs.sync.unclear import adopt, unclear_prompts
+from edge_heron.jobs.sync.unclear import adopt, awaiting
 from edge_heron.judge.entrance_test import require_competence
 from edge_heron.records.judges import Judge
 from edge_heron.records.model import Model
@@ -30,8 +30,8 @@ def sync_locally(
         on_event(Notice(f"Judge: {local.judge.name}, on this device", "judge"))
         summary = SyncSummary(local.judge.name)
         for task in (local.judge, local.judge.settling()):
-            prompts = _pending(store, task, options, options.retry_failed)
-            summary.failed_before += len(_pending(store, task, options, True)) - len(prompts)
+            prompts = awaiting(store, task, options, options.retry_failed)
+            summary.failed_before += len(awaiting(store, task, options, True)) - len(prompts)
             if prompts and verdicts.latest_model(store, task) is None:  # one that has marks here has passed
                 verdict = partial(local.verdict, settles=task.settles)
                 require_competence(task.name, verdict, task.settles, on_event)
@@ -48,12 +48,6 @@ def sync_locally(
     if obstacle:
         raise EdgeHeronError(obstacle)
     return summary
-
-
-def _pending(store: Store, task: Judge, options: SyncOptions, retry_failed: bool) -> list[str]:
-    if task.settles:
-        return unclear_prompts(store, task, options, retry_failed)
-    return pending.pending_prompts(store, task, options.runs, retry_failed)
 
 
 def _judge(

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any
 
 from edge_heron.events import ignore
@@ -10,7 +9,7 @@ from edge_heron.jobs.sync import choice
 from edge_heron.jobs.sync.ledger import verdict_requests
 from edge_heron.jobs.sync.options import SyncOptions
 from edge_heron.jobs.sync.preparing import prepare_runs
-from edge_heron.jobs.sync.unclear import unclear_prompts
+from edge_heron.jobs.sync.unclear import awaiting
 from edge_heron.judge.prompt import reference_request, verdict_request
 from edge_heron.records.judges import Judge
 from edge_heron.remote import money
@@ -67,11 +66,9 @@ def _preview(store: Store, options: SyncOptions, show: Callable[[dict[str, Any]]
         for answer in entry.answers:
             count(verdict_request(judge, stand_in, answer), options.batch)
             result.later_requests += 1
-    prompts = pending.pending_prompts(store, judge, options.runs, options.retry_failed)
-    unclear = unclear_prompts(store, judge, options, options.retry_failed)
-    to_settle = verdict_requests(store, judge.settling(), unclear)
-    for request in chain(verdict_requests(store, judge, prompts), to_settle):
-        show(request.body)
-        count(request.body, options.batch)
-        result.requests += 1
+    for task in (judge, judge.settling()):
+        for request in verdict_requests(store, task, awaiting(store, task, options, options.retry_failed)):
+            show(request.body)
+            count(request.body, options.batch)
+            result.requests += 1
     return result

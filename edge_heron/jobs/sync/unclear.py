@@ -12,8 +12,13 @@ from edge_heron.store.questions import load_questions
 from edge_heron.store.verdicts import latest_model
 
 
-def unclear_prompts(store: Store, judge: Judge, options: SyncOptions, retry_failed: bool) -> list[str]:
-    """None unless `options` ask for them, and none that the user has marked."""
+def awaiting(store: Store, task: Judge, options: SyncOptions, retry_failed: bool) -> list[str]:
+    """The prompts that a judge has still to mark or, in its settling task, to settle.
+
+    There are none to settle unless `options` ask for that, and none that the user has marked.
+    """
+    if not task.settles:
+        return pending.pending_prompts(store, task, options.runs, retry_failed)
     if not options.unclear:
         return []
     unclear = set()
@@ -24,7 +29,7 @@ def unclear_prompts(store: Store, judge: Judge, options: SyncOptions, retry_fail
             for question in load_questions(store, run.benchmark):
                 if question.id in scores and scores[question.id].unclear:
                     unclear.add(prompt_key(question, answers[question.id]))
-    waiting = pending.pending_prompts(store, judge.settling(), options.runs, retry_failed)
+    waiting = pending.pending_prompts(store, task, options.runs, retry_failed)
     return [prompt for prompt in waiting if prompt in unclear]
 
 

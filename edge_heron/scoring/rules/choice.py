@@ -7,7 +7,7 @@ from string import ascii_uppercase
 from edge_heron.records.questions import Question
 from edge_heron.records.scores import Score
 from edge_heron.scoring.rules import kinds
-from edge_heron.scoring.rules.conclusion import STATES, Answer, Mention
+from edge_heron.scoring.rules.conclusion import STATES, AnswerText, Mention
 from edge_heron.scoring.rules.outcomes import right, unclear, wrong
 from edge_heron.scoring.rules.words import find
 from edge_heron.text.folding import plain
@@ -73,7 +73,7 @@ def score(question: Question, answer: str) -> Score:
         if not mentions and sorted(options) == ["no", "yes"]:  # it may say the question over again
             said = kinds.yes_or_no(asked, text.lower(), "yes").mentions
             mentions = [m._replace(value=by_text["yes" if m.value == kinds.RIGHT else "no"]) for m in said]
-        read = Answer(asked, text.lower(), mentions, "option")
+        read = AnswerText(asked, text.lower(), mentions, "option")
         if not (conclusion := read.conclusion()):
             named = ", ".join(sorted({mention.value for mention in read.mentions}))
             why = "does not plainly choose one option" if named else "names none of the options"

@@ -76,7 +76,7 @@ class Mention(NamedTuple):
     end: int
 
 
-def is_denied(text: str, start: int, end: int) -> bool:
+def _is_denied(text: str, start: int, end: int) -> bool:
     return bool(
         _DENIED_BEFORE.search(text, max(start - 48, 0), start) or _DENIED_AFTER.match(text, end, end + 48)
     )
@@ -88,7 +88,7 @@ def clauses(text: str) -> list[tuple[int, str]]:
     return [(start, text[start:end]) for (_, start), (end, _) in zip([(0, 0), *ends], ends, strict=False)]
 
 
-class Answer:
+class AnswerText:
     """A clause is *direct* if it has one value, and no word that the question lacks: "there are 3 dogs"."""
 
     def __init__(self, question: str, text: str, mentions: Sequence[Mention], kind: Kind = "word") -> None:
@@ -97,7 +97,7 @@ class Answer:
         self.asked = set(content_words(question))
         self._sum_words = {"total", "altogether", *"合計全部"} if kind == "count" else set()
         ordered = sorted(mentions, key=lambda mention: mention.start)
-        self.mentions = [m for m in ordered if not is_denied(text, m.start, m.end)]
+        self.mentions = [m for m in ordered if not _is_denied(text, m.start, m.end)]
         blanked = list(text)
         for _, start, end in ordered:
             blanked[start:end] = "□" * (end - start)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 from edge_heron.records.questions import FIELDS, Question
 from edge_heron.records.scores import Score
@@ -34,6 +35,7 @@ def unwrapped(reply: str) -> str:
     return reply.strip()
 
 
+@lru_cache(maxsize=16384)  # one command asks for a run's scores several times
 def score_by_rule(question: Question, answer: str) -> Score:
     """From 0 to 1. A model's reasoning is no part of its answer."""
     if question.scorer == FIELDS and whole_object(answer) is not None:  # a tag in it is part of a value

@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from edge_heron.records.questions import Question
 from edge_heron.records.scores import Score
 from edge_heron.scoring.rules import kinds
-from edge_heron.scoring.rules.conclusion import Answer
+from edge_heron.scoring.rules.conclusion import AnswerText
 from edge_heron.scoring.rules.outcomes import right, unclear, wrong
 from edge_heron.text.amounts import as_amount
 from edge_heron.text.folding import YES_OR_NO, first_sentence, plain, without_echo
@@ -56,7 +56,7 @@ def score(question: Question, answer: str) -> Score:
 
 
 def _marked(found: kinds.Found, written: str) -> Score:
-    answer = Answer(found.question, found.text, found.mentions, found.kind)
+    answer = AnswerText(found.question, found.text, found.mentions, found.kind)
     meant = answer.conclusion()
     shown = {m.value: found.text[m.start : m.end] for m in ([meant] if meant else answer.mentions[:8])}
     for value, text in shown.items():  # in the answer's own case
