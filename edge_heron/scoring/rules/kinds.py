@@ -87,7 +87,7 @@ def _moment_value(given: Moment, wanted: Moment, written: str) -> str:
     if given.value != wanted.value:
         return another
     if wanted.detail is None:  # with no a.m. or p.m., 3:00 is taken for either, and 9:00 for the morning
-        is_late = wanted.kind == "time" and given.detail and wanted.value[0] > 6
+        is_late = wanted.kind == "time" and given.detail and wanted.value[0] > 4
         return RIGHT if not is_late else another if written.startswith(str(wanted.value[0] + 12)) else PERHAPS
     if given.detail is None:
         return PERHAPS if wanted.detail else RIGHT
