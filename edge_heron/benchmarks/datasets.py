@@ -40,7 +40,7 @@ def read_local(
 ) -> Benchmark | None:
     """None for a table that only names its images."""
     folder = _own_folder([str(path.resolve()) for path in files], reading)
-    stamp = content_key(tables_stamp(files), "answer_index" in reading.columns)
+    stamp = _stamp(tables_stamp(files), reading)
     if not (rows := find_unpacked(folder, stamp)):
         if not holds_images(files[0], reading.columns):
             return None
@@ -59,7 +59,8 @@ def read_from_hub(
     repository, revision, path = parts[1], parts[2], (parts[3] or "").strip("/")
     from edge_heron.benchmarks.fetching import fetch_table  # loads the hub's client
 
-    to = Destination(_own_folder([repository, revision, path], reading), "", reading.columns, reader)
+    folder = _own_folder([repository, revision, path], reading)
+    to = Destination(folder, _stamp("", reading), reading.columns, reader)
     rows = fetch_table(repository, revision, path, to, confirm)
     words = re.findall(r"[\w.-]*\w", path.removesuffix(".parquet").removesuffix(".tsv"))
     return _as_it_says(rows, "-".join([repository.split("/")[1], *words]), reader, reading, local=False)
@@ -139,6 +140,11 @@ def _as_it_says(
     # Each question's rotated copies follow it, so that the first so many questions can be scored.
     ordered = tuple(chain.from_iterable(rotations(questions).values()))
     return Benchmark(name, rows.images, ordered, left_out=_left_out(rows, columns, questions))
+
+
+def _stamp(source: str, reading: TableOptions) -> str:
+    """Class labels are unpacked as names unless they are read as positions, so that is part of it."""
+    return content_key(source, "answer_index" in reading.columns)
 
 
 def _own_folder(source: object, reading: TableOptions) -> Path:
