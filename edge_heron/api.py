@@ -14,7 +14,6 @@ from edge_heron.benchmarks.catalogue import DEFAULT_BENCHMARK
 from edge_heron.device.extras import require_convert
 from edge_heron.events import Confirm, Listener, ignore
 from edge_heron.files.paths import default_cache
-from edge_heron.files.schemas import with_schema_read
 from edge_heron.jobs.sync.options import DEFAULT_MAX_COST
 from edge_heron.records.answers import Answer
 from edge_heron.records.decoding import TYPES, Decoding, Job, settings_of
@@ -83,7 +82,7 @@ def convert(
 def ask(
     model: Model | str | Path,
     image: "GivenImages",
-    question: str,
+    question: str | None = None,
     *,
     on_event: Listener = ignore,
     confirm: Confirm | None = None,
@@ -91,13 +90,10 @@ def ask(
 ) -> Answer:
     """Answer one question. The text streams to `on_event`, and nothing is cached."""
     from edge_heron.files.image_decoding import open_images
-    from edge_heron.jobs.ask import ask_one
-    from edge_heron.jobs.prepare import open_model
 
-    decoding = Decoding(**with_schema_read(settings))
-    pictures = open_images(image)
-    with closing(open_model(_model(model), on_event, confirm)) as engine:
-        return ask_one(engine, pictures, question, decoding, on_event)
+    pictures = open_images(image)  # first, so that no model is downloaded for an image that cannot be used
+    with load(model, on_event=on_event, confirm=confirm, **settings) as loaded:
+        return loaded.ask(pictures, question, on_event=on_event)
 
 
 @_takes_settings("ask")
@@ -110,10 +106,10 @@ def load(
 ) -> "LoadedModel":
     """A context manager that keeps the weights, from its first question on, and the last image's prefix."""
     from edge_heron.jobs.ask import LoadedModel
-    from edge_heron.jobs.prepare import open_model
+    from edge_heron.jobs.prepare import ModelSetup
 
-    decoding = Decoding(**with_schema_read(settings))
-    return LoadedModel(open_model(_model(model), on_event, confirm), decoding)
+    setup = ModelSetup.of(_model(model), settings)
+    return LoadedModel(setup.open(on_event, confirm), setup.decoding, setup.package, on_event)
 
 
 @_takes_settings("run")
@@ -138,15 +134,14 @@ def run(
     """Answer what is not cached yet."""
     from edge_heron.benchmarks.load import load_benchmark
     from edge_heron.device.hardware import hardware_for
-    from edge_heron.jobs.prepare import open_model
+    from edge_heron.jobs.prepare import ModelSetup
     from edge_heron.jobs.run import RunOptions, run_benchmark
     from edge_heron.store.database import open_store
 
-    model = _model(model)
+    setup = ModelSetup.of(_model(model), settings)
+    model = setup.model
     weights = None if model.base_url else Path(model.name).expanduser()
-    chosen = RunOptions(
-        name, limit, Decoding(**with_schema_read(settings)), replace, shard, hardware_for(model), weights
-    )
+    chosen = RunOptions(name, limit, setup.decoding, replace, shard, hardware_for(model), weights)
     folder = Path(images).expanduser() if images else True
     benchmark = load_benchmark(
         bench, on_event, folder, encoding, scorer=scorer, columns=columns, sample=sample, confirm=confirm
@@ -154,7 +149,7 @@ def run(
     # The cache first: a fault in it should show before a conversion that takes ten minutes.
     with (
         open_store(_cache(db), on_event=on_event) as store,
-        closing(open_model(model, on_event, confirm)) as engine,
+        closing(setup.open(on_event, confirm)) as engine,
     ):
         return run_benchmark(store, engine, benchmark, chosen, on_event)
 

@@ -20,7 +20,7 @@ class Notice:
     """Something to tell the user. The words may change in any release, so decide by `topic`."""
 
     text: str
-    topic: Literal["general", "licence", "check", "judge", "unmarked"] = field(
+    topic: Literal["general", "licence", "check", "judge", "unmarked", "override"] = field(
         default="general", compare=False
     )
 

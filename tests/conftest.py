@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
+from edge_heron.benchmarks.load import load_benchmark
 from tests.support import toys
 from tests.support.batch_judge import BatchJudge
 from tests.support.cli import invoke
@@ -108,7 +109,7 @@ def one_process(monkeypatch):
             finish=lambda on_event, confirm=None: job(*arguments, on_event=on_event, confirm=confirm)
         )
 
-    monkeypatch.setattr("edge_heron.jobs.sweep.sweep.ChildJob", at_once)
+    monkeypatch.setattr("edge_heron.jobs.sweep.trial.ChildJob", at_once)
 
 
 @pytest.fixture
@@ -266,3 +267,16 @@ def toy_of(tmp_path_factory):
         pytest.skip(str(error))
     folder = tmp_path_factory.mktemp("source")
     return functools.cache(lambda family: toy_families.write_checkpoint(folder / family, family))
+
+
+@pytest.fixture
+def shapes_by_rule(tmp_path):
+    """The questions that the miniature gets right, as a user's table."""
+    source = load_benchmark(str(shared("shapes")))
+    folder = shutil.copytree(source.images, tmp_path / "shapes")
+    rows = [
+        {"image": q.image, "question": q.text, "answer": q.reference, "scorer": "match"}
+        for q in source.questions
+    ]
+    write_rows(folder / "questions.jsonl", rows)
+    return folder

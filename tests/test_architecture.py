@@ -42,7 +42,14 @@ def library_strings():
 def test_the_library_names_arguments_and_each_is_shown_as_a_real_flag():
     options = [p for command in cli.commands.values() for p in command.params if isinstance(p, click.Option)]
     flags = {flag for option in options for flag in (*option.opts, *option.secondary_opts)}
-    writes_commands = {"reproduce.py", "sweeps.py", "recommendation.py", "choice.py", "converter.py"}
+    writes_commands = {
+        "reproduce.py",
+        "sweeps.py",
+        "stock_pair.py",
+        "stock_files.py",
+        "choice.py",
+        "converter.py",
+    }
     named = set()
     for file, text in library_strings():
         if file not in writes_commands and "edge-heron " not in text and "--no-images" not in text:

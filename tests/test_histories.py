@@ -7,6 +7,8 @@ import itertools
 import os
 import shutil
 from dataclasses import asdict
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -35,10 +37,13 @@ SCORES = ("questions", "answered", "judged", "correct", "scores", "intervals", "
 
 class FilePlanner(list):
     def __init__(self, paths, *_):
+        self.errors = []
         super().__init__(Candidate(path, "f16", path=path) for path in paths)
 
     def setup_of(self, candidate):
-        return Setup(Model(candidate.path), None, None)
+        return Setup(
+            Model(candidate.path), SimpleNamespace(fingerprint=Path(candidate.path).read_text()), None
+        )
 
 
 @pytest.fixture(autouse=True)
@@ -48,10 +53,10 @@ def models_in_files(monkeypatch, one_process):
     def opened(model, *rest):
         return open_model(model, *rest) if model.base_url else FileEngine(model.name)
 
-    for module in ("prepare", "sweep.sweep", "sweep.latency"):
+    for module in ("prepare", "sweep.trial", "sweep.latency"):
         monkeypatch.setattr(f"edge_heron.jobs.{module}.open_model", opened)
     monkeypatch.setattr("edge_heron.jobs.sweep.sweep.Planner", FilePlanner)
-    monkeypatch.setattr("edge_heron.jobs.sweep.sweep._Job.with_drift", lambda *_: {})
+    monkeypatch.setattr("edge_heron.jobs.sweep.sweep._with_drift", lambda *_: {})
     monkeypatch.setattr("edge_heron.store.inputs._SETTLED_S", 0.02)  # so that remembered digests are used
 
 

@@ -53,10 +53,11 @@ def swept(toy_checkpoint, tmp_path_factory):
         folder / "out",
         "--max-new-tokens",
         12,
-        *QUANTS,
     )
-    invoke(*command, "--db", folder / "cache.db")
+    invoke(*command, *QUANTS, "--db", folder / "cache.db")
     mark_timings(folder / "cache.db", unsteady=None)  # other tests ran beside it
+    mark_timings(folder / "cache.db", answer_s=1.0)  # so that no choice depends on this machine's speed
+    invoke(*command, *QUANTS, "--db", folder / "cache.db")
     return command, folder
 
 
@@ -70,7 +71,12 @@ def mark_timings(db, **changes):
 def again(swept, home):
     home.mkdir()
     shutil.copy(swept[1] / "cache.db", home)
-    return lambda *options: json.loads(invoke(*swept[0], *options, "--json").stdout)
+
+    def sweep(*options, status=0):
+        quants = () if "--quant" in options else QUANTS
+        return json.loads(invoke(*swept[0], *quants, *options, "--json", status=status).stdout)
+
+    return sweep
 
 
 def test_drift_grows_as_size_falls_and_a_rerun_does_nothing_again(again, swept, monkeypatch):
@@ -108,8 +114,8 @@ def test_its_drift_is_what_verify_finds_against_the_source(again, swept, toy_che
 def test_the_limits_change_the_recommendation(again):
     assert again("--max-kl", 5)["recommended"] == "q2_k"
     strict = again("--max-kl", 0)
-    assert (strict["recommended"], "above the limit" in strict["reason"]) == ("q8_0", True)
-    assert again("--max-memory", "20MB")["recommended"] is None
+    assert (strict["recommended"], "more than the limit" in strict["card"]["cautions"][0]) == ("q8_0", True)
+    assert again("--max-memory", "20MB", status=1)["recommended"] is None
 
 
 def test_a_clearly_lower_score_rules_a_quantization_out(again, judge):
@@ -120,23 +126,25 @@ def test_a_clearly_lower_score_rules_a_quantization_out(again, judge):
         invoke("sync", "--run", names[quant])
     result = again("--max-kl", 5)
     assert (result["recommended"], result["judge"]) == ("q4_k_m", "gpt-4o-2024-11-20")
-    assert "Smaller ones score lower" in result["reason"]
-    assert "Ship q4_k_m" in invoke("report").stdout
+    assert "It beat q2_k by 87.5 points" in " ".join(result["evidence"])
+    assert invoke("report").stdout.startswith("The best candidate is toy q4_k_m.")
+    assert again("--max-kl", 5, "--min-score", 50)["card"]["headline"] == "Ship toy q4_k_m."
 
 
 def test_a_sweep_survives_a_narrower_one_a_merge_and_an_import_over_its_run(again, swept, answers, tmp_path):
     def advice(*options):
-        return re.findall(r"^Ship (\S+)\.", invoke("report", *options).stdout, re.MULTILINE)
+        said = invoke("report", *options).stdout
+        return sorted(re.findall(r"^The best candidate is toy (\S+)\.", said, re.MULTILINE))
 
     wide = again("--max-kl", 5)
     again("--quant", "q8_0")
     assert advice() == advice("--run", wide["candidates"][0]["run"]) == ["q2_k", "q8_0"]
     invoke("merge", swept[1] / "cache.db", "--suffix", "@board")
-    assert advice() == ["q2_k", "q8_0", "q4_k_m"]
+    assert advice() == ["q2_k", "q4_k_m", "q8_0"]
     name = wide["recommended_run"]
     invoke("import", answers, "--bench", swept[1] / "toys", "--name", name, "--replace")
-    assert advice() == ["q2_k", "q8_0", "q4_k_m"]
-    assert "The run of q2_k has been replaced" in invoke("report").stdout
+    assert advice() == ["q4_k_m", "q4_k_m", "q8_0"]
+    assert "q2_k is out. Its run has been replaced" in invoke("report").stdout
     assert (report("--run", name)[0]["device"], report("--run", name)[0]["drift"]) == (None, None)
 
 
@@ -155,7 +163,9 @@ def test_several_models_share_one_table_and_a_corrected_config_is_noticed(toy_sm
         "--json",
     )
     found = json.loads(
-        invoke("sweep", source, toy_bundle, write_pair(tmp_path / "pair"), "--both-tilings", *common).stdout
+        invoke(
+            "sweep", source, toy_bundle, write_pair(tmp_path / "pair"), "--both-tilings", *common, status=1
+        ).stdout
     )
     assert [(c["model"], c["quant"], c["setting"], c["mean_kl"] is None) for c in found["candidates"]] == [
         ("smol", "q8_0", "", False),
@@ -164,12 +174,18 @@ def test_several_models_share_one_table_and_a_corrected_config_is_noticed(toy_sm
         ("toy", "q8_0", "", False),
     ]
     assert all(0 < c["first_token_s"] <= c["latency_s"] <= c["latency_p95_s"] for c in found["candidates"])
-    assert (found["judge"], Path(found["recommended_path"]).exists()) == ("rules", True)
+    assert (found["judge"], found["outcome"], found["recommended_path"]) == (
+        "rules",
+        "no better than constant",
+        None,
+    )
     assert "--no-tiling" in found["candidates"][1]["serve"]
     config = json.loads((source / "preprocessor_config.json").read_text()) | {"image_mean": [0.9, 0.1, 0.1]}
     (source / "preprocessor_config.json").write_text(json.dumps(config))
-    result = invoke("sweep", source, "--no-tiling", *common)
-    assert open_bundle(Path(json.loads(result.stdout)["recommended_path"])).manifest.model.image_mean == (
+    result = invoke("sweep", source, "--no-tiling", *common, status=1)
+    assert open_bundle(
+        Path(json.loads(result.stdout)["candidates"][0]["path"])
+    ).manifest.model.image_mean == (
         0.9,
         0.1,
         0.1,
@@ -181,7 +197,7 @@ def test_prompts_and_several_images_reach_the_drift_and_the_serve_command(conver
     shutil.copy(bench / "0.png", bench / "1.png")
     (bench / "questions.csv").write_text("image_1,image_2,question,answer\n0.png,1.png,which,sky\n")
     options = ("--bench", bench, "--quant", "q8_0", "--max-new-tokens", 2, "--system", "Be brief; say $X")
-    found = json.loads(invoke("sweep", converted(toy_smolvlm, "f16"), *options, "--json").stdout)
+    found = json.loads(invoke("sweep", converted(toy_smolvlm, "f16"), *options, "--json", status=1).stdout)
     (candidate,) = found["candidates"]
     assert candidate["mean_kl"] > 0
     _, name, *arguments = shlex.split(candidate["serve"])
@@ -193,36 +209,30 @@ def test_prompts_and_several_images_reach_the_drift_and_the_serve_command(conver
 def test_ready_models_are_swept_with_no_torch_and_a_latency_limit_rules_them_out(again, swept, monkeypatch):
     monkeypatch.setattr("edge_heron.device.extras.missing_for_convert", lambda: ["torch"])
     bundles = [swept[1] / "out" / quant for quant in ("f16", "q8_0")]
-    options = (
-        "--bench",
-        swept[1] / "toys",
-        "--max-new-tokens",
-        12,
-        "--limit",
-        1,
-        "--max-latency",
-        1e-9,
-        "--json",
-    )
+    options = ("--bench", swept[1] / "toys", "--max-new-tokens", 11, "--limit", 1, "--json")
+    before = report()
+    found = json.loads(invoke("sweep", *bundles, *options, "--max-latency", 1e-9, status=1).stdout)
+    assert (found["recommended"], "--max-latency" in found["candidates"][0]["excluded"]) == (None, True)
+    assert report() == before  # neither answered the benchmark
     found = json.loads(invoke("sweep", *bundles, *options).stdout)
     assert [c["mean_kl"] > 0 for c in found["candidates"]] == [False, True]
-    assert (found["recommended"], "--max-latency" in found["candidates"][0]["excluded"]) == (None, True)
 
 
 def test_the_ui_and_the_page_show_the_table(again, tmp_path):
     async def scenario(user):
         await user.press("5")
-        await user.sees("B q4_k_m", "Ship q4_k_m", "top-1")
+        await user.sees("B q4_k_m", "The best candidate is toy q4_k_m", "top-1")
 
     drive(scenario)
     invoke("report", "--html", tmp_path / "page.html")
-    assert "Ship q4_k_m" in (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "The best candidate is toy q4_k_m" in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 
 def test_what_cannot_be_swept_is_refused(swept):
     command = swept[0]
     assert "--quant takes a list" in refusal(*command, "--quant", "q9")
-    assert "none of q8_0, q4_k_m, q2_k fits" in refusal(*command, "--max-memory", "20MB")
+    assert "No candidate meets the limits" in refusal(*command, *QUANTS, "--max-memory", "20MB")
+    assert "only one value" in invoke(*command, "--system", "a", "--system", "b", status=2).stderr
     assert "also evaluated" in refusal(*command, "--calibrate", swept[1] / "toys")
 
 
@@ -291,3 +301,53 @@ def test_another_programs_work_counts_as_load_and_is_warned_of(toy_bundle, bench
     monkeypatch.setattr(OthersLoad, "share", lambda _: 0.4)
     said = invoke("sweep", toy_bundle, "--bench", bench, "--max-new-tokens", 2).stdout
     assert "other programs took 40% of the processor" in " ".join(said.split())
+
+
+@pytest.fixture
+def quick(bench, one_process):
+    def sweep(*arguments, status=0):
+        said = invoke("sweep", *arguments, "--bench", bench, "--max-new-tokens", 2, "--json", status=status)
+        return json.loads(said.stdout), said.stderr
+
+    return sweep
+
+
+def test_each_prompt_is_a_candidate_and_the_table_says_which_is_which(quick, toy_bundle):
+    found, _ = quick(toy_bundle, "--prompt", "{question}", "--prompt", "Briefly: {question}")
+    assert [(c["name"], c["prompt"]) for c in found["candidates"]] == [
+        ("q4_k_m prompt 1", None),
+        ("q4_k_m prompt 2", "Briefly: {question}"),
+    ]
+    assert [entry["settings"].get("prompt") for entry in report() if entry["answered"] == 9] != [None, None]
+    assert "Prompt 2 is: Briefly: {question}" in invoke("report", found["name"]).stdout
+    assert "Briefly" in found["candidates"][1]["serve"]
+
+
+@pytest.mark.parametrize("damage", ["decoder.gguf", "manifest.json"])
+def test_a_damaged_candidate_is_shown_as_failed_and_the_others_go_on(
+    quick, bundle, converted, toy_checkpoint, damage, tmp_path
+):
+    (bundle / damage).write_bytes((bundle / damage).read_bytes()[:100])
+    (junk := tmp_path / "junk.gguf").write_text("not a model")
+    found, _ = quick(bundle, junk, converted(toy_checkpoint, "q8_0"))
+    assert sorted(bool(c["failure"]) for c in found["candidates"]) == [False, True, True]
+    assert found["recommended"] == "q8_0"
+    assert damage in invoke("report").stdout
+    assert damage in refusal("sweep", bundle, "--bench", "sample")
+
+
+def test_a_missing_image_fails_the_command_and_keeps_the_rest(quick, toy_bundle, bench):
+    (bench / "images/1.png").unlink()
+    found, said = quick(toy_bundle, status=1)
+    assert (found["candidates"][0]["failure"], report()[0]["answered"]) == (None, 6)
+    assert "no candidate could answer 3 questions" in said
+
+
+def test_a_limit_scores_every_candidate_on_those_questions_alone(mini, shapes_by_rule, one_process):
+    invoke("run", "--model", mini("f16"), "--bench", shapes_by_rule)
+    said = invoke(
+        "sweep", mini("f16"), "--quant", "f16,q8_0", "--bench", shapes_by_rule, "--limit", 9, "--json"
+    )
+    found = json.loads(said.stdout)
+    assert (found["questions"], len({str(c["interval"]) for c in found["candidates"]})) == (9, 1)
+    assert found["card"]["result"].startswith("It got 9 of 9 right")

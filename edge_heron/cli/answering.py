@@ -8,7 +8,7 @@ import click
 
 from edge_heron import api
 from edge_heron.cli import options
-from edge_heron.cli.decoding_options import decoding_options
+from edge_heron.cli.decoding_options import decoding_options, given_settings
 from edge_heron.cli.display import Display, say
 from edge_heron.records.decoding import Decoding
 from edge_heron.records.model import Model
@@ -46,7 +46,13 @@ def run(model: Model, bench: str, yes: bool, db: Path, decoding: Decoding, **cho
 
     with Display(yes) as display:
         summary = api.run(
-            model, bench, db=db, on_event=display, confirm=display.confirm, **chosen, **decoding.settings()
+            model,
+            bench,
+            db=db,
+            on_event=display,
+            confirm=display.confirm,
+            **chosen,
+            **given_settings(decoding),
         )
     say(f"Run {summary.name}: {summary.answered} answered, {summary.cached} from the cache")
     if summary.cut_off and not summary.failures:

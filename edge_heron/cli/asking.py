@@ -9,7 +9,7 @@ import click
 
 from edge_heron import api
 from edge_heron.cli import options
-from edge_heron.cli.decoding_options import decoding_options
+from edge_heron.cli.decoding_options import decoding_options, given_settings
 from edge_heron.cli.display import Display
 from edge_heron.events import Event, Failed, Text
 from edge_heron.files.images import ImageError, image_files
@@ -41,15 +41,24 @@ def ask(
 ) -> None:
     """Stream the answer to a question about an image, or about each of several.
 
-    IMAGE may be a folder. Leave it out to ask a model that takes text alone.
+    IMAGE may be a folder. Leave it out to ask a model that takes text alone. With a package,
+    QUESTION may be left out.
     """
+    from edge_heron.engines.packages import is_package, read_package
+
+    is_packaged = model.base_url is None and is_package(model.name)
+    asked = question
+    if (
+        is_packaged
+        and os.path.lexists(question)
+        and (own := read_package(Path(model.name).expanduser()).question)
+    ):
+        image, asked = (*image, Path(question)), own
     if not image and (os.path.lexists(question) or model.name == DEFAULT_MODEL):
         raise click.UsageError("give an image, and then a question about it")
     from edge_heron.files.image_decoding import open_images
     from edge_heron.jobs.ask import QuestionError
     from edge_heron.reports.figures import confidence_text
-
-    is_streamed = not (as_json or decoding.enforced_schema)  # half an object is never printed
 
     def show(event: Event) -> None:
         if not isinstance(event, Text | Failed):
@@ -66,14 +75,15 @@ def ask(
     opened = open_images(paths) if len(groups) == 1 else None
     with (
         Display(yes) as display,
-        api.load(model, on_event=display, confirm=display.confirm, **decoding.settings()) as loaded,
+        api.load(model, on_event=display, confirm=display.confirm, **given_settings(decoding)) as loaded,
     ):
+        is_streamed = not (as_json or loaded.decoding.enforced_schema)  # half an object is never printed
         for group in groups:
-            row = {"image": list(map(str, group)) if together else str(group[0]), "question": question}
+            row = {"image": list(map(str, group)) if together else str(group[0]), "question": asked}
             if opened is None and not as_json:
                 click.echo(escaped_line(f"{group[0]}:"))
             try:
-                answer = loaded.ask(opened or group, question, on_event=show)
+                answer = loaded.ask(opened or group, asked, on_event=show)
             except (ImageError, QuestionError) as error:
                 if opened is not None:
                     raise
@@ -89,7 +99,12 @@ def ask(
                 click.echo(escaped_json(row | asdict(answer) if as_json else json.loads(answer.text)))
             cut = "" if answer.stop_reason == "stop" else f"; cut off by the {answer.stop_reason} limit"
             sure = f"; confidence {text}" if answer.fields and (text := confidence_text(answer)) else ""
-            display.say(_speed(answer) + cut + sure)
+            review = (
+                "; below the threshold, so a person should check it"
+                if getattr(answer, "needs_review", None)
+                else ""
+            )
+            display.say(_speed(answer) + cut + sure + review)
     if failures:
         raise EdgeHeronError(f"{failures} of {len(groups)} images got no answer")
 

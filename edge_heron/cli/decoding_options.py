@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, get_args, get_origin
 
 import click
+from click.core import ParameterSource
 
 from edge_heron.cli import options
 from edge_heron.files.schemas import with_schema_read
@@ -39,12 +40,22 @@ def decoding_options(job: Job) -> Callable[[Command], Command]:
                 click.echo(as_flags(warning), err=True)
             command(decoding=decoding, **others)
 
-        return options.together(*map(setting_option, settings_of(job)))(gathered)
+        return options.together(*(setting_option(name, job == "sweep") for name in settings_of(job)))(
+            gathered
+        )
 
     return decorate
 
 
-def setting_option(name: str) -> Callable[[Any], Any]:
+def given_settings(decoding: Decoding) -> dict[str, Any]:
+    """Those that the user typed, even at their defaults. They replace a package's."""
+    ctx = click.get_current_context()
+    typed = (name for name in SETTINGS if ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE)
+    return {name: getattr(decoding, name) for name in typed}
+
+
+def setting_option(name: str, once: bool = False) -> Callable[[Any], Any]:
+    """With `once`, a second value is refused, where it would otherwise replace the first."""
     setting = SETTINGS[name]
     flag = functools.partial(click.option, f"--{name.replace('_', '-')}", metavar=setting.metavar)
     kinds = {get_origin(each) or each for each in (TYPES[name], *get_args(TYPES[name]))}
@@ -55,13 +66,19 @@ def setting_option(name: str) -> Callable[[Any], Any]:
         return flag(multiple=True, callback=_pairs, help=repeatable)
     if tuple in kinds:
         return flag(multiple=True, help=repeatable)
+    if once:
+        flag = functools.partial(flag, multiple=True, callback=_only_one)
     if str in kinds:
         return flag(type=options.TEXT, help=setting.help)
     kind: Any = click.IntRange if int in kinds else click.FloatRange
     usual = "" if "[default" in setting.help else " Off by default."
-    return flag(
-        type=kind(setting.low, setting.high), default=getattr(Decoding, name), help=setting.help + usual
-    )
+    return flag(type=kind(setting.low, setting.high), help=setting.help + usual)
+
+
+def _only_one(ctx: click.Context, param: click.Parameter, given: tuple[object, ...]) -> object:
+    if len(set(given)) > 1:
+        raise click.BadParameter("a sweep tries only one value of this; run a sweep for each")
+    return given[0] if given else None
 
 
 def _pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("--model", type=options.TEXT, metavar="MODEL", help="Also test this bundle or GGUF model here.")
+@click.option(
+    "--model", type=options.TEXT, metavar="MODEL", help="Also test this package, bundle or GGUF model here."
+)
 @options.mmproj
 @options.device
 @options.max_memory
@@ -30,23 +32,38 @@ def doctor(
     """Show what this device will use, and what fits."""
     from edge_heron.device.hardware import Hardware
     from edge_heron.jobs.doctor import diagnose, self_test
+    from edge_heron.jobs.package.replay import replay
 
     found = diagnose(Hardware(device, max_memory=max_memory))
     trials = []
+    replays = []
     if model:
         with Display(yes) as display:
             tested = Model(model, mmproj=mmproj, device=device, max_memory=max_memory)
             trials = self_test(tested, display, display.confirm)
+            can_run = {trial.part for trial in trials if trial.passed} == {trial.part for trial in trials}
+            replays = replay(tested, display, display.confirm) if can_run else []
     if as_json:
-        print_json(asdict(found) | {"self_test": list(map(asdict, trials))})
+        print_json(
+            asdict(found) | {"self_test": list(map(asdict, trials)), "replay": list(map(asdict, replays))}
+        )
     else:
         _show(found)
         if trials:
             click.echo(
                 "\nSelf-test:" + "".join(f"\n  {escaped_line(as_flags(str(each)))}" for each in trials)
             )
+        if replays:
+            click.echo(
+                "\nRecorded questions:" + "".join(f"\n  {escaped_line(str(each))}" for each in replays)
+            )
+    if not all(each.passed for each in replays):
+        raise EdgeHeronError(
+            f"{model} does not answer here as it did when it was packaged; try `device='cpu'`, or sweep on "
+            "this device"
+        )
     if not all(trial.passed for trial in trials):
-        if {trial.part for trial in trials if trial.passed} == {trial.part for trial in trials}:
+        if can_run:
             raise EdgeHeronError(f"{model} failed its self-test; a run takes the fastest backend that passed")
         raise EdgeHeronError(f"{model} failed its self-test; it will not run here")
 

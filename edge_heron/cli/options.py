@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from edge_heron.benchmarks.catalogue import DEFAULT_BENCHMARK
 from edge_heron.files.paths import default_cache
@@ -212,7 +213,7 @@ local_model = together(
         "--model",
         metavar="MODEL",
         type=TEXT,
-        help=f"A bundle, a GGUF file, or a hub or catalogue name.  [default: {DEFAULT_MODEL}]",
+        help=f"A package, bundle, checkpoint or GGUF file, or a model's name.  [default: {DEFAULT_MODEL}]",
     ),
     tiling,
     click.option("--max-image-tokens", type=POSITIVE, metavar="N", help="Scale each image down to this."),
@@ -242,6 +243,18 @@ _any_model = together(
 _MODEL_FIELDS = [each.name for each in fields(Model) if each.name != "name"]
 
 
+def refuse_tiling_of_package(model: Model) -> None:
+    """Tiling is the default, so only the command line can tell that it was asked for."""
+    if (
+        model.tiling
+        and click.get_current_context().get_parameter_source("tiling") is ParameterSource.COMMANDLINE
+    ):
+        from edge_heron.engines.packages import fixed_images, unpack
+
+        if not unpack(model)[0].tiling:
+            raise fixed_images(Path(model.name))
+
+
 def model(command: Callable[..., None]) -> Callable[..., None]:
     """The command receives a `Model` as `model`."""
 
@@ -250,6 +263,8 @@ def model(command: Callable[..., None]) -> Callable[..., None]:
         if others["base_url"] is not None and model is None:
             raise click.UsageError("--base-url needs --model, the name that the server knows the model by")
         chosen = {name: others.pop(name) for name in _MODEL_FIELDS}
-        command(model=Model(model or DEFAULT_MODEL, **chosen), **others)
+        given = Model(model or DEFAULT_MODEL, **chosen)
+        refuse_tiling_of_package(given)
+        command(model=given, **others)
 
     return _any_model(gathered)

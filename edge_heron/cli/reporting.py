@@ -1,5 +1,6 @@
 """`report` and `compare`."""
 
+import math
 from dataclasses import asdict
 from pathlib import Path
 
@@ -9,9 +10,11 @@ from edge_heron.cli import options
 from edge_heron.cli.display import existing_store, print_json, print_sections, say
 from edge_heron.records.questions import JUDGE
 from edge_heron.text.language import LANGUAGES
+from edge_heron_models.errors import EdgeHeronError
 
 
 @click.command()
+@click.argument("about", metavar="[BENCH|SWEEP]", required=False, type=options.TEXT)
 @options.as_json
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 @click.option("--answers", is_flag=True, help="With --csv: a row for each answer, instead of each run.")
@@ -31,6 +34,7 @@ from edge_heron.text.language import LANGUAGES
 @options.runs
 @options.db
 def report(
+    about: str | None,
     as_json: bool,
     as_csv: bool,
     answers: bool,
@@ -42,22 +46,33 @@ def report(
     runs: tuple[str, ...],
     db: Path,
 ) -> None:
-    """Rank the runs, by benchmark and judge."""
+    """Show the decision, and the scores behind it.
+
+    Name a benchmark or a sweep to see only that. With neither, the decision is for the benchmark that was
+    answered last, and every run is listed below it.
+    """
+    if about and runs:
+        raise click.UsageError("name a benchmark or a sweep, or give --run, but not both")
     if sum(map(bool, (as_json, as_csv, html, wandb))) > 1:
         raise click.UsageError("choose one of --json, --csv, --html and --wandb")
     if (answers and not as_csv) or ((images or lang) and not html):
         raise click.UsageError("--answers goes with --csv, and --images and --lang with --html")
     from edge_heron.reports import leaderboard, published, rows, tables
     from edge_heron.reports.boards import boards
-    from edge_heron.reports.sweep_tables import advice_lines, sweep_tables
-    from edge_heron.reports.sweeps import sweeps
+    from edge_heron.reports.overview import overview, require_subject
+    from edge_heron.reports.sweep_tables import card_lines, sweep_tables
     from edge_heron.store.following import require_current
-    from edge_heron.store.runs import list_runs, require_run
+    from edge_heron.store.runs import require_run
 
     with existing_store(db) as store:
-        reports = leaderboard.report(store, runs, precision)
-        chosen = [require_run(store, name) for name in runs] or list_runs(store)
-        if not reports:
+        subject = require_subject(store, about) if about else None
+        reports = (
+            []
+            if subject and not subject.runs
+            else leaderboard.report(store, subject.runs if subject else runs, precision)
+        )
+        chosen = [require_run(store, name) for name in dict.fromkeys(entry.name for entry in reports)]
+        if not (reports or subject):
             say(f"No runs in {db} yet; start with edge-heron run or edge-heron import")
         if as_json:
             beside = [asdict(entry) for entry in published.published_beside(reports)]
@@ -69,22 +84,22 @@ def report(
         elif html:
             from edge_heron.reports.page import write_page
 
-            write_page(html, store, reports, images, lang or "en")
+            write_page(html, store, reports, images, lang or "en", subject)
             say(f"Wrote {html}")
         elif wandb:
             from edge_heron.exchange.wandb_log import log_to_wandb
 
             say(f"Logged {log_to_wandb(store, reports, wandb)} boards to the W&B project {wandb}")
         else:
+            shown = overview(store, reports, subject)
+            is_sweep = subject and subject.is_sweep
             print_sections(
-                *map(tables.board_tables, boards(reports)),
+                card_lines(shown.card) if reports or shown.sweep else (),
+                *(sweep_tables(sweep, sweep is not shown.sweep) for sweep in shown.sweeps),
+                *(tables.field_tables(e) for e in reports if is_sweep and e.name == shown.card.run),
+                *(() if is_sweep else map(tables.board_tables, boards(reports))),
                 tables.signs_table(reports),
                 tables.device_table(reports),
-                *(
-                    show(sweep)
-                    for sweep in sweeps(store, reports).values()
-                    for show in (sweep_tables, advice_lines)
-                ),
                 tables.published_table(published.published_beside(reports)),
             )
             waiting = (entry for entry in reports if entry.judge is None and JUDGE in entry.scorers)
@@ -99,24 +114,42 @@ def report(
 @click.option(
     "--top", type=click.IntRange(min=0), default=5, show_default=True, metavar="N", help="Questions to list."
 )
+@click.option(
+    "--fail-if-worse",
+    type=click.FloatRange(0, 100),
+    metavar="POINTS",
+    help="With two runs, BASE and NEW: status 1 if NEW is lower by more than this, or cannot be compared.",
+)
 @options.as_json
 @options.db
-def compare(runs: tuple[str, ...], judge: str | None, top: int, as_json: bool, db: Path) -> None:
-    """Tell whether runs really differ, and how far two judges of a run agree."""
+def compare(
+    runs: tuple[str, ...], judge: str | None, top: int, fail_if_worse: float | None, as_json: bool, db: Path
+) -> None:
+    """Tell whether runs really differ, or fail a CI job if one got worse.
+
+    With one run, it shows how far two judges of that run agree.
+    """
+    if fail_if_worse is not None and (len(runs) != 2 or math.isnan(fail_if_worse)):
+        raise click.UsageError("--fail-if-worse takes a number of points, and two runs: BASE and then NEW")
     from edge_heron.reports.comparing import compare
+    from edge_heron.reports.gate import gate, gate_lines
     from edge_heron.reports.tables import comparison_tables, other_answers
 
     with existing_store(db) as store:
         found = compare(store, runs, judge, top)
+        checked = None if fail_if_worse is None else gate(store, runs[0], runs[1], fail_if_worse, judge)
     if as_json:
-        print_json(asdict(found))
+        print_json(asdict(found) | ({"gate": asdict(checked)} if checked else {}))
     else:
         scored = {(pair.a, pair.b) for pair in found.pairs}
         print_sections(
             *map(comparison_tables, found.pairs),
             *(other_answers(pair) for pair in found.answers if (pair.a, pair.b) not in scored),
             *map(comparison_tables, found.judges),
+            gate_lines(checked) if checked else (),
         )
+    if checked and not checked.passed:
+        raise EdgeHeronError(checked.reason)
 
 
 @click.command()

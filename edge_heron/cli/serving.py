@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from edge_heron.cli import options
-from edge_heron.cli.decoding_options import decoding_options
+from edge_heron.cli.decoding_options import decoding_options, given_settings
 from edge_heron.cli.display import Display
 from edge_heron.device.extras import require_serve
 from edge_heron.records.decoding import Decoding
@@ -40,11 +40,18 @@ from edge_heron_models.catalogue import DEFAULT_MODEL
 )
 @options.yes
 def serve(model: str | None, yes: bool, decoding: Decoding, **chosen: Any) -> None:
-    """Give a local model an OpenAI-compatible chat API."""
+    """Serve a package or a local model with OpenAI's chat API."""
     require_serve()
+    from edge_heron.jobs.prepare import ModelSetup
     from edge_heron.jobs.serve.server import ServeOptions, serve
 
     listening = {name: chosen.pop(name) for name in ("host", "port", "max_queue", "api_key_env")}
     local = Model(model or DEFAULT_MODEL, **chosen)
+    options.refuse_tiling_of_package(local)
     with Display(yes) as display:
-        serve(local, decoding, ServeOptions(**listening), display, display.confirm)
+        serve(
+            ModelSetup.of(local, given_settings(decoding)),
+            ServeOptions(**listening),
+            display,
+            display.confirm,
+        )

@@ -13,6 +13,7 @@ from edge_heron.engines.installed import (
     find_installed,
     installed_bundles,
 )
+from edge_heron.engines.packages import MODEL_FOLDER, is_package
 from edge_heron.events import Event, Listener, Notice, ignore
 from edge_heron.files.paths import data_dir
 from edge_heron.records.model import Model
@@ -132,6 +133,10 @@ def _unknown(text: str) -> EdgeHeronError:
 
 
 def _on_disk(path: Path, model: Model) -> Ready | NeedsConversion:
+    if is_package(path):  # a command that takes packages has unpacked it
+        raise EdgeHeronError(
+            f"{path} is a package, whose settings this cannot use; give {path / MODEL_FOLDER}"
+        )
     if (path / MANIFEST_FILE).exists() or (path / DECODER_FILE).exists():
         return Ready(path)
     if path.is_file() or any(path.glob("*.gguf")):

@@ -11,7 +11,8 @@ from typing import Any
 from PIL import Image
 
 from edge_heron.engines.engine import Engine
-from edge_heron.events import Answered, Event, Failed, Listener, Loaded, Text, ignore
+from edge_heron.engines.packages import Package, override_notice
+from edge_heron.events import Answered, Event, Failed, Listener, Loaded, Notice, Text, ignore
 from edge_heron.files.image_decoding import GivenImages, open_images
 from edge_heron.files.schemas import with_schema_read
 from edge_heron.records.answers import Answer
@@ -93,8 +94,15 @@ def warm_up(engine: Engine, decoding: Decoding, on_event: Listener) -> None:
 class LoadedModel:
     """What `api.load` returns. Any thread may call it; questions are answered one at a time."""
 
-    def __init__(self, engine: Engine, decoding: Decoding) -> None:
-        self._engine, self._decoding, self.name = engine, decoding, engine.identity.label
+    def __init__(
+        self, engine: Engine, decoding: Decoding, package: Package | None = None, on_event: Listener = ignore
+    ) -> None:
+        self.name = engine.identity.label
+        self.package = package
+        self.decoding = decoding
+        self._engine = engine
+        self._on_event = on_event
+        self._told_of = {package.overrides(decoding) if package else (), ()}
         self._lock, self._busy, self._closed = threading.RLock(), False, False
 
     def __enter__(self) -> "LoadedModel":
@@ -106,7 +114,7 @@ class LoadedModel:
     def ask(
         self,
         image: GivenImages,
-        question: str,
+        question: str | None = None,
         *,
         history: History = (),
         on_event: Listener = ignore,
@@ -115,12 +123,27 @@ class LoadedModel:
         """`settings` replace those given to `load`. A listener that raises stops the answer."""
         if unknown := settings.keys() - settings_of("ask"):
             raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
-        decoding = replace(self._decoding, **with_schema_read(settings))
+        decoding = replace(self.decoding, **with_schema_read(settings))
+        if question is None and self.package:
+            question = self.package.question
+        if question is None:
+            raise EdgeHeronError(
+                "give a question; only a package that was measured on one question has its own"
+            )
         with self._turn(on_event) as listener:  # Pillow reads a file late, which two threads must not share
-            return ask_one(self._engine, open_images(image), question, decoding, listener, history)
+            answer = ask_one(self._engine, open_images(image), question, decoding, listener, history)
+        if self.package is None:
+            return answer
+        overrides = (*self.package.overrides(decoding, question), *(["history"] if history else []))
+        if overrides not in self._told_of:
+            self._told_of.add(overrides)
+            (self._on_event if on_event is ignore else on_event)(
+                Notice(override_notice(overrides), "override")
+            )
+        return self.package.annotated(answer, overrides)
 
     def stream(
-        self, image: GivenImages, question: str, *, history: History = (), **settings: Any
+        self, image: GivenImages, question: str | None = None, *, history: History = (), **settings: Any
     ) -> Generator[str, None, Answer]:
         """The answer in pieces. Closing the generator stops the work.
 
@@ -147,7 +170,7 @@ class LoadedModel:
     def warm_up(self, on_event: Listener = ignore) -> None:
         """Load the weights and run them once, so that the first question need not."""
         with self._turn(on_event) as listener:
-            warm_up(self._engine, self._decoding, listener)
+            warm_up(self._engine, self.decoding, listener)
 
     def close(self) -> None:
         """Stops an answer that is being written, and frees the weights."""

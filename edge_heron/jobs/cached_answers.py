@@ -1,8 +1,10 @@
 """Deciding which stored answers and measurements a run may keep or take."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from edge_heron.engines.engine import Engine
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.questions import Question, QuestionId
 from edge_heron.records.runs import SERVED, Run, StoredAnswer
 from edge_heron.store import runs
@@ -10,6 +12,17 @@ from edge_heron.store.connection import Store
 from edge_heron.store.inputs import run_inputs, save_inputs
 from edge_heron.store.measurements import drop_measurements, inherit_measurements
 from edge_heron.store.retired import REPLACED, retire
+from edge_heron_models.hashing import content_key
+
+
+def answer_key(engine: Engine, decoding: Decoding, question: Question, digests: Sequence[str]) -> str:
+    """Covers all that could change the answer. `digests` are those of the question's images."""
+    model = engine.identity.fingerprint
+    if engine.revision:
+        model = content_key(model, "revision", engine.revision)
+    # How a schema is put into words may change from one release to the next.
+    asked = decoding.asked(question.text) if decoding.enforced_schema else question.text
+    return content_key(model, *digests, engine.prompt(asked), decoding.settings())
 
 
 def take_from_cache(

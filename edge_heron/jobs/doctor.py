@@ -13,6 +13,7 @@ from edge_heron.device import memory, sensors
 from edge_heron.device.extras import missing_for_convert
 from edge_heron.device.hardware import Hardware, hardware_for, machine_name
 from edge_heron.engines.opening import open_weights
+from edge_heron.engines.packages import unpack
 from edge_heron.events import Confirm, Listener, Notice, run_to_end
 from edge_heron.files.paths import data_dir
 from edge_heron.records.model import Model
@@ -113,7 +114,7 @@ def self_test(model: Model, on_event: Listener, confirm: Confirm | None) -> "lis
     """Every backend that a run would try, up to the first that passes."""
     from edge_heron.runtime.model import LocalModel
 
-    weights = open_weights(model, on_event, confirm)
+    weights = open_weights(unpack(model)[0], on_event, confirm)
     if weights.folder / PROBE_FILE not in weights.checksums:
         on_event(Notice("This model has no recorded probe, so this machine's CPU is the reference"))
     with closing(LocalModel(weights, hardware_for(model))) as local:

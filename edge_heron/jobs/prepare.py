@@ -3,24 +3,54 @@
 import functools
 import gc
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from edge_heron.device.extras import require_convert
 from edge_heron.device.hardware import hardware_for
 from edge_heron.engines.engine import Engine
 from edge_heron.engines.installed import converted_bundles, current_bundles, installed_bundles
 from edge_heron.engines.opening import check_settings, open_engine
+from edge_heron.engines.packages import REMEDY, Package, override_notice, unpack
 from edge_heron.engines.resolve import NeedsConversion, Ready, resolve
 from edge_heron.events import Confirm, Listener, Notice, ignore
 from edge_heron.files.paths import free_name, taken_names
+from edge_heron.files.schemas import with_schema_read
 from edge_heron.jobs.child import ChildJob
+from edge_heron.records.decoding import Decoding
 from edge_heron.records.model import Model
 from edge_heron.runtime.vision.embeddings import SharedEmbeddings
 from edge_heron_convert.source import open_source
+from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.families import FamilyInfo
 from edge_heron_models.hashing import file_sha256
 from edge_heron_models.manifest import Manifest
 from edge_heron_models.precisions import AUTO_VISION
+
+
+@dataclass(frozen=True)
+class ModelSetup:
+    """A model and its settings. A package brings its own, under those that the user gave."""
+
+    model: Model
+    decoding: Decoding
+    package: Package | None
+
+    @classmethod
+    def of(cls, model: Model, given: Mapping[str, Any]) -> "ModelSetup":
+        settings = with_schema_read(given)
+        inner, package = unpack(model)
+        return cls(inner, package.decoding(settings) if package else Decoding(**settings), package)
+
+    def open(self, on_event: Listener, confirm: Confirm | None) -> Engine:
+        engine = open_model(self.model, on_event, confirm)
+        if self.package and engine.identity.fingerprint != self.package.fingerprint:
+            engine.close()
+            raise EdgeHeronError(f"{self.model.name} is not the model that was packaged; {REMEDY}")
+        if self.package and (names := self.package.overrides(self.decoding)):
+            on_event(Notice(override_notice(names), "override"))
+        return engine
 
 
 def open_model(

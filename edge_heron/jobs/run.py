@@ -30,7 +30,7 @@ from edge_heron.files.image_decoding import decode_image
 from edge_heron.files.images import ImageError
 from edge_heron.files.stamps import picture_digest, weights_stamp
 from edge_heron.jobs.ask import cut_off_cause
-from edge_heron.jobs.cached_answers import set_conditions, take_from_cache
+from edge_heron.jobs.cached_answers import answer_key, set_conditions, take_from_cache
 from edge_heron.jobs.run_names import claim_name
 from edge_heron.records.answers import Answer
 from edge_heron.records.decoding import Decoding
@@ -47,9 +47,8 @@ from edge_heron.store.integrity import verify
 from edge_heron.store.measurements import save_device_measurement
 from edge_heron.store.retired import replying_models, retire
 from edge_heron_models.errors import EdgeHeronError
-from edge_heron_models.hashing import content_key
 
-_CALIBRATED = "the model was calibrated on their images"
+CALIBRATED = "the model was calibrated on their images"
 _NOT_TIMED = (
     "Its answers were timed on another machine or with other settings, so its speed, memory and energy here "
     "are unknown; a run with `replace=True` answers again and measures them"
@@ -153,7 +152,7 @@ class _Runner:
         tuned_on = self._calibration_questions()
         fair = {key: question for key, question in self._chosen.items() if key not in tuned_on}
         with store.transaction():
-            retire(store, run.name, tuned_on & runs.answer_texts(store, run.name).keys(), _CALIBRATED)
+            retire(store, run.name, tuned_on & runs.answer_texts(store, run.name).keys(), CALIBRATED)
             only_under = self._conditions if self._options.replace else None
             done = take_from_cache(store, run, fair, self._cache_keys, only_under)
             work = {
@@ -165,7 +164,7 @@ class _Runner:
             is_timed = self._conditions is None or set_conditions(store, run, self._conditions, may_differ)
         self._repliers = replying_models(store, run.name) if self._is_served else set()
         self._summary = RunSummary(run.name, len(self._chosen), cached=len(done))
-        self._summary.unsupported = dict.fromkeys(self._chosen.keys() - fair.keys(), _CALIBRATED)
+        self._summary.unsupported = dict.fromkeys(self._chosen.keys() - fair.keys(), CALIBRATED)
         self._on_event(Started(run.name, tuple(fair), frozenset(done)))
         if done and not work and not is_timed:
             self._on_event(Notice(_NOT_TIMED))
@@ -223,14 +222,8 @@ class _Runner:
         return digest, self._stand_ins.get(digest) or decode_image(data, self._benchmark.image_path(name))
 
     def _keys(self, names: tuple[str, ...], questions: list[Question]) -> dict[QuestionId, str]:
-        decoding = self._options.decoding
-        model, settings = self._engine.identity.fingerprint, decoding.settings()
         digests = [self._pictures[name] for name in names]
-        if self._engine.revision:
-            model = content_key(model, "revision", self._engine.revision)
-        # How a schema is put into words may change from one release to the next.
-        asked = {q.id: decoding.asked(q.text) if decoding.enforced_schema else q.text for q in questions}
-        return {key: content_key(model, *digests, self._engine.prompt(asked[key]), settings) for key in asked}
+        return {q.id: answer_key(self._engine, self._options.decoding, q, digests) for q in questions}
 
     def _answer_images(self, names: tuple[str, ...], wanted: dict[QuestionId, Question]) -> None:
         questions, decoding = self._groups[names], self._options.decoding

@@ -57,7 +57,10 @@ class Decoding:
     )
     no_repeat_ngram: int = _setting(0, "Never repeat a run of N tokens. Heron's leaderboard used 2.", "N", 0)
     system: str | None = _applied_first(None, "A system text, put before each question.")
-    prompt: str | None = _applied_first(None, "Text around each question, with {question} in its place.")
+    prompt: str | None = _applied_first(
+        None, "Text around each question, with {question} in its place.", jobs=("run", "ask", "serve")
+    )
+    """A sweep takes several, as an axis."""
     temperature: float = _setting(0.0, "Sample.  [default: 0, greedy]", "T", 0, served=True)
     seed: int = _setting(0, "For sampling.  [default: 0]", "N", 0, 2**32 - 1, served=True)
     constrained: bool = _switch("Answer multiple choice with the likeliest letter.", jobs=("run", "sweep"))

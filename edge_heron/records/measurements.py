@@ -41,6 +41,8 @@ class Latency:
     peak_memory_bytes: int
     unsteady: str | None = None
     """Why these timings are in doubt."""
+    noise_s: float | None = None
+    """By how much `answer_s` could differ in another try."""
 
 
 @dataclass(frozen=True)

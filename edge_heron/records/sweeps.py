@@ -3,7 +3,10 @@
 from dataclasses import dataclass, fields
 from typing import Annotated, Literal, get_args
 
+from edge_heron.records.questions import QuestionId
 from edge_heron_models.hashing import content_key
+
+Preference = Literal["speed", "size", "memory"]
 
 
 @dataclass(frozen=True)
@@ -23,17 +26,20 @@ class Column:
 
 @dataclass(frozen=True)
 class Candidate:
-    """One model at one quantization and one image setting. A figure that was not measured is None."""
+    """One model at one quantization, image setting and prompt. A figure that was not measured is None."""
 
     model: str
     quant: str
     setting: str = ""
     """Its image setting in words, where that is not the default."""
+    prompt: str | None = None
+    """None asks the bare question."""
     licence: str | None = None
     calibrated: bool = False
     path: str | None = None
     stamp: str | None = None
     """Changes when the weights at `path` do."""
+    mmproj: str | None = None
     flags: tuple[str, ...] = ()
     """What a command needs beside `path` to run it as it was measured."""
     run: str = ""
@@ -41,7 +47,9 @@ class Candidate:
     fingerprint: str = ""
     """Empty once its run has been replaced or removed."""
     refusal: str | None = None
-    """Why it could not be run."""
+    """Why it does not fit in memory."""
+    failure: str | None = None
+    """The error that ended it, or that kept it from answering what the others did."""
     reference: str | None = None
     """The quantization that its drift is from."""
     timing_warning: str | None = None
@@ -53,6 +61,8 @@ class Candidate:
     ] = None
     latency_s: Annotated[float | None, Column("latency", "seconds", is_cost=True, axis="latency, s")] = None
     """The median for one question on a new image, alone, with the model loaded."""
+    latency_noise_s: float | None = None
+    """By how much that median could differ in another try."""
     joules_per_answer: Annotated[float | None, Column("J/answer", "number", is_cost=True)] = None
     mean_kl: Annotated[float | None, Column("KL", "nats")] = None
     top1_agreement: Annotated[float | None, Column("top-1", "share")] = None
@@ -70,12 +80,21 @@ class Candidate:
     name: str = ""
     """What tells it from the sweep's other candidates."""
     interval: tuple[float, float] | None = None
+    score_at_least: float | None = None
+    """The lower end of an interval that allows for how many were tried, and for questions with no score."""
+    score_at_most: float | None = None
+    """If every unclear answer is right."""
     excluded: str | None = None
-    """Why it is outside the limits."""
+    """Why it cannot be chosen."""
     beaten_by: str | None = None
     """One that is at least as good on every count, and better on some."""
     serve: str | None = None
     """The command that serves it as it was measured."""
+
+    @property
+    def variant(self) -> tuple[str, str, str | None]:
+        """The same for candidates that differ only in their quantization."""
+        return self.model, self.setting, self.prompt
 
 
 COLUMNS = {
@@ -93,9 +112,18 @@ class SweepRecord:
     max_memory: int | None = None
     max_latency: float | None = None
     machine: str | None = None
+    min_score: float | None = None
+    prefer: Preference | None = None
+    questions: tuple[QuestionId, ...] | None = None
+    """Those that were asked, where a limit left some out."""
+    date: str | None = None
 
     @property
     def key(self) -> str:
         """The same candidates under other limits are the same sweep."""
         candidates = sorted((c.run, c.model, c.quant, c.setting) for c in self.candidates)
         return content_key(self.benchmark, candidates)
+
+    @property
+    def name(self) -> str:
+        return f"sweep-{self.key[:6]}"

@@ -8,8 +8,9 @@ from edge_heron.records.decoding import DEFAULT_MAX_NEW_TOKENS
 from edge_heron.records.questions import JUDGE
 from edge_heron.records.runs import SERVED
 from edge_heron.reports.differences import Difference, difference
+from edge_heron.reports.figures import judge_name
 from edge_heron.reports.leaderboard import RunReport
-from edge_heron.reports.results import run_results
+from edge_heron.reports.results import Results, run_results
 from edge_heron.store.connection import Store
 from edge_heron.store.questions import load_questions
 from edge_heron.text.flags import as_flags
@@ -38,7 +39,7 @@ class Board:
         elif first.by_rule:
             state = tr("scored by rule ({rules})", rules=", ".join(first.scorers))
         elif first.by_hand:
-            state = tr("marked by {you}", you=first.judge)
+            state = tr("marked by {you}", you=judge_name(first.judge or ""))
         elif first.judge:
             state = tr("judged by {judge} ({endpoint})", judge=first.judge, endpoint=first.judge_endpoint)
         return f"{first.benchmark}{tr(', ')}{state}{self.qualifier}"
@@ -57,8 +58,7 @@ class Board:
     def _about_scores(self) -> Iterator[str]:
         first = self.entries[0]
         if any(entry.judged and not entry.whole for entry in self.entries):
-            scored = tr("answered") if first.by_rule else tr("judged")
-            yield tr("* From the {scored} questions only, so not comparable with a whole run.", scored=scored)
+            yield tr("* Only some of its questions have scores, so it cannot be ranked with a whole run.")
         for entry in (entry for entry in self.entries if entry.whole and entry.score is None):
             unrated = ", ".join(name for name in entry.categories if (entry.scores or {})[name] is None)
             yield tr(
@@ -132,20 +132,23 @@ def boards(reports: Sequence[RunReport]) -> list[Board]:
 def _qualified(board: Board, namesakes: list[Board]) -> Board:
     first, others, qualifier = board.entries[0], [other.entries[0] for other in namesakes], ""
     if any(other.benchmark_key != first.benchmark_key for other in others):
-        qualifier += f", version {first.benchmark_key[:6]}"
+        qualifier += tr(", version {version}", version=first.benchmark_key[:6])
     places = {entry.benchmark_path for entry in board.entries}
     if len(places) == 1 and first.benchmark_path and any(o.benchmark_path not in places for o in others):
-        qualifier += f", in {first.benchmark_path}"
+        qualifier += tr(", in {path}", path=first.benchmark_path)
     if first.pictures:
-        qualifier += f", pictures {first.pictures}"
+        qualifier += tr(", pictures {name}", name=first.pictures)
     if any(other.judge_key != first.judge_key for other in others):
-        qualifier += f", with {json.dumps(first.judge_parameters)}"
+        qualifier += tr(", with {parameters}", parameters=json.dumps(first.judge_parameters))
     return Board(board.entries, qualifier)
 
 
 @dataclass(frozen=True)
 class Lead:
     board: Board
+    first: RunReport
+    results: Results
+    """Those of `first`."""
     headline: str
     certainty: str
     pairs: list[Difference]
@@ -161,18 +164,26 @@ def lead_of(store: Store, board: Board) -> Lead | None:
         for entry in scored
     )
     ours = next(results)
+    among = len(scored) * (len(scored) - 1) // 2  # the leader of many was partly lucky
     pairs = [
-        difference(ours.questions, first.name, ours.scores, entry.name, theirs.scores)
+        difference(ours.questions, first.name, ours.scores, entry.name, theirs.scores, among=among)
         for entry, theirs in zip(scored[1:], results, strict=True)
         if not ours.scores.keys().isdisjoint(theirs.scores)
     ]
     if len(scored) == 1:
-        return Lead(board, tr("{run} is the only run with scores.", run=first.name), "", [])
+        return Lead(board, first, ours, tr("{run} is the only run with scores.", run=first.name), "", [])
     beaten = {pair.b for pair in pairs if pair.higher == first.name}
     if not (others := [entry.name for entry in scored[1:] if entry.name not in beaten]):
-        certainty = tr("It is ahead of every other run, beyond the noise.")
-        return Lead(board, tr("{run} leads.", run=first.name), certainty, pairs)
+        certainty = tr("It is ahead of every other run, by more than chance would explain.")
+        return Lead(board, first, ours, tr("{run} leads.", run=first.name), certainty, pairs)
     certainty = tr(
         "The scores do not show {run} to be ahead of {others}.", run=first.name, others=", ".join(others)
     )
-    return Lead(board, tr("There is no clear leader."), certainty, pairs)
+    return Lead(
+        board,
+        first,
+        ours,
+        tr("There is no clear leader. {run} has the highest score.", run=first.name),
+        certainty,
+        pairs,
+    )

@@ -27,8 +27,8 @@ class Scatter:
     title: str
     x_ticks: list[tuple[float, float]]
     y_ticks: list[tuple[float, float]]
-    dots: list[tuple[str, Point, Point]]
-    """A run's name, its point, and the two ends of its interval."""
+    dots: list[tuple[str, Point, Point, str, Point]]
+    """A run's name, its point, the two ends of its interval, its label, and where to write that."""
 
 
 def ceiling(entries: Sequence[RunReport]) -> float:
@@ -75,7 +75,9 @@ def scatters(entries: Sequence[RunReport]) -> list[Scatter]:
         title: [(e.name, cost(e), e.score, e.score_interval) for e in entries]
         for title, cost in measures.items()
     }
-    return [found for title, dots in plots.items() if (found := _scatter(title, dots, ceiling(entries)))]
+    labels = [str(number) for number in range(1, len(entries) + 1)]
+    charts = (_scatter(title, dots, labels, ceiling(entries)) for title, dots in plots.items())
+    return list(filter(None, charts))
 
 
 def sweep_dots(candidates: Sequence[Candidate]) -> dict[str, list[Dot]]:
@@ -91,26 +93,36 @@ def sweep_dots(candidates: Sequence[Candidate]) -> dict[str, list[Dot]]:
     return charts
 
 
-def sweep_scatters(candidates: Sequence[Candidate]) -> list[Scatter]:
+def sweep_scatters(candidates: Sequence[Candidate], labels: Sequence[str]) -> list[Scatter]:
     top = 20 * math.ceil(max([100, *(c.score or 0 for c in candidates)]) / 20)
-    return [found for title, dots in sweep_dots(candidates).items() if (found := _scatter(title, dots, top))]
+    return [
+        found
+        for title, dots in sweep_dots(candidates).items()
+        if (found := _scatter(title, dots, labels, top))
+    ]
 
 
-def _scatter(title: str, given: Sequence[Dot], top: float) -> Scatter | None:
+def _scatter(title: str, given: Sequence[Dot], labels: Sequence[str], top: float) -> Scatter | None:
     """In a box of 300 by 180, with y downwards."""
 
     def height(score: float) -> float:
         return round(180 * (1 - min(score, top) / top), 1)
 
-    if not (points := [(n, x, y, ends or (y, y)) for n, x, y, ends in given if x and y is not None]):
+    labelled = zip(labels, given, strict=True)
+    points = [(label, n, x, y, ends or (y, y)) for label, (n, x, y, ends) in labelled if x and y is not None]
+    if not points:
         return None
-    widest = max(x for _, x, _, _ in points)
+    widest = max(x for _, _, x, _, _ in points)
     unit = 10 ** math.floor(math.log10(widest / 4))
     step = next(unit * factor for factor in (1, 2, 2.5, 5, 10, 20) if 4 * unit * factor >= 1.05 * widest)
-    dots = [
-        (n, (round(75 * x / step, 1), height(y)), (height(ends[0]), height(ends[1])))
-        for n, x, y, ends in points
-    ]
+    dots = []
+    places: list[Point] = []
+    for label, run, cost, score, (low, high) in points:
+        x, y = round(75 * cost / step, 1), height(score)
+        spots = [(x + dx, y + dy) for dy in (4, -8, 16, -20, 28) for dx in (6, -14)]
+        free = (spot for spot in spots if all(math.dist(spot, other) > 11 for other in places))
+        places.append(next(free, spots[0]))
+        dots.append((run, (x, y), (height(low), height(high)), label, places[-1]))
     return Scatter(
         title, [(step * i, 75 * i) for i in range(5)], [(top * i / 4, 180 - 45 * i) for i in range(5)], dots
     )

@@ -69,15 +69,23 @@ class Difference:
 
 
 def difference(
-    questions: Sequence[Question], a: str, first: AnswerScores, b: str, second: AnswerScores, top: int = 0
+    questions: Sequence[Question],
+    a: str,
+    first: AnswerScores,
+    b: str,
+    second: AnswerScores,
+    top: int = 0,
+    among: int = 1,
 ) -> Difference:
+    """`among` is the number of comparisons that this one was picked from."""
     common = [question for question in questions if question.id in first and question.id in second]
     first, second = ({question.id: each[question.id] for question in common} for each in (first, second))
     ours, theirs = category_scores(questions, first), category_scores(questions, second)
     gaps = {name: _less(ours[name], theirs[name]) for name in ours}
-    intervals, images = category_intervals(questions, first, minus=second), len({q.image for q in common})
+    intervals = category_intervals(questions, first, second, among)
+    images = len({question.image for question in common})
     pooled = _less(pooled_score(first), pooled_score(second))
-    pooled_range = pooled_interval(common, first, second)
+    pooled_range = pooled_interval(common, first, second, among)
     groups = grouped(questions, first, lambda question: question.category)
     sizes = {name: len({question.image for question in group}) for name, group in groups.items()}
     basis, remark, smallest = headline_of(questions), None, min(sizes, key=sizes.__getitem__)
@@ -96,10 +104,12 @@ def difference(
         )
     low, high = interval or (-math.inf, math.inf)
     higher = _higher(a, b, interval)
-    extremes = _extremes(first, second)
+    extremes = extremes_of(first, second)
     leads = [sum(x[key].points - y[key].points for key in x) for x, y in extremes]
-    is_open = bool(interval) and any(_higher(a, b, pooled_interval(common, *e)) != higher for e in extremes)
-    ends = [intervals, *(category_intervals(questions, x, minus=y) for x, y in extremes)]
+    is_open = bool(interval) and any(
+        _higher(a, b, pooled_interval(common, *e, among)) != higher for e in extremes
+    )
+    ends = [intervals, *(category_intervals(questions, x, y, among) for x, y in extremes)]
     if is_open:
         higher = None
         remark = tr("that depends on unclear answers; mark them, or run edge-heron sync --unclear")
@@ -139,7 +149,7 @@ def _higher(a: str, b: str, interval: Interval | None) -> str | None:
     return a if low > 1e-9 else b if high < -1e-9 else None
 
 
-def _extremes(first: AnswerScores, second: AnswerScores) -> list[tuple[AnswerScores, AnswerScores]]:
+def extremes_of(first: AnswerScores, second: AnswerScores) -> list[tuple[AnswerScores, AnswerScores]]:
     """The scores if all unclear answers were settled in favour of one side, or of the other."""
     ours, theirs = if_unclear_are_right(first, second), if_unclear_are_right(second, first)
     return [] if (ours, theirs) == (first, second) else [(ours, second), (first, theirs)]

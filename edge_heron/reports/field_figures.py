@@ -27,12 +27,16 @@ def field_figures(
         return pooled_interval(counted if is_count else questions, scores)
 
     return {
-        "fields": {name: pooled_score(scores) for name, scores in by_field.items()},
+        "fields": field_scores(scored),
         "field_intervals": {name: interval(scores) for name, scores in by_field.items()},
         "wholly_right": pooled_score(wholly),
         "wholly_right_interval": interval(wholly),
         "valid_json": sum(whole_object(texts[key]) is not None for key in scored) / len(scored),
     }
+
+
+def field_scores(scored: AnswerScores) -> dict[str, float]:
+    return {name: pooled_score(scores) or 0.0 for name, scores in _by_field(scored).items()}
 
 
 def confidence_figures(

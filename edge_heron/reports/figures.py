@@ -1,7 +1,7 @@
 """How figures are written, in the terminal, the UI and the page alike."""
 
 from edge_heron.records.answers import Answer
-from edge_heron.records.judges import YOU
+from edge_heron.records.judges import RULES, YOU
 from edge_heron.records.scores import Score, Unscored
 from edge_heron.reports.leaderboard import RunReport
 from edge_heron.scoring.aggregate import RIGHT_OR_WRONG
@@ -71,6 +71,10 @@ def assistants_text(run: str) -> str:
     return tr("Assistant 1 is the reference, and Assistant 2 is {run}.", run=run)
 
 
+def judge_name(judge: str) -> str:
+    return {RULES: tr("rules"), YOU: tr("you")}.get(judge, judge)
+
+
 def sign_name(sign: str) -> str:
     return tr(sign.replace("_", " "))
 
@@ -81,7 +85,8 @@ def share_text(share: float) -> str:
 
 def signs_text(entry: RunReport) -> str:
     """Empty where there are none."""
-    return ", ".join(f"{share_text(share)} {sign_name(name)}" for name, share in entry.signs.items() if share)
+    shown = ((share_text(share), sign_name(name)) for name, share in entry.signs.items() if share)
+    return tr(", ").join(tr("{share} {sign}", share=share, sign=sign) for share, sign in shown)
 
 
 def amount(value: float | None, unit: str = "", absent: str = "-") -> str:

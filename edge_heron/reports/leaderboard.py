@@ -72,6 +72,8 @@ class RunReport:
     categories: list[str]
     images: int
     model_written_references: int
+    drafted_references: int = 0
+    """Those that this run's own model drafted, and that a person confirmed unchanged."""
     judge_key: str | None = None
     judge_endpoint: str | None = None
     judge_parameters: dict[str, Any] | None = None

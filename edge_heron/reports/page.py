@@ -1,7 +1,9 @@
-"""The leaderboard as one HTML file that needs no network and runs no script."""
+"""A decision and its evidence, as one HTML file that needs no network and runs no script."""
 
 import base64
 import io
+import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,18 +11,19 @@ from pathlib import Path
 import jinja2
 
 from edge_heron.files.disk import write_whole
+from edge_heron.records.cards import Card
 from edge_heron.records.questions import MODEL_WRITTEN, Question
 from edge_heron.reports import charts, figures, published, sweep_tables
 from edge_heron.reports.boards import boards, lead_of
 from edge_heron.reports.field_tables import sections_of
 from edge_heron.reports.leaderboard import RunReport
+from edge_heron.reports.overview import Subject, overview
 from edge_heron.reports.pictures import Pictures, pictures_of
 from edge_heron.reports.results import TranscriptEntry, transcript
-from edge_heron.reports.sweeps import sweeps
 from edge_heron.store.connection import Store
 from edge_heron.store.runs import require_run
 from edge_heron.text.escaping import escaped
-from edge_heron.text.language import language, tr
+from edge_heron.text.language import current_language, language, tr
 from edge_heron_models.errors import EdgeHeronError
 
 _PICTURE_SIDE = 560
@@ -34,15 +37,25 @@ class _Picture:
 
 
 def write_page(
-    path: Path, store: Store, reports: Sequence[RunReport], images: Path | None = None, lang: str = "en"
+    path: Path,
+    store: Store,
+    reports: Sequence[RunReport],
+    images: Path | None = None,
+    lang: str = "en",
+    subject: Subject | None = None,
 ) -> None:
     if path.exists() and path.suffix.lower() not in (".html", ".htm"):
         raise EdgeHeronError(f"{path} exists and is not a page; give a name that ends in .html")
     with language(lang):
-        write_whole(path, _render(store, reports, images, lang))
+        write_whole(path, _render(store, reports, images, subject))
 
 
-def _render(store: Store, reports: Sequence[RunReport], images: Path | None, lang: str) -> str:
+def card_page(card: Card) -> str:
+    """The top of the page, alone."""
+    return _environment().get_template("frame.html").render(card=card)
+
+
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("edge_heron.reports", "templates"),
         autoescape=True,
@@ -51,33 +64,55 @@ def _render(store: Store, reports: Sequence[RunReport], images: Path | None, lan
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    ranked, benchmarks = boards(reports), dict[object, list[str]]()
-    for entry in (entry for board in ranked for entry in board.entries):
-        names = benchmarks.setdefault((entry.benchmark_key, entry.pictures), [])
-        names += [] if entry.name in names else [entry.name]
-    order = dict.fromkeys(name for names in benchmarks.values() for name in names)
     environment.globals |= {"tr": tr, "charts": charts, "figures": figures, "sweep_tables": sweep_tables}
-    environment.globals["sections_of"] = sections_of
+    environment.globals |= {
+        "sections_of": sections_of,
+        "record_text": _record_text,
+        "lang": current_language(),
+    }
+    return environment
+
+
+def _render(store: Store, reports: Sequence[RunReport], images: Path | None, subject: Subject | None) -> str:
+    shown = overview(store, reports, subject)
+    ranked = boards(reports)
+    entries = [entry for board in ranked for entry in board.entries]
+    benchmarks: dict[object, dict[str, None]] = {}
+    for entry in sorted(entries, key=lambda entry: entry.name != shown.card.run):
+        benchmarks.setdefault((entry.benchmark_key, entry.pictures), {})[entry.name] = None
+    order = [name for names in benchmarks.values() for name in names]
+    environment = _environment()
     environment.globals["colours"] = {name: f"c{number}" for number, name in enumerate(order)}
+    environment.globals["titles"] = {c.run: c.name for c in shown.sweep.candidates} if shown.sweep else {}
+    is_sweep = subject and subject.is_sweep
     return environment.get_template("page.html").render(
-        lang=lang,
-        boards=ranked,
-        leads=[lead for board in ranked if (lead := lead_of(store, board))],
-        sweeps=list(reversed(sweeps(store, reports).values())),
+        card=shown.card,
+        chosen=next((entry for entry in entries if entry.name == shown.card.run), None),
+        sweeps=shown.sweeps,
+        boards=[] if is_sweep else [(board, lead_of(store, board)) for board in ranked],
         published=published.published_beside(reports),
         published_note=tr(published.NOTE),
-        benchmarks=[_pictures(store, names, images) for names in benchmarks.values()],
+        benchmarks=[_pictures(store, list(names), images) for names in benchmarks.values()],
         model_written=MODEL_WRITTEN,
     )
 
 
+def _record_text(entry: RunReport) -> str:
+    """Under the keys of `report --json`."""
+    versions = entry.device.versions if entry.device else {}
+    record = {"model": entry.model, "backends": entry.backends, "versions": versions}
+    return json.dumps(record, ensure_ascii=False, indent=2)
+
+
 def _pictures(store: Store, names: list[str], folder: Path | None) -> tuple[str, list[_Picture]]:
+    """The first run's worst answers come first."""
     runs = [require_run(store, name) for name in names]
     sources, pictures = [pictures_of(store, run, folder) for run in runs], dict[tuple[str, ...], _Picture]()
     digests = {name: digest for each in sources for name, digest in each.digests.items()}
     places = {place.images: place for each in sources for place in each.places}
     source = Pictures(tuple(places.values()), digests)
-    for exchanges in zip(*(transcript(store, run) for run in runs), strict=True):
+    rows = zip(*(transcript(store, run) for run in runs), strict=True)
+    for exchanges in sorted(rows, key=lambda row: math.inf if row[0].share is None else row[0].share):
         question = exchanges[0].question
         if answered := {name: e for name, e in zip(names, exchanges, strict=True) if e.answer is not None}:
             if question.images not in pictures:

@@ -26,13 +26,19 @@ class Pictures:
     places: tuple[Benchmark, ...]
     digests: Mapping[str, str] = field(default_factory=dict)
 
-    def thumbnail(self, image: str, side: int) -> "Image.Image | None":
+    def place_of(self, image: str) -> Benchmark | None:
         """None where it is not on this machine, or where another picture has taken its name."""
         checksum = file_checksum(self.digests.get(image, ""))
         for place in self.places:
             with suppress(ImageError):
                 if checksum in ("", hashlib.sha256(place.read_image(image)).hexdigest()):
-                    return place.open_image(image, within=side)
+                    return place
+        return None
+
+    def thumbnail(self, image: str, side: int | None) -> "Image.Image | None":
+        with suppress(ImageError):
+            if place := self.place_of(image):
+                return place.open_image(image, within=side)
         return None
 
 

@@ -77,6 +77,12 @@ class TranscriptEntry:
         return isinstance(first, Score) and first.points < first.out_of
 
     @property
+    def share(self) -> float | None:
+        """Of the reference's points, under its first scorer."""
+        first = next(iter(self.results.values()), None)
+        return first.points / (first.out_of or 1) if isinstance(first, Score) else None
+
+    @property
     def is_unclear(self) -> bool:
         return any(isinstance(result, Score) and result.unclear for result in self.results.values())
 

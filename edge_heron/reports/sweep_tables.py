@@ -1,17 +1,18 @@
-"""A sweep as Rich tables that fit 80 columns."""
+"""A card and a sweep's tables, for a terminal of 80 columns."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
 from rich.console import RenderableType
 from rich.text import Text
 
+from edge_heron.records.cards import Card
 from edge_heron.records.sweeps import COLUMNS, Candidate
+from edge_heron.reports.cards import licence_text
 from edge_heron.reports.figures import amount
 from edge_heron.reports.sweeps import Sweep
 from edge_heron.reports.tables import line, table
-from edge_heron.text.escaping import pasteable
 from edge_heron.text.language import tr
 from edge_heron.text.quantities import size_text
 from edge_heron_models.precisions import UNQUANTIZED
@@ -51,18 +52,44 @@ def _cell(name: str, candidate: Candidate) -> str:
 
 
 def sweep_title(sweep: Sweep) -> str:
-    title = tr("{models} on {benchmark}", models=sweep.source, benchmark=sweep.benchmark)
-    judge = tr(", scores by {judge}", judge=sweep.judge) if sweep.judge else ""
-    return title + judge + (tr(", on {machine}", machine=sweep.machine) if sweep.machine else "")
+    return tr("Candidates on {benchmark} ({name})", benchmark=sweep.benchmark, name=sweep.name)
+
+
+def prompt_notes(sweep: Sweep) -> list[str]:
+    if len(sweep.prompts) < 2:
+        return []
+    return [
+        tr("Prompt {n} is: {text}", n=number, text=text)
+        if text
+        else tr("Prompt {n} is the question alone.", n=number)
+        for number, text in enumerate(sweep.prompts, 1)
+    ]
 
 
 def sweep_notes(sweep: Sweep) -> list[str]:
-    candidates, licences = sweep.candidates, {c.model: c.licence for c in sweep.candidates if c.licence}
-    notes = [
-        tr("Seconds are for one question on a new image, alone; batched is for each of an image's questions.")
-    ]
+    candidates = sweep.candidates
+    notes = prompt_notes(sweep)
+    notes += [tr("{name} is out. {why}", name=c.name, why=c.excluded) for c in candidates if c.excluded]
+    for c in (candidate for candidate in candidates if candidate.beaten_by and not candidate.excluded):
+        notes.append(tr("× {name} is beaten on every count by {other}.", name=c.name, other=c.beaten_by))
+    if sweep.questions:
+        notes.append(
+            tr("Every score is on the same questions ({n}), with its 95 % interval.", n=sweep.questions)
+        )
+    notes.append(
+        tr(
+            "Latency is for one question on a new image. Batched is the time for each answer when an image's "
+            "questions are asked together."
+        )
+    )
     for quant in dict.fromkeys(c.reference for c in candidates if c.reference in UNQUANTIZED):
-        notes.append(tr("KL and top-1 are the drift from the same model at {reference}.", reference=quant))
+        notes.append(
+            tr(
+                "KL and top-1 show how far the answers drift from the same model at {reference}. "
+                "A KL of 0 and a top-1 of 100 % mean no drift.",
+                reference=quant,
+            )
+        )
     for model, reference in dict.fromkeys((c.model, c.reference) for c in candidates if c.run):
         if reference and reference not in UNQUANTIZED:
             notes.append(
@@ -75,33 +102,44 @@ def sweep_notes(sweep: Sweep) -> list[str]:
             )
     if all(candidate.joules_per_answer is None for candidate in candidates):
         notes.append(tr("Energy was not measured."))
-    notes += [
-        tr("Licence of {model}: {licence}", model=model, licence=each) for model, each in licences.items()
-    ]
-    for c in (candidate for candidate in candidates if candidate.beaten_by):
-        notes.append(tr("× {name} is beaten on every count by {other}.", name=c.name, other=c.beaten_by))
-    notes += [tr("{name} is out: {why}", name=c.name, why=c.excluded) for c in candidates if c.excluded]
+    for model, licence in {c.model: licence_text(c) for c in candidates if c.licence}.items():
+        notes.append(tr("Licence of {model}: {licence}", model=model, licence=licence))
     return notes + sweep.remarks
 
 
-def sweep_tables(sweep: Sweep) -> Iterator[RenderableType]:
+def sweep_tables(sweep: Sweep, with_headline: bool = False) -> Iterator[RenderableType]:
     yield line(sweep_title(sweep), "bold")
+    if with_headline:
+        yield line(sweep.card.headline)
     for name, heading in TABLES.items():
-        shown = columns_of(sweep, name)
-        rows = ([marked(sweep, c), *(cell(c) for cell in shown.values())] for c in sweep.candidates)
-        yield table([heading, *shown], rows)
-        yield Text()
+        if (shown := columns_of(sweep, name)) or name == "main":
+            rows = ([marked(sweep, c), *(cell(c) for cell in shown.values())] for c in sweep.candidates)
+            yield table([heading, *shown], rows)
+            yield Text()
     yield from (line(note, "dim") for note in sweep_notes(sweep))
 
 
-def advice_lines(sweep: Sweep) -> Iterator[RenderableType]:
-    choice = sweep.choice
-    yield line(f"Ship {choice.name}. {sweep.reason}" if choice else sweep.reason, "bold")
-    yield from map(line, sweep.evidence)
-    if choice and choice.serve:
-        yield line(f"It is in {choice.path}. To serve it:")
-        yield line(f"  {pasteable(choice.serve)}")
+def card_lines(card: Card) -> Iterator[RenderableType]:
+    def pairs(facts: Mapping[str, str]) -> str:
+        return "   ".join(f"{name}: {text}" for name, text in facts.items())
+
+    yield line(card.headline, {"ship": "bold green", "open": "bold", "none": "bold red"}[card.tone])
+    fields = {name: f"{score:.1f}" for name, score in card.fields.items()}
+    by_field = fields and tr(
+        "By field: {scores}", scores=tr(", ").join(f"{n} {s}" for n, s in fields.items())
+    )
+    texts = [card.result, by_field, pairs(card.facts), " ".join(card.reasons), *card.comparisons]
+    yield from (line(text) for text in texts if text)
+    yield from (line(f"! {text}", "yellow") for text in card.cautions)
+    yield from (line(text, "dim") for text in (card.subject, pairs(card.conditions)) if text)
 
 
 def marked(sweep: Sweep, candidate: Candidate) -> str:
+    if candidate.excluded:
+        return tr("{name} (failed)" if candidate.failure else "{name} (out)", name=candidate.name)
     return candidate.name + (" ←" if candidate is sweep.choice else " ×" if candidate.beaten_by else "")
+
+
+def letters(sweep: Sweep) -> list[str]:
+    """What stands for each candidate in a chart."""
+    return [chr(65 + n % 26) + (str(n // 26) if n >= 26 else "") for n in range(len(sweep.candidates))]

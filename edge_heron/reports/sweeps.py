@@ -1,4 +1,4 @@
-"""The sweeps in a cache, each with its recommendation. Scores join as they are synced."""
+"""The sweeps in a cache, each with its decision. Scores join as they are synced."""
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,10 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from edge_heron.files.stamps import has_other_weights
-from edge_heron.records.sweeps import COLUMNS, Candidate, SweepRecord
+from edge_heron.records.cards import Card
+from edge_heron.records.sweeps import Candidate, SweepRecord
+from edge_heron.reports.advice import Advice, setting_text
+from edge_heron.reports.contest import Contest
+from edge_heron.reports.decision import Goal, Outcome, beats, decide
 from edge_heron.reports.leaderboard import RunReport, report
-from edge_heron.reports.recommendation import recommend
 from edge_heron.reports.results import run_results
+from edge_heron.scoring.baseline import best_constant_answer
 from edge_heron.store import runs
 from edge_heron.store.connection import Store
 from edge_heron.store.questions import load_questions
@@ -24,6 +28,7 @@ from edge_heron_models.precisions import REFERENCE_QUANT
 class Sweep:
     """The keys of `sweep --json`."""
 
+    name: str
     source: str
     benchmark: str
     reference: str
@@ -31,15 +36,24 @@ class Sweep:
     judge: str | None
     candidates: list[Candidate]
     """Model by model, the largest first."""
+    prompts: list[str | None]
+    """Prompt 1 comes first. None is the bare question."""
+    questions: int
+    """How many every score is on."""
+    outcome: Outcome | None
+    """None once a later sweep has measured other weights under these names."""
+    passed: bool
+    """The command's status is 0."""
     recommended: str | None
     """Its quantization."""
     reason: str
     recommended_run: str | None
     recommended_path: str | None
     evidence: list[str]
-    """What the choice costs against the best, and how sure that is."""
+    """What it beat, and by how much."""
     remarks: list[str]
     machine: str | None
+    card: Card
 
     @property
     def choice(self) -> Candidate | None:
@@ -47,25 +61,22 @@ class Sweep:
 
 
 def sweeps(store: Store, reports: Sequence[RunReport]) -> dict[str, Sweep]:
-    """Those that have a run in `reports`, by key. Each is whole, or its advice would change with the view."""
-    shown = {entry.name for entry in reports}
-    records, found = list_sweeps(store), {}
+    """Those that bear on `reports`, by name. Each is whole, or its advice would change with the view."""
+    records = list_sweeps(store)
+    found = {}
     for number, record in enumerate(records):
-        if any(candidate.run in shown for candidate in record.candidates):
-            found[record.key] = sweep = sweep_of(store, record, reports)
-            if any(_supersedes(store, later, record) for later in records[number + 1 :]):
-                reason = tr(
-                    "These are earlier weights. A later sweep has measured the models of these names again."
-                )
-                found[record.key] = replace(
-                    sweep,
-                    recommended=None,
-                    recommended_run=None,
-                    recommended_path=None,
-                    reason=reason,
-                    evidence=[],
-                )
+        if bears_on(record, reports):
+            sweep = sweep_of(store, record, reports)
+            is_old = any(_supersedes(store, later, record) for later in records[number + 1 :])
+            found[record.name] = _superseded(sweep) if is_old else sweep
     return found
+
+
+def bears_on(record: SweepRecord, reports: Sequence[RunReport]) -> bool:
+    """A sweep in which nothing met the limits has no runs, and goes with its benchmark."""
+    if ran := {candidate.run for candidate in record.candidates if candidate.run}:
+        return any(entry.name in ran for entry in reports)
+    return not reports or any(entry.benchmark == record.benchmark for entry in reports)
 
 
 def _supersedes(store: Store, later: SweepRecord, record: SweepRecord) -> bool:
@@ -82,68 +93,131 @@ def _supersedes(store: Store, later: SweepRecord, record: SweepRecord) -> bool:
     return any(now.get(candidate, then) != then for candidate, then in weights(record).items())
 
 
-def sweep_of(store: Store, record: SweepRecord, reports: Sequence[RunReport] = ()) -> Sweep:
+def _superseded(sweep: Sweep) -> Sweep:
+    reason = tr("These are earlier weights. A later sweep has measured the models of these names again.")
+    nothing: dict[str, Any] = dict.fromkeys(("outcome", "recommended", "recommended_run", "recommended_path"))
+    return replace(
+        sweep, **nothing, passed=False, reason=reason, evidence=[], card=Card(sweep.card.subject, reason)
+    )
+
+
+def advice_on(store: Store, record: SweepRecord, reports: Sequence[RunReport] = ()) -> Advice:
     held = {run.name: run.fingerprint for run in runs.list_runs(store)}
     names = {c.run for c in record.candidates if held.get(c.run) == c.fingerprint}
     entries = [entry for entry in reports if entry.name in names]
     if missing := sorted(names - {entry.name for entry in entries}):
         entries += report(store, missing)
-    live = {entry.name: entry for entry in entries}
     scored = _under_one_judge(entries)
-    models = list(dict.fromkeys(candidate.model for candidate in record.candidates))
-    stored = sorted(record.candidates, key=lambda c: (models.index(c.model), c.setting, -c.bytes))
-    current = [_as_it_is_now(record, c, live.get(c.run), scored.get(c.run)) for c in stored]
-    candidates = [
-        replace(c, beaten_by=next((o.name for o in current if _beats(o, c)), None)) for c in current
-    ]
-    first = next(iter(scored.values()), None)
-    questions = load_questions(store, first.benchmark_key) if first else []
-    results = {}
-    for name, entry in scored.items():
-        found = run_results(store, name, questions, runs.answer_texts(store, name))
-        results[name] = next(each for each in found if each.judge.key == entry.judge_key)
-    advice = recommend(candidates, results, record.max_kl)
-    choice = advice.choice
+    live = {entry.name: entry for entry in entries} | scored
+    current = [_as_it_is_now(record, c, live.get(c.run)) for c in _in_order(record)]
+    contest = _contest(store, record, scored, [c.run for c in current if c.excluded])
+    current = list(map(contest.with_score, current))
+    fitting = [c for c in current if not c.excluded]
+    candidates = [replace(c, beaten_by=next((o.name for o in fitting if beats(o, c)), None)) for c in current]
+    by_rule = any(entry.by_rule for entry in scored.values())
+    constant = best_constant_answer(contest.questions) if by_rule else None
+    goal = Goal(record.max_kl, record.min_score, record.prefer, constant.score if constant else None)
+    return Advice(record, candidates, decide(candidates, contest.between, goal), contest, constant, live)
+
+
+def sweep_of(store: Store, record: SweepRecord, reports: Sequence[RunReport] = ()) -> Sweep:
+    advice = advice_on(store, record, reports)
+    candidates, choice, outcome = list(advice.candidates), advice.decision.choice, advice.decision.outcome
+    judge = next((advice.entries[run].judge for run in advice.contest.scores), None)
+    card = advice.card(subject_of(advice))
     references = {c.reference for c in candidates if c.reference}
+    machines = (entry.device.machine for entry in advice.entries.values() if entry.device)
     return Sweep(
-        source=", ".join(models),
+        name=record.name,
+        source=", ".join(dict.fromkeys(c.model for c in candidates)),
         benchmark=record.benchmark,
         reference=references.pop() if len(references) == 1 else REFERENCE_QUANT,
-        judge=first.judge if first else None,
+        judge=judge,
         candidates=candidates,
+        prompts=_prompts(record),
+        questions=len(advice.contest.questions),
+        outcome=outcome,
+        passed=bool(choice) or (outcome == "unscored" and record.min_score is None),
         recommended=choice.quant if choice else None,
-        reason=advice.reason,
+        reason=" ".join(card.reasons),
         recommended_run=choice.run if choice else None,
         recommended_path=choice.path if choice else None,
-        evidence=advice.evidence,
-        remarks=list(_remarks(candidates, live, scored)),
-        machine=record.machine or next((entry.device.machine for entry in entries if entry.device), None),
+        evidence=card.comparisons,
+        remarks=list(_remarks(advice)),
+        machine=record.machine or next(machines, None),
+        card=card,
     )
 
 
-def _as_it_is_now(
-    record: SweepRecord, stored: Candidate, live: RunReport | None, scored: RunReport | None
-) -> Candidate:
+def subject_of(advice: Advice) -> str:
+    figures = {"benchmark": advice.record.benchmark, "n": len(advice.candidates)}
+    entry = next((advice.entries[run] for run in advice.contest.scores), None)
+    if entry is None:
+        return tr("Benchmark: {benchmark}. Candidates: {n}.", **figures)
+    if entry.by_rule:
+        return tr("Benchmark: {benchmark}, scored against its reference answers. Candidates: {n}.", **figures)
+    return tr("Benchmark: {benchmark}, marked by {judge}. Candidates: {n}.", **figures, judge=entry.judge)
+
+
+def _prompts(record: SweepRecord) -> list[str | None]:
+    return list(dict.fromkeys(candidate.prompt for candidate in record.candidates))
+
+
+def _in_order(record: SweepRecord) -> list[Candidate]:
+    models, prompts = list(dict.fromkeys(c.model for c in record.candidates)), _prompts(record)
+    return sorted(
+        record.candidates, key=lambda c: (models.index(c.model), c.setting, prompts.index(c.prompt), -c.bytes)
+    )
+
+
+def _contest(store: Store, record: SweepRecord, scored: Mapping[str, RunReport], out: list[str]) -> Contest:
+    if not scored:
+        return Contest([], {})
+    questions = load_questions(store, next(iter(scored.values())).benchmark_key)
+    results = {
+        name: next(each for each in run_results(store, name, questions) if each.judge.key == entry.judge_key)
+        for name, entry in scored.items()
+    }
+    wanted = None if record.questions is None else set(record.questions)
+    asked = [q for q in next(iter(results.values())).questions if wanted is None or q.id in wanted]
+    return Contest(asked, {name: each.scores for name, each in results.items()}, out)
+
+
+def over_limit(candidate: Candidate, max_memory: int | None, max_latency: float | None) -> str | None:
+    peak, seconds = candidate.peak_memory_bytes, candidate.latency_s
+    if peak and max_memory and peak > max_memory:
+        return tr("It used {size}, which is more than `max_memory`.", size=size_text(peak))
+    if seconds and max_latency and seconds > max_latency:
+        return tr("It took {s:.3g} s for a question, which is more than `max_latency`.", s=seconds)
+    return None
+
+
+def _why_out(record: SweepRecord, candidate: Candidate, live: RunReport | None) -> str | None:
+    if candidate.failure:
+        return tr("It failed: {cause}", cause=candidate.failure)
+    if candidate.refusal:
+        return tr("It does not fit in memory: {cause}", cause=candidate.refusal)
+    if candidate.run and live is None:
+        return tr("Its run has been replaced or removed.")
+    return over_limit(candidate, record.max_memory, record.max_latency)
+
+
+def _as_it_is_now(record: SweepRecord, stored: Candidate, live: RunReport | None) -> Candidate:
     # A sweep that timed it recorded its figures too. The run's own may since be for other conditions.
     candidate = with_run_figures(stored, live) if live and stored.latency_s is None else stored
-    peak, latency_s = candidate.peak_memory_bytes, candidate.latency_s
-    excluded = candidate.refusal
-    if not excluded and peak and record.max_memory and peak > record.max_memory:
-        excluded = as_flags(tr("it used {size}, more than `max_memory`", size=size_text(peak)))
-    if not excluded and latency_s and record.max_latency and latency_s > record.max_latency:
-        excluded = as_flags(tr("it took {s:.3g} s for a question, more than `max_latency`", s=latency_s))
+    prompts = _prompts(record)
     parts = (
         candidate.model if len({other.model for other in record.candidates}) > 1 else "",
         f"{candidate.quant}-calibrated" if candidate.calibrated else candidate.quant,
-        candidate.setting if len({other.setting for other in record.candidates}) > 1 else "",
+        setting_text(candidate.setting) if len({other.setting for other in record.candidates}) > 1 else "",
+        tr("prompt {n}", n=prompts.index(candidate.prompt) + 1) if len(prompts) > 1 else "",
     )
     path = None if has_other_weights(candidate.path, candidate.stamp) else candidate.path
+    excluded = _why_out(record, candidate, live)
     return replace(
         candidate,
         name=" ".join(filter(None, parts)),
-        score=scored.score if scored else None,
-        interval=scored.score_interval if scored else None,
-        excluded=excluded,
+        excluded=excluded and as_flags(excluded),
         path=path,
         serve=path and shlex.join(["edge-heron", "serve", "--model", path, *candidate.flags]),
     )
@@ -154,54 +228,36 @@ def with_run_figures(candidate: Candidate, run: RunReport) -> Candidate:
     if run.speed:
         figures.update(seconds_per_answer=run.speed.seconds_per_answer, tokens_per_s=run.speed.tokens_per_s)
     if run.device:
-        figures.update(peak_memory_bytes=run.device.peak_memory_bytes)
+        figures.update(peak_memory_bytes=max(run.device.peak_memory_bytes, candidate.peak_memory_bytes or 0))
         figures.update(joules_per_answer=run.device.joules_per_answer)
     return replace(candidate, **figures)
 
 
-def _beats(ours: Candidate, theirs: Candidate) -> bool:
-    """It takes a measure of quality: a score, or within one model and image setting the drift."""
-    quality = [(theirs.score, ours.score)]
-    if (ours.model, ours.setting) == (theirs.model, theirs.setting):
-        quality.append((ours.mean_kl, theirs.mean_kl))
-    costs = (name for name, column in COLUMNS.items() if column.is_cost)
-    pairs = [*quality, *((getattr(ours, name), getattr(theirs, name)) for name in costs)]
-    if all(None in pair for pair in quality) or any((a is None) != (b is None) for a, b in pairs):
-        return False
-    known = [(a, b) for a, b in pairs if a is not None and b is not None]
-    return all(a <= b for a, b in known) and any(a < b for a, b in known)
-
-
-def _remarks(
-    candidates: Sequence[Candidate], live: Mapping[str, RunReport], scored: Mapping[str, RunReport]
-) -> Iterator[str]:
-    first = next(iter(scored.values()), None)
-    for candidate in (each for each in candidates if each.run):
-        name, run, own = candidate.name, live.get(candidate.run), scored.get(candidate.run)
-        if run is None:
-            yield tr("The run of {name} has been replaced or removed, so it has no score.", name=name)
-        elif run.withheld:
+def _remarks(advice: Advice) -> Iterator[str]:
+    first = next((advice.entries[run] for run in advice.contest.scores), None)
+    for candidate in advice.candidates:
+        name, run = candidate.name, advice.entries.get(candidate.run)
+        if run and run.withheld:
             yield tr("{run} has no scores: {why}", run=name, why=as_flags(run.withheld))
-        elif first and (run.benchmark_key, run.pictures) != (first.benchmark_key, first.pictures):
+        elif run and first and (run.benchmark_key, run.pictures) != (first.benchmark_key, first.pictures):
             yield tr("{name} now answers another version of the benchmark; sweep again.", name=name)
-        elif own and not own.whole:
-            yield tr(
-                "{name} has scores for {n} of {all} questions.", name=name, n=own.judged, all=own.questions
-            )
         if candidate.stamp and not candidate.path:
             yield tr("The files of {name} have changed since they were measured; sweep again.", name=name)
-    if noisy := [candidate for candidate in candidates if candidate.timing_warning]:
+    if noisy := [candidate for candidate in advice.candidates if candidate.timing_warning]:
         yield tr(
             "Warning: the timings of {name} are noisy: at one time, {why}.",
-            name=", ".join(candidate.name for candidate in noisy),
+            name=tr(", ").join(candidate.name for candidate in noisy),
             why=noisy[0].timing_warning,
         )
 
 
 def _under_one_judge(entries: Sequence[RunReport]) -> dict[str, RunReport]:
-    """The judge that has scored most candidates, and then most answers."""
+    """The judge that has scored most candidates, and then most answers. A few marks by hand come last."""
     groups: dict[object, list[RunReport]] = {}
     for entry in (entry for entry in entries if entry.judged):
         groups.setdefault((entry.benchmark_key, entry.pictures, entry.judge_key), []).append(entry)
-    most = max(groups.values(), key=lambda group: (len(group), sum(e.judged for e in group)), default=[])
-    return {entry.name: entry for entry in most}
+
+    def weight(group: list[RunReport]) -> tuple[bool, int, int]:
+        return all(e.whole or not e.by_hand for e in group), len(group), sum(e.judged for e in group)
+
+    return {entry.name: entry for entry in max(groups.values(), key=weight, default=[])}

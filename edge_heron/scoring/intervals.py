@@ -1,4 +1,7 @@
-"""95 % intervals of scores and of paired differences. See docs/scores.md."""
+"""95 % intervals of scores and of paired differences. See docs/scores.md.
+
+With `among` above 1, an interval is one of that many that must all hold together (Bonferroni's correction).
+"""
 
 import functools
 import math
@@ -9,13 +12,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_heron.records.questions import Question
-from edge_heron.scoring.aggregate import RIGHT_OR_WRONG, AnswerScores, grouped, is_share
+from edge_heron.scoring.aggregate import (
+    RIGHT_OR_WRONG,
+    AnswerScores,
+    category_scores,
+    grouped,
+    headline_of,
+    is_share,
+    pooled_score,
+)
 
 Interval = tuple[float, float]
 Array = NDArray[np.float64]
 Groups = Sequence[Sequence[Question]]
 POINTS, OUT_OF, MOST, COUNT = range(4)
-Z = NormalDist().inv_cdf(0.975)
+_TAIL = 0.025
 RESAMPLES, SEED = 2000, 0
 MOST_RESAMPLED_IMAGES = 500
 """Beyond this, the delta method gives the same standard error with no matrix of resamples."""
@@ -34,20 +45,30 @@ def sums_by_image(groups: Groups, scored: AnswerScores) -> Array:
     return sums
 
 
-def student_t(freedom: int) -> float:
-    """The 97.5th percentile, within 0.1 %: tabled for 1 to 3, then by the Cornish-Fisher series."""
-    if freedom <= 3:
+def normal_z(among: int = 1) -> float:
+    return NormalDist().inv_cdf(1 - _TAIL / among)
+
+
+def student_t(freedom: int, among: int = 1) -> float:
+    """Tabled or exact for the fewest degrees of freedom, and otherwise by the Cornish-Fisher series."""
+    tail = _TAIL / among
+    if freedom <= 3 and among == 1:
         return (12.706, 4.303, 3.182)[freedom - 1]
+    if freedom == 1:
+        return 1 / math.tan(math.pi * tail)
+    if freedom <= 3:  # exact for 2, and on the wide side for 3
+        return (1 - 2 * tail) / math.sqrt(2 * tail * (1 - tail))
+    z = normal_z(among)
     terms = (
-        (Z**3 + Z) / 4,
-        (5 * Z**5 + 16 * Z**3 + 3 * Z) / 96,
-        (3 * Z**7 + 19 * Z**5 + 17 * Z**3 - 15 * Z) / 384,
-        (79 * Z**9 + 776 * Z**7 + 1482 * Z**5 - 1920 * Z**3 - 945 * Z) / 92160,
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
     )
-    return Z + math.fsum(term / freedom**power for power, term in enumerate(terms, 1))
+    return z + math.fsum(term / freedom**power for power, term in enumerate(terms, 1))
 
 
-def ratio_interval(sums: Array, minus: Array | None) -> Interval | None:
+def ratio_interval(sums: Array, minus: Array | None, among: int = 1) -> Interval | None:
     """Around the mean of the groups' scores.
 
     The bootstrap gives the standard error, and Student's t the width. Its percentiles would be too narrow:
@@ -72,7 +93,7 @@ def ratio_interval(sums: Array, minus: Array | None) -> Interval | None:
         spread = float(resampled.std())
     # A few marks can agree by chance, so the error is at least that of one image marked half a point apart.
     one_point = max(100 * totals[:, COUNT].sum() / each[..., OUT_OF].sum() for _, each in sides)
-    t = student_t(count - 1)
+    t = student_t(count - 1, among)
     margin = max(t * spread * math.sqrt(count / (count - 1)), t * float(one_point) / 2 / len(sums))
     if minus is not None:
         return estimate - margin, estimate + margin
@@ -100,28 +121,29 @@ def _weights(images: int) -> Array:
     return np.array([np.ones(images), *(np.bincount(draw, minlength=images) for draw in draws)])
 
 
-def share_interval(points: Array, counts: Array, right_or_wrong: bool) -> Interval:
+def share_interval(points: Array, counts: Array, right_or_wrong: bool, among: int = 1) -> Interval:
     """Wilson's interval, on the number of independent questions that these are worth (Korn and Graubard).
 
     That lies between the images, if each image's questions stand or fall together, and the questions.
     """
     questions, images = float(counts.sum()), len(counts)
     share, fewest = float(points.sum()) / questions, questions**2 / float((counts**2).sum())
-    variance = _variance(points, counts) * (student_t(images - 1) / Z) ** 2
+    z = normal_z(among)
+    variance = _variance(points, counts) * (student_t(images - 1, among) / z) ** 2
     least = share * (1 - share) / questions if right_or_wrong else (_LEAST_STEP / images) ** 2
     worth = max(fewest, share * (1 - share) / max(variance, least)) if 0 < share < 1 else fewest
-    centre, scale = share + Z**2 / (2 * worth), 1 + Z**2 / worth
-    margin = Z * math.sqrt(share * (1 - share) / worth + (Z / (2 * worth)) ** 2)
+    centre, scale = share + z**2 / (2 * worth), 1 + z**2 / worth
+    margin = z * math.sqrt(share * (1 - share) / worth + (z / (2 * worth)) ** 2)
     low, high = (centre - margin) / scale, (centre + margin) / scale
     return 100 * max(0.0, min(low, share)), 100 * min(1.0, max(high, share))
 
 
-def share_difference_interval(gaps: Array, counts: Array, right_or_wrong: bool) -> Interval:
+def share_difference_interval(gaps: Array, counts: Array, right_or_wrong: bool, among: int = 1) -> Interval:
     """As Agresti and Min's, with half a question added to each outcome, and the variance taken by image."""
     questions, gap = float(counts.sum()), float(gaps.sum())
     added, step = (2, 1) if right_or_wrong else (0, _LEAST_STEP)
     error = math.sqrt(_variance(gaps, counts) * questions**2 + step**2) / (questions + added)
-    centre, margin = gap / (questions + added), student_t(len(counts) - 1) * error
+    centre, margin = gap / (questions + added), student_t(len(counts) - 1, among) * error
     low, high = min(centre - margin, gap / questions), max(centre + margin, gap / questions)
     return 100 * max(-1.0, low), 100 * min(1.0, high)
 
@@ -133,14 +155,14 @@ def _variance(values: Array, counts: Array) -> float:
 
 
 def category_intervals(
-    questions: Sequence[Question], scored: AnswerScores, minus: AnswerScores | None = None
+    questions: Sequence[Question], scored: AnswerScores, minus: AnswerScores | None = None, among: int = 1
 ) -> Intervals:
     """For each category and their average. With `minus`, which scores the same ids, for the difference."""
     groups = grouped(questions, scored, lambda question: question.category)
-    found = {name: _interval([group], scored, minus) for name, group in groups.items()}
+    found = {name: _interval([group], scored, minus, among) for name, group in groups.items()}
     if is_share(scored):
-        return found | {"average": pooled_interval(questions, scored, minus)}
-    return found | {"average": _interval(list(groups.values()), scored, minus)}
+        return found | {"average": pooled_interval(questions, scored, minus, among)}
+    return found | {"average": _interval(list(groups.values()), scored, minus, among)}
 
 
 def subcategory_intervals(questions: Sequence[Question], scored: AnswerScores) -> Intervals:
@@ -149,20 +171,32 @@ def subcategory_intervals(questions: Sequence[Question], scored: AnswerScores) -
 
 
 def pooled_interval(
-    questions: Sequence[Question], scored: AnswerScores, minus: AnswerScores | None = None
+    questions: Sequence[Question], scored: AnswerScores, minus: AnswerScores | None = None, among: int = 1
 ) -> Interval | None:
-    return _interval([[question for question in questions if question.id in scored]], scored, minus)
+    return _interval([[question for question in questions if question.id in scored]], scored, minus, among)
 
 
-def _interval(groups: Groups, scored: AnswerScores, minus: AnswerScores | None) -> Interval | None:
+def headline_score(
+    questions: Sequence[Question], scored: AnswerScores, among: int = 1
+) -> tuple[float | None, Interval | None]:
+    """The score that the benchmark's authors publish, and its interval."""
+    if is_share(scored) or headline_of(questions) == "pooled":
+        return pooled_score(scored), pooled_interval(questions, scored, among=among)
+    average = category_scores(questions, scored)["average"]
+    return average, category_intervals(questions, scored, among=among)["average"]
+
+
+def _interval(
+    groups: Groups, scored: AnswerScores, minus: AnswerScores | None, among: int = 1
+) -> Interval | None:
     """None where a group has fewer than two images."""
     if not groups or min(len({question.image for question in group}) for group in groups) < 2:
         return None
     sums, others = sums_by_image(groups, scored), None if minus is None else sums_by_image(groups, minus)
     if not is_share(scored):
-        return ratio_interval(sums, others)
+        return ratio_interval(sums, others, among)
     points, counts = sums[:, 0, POINTS], sums[:, 0, COUNT]
     right_or_wrong = all(question.scorer in RIGHT_OR_WRONG for question in groups[0])
     if others is None:
-        return share_interval(points, counts, right_or_wrong)
-    return share_difference_interval(points - others[:, 0, POINTS], counts, right_or_wrong)
+        return share_interval(points, counts, right_or_wrong, among)
+    return share_difference_interval(points - others[:, 0, POINTS], counts, right_or_wrong, among)

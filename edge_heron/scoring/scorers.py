@@ -9,6 +9,7 @@ from edge_heron.records.questions import JUDGE, SCORERS, Question, QuestionId, r
 from edge_heron.records.scores import Score, Unscored
 from edge_heron.scoring.aggregate import RIGHT_OR_WRONG
 from edge_heron.scoring.rules.lookup import score_by_rule
+from edge_heron.text.language import tr
 
 _HIGHEST_MARK = 10
 _KINDS = (RIGHT_OR_WRONG, *((name,) for name in SCORERS if name not in (*RIGHT_OR_WRONG, JUDGE)))
@@ -64,7 +65,12 @@ def settled_score(question: Question, answer: str, settlements: Settlements) -> 
         return score
     if (said := settlements.get(question.id)) is None:
         return replace(score, unclear_answer=answer.strip())
-    why = f"{score.explanation} Settled as {'right' if said.is_right else 'wrong'} by {said.by}."
+    settled = (
+        tr("Settled as right by {who}.", who=said.by)
+        if said.is_right
+        else tr("Settled as wrong by {who}.", who=said.by)
+    )
+    why = f"{score.explanation} {settled}"
     return Score(int(said.is_right), 1, 1, why, score.extracted, settled_by=said.by)
 
 
@@ -91,7 +97,10 @@ class ByRule:
         worst = min(scores, key=lambda key: (scores[key].points, scores[key].unclear))
         if worst == question.id:
             return scores[worst]
-        return replace(scores[worst], explanation=f"In its rotated copy {worst}: {scores[worst].explanation}")
+        return replace(
+            scores[worst],
+            explanation=tr("In its rotated copy {id}: {why}", id=worst, why=scores[worst].explanation),
+        )
 
 
 def _rule_scorers(
@@ -124,9 +133,12 @@ class ByHand:
             return None
         if len(given) == 1:
             return Score(given[0], self.most, self.most)
-        words = [("wrong", "right")[int(points)] if self.most == 1 else f"{points:g}" for points in given]
+        words = [
+            (tr("wrong"), tr("right"))[int(points)] if self.most == 1 else f"{points:g}" for points in given
+        ]
         return Unscored(
-            f"Merged caches marked it {' and '.join(words)}. Mark it again to settle it.", disputed=True
+            tr("Merged caches marked it {marks}. Mark it again to settle it.", marks=tr(" and ").join(words)),
+            disputed=True,
         )
 
 

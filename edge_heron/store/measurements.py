@@ -42,6 +42,18 @@ def load_latency(store: Store, run: str) -> Latency | None:
     return next((Latency(**figures) for figures in _load(store, run, "latency")), None)
 
 
+def find_latency(store: Store, conditions: str) -> tuple[str, Latency] | None:
+    """The latest that was taken under these conditions, and its run."""
+    rows = store.query(
+        """
+        SELECT run, figures FROM measurements
+        WHERE kind = 'latency' AND json_extract(figures, '$.conditions') = ? ORDER BY rowid DESC
+        """,
+        [conditions],
+    )
+    return next(((row["run"], Latency(**json.loads(row["figures"]))) for row in rows), None)
+
+
 def device_measurements(store: Store, run: str) -> list[DeviceMeasurement]:
     """The oldest first."""
     return [DeviceMeasurement(**figures) for figures in _load(store, run, "device")]

@@ -30,6 +30,13 @@ def list_runs(store: Store) -> list[Run]:
     return [_run_from(row) for row in store.query("SELECT * FROM runs ORDER BY name")]
 
 
+def latest_first(store: Store) -> list[str]:
+    """The runs' names, by when each last gained an answer."""
+    return store.column(
+        "SELECT name FROM runs ORDER BY (SELECT max(rowid) FROM run_answers WHERE run = name) DESC"
+    )
+
+
 def find_run(store: Store, name: str) -> Run | None:
     return next(map(_run_from, store.query("SELECT * FROM runs WHERE name = ?", [name])), None)
 

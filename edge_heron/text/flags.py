@@ -7,8 +7,9 @@ from edge_heron.records.decoding import SETTINGS
 _ARGUMENTS = (
     "abandon_batches api_key_env azure base base_url batch calibrate check columns concurrency db device "
     "encoding force format images judge max_cost max_image_tokens max_kl max_latency max_memory mmproj model "
-    "name out parameters port precision preset price quant replace rules sample scorer tag threads "
-    "tiling vision"
+    "fail_if_worse limit min_score name out parameters port precision prefer preset price quant replace "
+    "rules "
+    "sample scorer source tag threads tiling vision with_photos"
 )
 _SINGULAR = {"parameters": "param", "columns": "column"}
 _MENTION = re.compile(rf"`({'|'.join([*_ARGUMENTS.split(), *SETTINGS])})(?:=(True|False|'\w+'))?`")

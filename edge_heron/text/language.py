@@ -1,4 +1,4 @@
-"""The language in which reports are worded. Only the page is ever asked for in another than English."""
+"""The language of the page, of a card and of the UI. The catalogue holds whole sentences."""
 
 import functools
 import json
@@ -18,6 +18,10 @@ def language(name: str) -> Iterator[None]:
         yield
     finally:
         _current.reset(token)
+
+
+def current_language() -> str:
+    return _current.get()
 
 
 def tr(text: str, /, **values: object) -> str:

@@ -26,9 +26,11 @@ def recorded(request, tmp_path, monkeypatch, judge):
 
 
 def is_correction(path, old, new):
-    """Two figures that 7600059 worked out wrongly from what it stored, and the rules' own wording."""
+    """Two figures that 7600059 worked out wrongly, and the wording of the rules and of the advice."""
     if re.fullmatch(r"/answers csv/\d+/reasons|/export/.*/rule/explanation", path):
         return all(text.startswith("The answer ") for text in (old, new))
+    if re.fullmatch(r"/sweep/(reason|evidence/0)", path):  # the choice and the figures are compared
+        return bool(new)
     if path.endswith("/cost_usd"):  # this run's written reference was paid for too
         return (str(old), round(float(new), 9)) == ("0.0075", 0.01125)
     if found := re.fullmatch(r".*(?:intervals/\w+/(?P<end>[01])|_(?P<side>low|high))", path):

@@ -188,7 +188,7 @@ class History:
         shop = self.shops[self.shop]
         with open_store(self.db) as store:
             found = sweep(list(map(str, self.weights)), load_benchmark(shop.folder), store, SweepOptions())
-        for candidate in found.candidates:
+        for candidate in found.sweep.candidates:
             weights = next(path.read_text() for path in self.weights if str(path) == candidate.path)
             self._note(candidate.run, NotedRun("local", weights, self.shop), shop.rows.values(), False)
             answers = self.answers(self.notes.runs[candidate.run])

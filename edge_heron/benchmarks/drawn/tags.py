@@ -44,6 +44,11 @@ def load_tags(folder: Path, images: bool) -> Benchmark:
     return Benchmark(TAGS, folder / "images", tuple(questions), schema=schema)
 
 
+def example_pictures(count: int) -> list[list[Mark]]:
+    """Tags and meters that are not among the benchmark's."""
+    return [(_tag, _meter)[number % 2](Dice(f"example-{number}"))[0] for number in range(count)]
+
+
 def _shelf(dice: Dice) -> _Reading:
     marks: list[Mark] = [box(0, 0, SIZE, SIZE, "#e8e2d6"), box(0, 230, SIZE, 270, "#8b6b4a")]
     for place, colour in enumerate(dice.some(_GOODS, 4)):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from edge_heron.engines.packages import PackagedAnswer
 from edge_heron.events import Token
 from edge_heron.jobs.serve.errors import HttpError
 from edge_heron.jobs.serve.formats import ForcedTools
@@ -67,12 +68,15 @@ class Completion:
             return {"logprobs": logprobs, "finish_reason": None}
         reason = "length" if answer.stop_reason != "stop" else "tool_calls" if self._wanted.tools else "stop"
         fields = {name: asdict(field) for name, field in answer.fields.items()} if answer.fields else None
-        return {
+        ending = {
             "logprobs": logprobs,
             "finish_reason": reason,
             "confidence": answer.confidence,
             "fields": fields,
         }
+        if isinstance(answer, PackagedAnswer):
+            return ending | {"needs_review": answer.needs_review, "overrides": list(answer.overrides)}
+        return ending
 
 
 def _logprobs(token: Token) -> Json:

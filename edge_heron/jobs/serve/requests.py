@@ -12,6 +12,7 @@ from PIL import Image
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, ValidationError
 
 from edge_heron.device.memory import resident_bytes
+from edge_heron.engines.packages import Package
 from edge_heron.files.image_decoding import Room, decode_image
 from edge_heron.files.image_memory import PIXEL_BYTES
 from edge_heron.files.schemas import enforceable
@@ -42,6 +43,7 @@ _NEUTRAL: dict[str, tuple[Any, ...]] = {  # the values at which a field changes 
     "function_call": ("none", "auto"),
 }
 _ASKING = ("user", "tool")
+_SYSTEM = ("system", "developer")
 _EMPTY: tuple[Any, ...] = (None, "", [], {})
 
 
@@ -168,8 +170,25 @@ class CompletionRequest(BaseModel, extra="allow"):
         except SettingError as error:
             raise HttpError(f"the schema in {param} {error.args[1]}", param) from None
 
-    def conversation(self, decoding: Decoding, room_bytes: int = limits.IMAGE_ROOM_BYTES) -> Conversation:
-        """Decodes the images within `room_bytes`. To make room it empties the request, so it comes last."""
+    def departures(self, package: Package, decoding: Decoding) -> tuple[str, ...]:
+        """The names of what it asks for that the package was not measured with."""
+        systems = [each.text for each in self.messages if each.role in _SYSTEM and each.text]
+        asked = replace(decoding, system="\n".join(systems) or decoding.system)
+        turns = sum(each.role not in _SYSTEM for each in self.messages)
+        question = self.messages[-1].text.strip() or None
+        return (*package.overrides(asked, question), *(["history"] if turns > 1 else []))
+
+    def conversation(
+        self, decoding: Decoding, room_bytes: int = limits.IMAGE_ROOM_BYTES, question: str | None = None
+    ) -> Conversation:
+        """Decodes the images within `room_bytes`. To make room it empties the request, so it comes last.
+
+        `question` is asked where the last message has no text.
+        """
+        last = self.messages[-1]
+        if question and not last.text.strip():
+            shown = [part for part in last.content if isinstance(part, _ImagePart)]
+            last.content = [*shown, _TextPart(type="text", text=question)]
         if self.model_extra:
             self.model_extra.clear()
         parts = [part for message in self.messages for part in message.content]

@@ -14,12 +14,10 @@ import uvicorn
 from edge_heron.device.memory import return_large_blocks
 from edge_heron.events import Confirm, Listener, Notice
 from edge_heron.jobs.ask import warm_up
-from edge_heron.jobs.prepare import open_model
+from edge_heron.jobs.prepare import ModelSetup
 from edge_heron.jobs.serve.app import ChatApi, is_loopback
 from edge_heron.jobs.serve.connections import Connection, SlowClients
 from edge_heron.jobs.serve.worker import Worker
-from edge_heron.records.decoding import Decoding
-from edge_heron.records.model import Model
 from edge_heron_models.errors import EdgeHeronError
 
 KEY_VARIABLE = "EDGE_HERON_API_KEY"
@@ -67,17 +65,15 @@ class Server(uvicorn.Server):
         await closing_down
 
 
-def serve(
-    model: Model, decoding: Decoding, options: ServeOptions, on_event: Listener, confirm: Confirm | None
-) -> None:
+def serve(setup: ModelSetup, options: ServeOptions, on_event: Listener, confirm: Confirm | None) -> None:
     key = _key(options)
     # The port first: that it is taken should show before the weights load.
-    with _bound(options) as listener, closing(open_model(model, on_event, confirm)) as engine:
-        warm_up(engine, decoding, on_event)
+    with _bound(options) as listener, closing(setup.open(on_event, confirm)) as engine:
+        warm_up(engine, setup.decoding, on_event)
         return_large_blocks()
         gc.freeze()  # so that the collection after each request need not go through the libraries
-        with closing(Worker(engine, on_event, model.max_memory)) as worker:
-            api = ChatApi(worker, engine.identity.label, decoding, key, options.max_queue)
+        with closing(Worker(engine, on_event, setup.model.max_memory, setup.package)) as worker:
+            api = ChatApi(worker, engine.identity.label, setup.decoding, key, options.max_queue)
             server = Server(api, SlowClients(_SLOW_CLIENTS + options.max_queue, _CLIENT_TIMEOUT_S), _GRACE_S)
             listener.listen()
             host = f"[{options.host}]" if ":" in options.host else options.host

@@ -8,6 +8,7 @@ from typing import IO, Protocol, runtime_checkable
 
 from edge_heron.device.memory import available_bytes, release_memory, resident_bytes
 from edge_heron.engines.engine import Engine
+from edge_heron.engines.packages import Package, override_notice
 from edge_heron.events import Event, Listener, Notice, Text, Token
 from edge_heron.files.image_decoding import OutOfMemoryError
 from edge_heron.files.images import ImageError
@@ -40,17 +41,21 @@ class Work:
         self.wanted = Wanted()
         self.tokens: list[Token] = []
         """With their log-probabilities, where those are wanted and the answer goes out whole."""
+        self.overrides: tuple[str, ...] = ()
+        """Where the request departs from a package's measured settings."""
         self._body = body
         self._usual = usual
         self._loop = asyncio.get_running_loop()
         self._abandoned = threading.Event()
         self._reading = threading.Lock()
 
-    def read(self, room_bytes: int) -> tuple[Conversation, Decoding]:
+    def read(self, room_bytes: int, package: Package | None = None) -> tuple[Conversation, Decoding]:
         """Parsing multiplies a body's size, so it waits for the request's turn."""
         most_resident_bytes = resident_bytes() + room_bytes + limits.METADATA_BYTES
         request = parse_request(self._take_body())
         decoding = request.decoding(self._usual)
+        if package:
+            self.overrides = request.departures(package, decoding)
         self.wanted = Wanted(
             stream=bool(request.stream),
             include_usage=bool(request.stream_options and request.stream_options.include_usage),
@@ -60,7 +65,9 @@ class Work:
         )
         try:
             with memory_ceiling(most_resident_bytes):
-                return request.conversation(decoding, room_bytes), decoding
+                return request.conversation(
+                    decoding, room_bytes, package.question if package else None
+                ), decoding
         except CeilingReached:
             raise HttpError(
                 "the images take too much memory to read; remove their metadata, or scale them down",
@@ -102,7 +109,15 @@ class Work:
 class Worker:
     """Requests never share a batch, so an answer does not depend on who else is asking."""
 
-    def __init__(self, engine: Engine, on_event: Listener, max_memory: int | None = None) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        on_event: Listener,
+        max_memory: int | None = None,
+        package: Package | None = None,
+    ) -> None:
+        self._package = package
+        self._told_of = set[str]()
         self._engine = engine
         self._on_event = on_event
         self._max_memory = max_memory
@@ -125,13 +140,13 @@ class Worker:
     def _answer(self, work: Work) -> None:
         """An error is sent as a new one, without the traceback and context that hold the request."""
         try:
-            conversation, decoding = work.read(self._image_room_bytes())
-            work.send(answer_conversation(self._engine, conversation, decoding, work.listen))
+            conversation, decoding = work.read(self._image_room_bytes(), self._package)
+            self._finish(work, answer_conversation(self._engine, conversation, decoding, work.listen))
         except StoppedError:
             return
         except CutOffError as error:
             work.tokens.clear()
-            work.send(error.answer)
+            self._finish(work, error.answer)
         except HttpError as error:
             work.send(HttpError(str(error), error.param, error.status, error.code))
         except SettingError as error:
@@ -144,6 +159,12 @@ class Worker:
             expected = isinstance(error, EdgeHeronError)
             self._on_event(Notice(f"A request failed: {error if expected else traceback.format_exc()}"))
             work.send(HttpError(str(error) if expected else "the server failed; see its log", status=500))
+
+    def _finish(self, work: Work, answer: Answer) -> None:
+        if not self._told_of.issuperset(work.overrides):
+            self._told_of.update(work.overrides)
+            self._on_event(Notice(override_notice(work.overrides), "override"))
+        work.send(self._package.annotated(answer, work.overrides) if self._package else answer)
 
     def _image_room_bytes(self) -> int:
         """Less where memory is short, but always enough for a phone's photo."""

@@ -8,9 +8,12 @@ import numpy as np
 
 from edge_heron.benchmarks.benchmark import Benchmark
 from edge_heron.device.hardware import hardware_for
+from edge_heron.device.memory import return_large_blocks
 from edge_heron.device.meter import Meter, OthersLoad
 from edge_heron.engines.engine import Engine
 from edge_heron.events import Confirm, Failed, Listener, Progress, Text, ignore
+from edge_heron.files.images import ImageError
+from edge_heron.jobs.ask import QuestionError
 from edge_heron.jobs.prepare import open_model
 from edge_heron.records.decoding import Decoding
 from edge_heron.records.measurements import Latency
@@ -22,7 +25,7 @@ from edge_heron_models.hashing import content_key
 
 MOST_SAMPLES = 12
 _FEWEST_SAMPLES, _ENOUGH_S = 3, 20.0
-_METHOD = "timed"  # a figure that was taken in another way is taken again
+_NOTCH = 1.57  # a median's 95 % interval is this many interquartile ranges, over the root of the count
 _HOT_C, _BUSY_SHARE = 85.0, 0.15
 
 
@@ -32,9 +35,17 @@ def sample_questions(questions: Sequence[Question]) -> list[Question]:
     return [group[number % len(group)] for number, (_, group) in enumerate(groups)]
 
 
-def conditions(model: Model, questions: Sequence[Question], pictures: Mapping[str, str]) -> str:
+def conditions(
+    model: Model,
+    fingerprint: str,
+    decoding: Decoding,
+    questions: Sequence[Question],
+    pictures: Mapping[str, str],
+) -> str:
+    """All that a latency depends on."""
     asked = [(question.text, *map(pictures.get, question.images)) for question in questions]
-    return content_key(hardware_for(model).conditions(), asked, _METHOD)
+    subject = (fingerprint, model.tiling, model.max_image_tokens, decoding.settings())
+    return content_key(hardware_for(model).conditions(), subject, asked)
 
 
 def measure_latency(
@@ -51,15 +62,24 @@ def measure_latency(
     meter = Meter()
     load = OthersLoad()
     times = []
+    errors = []
+    warm = None
     start = time.perf_counter()
     with meter.running(), closing(open_model(model, ignore, confirm)) as engine:
         on_event(Progress("Timing single questions", 0, len(questions)))
-        _ask(engine, benchmark, questions[-1], decoding, unseen=len(questions) == 1)
-        warm = time.perf_counter()
         for question in questions:
-            times.append(_ask(engine, benchmark, question, decoding))
-            if len(times) >= _FEWEST_SAMPLES and time.perf_counter() - warm > _ENOUGH_S:
+            try:
+                if warm is None:
+                    _ask(engine, benchmark, question, decoding, unseen=True)
+                    warm = time.perf_counter()
+                    return_large_blocks()  # as `serve` does, at some cost in time
+                times.append(_ask(engine, benchmark, question, decoding))
+            except (ImageError, QuestionError) as error:  # which the run reports
+                errors.append(f"question {question.id}: {error}")
+            if warm and len(times) >= _FEWEST_SAMPLES and time.perf_counter() - warm > _ENOUGH_S:
                 break
+        if not (times and warm):
+            raise EdgeHeronError(errors[0])
         reading = meter.reading()
         busy = load.share()
     on_event(Progress("Timing single questions", len(questions), len(questions)))
@@ -79,6 +99,7 @@ def measure_latency(
         conditions=conditions,
         peak_memory_bytes=reading.peak_memory_bytes,
         unsteady=" and ".join(doubts) or None,
+        noise_s=_NOTCH * float(np.ptp(np.percentile(times, [25, 75], axis=0)[:, 1])) / len(times) ** 0.5,
     )
 
 
@@ -93,7 +114,7 @@ def _ask(
     conversation = question_about(images, decoding.asked(question.text), decoding.system)
     for event in engine.generate({0: conversation}, {0}, decoding):  # unconstrained, as `serve` answers
         if isinstance(event, Failed):
-            raise EdgeHeronError(f"question {question.id}, asked alone: {event.reason}")
+            raise QuestionError(event.reason)
         if isinstance(event, Text) and first is None:
             first = time.perf_counter() - start
     whole = time.perf_counter() - start

@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -10,12 +11,12 @@ from typing import NamedTuple
 from edge_heron.device.extras import missing_for_convert
 from edge_heron.device.hardware import hardware_for
 from edge_heron.engines.gguf_files import GgufPair
-from edge_heron.engines.installed import bundles_in, installed_bundles, manifest_in
+from edge_heron.engines.installed import bundle_at, bundles_in, installed_bundles, manifest_in
 from edge_heron.engines.opening import local_files, weights_of
 from edge_heron.engines.resolve import HubPair, NeedsConversion, Ready, identify
 from edge_heron.events import Confirm, Listener, Notice
 from edge_heron.files.paths import data_dir, free_name, taken_names
-from edge_heron.jobs.child import ChildJob
+from edge_heron.jobs.child import ChildJob, JobStoppedError
 from edge_heron.jobs.prepare import family_of_source, reusable
 from edge_heron.jobs.sweep import bundles, pairs
 from edge_heron.jobs.sweep.options import SweepOptions
@@ -27,6 +28,7 @@ from edge_heron.runtime.weights import Weights
 from edge_heron.text.flags import as_flags
 from edge_heron_convert.importance import UNCALIBRATED, CalibrationSet
 from edge_heron_models.bundle import open_bundle
+from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.families import FAMILIES
 from edge_heron_models.hashing import content_key
 from edge_heron_models.manifest import Manifest
@@ -60,8 +62,17 @@ class Planner:
         self._calibration = calibration
         self._on_event = on_event
         self._confirm = confirm
-        self._found = {name: self._identify(name) for name in sources}  # a mistyped one fails at once
-        self._alone = len(self._found) == 1
+        self._found: dict[str, Ready | NeedsConversion] = {}
+        self._damaged: dict[str, EdgeHeronError] = {}
+        for name in sources:
+            try:
+                self._found[name] = self._identify(name)
+            except EdgeHeronError as error:
+                if not Path(name).expanduser().exists():  # a mistyped name is refused before any work
+                    raise
+                self._damaged[name] = error
+        self.errors: list[EdgeHeronError] = []
+        self._alone = len(set(sources)) == 1
         self._bundle = functools.cache(_bundle_weights)
         self._pair = functools.cache(weights_of)
         self._ggufs: list[tuple[Weights, set[str]]] = []  # with keys that the same model's other files share
@@ -69,19 +80,40 @@ class Planner:
 
     def __iter__(self) -> Iterator[Candidate]:
         """Converts and quantizes what is missing, as its turn comes."""
-        quants = self._options.quants
+        for source, error in self._damaged.items():
+            yield self._failed(_named(source), error)
         for source, found in self._found.items():
-            if isinstance(found, NeedsConversion):
-                current = reusable(found, self._held(), self._on_event)
-                for vision in self._options.visions:
-                    yield from self._of_checkpoint(found, vision, current)
-            elif isinstance(found.weights, Path):
-                yield from self._of_bundle(found.weights)
-            elif isinstance(found.weights, HubPair) and quants and ":" not in source:
-                for name in (f"{source}:{quant}" for quant in quants):
-                    yield from self._of_pair(name, self._identify(name), None)
-            else:
-                yield from self._of_pair(source, found, quants)
+            yield from self._attempt(_named(source), self._of_source(source, found))
+
+    def _attempt(self, blamed: Candidate, candidates: Iterator[Candidate]) -> Iterator[Candidate]:
+        """An error ends only these."""
+        try:
+            yield from candidates
+        except JobStoppedError:
+            raise
+        except EdgeHeronError as error:
+            yield self._failed(blamed, error)
+
+    def _failed(self, candidate: Candidate, error: EdgeHeronError) -> Candidate:
+        self.errors.append(error)
+        return replace(candidate, failure=as_flags(str(error)))
+
+    def _of_source(self, source: str, found: Ready | NeedsConversion) -> Iterator[Candidate]:
+        quants = self._options.quants
+        if isinstance(found, NeedsConversion):
+            current = reusable(found, self._held(), self._on_event)
+            for vision in self._options.visions:
+                yield from self._of_checkpoint(found, vision, current)
+        elif isinstance(found.weights, Path):
+            yield from self._of_bundle(found.weights)
+        elif isinstance(found.weights, HubPair) and quants and ":" not in source:
+            for quant in quants:
+                yield from self._attempt(Candidate(source, quant), self._of_hub_file(f"{source}:{quant}"))
+        else:
+            yield from self._of_pair(source, found, quants)
+
+    def _of_hub_file(self, name: str) -> Iterator[Candidate]:
+        yield from self._of_pair(name, self._identify(name), None)
 
     def setup_of(self, candidate: Candidate) -> Setup:
         return self._setups[candidate.path, candidate.setting]
@@ -90,13 +122,17 @@ class Planner:
         """Of the files at hand that hold the same model. Ask once all the candidates have been made."""
         if manifest := weights.manifest:
             given = (found.weights for found in self._found.values() if isinstance(found, Ready))
-            at_hand = {path: manifest_in(path) for path in (weights.folder, *given) if isinstance(path, Path)}
+            paths = (path for path in (weights.folder, *given) if isinstance(path, Path))
+            at_hand = {path: found for path in paths if (found := bundle_at(path))}
             bits = {
                 path: QUANTIZATIONS[other.quant].bits_per_weight
                 for path, other in (at_hand | self._held()).items()
                 if bundles.are_one_model(other, manifest)
             }
-            return self._bundle(max(bits, key=bits.__getitem__))
+            for path in sorted(bits, key=lambda path: -bits[path]):
+                with suppress(EdgeHeronError):  # a damaged one is passed over
+                    return self._bundle(path)
+            return weights
         keys = next(keys for each, keys in self._ggufs if each is weights)
         same = [weights, *(each for each, others in self._ggufs if keys & others)]
         if beside := pairs.most_precise_beside(weights, self._mmproj()):
@@ -262,7 +298,16 @@ class Planner:
                 setting = ", ".join(filter(None, words))
                 opened = replace(model, tiling=tiling, max_image_tokens=tokens)
                 self._setups[str(model.name), setting] = Setup(opened, weights, folder)
-                yield replace(candidate, setting=setting, path=str(model.name), calibrated=calibrated)
+                placed = replace(
+                    candidate,
+                    setting=setting,
+                    path=str(model.name),
+                    mmproj=str(model.mmproj) if model.mmproj else None,
+                    calibrated=calibrated,
+                    bytes=sum(path.stat().st_size for path in weights.checksums),
+                )
+                for prompt in self._options.prompts:
+                    yield replace(placed, prompt=self._options.decoding_for(prompt).prompt)
 
     def _folder(self, name: str, only: bool) -> Path:
         out = self._options.out
@@ -275,3 +320,11 @@ class Planner:
 
 def _bundle_weights(folder: Path) -> Weights:
     return weights_of(open_bundle(folder))
+
+
+def _named(source: str) -> Candidate:
+    """Stands for a source that failed before it gave a candidate."""
+    if manifest := bundle_at(Path(source).expanduser()):
+        return Candidate(manifest.name, manifest.quant)
+    label, quant = pairs.split_name(Path(source).name)
+    return Candidate(label, quant or "-")

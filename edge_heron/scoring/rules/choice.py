@@ -11,6 +11,7 @@ from edge_heron.scoring.rules.conclusion import STATES, AnswerText, Mention
 from edge_heron.scoring.rules.outcomes import right, unclear, wrong
 from edge_heron.scoring.rules.words import find
 from edge_heron.text.folding import plain
+from edge_heron.text.language import tr
 from edge_heron.text.numbers import with_digits
 
 _LETTER = re.compile(
@@ -58,9 +59,9 @@ def score(question: Question, answer: str) -> Score:
     reference = _bare(question.reference)
     wanted = letter if (letter := reference.strip("()").upper()) in letters else by_text.get(reference)
     if wanted is None:
-        return wrong("The reference is none of the options.")
+        return wrong(tr("The reference is none of the options."))
     if not (whole := _bare(answer)):
-        return wrong("The answer is empty.")
+        return wrong(tr("The answer is empty."))
     meant = letter if (letter := whole.strip("()").upper()) in letters else by_text.get(whole)
     if not meant:
         text = plain(answer).replace("İ", "I")  # the one letter that lower case makes longer
@@ -76,9 +77,10 @@ def score(question: Question, answer: str) -> Score:
         read = AnswerText(asked, text.lower(), mentions, "option")
         if not (conclusion := read.conclusion()):
             named = ", ".join(sorted({mention.value for mention in read.mentions}))
-            why = "does not plainly choose one option" if named else "names none of the options"
-            return unclear(f"The answer {why}.", named)
+            if named:
+                return unclear(tr("The answer does not plainly choose one option."), named)
+            return unclear(tr("The answer names none of the options."))
         meant = conclusion.value
     if meant == wanted:
-        return right(f"The answer chooses {wanted}, as the reference does.", wanted)
-    return wrong(f"The answer chooses {meant}, not {wanted}.", meant)
+        return right(tr("The answer chooses {wanted}, as the reference does.", wanted=wanted), wanted)
+    return wrong(tr("The answer chooses {meant}, not {wanted}.", meant=meant, wanted=wanted), meant)

@@ -14,6 +14,7 @@ from edge_heron.scoring.rules.outcomes import part, wrong
 from edge_heron.text.amounts import Amount, as_amount, same_amount
 from edge_heron.text.folding import YES_OR_NO, as_hiragana, plain
 from edge_heron.text.json_objects import objects_in, whole_object
+from edge_heron.text.language import tr
 from edge_heron.text.moments import Moment, as_moment
 from edge_heron_models.errors import one_line
 
@@ -28,19 +29,26 @@ _Result = tuple[float, list[str]]
 def score(question: Question, answer: str) -> Score:
     """The mean over the reference's fields. Others in the answer do not count."""
     if not (wanted := whole_object(question.reference)):
-        return wrong("The reference is not a JSON object.")
+        return wrong(tr("The reference is not a JSON object."))
     found = list(objects_in(answer))
     about = [each for each in found if not each or each.keys() & wanted.keys()]
     if not about:
-        cause = f"has none of the fields {', '.join(wanted)}" if found else "holds no valid JSON object"
-        return replace(wrong(f"The answer {cause}."), fields=dict.fromkeys(wanted, 0.0))
+        why = tr("The answer has none of the fields {names}.", names=", ".join(wanted))
+        return replace(
+            wrong(why if found else tr("The answer holds no valid JSON object.")),
+            fields=dict.fromkeys(wanted, 0.0),
+        )
     if len(about) > 1 and re.search(r"\}\s*,\s*\{", answer):
-        return replace(wrong("The answer is a list of objects, not one."), fields=dict.fromkeys(wanted, 0.0))
+        return replace(
+            wrong(tr("The answer is a list of objects, not one.")), fields=dict.fromkeys(wanted, 0.0)
+        )
     given = about[-1]  # an earlier one is an example, or a draft
     results = {name: _compare(value, given.get(name), name) for name, value in wanted.items()}
     points, faults = _mean(list(results.values()))
-    why = "; ".join(faults[:_MOST_REASONS]) + ("; and more" if faults[_MOST_REASONS:] else "")
-    whole = part(points, f"{why}." if faults else "Every field is right.", _shown(given, 200))
+    listed = tr("; ").join([*faults[:_MOST_REASONS], *([tr("and more")] if faults[_MOST_REASONS:] else [])])
+    whole = part(
+        points, tr("{faults}.", faults=listed) if faults else tr("Every field is right."), _shown(given, 200)
+    )
     return replace(whole, fields={name: result[0] for name, result in results.items()})
 
 
@@ -54,7 +62,16 @@ def _compare(wanted: Any, given: Any, place: str) -> _Result:
         return _compare_lists(wanted, given if isinstance(given, list) else [given], place)
     else:
         is_right = same_value(wanted, given)
-    return (1.0, []) if is_right else (0.0, [f"{place} is {_shown(given)}, and should be {_shown(wanted)}"])
+    if is_right:
+        return 1.0, []
+    return 0.0, [
+        tr(
+            "{field} is {given}, and should be {wanted}",
+            field=place,
+            given=_shown(given),
+            wanted=_shown(wanted),
+        )
+    ]
 
 
 def _is_nothing(value: Any) -> bool:
@@ -73,8 +90,13 @@ def _compare_lists(wanted: list[Any], given: list[Any], place: str) -> _Result:
             missing.remove(row)
             extra.remove(column)
             paired.append(results[row, column])
-    paired += [(0.0, [f"{place} lacks {_shown(wanted[row])}"]) for row in sorted(missing)]
-    paired += [(0.0, [f"{place} should not have {_shown(given[column])}"]) for column in sorted(extra)]
+    paired += [
+        (0.0, [tr("{field} lacks {item}", field=place, item=_shown(wanted[row]))]) for row in sorted(missing)
+    ]
+    paired += [
+        (0.0, [tr("{field} should not have {item}", field=place, item=_shown(given[column]))])
+        for column in sorted(extra)
+    ]
     return _mean(paired)
 
 

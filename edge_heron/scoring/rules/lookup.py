@@ -9,6 +9,7 @@ from edge_heron.records.scores import Score
 from edge_heron.scoring.rules import choice, fields, match, published
 from edge_heron.scoring.rules.outcomes import wrong
 from edge_heron.text.json_objects import whole_object
+from edge_heron.text.language import current_language, tr
 from edge_heron.text.reasoning import split_reasoning
 
 _RULES: dict[str, Callable[[Question, str], Score]] = {
@@ -35,15 +36,19 @@ def unwrapped(reply: str) -> str:
     return reply.strip()
 
 
-@lru_cache(maxsize=16384)  # one command asks for a run's scores several times
 def score_by_rule(question: Question, answer: str) -> Score:
     """From 0 to 1. A model's reasoning is no part of its answer."""
+    return _score(question, answer, current_language())
+
+
+@lru_cache(maxsize=16384)  # one command asks for a run's scores several times
+def _score(question: Question, answer: str, language_of_reasons: str) -> Score:
     if question.scorer == FIELDS and whole_object(answer) is not None:  # a tag in it is part of a value
         return fields.score(question, answer)
     split = split_reasoning(answer)
     if question.scorer == FIELDS:
         return fields.score(question, split.reply)
     if split.unfinished:
-        return wrong("The answer ends before its reasoning does.")
+        return wrong(tr("The answer ends before its reasoning does."))
     reply = split.reply if _WRAPPED.search(question.reference) else unwrapped(split.reply)
     return _RULES[question.scorer](question, reply)

@@ -11,6 +11,7 @@ from edge_heron.scoring.rules.conclusion import AnswerText
 from edge_heron.scoring.rules.outcomes import right, unclear, wrong
 from edge_heron.text.amounts import as_amount
 from edge_heron.text.folding import YES_OR_NO, first_sentence, plain, without_echo
+from edge_heron.text.language import tr
 from edge_heron.text.moments import as_moment, in_western_years
 from edge_heron.text.numbers import with_digits
 
@@ -43,14 +44,14 @@ def score(question: Question, answer: str) -> Score:
     written = plain(answer)
     said = written.lower()
     if not references:
-        return wrong("The question has no reference.")
+        return wrong(tr("The question has no reference."))
     if (said.strip(_AROUND) or answer.strip()) in references:
-        return right("The answer is the reference.", written.strip(_AROUND) or answer.strip())
+        return right(tr("The answer is the reference."), written.strip(_AROUND) or answer.strip())
     if not said:
-        return wrong("The answer is empty.")
+        return wrong(tr("The answer is empty."))
     asked = plain(question.text).lower()
     if not (said := without_echo(said, asked)):
-        return wrong("The answer only repeats the question, or asks another.")
+        return wrong(tr("The answer only repeats the question, or asks another."))
     scores = (_marked(read(asked, said), written) for read in readers)
     return max(scores, key=lambda each: (each.points, each.unclear))
 
@@ -66,11 +67,13 @@ def _marked(found: kinds.Found, written: str) -> Score:
     extracted = ", ".join(map(found.extract, shown.values())) or found.extract(first_sentence(written))
     values = {mention.value for mention in answer.mentions}
     if meant and meant.value == kinds.RIGHT:
-        return right("The answer gives the reference.", extracted)
+        return right(tr("The answer gives the reference."), extracted)
     if kinds.RIGHT in values and not (meant and answer.is_announced(meant)):
-        return unclear("The answer mentions the reference, but does not plainly conclude with it.", extracted)
+        return unclear(
+            tr("The answer mentions the reference, but does not plainly conclude with it."), extracted
+        )
     if kinds.PERHAPS in values or (found.may_be_reworded and not (meant and meant.value != kinds.OTHER)):
-        return unclear("The answer may mean the reference, but says it in another way.", extracted)
+        return unclear(tr("The answer may mean the reference, but says it in another way."), extracted)
     if meant:
-        return wrong(f"The answer gives {given}, which is not the reference.", extracted)
-    return wrong("The answer does not give the reference.", extracted)
+        return wrong(tr("The answer gives {given}, which is not the reference.", given=given), extracted)
+    return wrong(tr("The answer does not give the reference."), extracted)

@@ -8,6 +8,7 @@ from functools import lru_cache
 from edge_heron.records.questions import Question
 from edge_heron.records.scores import Score
 from edge_heron.scoring.rules.outcomes import part
+from edge_heron.text.language import tr
 
 _PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'
 _NUMBERS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
@@ -36,9 +37,11 @@ def cer(question: Question, answer: str) -> Score:
     length = max(len(wanted), 1)
     edits = Levenshtein.distance(wanted, given, score_cutoff=length)
     if edits > length:
-        return part(0, "The answer needs more edits than the reference has characters.", given)
+        return part(0, tr("The answer needs more edits than the reference has characters."), given)
     return part(
-        1 - edits / length, f"The edit distance is {edits}, in a reference of length {len(wanted)}.", given
+        1 - edits / length,
+        tr("The edit distance is {edits}, in a reference of length {n}.", edits=edits, n=len(wanted)),
+        given,
     )
 
 
@@ -52,7 +55,12 @@ def char_f1(question: Question, answer: str) -> Score:
     wanted = _characters(question.reference)
     shared = (Counter(wanted) & Counter(given)).total()
     extra = len(given) - shared
-    why = f"The answer has {shared} of the reference's {len(wanted)} characters, and {extra} besides."
+    why = tr(
+        "The answer has {shared} of the reference's {n} characters, and {extra} others.",
+        shared=shared,
+        n=len(wanted),
+        extra=extra,
+    )
     return part(2 * shared / (len(wanted) + len(given)) if shared else 0, why, given)
 
 
@@ -73,4 +81,4 @@ def vqa(question: Question, answer: str) -> Score:
     given = _vqa_text(answer)
     same = people.count(given)
     points = sum(min(3, same - (left_out == given)) for left_out in people) / (3 * len(people))
-    return part(points, f"{same} of {len(people)} people gave this answer.", given)
+    return part(points, tr("{same} of {n} people gave this answer.", same=same, n=len(people)), given)

@@ -125,7 +125,7 @@ class SweepsPane(Pane):
                 row.style = "bold green" if candidate is choice else "dim" if candidate.excluded else ""
             return made
 
-        headline = [line(f"Ship {choice.name}.", "bold green")] if choice else []
+        headline = [line(sweep.card.headline, "bold green")]
         warnings = (prose(remark, "yellow") for remark in sweep.remarks)
         self._advice.update(Group(*headline, prose(sweep.reason), *map(prose, sweep.evidence), *warnings))
         deciding, console = rows("main"), self.app.console
