@@ -89,6 +89,7 @@ def test_drift_grows_as_size_falls_and_a_rerun_does_nothing_again(again, swept, 
     assert all(row["peak_memory_bytes"] < 4e8 and row["tokens_per_s"] > 0 for row in rows)  # no PyTorch in it
     assert (result["recommended"], report()) == ("q4_k_m", before)
     assert "Scores are not in yet" in result["reason"]
+    assert rows[0]["licence"] == open_bundle(Path(rows[0]["path"])).manifest.licence
 
 
 def test_each_image_is_encoded_once_for_all_the_quantizations(swept):

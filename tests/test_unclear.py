@@ -112,9 +112,12 @@ def test_they_can_go_in_a_batch(take_in):
     assert by_rule("a")["correct"] == 2
 
 
-def test_a_sweep_chooses_no_model_until_they_are_settled(take_in, home):
+def test_a_sweep_chooses_no_model_until_they_are_settled(take_in, home, monkeypatch):
     take_in("terse", "5")
     take_in("wordy", HEDGE, HEDGE)
+    monkeypatch.setattr(
+        "edge_heron.reports.sweeps.best_constant_answer", lambda _: None
+    )  # every reference is 5
     candidates = tuple(Candidate(n, "q8_0", run=n, fingerprint=IMPORTED, bytes=1) for n in ("terse", "wordy"))
 
     def advice():

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import gguf
 
-from edge_heron.events import Listener
+from edge_heron.events import Listener, ignore
 from edge_heron.records.model import Model
 from edge_heron.remote.hub import is_hub_name
 from edge_heron_convert.as_published import published_processor
@@ -58,7 +58,7 @@ def write_stock_pair(
         "Writing the encoder",
         on_event,
     )
-    run_converter(staged, vocabulary, ["--vocab-only"], 1, "Writing the vocabulary", on_event)
+    run_converter(staged, vocabulary, ["--vocab-only"], 1, "", ignore)
     _join(bundle / DECODER_FILE, vocabulary, decoder, manifest.name)
     vocabulary.unlink()
     shutil.rmtree(staged)

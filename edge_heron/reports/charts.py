@@ -116,11 +116,12 @@ def _scatter(title: str, given: Sequence[Dot], labels: Sequence[str], top: float
     unit = 10 ** math.floor(math.log10(widest / 4))
     step = next(unit * factor for factor in (1, 2, 2.5, 5, 10, 20) if 4 * unit * factor >= 1.05 * widest)
     dots = []
+    covered = [(75 * cost / step - 4, height(score) + 4) for _, _, cost, score, _ in points]  # by the dots
     places: list[Point] = []
     for label, run, cost, score, (low, high) in points:
         x, y = round(75 * cost / step, 1), height(score)
-        spots = [(x + dx, y + dy) for dy in (4, -8, 16, -20, 28) for dx in (6, -14)]
-        free = (spot for spot in spots if all(math.dist(spot, other) > 11 for other in places))
+        spots = [(x + dx, y + dy) for dy in (4, -8, 16, -20, 28) for dx in (8, -16)]
+        free = (spot for spot in spots if all(math.dist(spot, other) > 11 for other in [*covered, *places]))
         places.append(next(free, spots[0]))
         dots.append((run, (x, y), (height(low), height(high)), label, places[-1]))
     return Scatter(

@@ -110,7 +110,11 @@ class Export:
         ]
         text = json.dumps(figures | {"answers": rows}, ensure_ascii=False, indent=2)
         (self.folder / "resizing.json").write_text(text + "\n", encoding="utf-8")
-        return replace(card, tone="open", cautions=[*_sentences(figures), *card.cautions])
+        # No verdict carries over to another runtime.
+        headline = tr("{run}, exported for llama.cpp", run=self.choice.run.name)
+        layout = tr("llama-server also lays JSON out in its own way, which can change more answers.")
+        cautions = [*([layout] if decoding.enforced_schema else []), *card.cautions]
+        return replace(card, headline=headline, tone="open", reasons=_sentences(figures), cautions=cautions)
 
     def _spread(self) -> list[Question]:
         """In an order that favours neither the first images nor the first questions."""

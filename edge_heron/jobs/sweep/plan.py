@@ -281,7 +281,7 @@ class Planner:
             manifest.vision_by_default and only_one
         )
         setting = "" if is_usual else f"{manifest.vision} encoder"
-        candidate = Candidate(manifest.name, manifest.quant, setting, manifest.licence)
+        candidate = Candidate(manifest.name, manifest.quant, setting, licence=manifest.licence)
         model = replace(self._options.model, name=bundle.resolve(), mmproj=None)
         return self._at_each_setting(candidate, model, self._bundle(bundle), folder)
 
