@@ -20,9 +20,9 @@ class Notice:
     """Something to tell the user. The words may change in any release, so decide by `topic`."""
 
     text: str
-    topic: Literal["general", "licence", "check", "judge", "unmarked", "override"] = field(
-        default="general", compare=False
-    )
+    topic: Literal[
+        "general", "licence", "check", "judge", "unmarked", "override", "unlabelled", "serving"
+    ] = field(default="general", compare=False)
 
 
 @dataclass(frozen=True)

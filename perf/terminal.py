@@ -27,12 +27,14 @@ class Terminal:
             "-m",
             "edge_heron",
             "tui",
+            "--lang=en",
             "--sync" if sync else "--no-sync",
             *map(str, arguments),
         ]
         self._process = subprocess.Popen(
             command, stdin=theirs, stdout=theirs, stderr=theirs, env=os.environ | size
         )
+        self.pid = self._process.pid
         os.close(theirs)
 
     def __enter__(self) -> "Terminal":

@@ -1,6 +1,7 @@
 """Memory limits, processors and sensors, on fake sysfs trees."""
 
 import json
+import shutil
 import time
 
 import pytest
@@ -142,11 +143,17 @@ def test_a_gpu_that_cannot_be_used_is_said_with_the_command_that_mends_it(toy_bu
     assert "GPU" not in invoke(*run, "--device", "cpu").stderr
 
 
-def test_doctor_says_what_fits(monkeypatch):
+def test_doctor_says_which_of_the_users_models_fit(monkeypatch, toy_bundle, home):
+    def fits(memory):
+        found = json.loads(invoke("doctor", "--json", "--device", "cpu", "--max-memory", memory).stdout)
+        assert "CPU" in found["encoder_providers"]
+        return {entry["name"]: entry["fits"] for entry in found["models"]}
+
     monkeypatch.setattr("edge_heron.runtime.planning.resident_bytes", lambda: 100_000_000)
-    found = json.loads(invoke("doctor", "--json", "--device", "cpu", "--max-memory", "5.2GB").stdout)
-    fits = {entry["quant"]: entry["fits"] for entry in found["heron_git_7b"]}
-    assert (fits["q5_k_s"], fits["q4_k_m"], "CPU" in found["encoder_providers"]) == (False, True, True)
+    assert "no model here yet" in invoke("doctor").stdout
+    shutil.copytree(toy_bundle, home / "models/mine")
+    assert (fits("2GB"), fits("100MB")) == ({"mine": True}, {"mine": False})
+    assert "Heron-GIT" not in invoke("doctor").stdout
 
 
 def test_a_run_records_its_speed_and_its_device(toy_bundle, bench):

@@ -124,7 +124,9 @@ def test_sorting_the_filter_for_differences_and_the_whole_picture(bench, tmp_pat
         await user.sees("9 of 9")
         await user.press("o", "o")
         await user.waits_until(lambda: order() == [7, 6, 5, 4, 3, 2, 1, 0, 8])
-        await user.press("d")
+        await user.press("d")  # beside a run that has no scores
+        await user.waits_until(lambda: order() == [])
+        await user.press("shift+tab", "shift+tab", "shift+tab", "enter", "down", "enter")  # wording differs
         await user.waits_until(lambda: order() == [4, 0, 8])
         await user.press("f")
         await user.sees("Esc closes", ".png")

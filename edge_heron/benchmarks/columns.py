@@ -27,6 +27,7 @@ ROLES = {  # of those that a table has, the first counts
     "options": ("options", "choices", "選択肢"),
     "answer_index": ("answer_index",),
     "hint": (),
+    "drafted_by": ("drafted_by",),
 }
 # Only where a table holds its images: in a user's own, `index` may be a line number and `hint` a note.
 _IN_DATA_SETS = {

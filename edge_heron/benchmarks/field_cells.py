@@ -15,11 +15,11 @@ from edge_heron.records.schemas import choices_of, fields_of, types_of
 from edge_heron.text.amounts import as_amount
 from edge_heron.text.folding import YES_OR_NO, as_hiragana, plain
 from edge_heron.text.json_objects import parse_json
+from edge_heron.text.language import tr
 from edge_heron.text.moments import as_moment
 
 _NOT_THERE = ("-", "‐", "ー", "―", "null")
 _NO_NUMBER_OR_DATE = ("なし", "無し", "none", "n/a")
-_TYPE_NAMES = {"integer": "a whole number", "number": "a number", "boolean": "yes or no", "array": "a list"}
 
 
 def schema_beside(table: Path) -> str | None:
@@ -74,9 +74,15 @@ def _value(name: str, cell: Any, types: list[str], choices: list[object]) -> Any
             return _as_type(kind, text.strip(), folded)
     if folded in _NO_NUMBER_OR_DATE:
         return None
-    wanted = "a date with its year first, such as 2026-01-05" if "date" in kinds else None
+    wanted = {
+        "integer": tr("a whole number"),
+        "number": tr("a number"),
+        "boolean": tr("yes or no"),
+        "array": tr("a list"),
+        "date": tr("a date with its year first, such as 2026-01-05"),
+    }.get("date" if "date" in kinds else kinds[0], tr("a JSON object"))
     raise UnscorableError(
-        f'"{name}" is {excerpt(text)!r}, and should be {wanted or _TYPE_NAMES.get(kinds[0], "a JSON object")}'
+        tr('"{field}" is {text}, and should be {kind}', field=name, text=repr(excerpt(text)), kind=wanted)
     )
 
 

@@ -2,6 +2,7 @@
 
 import glob
 import re
+import shlex
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
@@ -20,6 +21,10 @@ TABLE_SUFFIXES = (*(suffix for kind in _TEXT_KINDS for suffix in kind), ".json",
 _RESULT_COLUMNS = {"answer_mark", "prediction"}
 """A table of results repeats the questions: `report --csv --answers` writes one, and so does VLMEvalKit."""
 _SHARD = re.compile(r"(-\d+-of-\d+(-\w+)?|(?<![^/])\d+)\.parquet$")
+
+
+class NoTableError(EdgeHeronError):
+    """The folder may hold photos that are still to be labelled."""
 
 
 def find_table(folder: Path, on_event: Listener) -> list[Path]:
@@ -44,8 +49,12 @@ def find_table(folder: Path, on_event: Listener) -> list[Path]:
             f"{folder} holds a benchmark for each language; choose one, such as {folder / 'ja'}"
         )
     workbook = any(path.suffix.lower() in (".xls", ".numbers", ".ods") for path in files)
-    hint = "save the workbook as .xlsx" if workbook else "edge-heron init makes one"
-    raise EdgeHeronError(f"{folder} is not a benchmark: it has no table; {hint}")
+    name = shlex.quote(str(folder))
+    hint = f"edge-heron init {name} --question TEXT makes one, and so does edge-heron tui --bench {name}"
+    hint = "save the workbook as .xlsx" if workbook else hint
+    raise (EdgeHeronError if workbook else NoTableError)(
+        f"{folder} is not a benchmark: it has no table; {hint}"
+    )
 
 
 def parquet_files(folder: Path) -> list[Path]:

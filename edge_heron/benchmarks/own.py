@@ -2,9 +2,9 @@
 
 import os
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal
@@ -21,7 +21,8 @@ from edge_heron.files.parquet import PARQUET
 from edge_heron.files.row import Problems, TableRow, as_list, column_name, excerpt, listed
 from edge_heron.files.schemas import SCHEMA_FILE
 from edge_heron.files.tables import TableReader, row_id
-from edge_heron.records.questions import FIELDS, JUDGE, SCORERS, Question, QuestionId
+from edge_heron.records.questions import DRAFTED, FIELDS, JUDGE, SCORERS, Question, QuestionId
+from edge_heron.text.quantities import counted
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import content_key
 
@@ -38,6 +39,8 @@ class TableOptions:
     prompt: str | None = None
     """With places for {question} and {options}."""
     schema: str | None = None
+    unlabelled: bool = False
+    """Whether a row may lack its reference."""
 
 
 def read_own(files: Sequence[Path], name: str, reader: TableReader, reading: TableOptions) -> Benchmark:
@@ -49,11 +52,29 @@ def read_own(files: Sequence[Path], name: str, reader: TableReader, reading: Tab
         return Benchmark(name, folder, ())
     columns = find_columns(table, present, reading.columns, data_set=False, schema=reading.schema)
     mention_ignored(table, columns, reader)
+    # A check lists such rows. And where no column holds references, one that was ignored may be meant to.
+    has_references = bool(columns.fields or {"reference", "answer_index"} & columns.by_role.keys())
+    reading = replace(
+        reading, unlabelled=not reader.problems.keep_going and (has_references or not columns.ignored)
+    )
     questions = read_questions(rows, columns, reading, reader.problems, rules_beside(table))
+    if waiting := sum(question.is_unlabelled for question in questions):
+        reader.on_event(
+            Notice(
+                f"{table}: no reference yet in {waiting} of {counted(len(questions), 'row')}. Those are "
+                "answered, "
+                "and will be scored once they have one",
+                "unlabelled",
+            )
+        )
     names = {image for question in questions for image in question.images}
+    return Benchmark(name, images_folder(folder, names), questions, root=folder)
+
+
+def images_folder(folder: Path, names: Collection[str]) -> Path:
+    """The table's own folder, or `images` in it: whichever has more of them."""
     places = [folder / "images", folder] if (folder / "images").is_dir() else [folder]
-    images = max(places, key=lambda place: sum(os.path.lexists(locate(place, image)) for image in names))
-    return Benchmark(name, images, questions, root=folder)
+    return max(places, key=lambda place: sum(os.path.lexists(locate(place, image)) for image in names))
 
 
 def rules_beside(table: Path) -> Rules | None:
@@ -124,7 +145,7 @@ class _Reader:
         before, cells, images = self._problems.count, dict[str, str](), tuple[str, ...]()
         with self._problems.noting():
             images = self._images(row)
-        for role in ("question", "hint", "context", "category", "subcategory"):
+        for role in ("question", "hint", "context", "category", "subcategory", "drafted_by"):
             with self._problems.noting():
                 cells[role] = self._text(row, role)
         with self._problems.noting():
@@ -153,7 +174,7 @@ class _Reader:
             subcategory=cells["subcategory"] or None,
             context=cells["context"],
             reference=reference,
-            reference_id="",
+            reference_id=DRAFTED + cells["drafted_by"] if reference and cells["drafted_by"] else "",
             rubric=rubric or GENERAL_RUBRIC,
             scorer=scorer,
             options=options if scorer == "choice" else (),
@@ -223,6 +244,8 @@ class _Reader:
         scorer = named or self._reading.scorer or ("choice" if options else None)
         if self._columns.fields and self._reading.schema and scorer in (None, FIELDS):
             cells = {name: row.columns.get(column) for name, column in self._columns.fields.items()}
+            if self._reading.unlabelled and all(map(references.is_blank, cells.values())):
+                return FIELDS, (), ""
             cell = reference_of(cells, self._reading.schema)
         scorer = scorer or (FIELDS if references.is_json_object(cell) else JUDGE if has_context else None)
         if options and type(cell) is int and self._numbers_mean != "text":
@@ -238,6 +261,8 @@ class _Reader:
         if options and not references.is_blank(index):
             letter = references.letter_at(index, options)
             cell = letter if scorer == "choice" else options[references.LETTERS.index(letter)]
+        if self._reading.unlabelled and scorer != JUDGE and references.is_blank(cell):
+            return scorer or (FIELDS if self._reading.schema else "match"), options, ""
         if scorer is None and references.is_blank(cell):
             raise row.error(
                 'it needs an "answer" to be scored against, or a "context" for a judge; '

@@ -43,20 +43,12 @@ def scaffold(folder: Path, question: str = "", fields: str | None = None) -> int
             raise EdgeHeronError(f"{folder / name} already exists; edge-heron check {folder} looks it over")
     if question.lstrip().startswith(tuple("=+-@")):
         raise EdgeHeronError("a spreadsheet would take that question for a formula; start it with a word")
-    found = sorted(
-        path.relative_to(folder).as_posix()
-        for place in (folder, folder / "images")
-        for path in image_files(place)
-    )
+    found = photos_in(folder)
     if not found and (question or schema or any((folder / "images").glob("*"))):
         place = folder / "images" if (folder / "images").is_dir() else folder
         raise EdgeHeronError(f"{place} holds no image files ({', '.join(IMAGE_SUFFIXES)})")
     to_fill = list(schema["properties"]) if schema else ["reference", "category", "context"]
-    # "./" keeps a spreadsheet from reading a name such as =1.jpg as a formula.
-    rows = [
-        [str(n), name if name[0].isalnum() else f"./{name}", question, *[""] * len(to_fill)]
-        for n, name in enumerate(found, 1)
-    ]
+    rows = [[str(n), image_cell(name), question, *[""] * len(to_fill)] for n, name in enumerate(found, 1)]
     rows = rows or _examples(folder)
     with (folder / TABLE).open("x", encoding="utf-8-sig", newline="") as file:  # Excel needs the BOM
         csv.writer(file).writerows([["id", "image", "question", *to_fill], *rows])
@@ -64,6 +56,16 @@ def scaffold(folder: Path, question: str = "", fields: str | None = None) -> int
         with (folder / SCHEMA_FILE).open("x", encoding="utf-8") as file:
             file.write(json.dumps(schema, ensure_ascii=False, indent=2) + "\n")
     return len(found)
+
+
+def photos_in(folder: Path) -> list[str]:
+    places = (folder, folder / "images")
+    return sorted(path.relative_to(folder).as_posix() for place in places for path in image_files(place))
+
+
+def image_cell(name: str) -> str:
+    """A spreadsheet would read a name such as =1.jpg as a formula."""
+    return name if name[0].isalnum() else f"./{name}"
 
 
 def _examples(folder: Path) -> list[list[str]]:
@@ -90,7 +92,14 @@ def _schema_of(fields: str) -> Schema:
             raise EdgeHeronError(
                 f"{excerpt(field)!r} is not NAME:TYPE, with one of the types {', '.join(_FIELD_TYPES)}"
             )
-        if column_name(name) in ("id", "image", "question", "reference", *map(column_name, properties)):
+        if column_name(name) in (
+            "id",
+            "image",
+            "question",
+            "reference",
+            "drafted_by",
+            *map(column_name, properties),
+        ):
             raise EdgeHeronError(f'the table has a column "{name}" already; give that field another name')
         properties[name] = _FIELD_TYPES[kind]
     return {

@@ -12,6 +12,7 @@ from edge_heron.cli.decoding_options import decoding_options, given_settings
 from edge_heron.cli.display import Display, say
 from edge_heron.records.decoding import Decoding
 from edge_heron.records.model import Model
+from edge_heron.records.questions import JUDGE
 from edge_heron_models.errors import EdgeHeronError
 
 
@@ -75,6 +76,7 @@ def run(model: Model, bench: str, yes: bool, db: Path, decoding: Decoding, **cho
 def _say_scores(name: str, db: Path) -> bool:
     """Returns whether any answer is left for a judge."""
     from edge_heron.reports import figures
+    from edge_heron.reports.boards import about_references
     from edge_heron.reports.leaderboard import report
     from edge_heron.store.database import open_store
     from edge_heron.store.following import require_current
@@ -91,7 +93,11 @@ def _say_scores(name: str, db: Path) -> bool:
         say(f"Score by {', '.join(entry.scorers)}: {figures.tally_text(entry)}; {entry.score:.1f}{interval}")
         if entry.fields:
             say("By field: " + ", ".join(f"{name} {score:.1f}" for name, score in entry.fields.items()))
+    for remark in about_references(entries[0]):
+        say(remark)
     return any(
-        not (entry.by_rule or entry.by_hand) and entry.judged + entry.failed < entry.answered
+        JUDGE in entry.scorers
+        and not (entry.by_rule or entry.by_hand)
+        and entry.judged + entry.failed < entry.answered
         for entry in entries
     )

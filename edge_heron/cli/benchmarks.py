@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from edge_heron.benchmarks.catalogue import CATALOGUE, DEFAULT_BENCHMARK
+from edge_heron.benchmarks.catalogue import DEFAULT_BENCHMARK
 from edge_heron.cli import options
 from edge_heron.cli.display import Display, say
 from edge_heron.files.row import excerpt
@@ -25,17 +25,18 @@ from edge_heron_models.errors import EdgeHeronError
 def pull(bench: str, no_images: bool, columns: dict[str, str], yes: bool) -> None:
     """Download a benchmark for offline use, and print its folder."""
     from edge_heron.benchmarks.datasets import HUB_PREFIX
-    from edge_heron.benchmarks.load import load_benchmark
+    from edge_heron.benchmarks.load import KNOWN_NAMES, load_benchmark
 
-    if bench not in CATALOGUE and not bench.startswith(HUB_PREFIX):
+    if bench not in KNOWN_NAMES and not bench.startswith(HUB_PREFIX):
         raise EdgeHeronError(
-            f"{bench} is not a known benchmark; pull knows {', '.join(CATALOGUE)}, and {HUB_PREFIX}OWNER/NAME"
+            f"{bench} is not a known benchmark; pull knows {', '.join(KNOWN_NAMES)}, and "
+            f"{HUB_PREFIX}OWNER/NAME"
         )
     with Display(yes) as display:
         benchmark = load_benchmark(
             bench, display, images=not no_images, columns=columns, confirm=display.confirm
         )
-    say(f"{bench} is ready for offline use: {len(benchmark.questions)} questions")
+    say(f"{bench} is ready for offline use: {counted(len(benchmark.questions), 'question')}")
     click.echo(escaped_line(str(benchmark.images.parent)))
 
 
@@ -49,14 +50,17 @@ def pull(bench: str, no_images: bool, columns: dict[str, str], yes: bool) -> Non
     help="Answers are JSON with these fields. The types are text, integer, number, boolean and date.",
 )
 def init(folder: Path, question: str | None, fields: str | None) -> None:
-    """Start a benchmark of your own: a table for the images in FOLDER, or examples."""
+    """Start a table of questions for a folder of photos.
+
+    A folder with no photos gets examples.
+    """
     if fields is not None and not question:
         raise click.UsageError("--fields needs --question, such as 'Read the price tag.'")
     from edge_heron.benchmarks.scaffold import TABLE, scaffold
     from edge_heron.files.schemas import SCHEMA_FILE
 
     found = scaffold(folder, question or "", fields)
-    rows = f"a row for each of {found} images" if found else "example rows to replace with your own"
+    rows = f"a row for each image ({found})" if found else "example rows to replace with your own"
     say(f"Wrote {folder / TABLE}, with {rows}.")
     if fields:
         say(f"Wrote {folder / SCHEMA_FILE}, which answers will be held to.")
@@ -64,7 +68,9 @@ def init(folder: Path, question: str | None, fields: str | None) -> None:
     else:
         say("Each row needs a question and a reference: its right answer, which is scored offline.")
         say("For an open question, add a context: a description of the image, from which a judge marks it.")
-    say(f"Next: edge-heron check {shlex.quote(str(folder))}")
+    name = shlex.quote(str(folder))
+    say(f"To do that beside each picture, run: edge-heron tui --bench {name}")
+    say(f"Next: edge-heron check {name}")
 
 
 @click.command()
@@ -94,7 +100,7 @@ def check(
     click.echo(escaped_line(f"No problems: {extent} ({categories})"))
     say(f"Scorers: {_tally(question.scorer for question in questions)}")
     if missing := sum(not question.reference for question in questions):
-        say(f"{missing} questions have no reference; sync will have the judge's model write them")
+        say(f"Questions with no reference: {missing}. sync will have the judge's model write them")
     flags = ["--scorer", scorer] if scorer else []
     flags += [word for role, name in columns.items() for word in ("--column", f"{role}={name}")]
     say(f"Next: edge-heron run --bench {shlex.join([bench, *flags])} --model MODEL")

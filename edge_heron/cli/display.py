@@ -12,7 +12,7 @@ import click
 from edge_heron.events import Connectivity, Event, Failed, Loaded, Notice, Progress, Started
 from edge_heron.text.escaping import escaped_json, escaped_line
 from edge_heron.text.flags import as_flags
-from edge_heron.text.quantities import progress_text
+from edge_heron.text.quantities import counted, progress_text
 
 if TYPE_CHECKING:  # every command imports this module, and --help needs neither
     from rich.console import RenderableType
@@ -79,7 +79,10 @@ class Display:
         if isinstance(event, Notice):
             self.say(as_flags(event.text))
         elif isinstance(event, Started):
-            self.say(f"Run {event.run}: {len(event.questions)} questions, {len(event.cached)} already cached")
+            self.say(
+                f"Run {event.run}: {counted(len(event.questions), 'question')}, {len(event.cached)} already "
+                "cached"
+            )
         elif isinstance(event, Loaded):
             self.say(f"Loaded {event.model}: {event.backend}")
         elif isinstance(event, Failed):

@@ -48,7 +48,7 @@ def doctor(
             asdict(found) | {"self_test": list(map(asdict, trials)), "replay": list(map(asdict, replays))}
         )
     else:
-        _show(found)
+        _show(found, bool(model))
         if trials:
             click.echo(
                 "\nSelf-test:" + "".join(f"\n  {escaped_line(as_flags(str(each)))}" for each in trials)
@@ -68,8 +68,7 @@ def doctor(
         raise EdgeHeronError(f"{model} failed its self-test; it will not run here")
 
 
-def _show(found: "Diagnosis") -> None:
-
+def _show(found: "Diagnosis", is_testing: bool) -> None:
     room = found.cgroup_room_bytes
     limit = "" if room is None else f"; {size_text(room)} left in the cgroup"
     versions = found.versions
@@ -89,11 +88,15 @@ def _show(found: "Diagnosis") -> None:
     }
     for name, value in rows.items():
         click.echo(escaped_line(f"{name:<13}{value}"))
-    click.echo("\nHeron-GIT 7B needs at least (estimated):")
-    for fit in found.heron_git_7b:
+    if found.models:
+        click.echo("\nYour models, and the least memory that each needs (estimated):")
+    elif not is_testing:
+        click.echo("\nThere is no model here yet. edge-heron list catalogue shows some, with their sizes.")
+    width = max((len(fit.name) for fit in found.models), default=0)
+    for fit in found.models:
         state = (
-            "does not fit" if not fit.fits else "fits, images encoded first" if fit.takes_turns else "fits"
+            "fits, if images are encoded first" if fit.takes_turns else "fits" if fit.fits else "does not fit"
         )
-        click.echo(f"  {fit.quant:<8}{size_text(fit.least_bytes):>9}  {state}")
+        click.echo(escaped_line(f"  {fit.name:<{width}}{size_text(fit.least_bytes):>10}  {state}"))
     for warning in found.warnings:
         click.echo(f"\nWarning: {escaped_line(warning)}")

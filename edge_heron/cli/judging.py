@@ -12,6 +12,7 @@ from edge_heron.cli.display import Display, say
 from edge_heron.jobs.sync.options import HOSTED_TIMEOUT_S, PRIVATE_TIMEOUT_S, SyncOptions, SyncSummary
 from edge_heron.remote.money import dollars
 from edge_heron.text.escaping import escaped_json
+from edge_heron.text.quantities import counted
 from edge_heron_models.errors import EdgeHeronError
 
 
@@ -80,7 +81,9 @@ def _once(chosen: SyncOptions, db: Path) -> None:
     if summary.waiting:
         say(f"{summary.waiting} requests are still to be submitted; sync --batch again")
     if summary.failed:
-        raise EdgeHeronError(f"{summary.failed} requests gave no marks; --retry-failed sends them again")
+        raise EdgeHeronError(
+            f"{counted(summary.failed, 'request')} gave no marks; --retry-failed sends them again"
+        )
     if not summary.in_batches:
         say(f"Next: {options.command('report', db)}")
 
@@ -128,7 +131,9 @@ def _preview(chosen: SyncOptions, db: Path) -> None:
     with open_copy(db) if db.exists() else open_store(db, create=False) as store:
         plan = preview(store, chosen, lambda body: click.echo(escaped_json(body)))
     guess = " (the likely default; the endpoint was not asked)" if plan.guessed else ""
-    say(f"Would send {plan.requests} requests to {plan.judge.name}{guess} at {plan.judge.endpoint}")
+    say(
+        f"Would send {counted(plan.requests, 'request')} to {plan.judge.name}{guess} at {plan.judge.endpoint}"
+    )
     if plan.later_requests:
         say(f"{plan.later_requests} more would follow, quoting the references that are to be written")
     assumed = "" if plan.priced else " at an assumed price (see --price)"

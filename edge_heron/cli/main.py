@@ -30,10 +30,32 @@ from edge_heron.text.escaping import escaped_line
 from edge_heron.text.flags import as_flags
 from edge_heron_models.errors import EdgeHeronError, OfflineError
 
+_JOBS: dict[str, list[click.Command]] = {
+    "Get started": [tui.tui, demo.demo, doctor.doctor],
+    "Make a benchmark": [benchmarks.init, benchmarks.check, benchmarks.pull],
+    "Try models": [asking.ask, answering.run, sweeping.sweep, converting.convert, converting.verify],
+    "Score and decide": [
+        reporting.report,
+        housekeeping.show,
+        reporting.compare,
+        reporting.mark,
+        judging.sync,
+    ],
+    "Ship": [packaging.package, serving.serve],
+    "Exchange results": [exchanging.import_, exchanging.baselines, exchanging.export, exchanging.merge],
+    "Tidy up": [housekeeping.list_, housekeeping.rename, housekeeping.remove, reporting.refresh],
+}
+
 
 class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)  # in the order of the job, not of the alphabet
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """By job. A line that is too long for the terminal wraps, and is never cut."""
+        width = max(map(len, self.commands))
+        for job, commands in _JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl(
+                    [(f"{each.name:<{width}}", each.get_short_help_str(1000)) for each in commands]
+                )
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """With no command, the options are the UI's."""
@@ -76,42 +98,17 @@ def _describe(error: OSError) -> str:
 @click.option("--db", type=click.Path(dir_okay=False, path_type=Path), hidden=True)
 @click.pass_context
 def cli(ctx: click.Context, db: Path | None) -> None:
-    """Evaluate Japanese vision-language models on a device, and have them judged once it is online.
+    """Find out which vision-language model to ship on a device, and ship it.
 
-    With no command, this starts the terminal UI.
+    With no command, this starts the terminal UI. From a folder of photos, the way is init, sweep, package and
+    serve; docs/tutorial.md walks through it.
     """
     ctx.obj = db  # --db may stand before the subcommand too
 
 
-for _command in (
-    tui.tui,
-    demo.demo,
-    converting.convert,
-    converting.verify,
-    benchmarks.pull,
-    benchmarks.init,
-    benchmarks.check,
-    asking.ask,
-    answering.run,
-    judging.sync,
-    reporting.report,
-    reporting.compare,
-    reporting.mark,
-    reporting.refresh,
-    sweeping.sweep,
-    packaging.package,
-    serving.serve,
-    exchanging.import_,
-    exchanging.baselines,
-    exchanging.export,
-    exchanging.merge,
-    housekeeping.list_,
-    housekeeping.show,
-    housekeeping.rename,
-    housekeeping.remove,
-    doctor.doctor,
-):
-    cli.add_command(_command)
+for _commands in _JOBS.values():
+    for _command in _commands:
+        cli.add_command(_command)
 
 
 def main() -> None:

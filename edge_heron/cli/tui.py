@@ -11,6 +11,7 @@ from edge_heron.cli import options
 from edge_heron.cli.decoding_options import setting_option
 from edge_heron.jobs.sync.options import SyncOptions
 from edge_heron.records.model import Model
+from edge_heron.text.language import LANGUAGES, language, language_of_locale
 from edge_heron_models.errors import EdgeHeronError
 
 
@@ -20,7 +21,10 @@ def has_terminal() -> bool:
 
 @click.command()
 @click.option("--model", type=options.TEXT, metavar="MODEL", help="Offer this model first.")
-@click.option("--bench", type=options.TEXT, metavar="BENCH", help="Offer this benchmark first.")
+@click.option(
+    "--bench", type=options.TEXT, metavar="BENCH", help="Offer this benchmark first, or label these photos."
+)
+@click.option("--lang", type=click.Choice(LANGUAGES), help="The language.  [default: that of your locale]")
 @options.encoding
 @setting_option("max_new_tokens")
 @options.tiling
@@ -35,12 +39,13 @@ def tui(
     model: str | None,
     bench: str | None,
     max_new_tokens: int | None,
+    lang: str | None,
     no_sync: bool,
     unasked: bool,
     db: Path,
     **chosen: Any,
 ) -> None:
-    """Run, watch, read and sync from one screen."""
+    """Label photos, try models and ship one, all from one screen."""
     if no_sync and unasked:
         raise click.UsageError("choose one of --sync and --no-sync")
     if not has_terminal():
@@ -57,6 +62,9 @@ def tui(
     from edge_heron_tui.app import HeronApp
     from edge_heron_tui.launch import Launch
 
-    app = HeronApp(Launch(db, model, bench, settings, max_new_tokens, sync, not no_sync, encoding, unasked))
-    app.run()
+    with language(lang or language_of_locale()):
+        app = HeronApp(
+            Launch(db, model, bench, settings, max_new_tokens, sync, not no_sync, encoding, unasked)
+        )
+        app.run()
     sys.exit(app.return_code)

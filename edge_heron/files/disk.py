@@ -85,14 +85,16 @@ def _beside(target: Path, ending: str) -> Path:
     return target.with_name(f".{target.name}.edge-heron-{ending}")
 
 
-def write_whole(path: Path, text: str) -> None:
+def write_whole(path: Path, text: str | bytes) -> None:
     """The old file stands until the new one is complete."""
     partial = _beside(path, "partial")
     try:
-        with partial.open("w", encoding="utf-8") as file:
-            file.write(text)
+        with partial.open("wb") as file:
+            file.write(text if isinstance(text, bytes) else text.encode())
             file.flush()
             os.fsync(file.fileno())
+        with suppress(OSError):  # there may be no old file, or a disk that keeps no permissions
+            shutil.copymode(path, partial)
         partial.replace(path)
     except OSError as error:
         error.filename = str(path)

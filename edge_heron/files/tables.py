@@ -148,7 +148,7 @@ def read_delimited(
 ) -> Iterator[TableRow]:
     """Holds one row at a time."""
     rest = iter(lines)
-    start, delimiter, header = _find_header(path, rest, required)
+    start, delimiter, header = find_header(path, rest, required)
     reader = _reader(rest, delimiter)
     while True:
         number = start + reader.line_num + 1
@@ -177,7 +177,7 @@ def _reader(lines: Iterable[str], delimiter: str) -> Any:
     return csv.reader((line + "\n" for line in lines), delimiter=delimiter, strict=True)
 
 
-def _find_header(path: Path, lines: Iterator[str], required: Required) -> tuple[int, str, Header]:
+def find_header(path: Path, lines: Iterator[str], required: Required) -> tuple[int, str, Header]:
     """Takes the lines up to the header from `lines`."""
     above: dict[int, str] = {}
     for number, line in enumerate(lines, 1):

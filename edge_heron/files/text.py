@@ -28,12 +28,17 @@ _ENCODINGS = [
 
 
 def read_text(path: Path, encoding: str | None, on_event: Listener) -> str:
+    return read_encoded(path, encoding, on_event)[0].lstrip("\ufeff")
+
+
+def read_encoded(path: Path, encoding: str | None, on_event: Listener) -> tuple[str, str]:
+    """The text, with any byte order mark that its encoding does not supply, and that encoding."""
     data = read_bytes(path)
     if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise EdgeHeronError(
             f"{path} is a workbook or an archive; unpack it, or save it as .xlsx or CSV UTF-8"
         )
-    return _decode(data, path, encoding, on_event).lstrip("\ufeff")
+    return _decode(data, path, encoding, on_event)
 
 
 def split_lines(path: Path, text: str) -> list[str]:
@@ -76,14 +81,14 @@ def read_bytes(path: Path) -> bytes:
     return data
 
 
-def _decode(data: bytes, path: Path, encoding: str | None, on_event: Listener) -> str:
+def _decode(data: bytes, path: Path, encoding: str | None, on_event: Listener) -> tuple[str, str]:
     # UTF-8 is never put to the guess, which can take a model's garbled answers for another encoding.
     if b"\0" not in data and not (data.isascii() and b"\x1b$B" in data):  # that escape opens ISO-2022-JP
         with suppress(UnicodeDecodeError):
-            return data.decode()
+            return data.decode(), "utf-8"
     if encoding:
         try:
-            return data.decode(encoding)
+            return data.decode(encoding), encoding
         except (LookupError, UnicodeError) as error:
             raise EdgeHeronError(f"{path} cannot be read as {encoding}: {one_line(error)}") from None
     guesses = list(charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0))
@@ -98,4 +103,4 @@ def _decode(data: bytes, path: Path, encoding: str | None, on_event: Listener) -
     if guess.encoding != "utf_8":
         name = guess.encoding.upper().replace("_", "-")
         on_event(Notice(f"{path} is not UTF-8, and was read as {name}; if that is wrong, give `encoding`"))
-    return str(guess)
+    return str(guess), guess.encoding

@@ -98,6 +98,7 @@ class LoadedModel:
         self, engine: Engine, decoding: Decoding, package: Package | None = None, on_event: Listener = ignore
     ) -> None:
         self.name = engine.identity.label
+        self.source_name = engine.identity.info.name
         self.package = package
         self.decoding = decoding
         self._engine = engine

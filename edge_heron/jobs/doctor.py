@@ -1,10 +1,14 @@
 """What this device will use, and what fits on it."""
 
 import platform
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
+from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import psutil
@@ -12,26 +16,38 @@ import psutil
 from edge_heron.device import memory, sensors
 from edge_heron.device.extras import missing_for_convert
 from edge_heron.device.hardware import Hardware, hardware_for, machine_name
+from edge_heron.engines.gguf_files import local_pair
+from edge_heron.engines.installed import Installed, installed_bundles
 from edge_heron.engines.opening import open_weights
 from edge_heron.engines.packages import unpack
 from edge_heron.events import Confirm, Listener, Notice, run_to_end
 from edge_heron.files.paths import data_dir
+from edge_heron.jobs.inventory import model_items
+from edge_heron.records.decoding import DEFAULT_MAX_NEW_TOKENS
 from edge_heron.records.model import Model
+from edge_heron.remote.hub import downloaded_revisions
 from edge_heron.runtime import planning
+from edge_heron.runtime.families.frontend import open_frontend
 from edge_heron.runtime.llama import kernels
 from edge_heron.runtime.llama.devices import processors, require_device, unused_gpu_warning
+from edge_heron.runtime.weights import Weights
 from edge_heron.text.flags import as_flags
-from edge_heron_models.manifest import PROBE_FILE
-from edge_heron_models.precisions import QUANTIZATIONS
+from edge_heron_models import catalogue
+from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.manifest import DECODER_FILE, PROBE_FILE
 
 if TYPE_CHECKING:
     from edge_heron.runtime.self_test import Trial
 
 
+_SMALL_IMAGE_TOKENS = 256
+
+
 @dataclass(frozen=True)
 class Fit:
-    quant: str
+    name: str
     least_bytes: int
+    """For one question on a small image. A sweep measures the real figure."""
     fits: bool
     takes_turns: bool
 
@@ -56,7 +72,7 @@ class Diagnosis:
     temperature_c: float | None
     can_convert: bool
     data_directory: str
-    heron_git_7b: list[Fit]
+    models: list[Fit]
     warnings: list[str]
 
 
@@ -95,19 +111,54 @@ def diagnose(hardware: Hardware) -> Diagnosis:
         temperature_c=sensors.temperature_c(),
         can_convert=not missing_for_convert(),
         data_directory=str(data_dir()),
-        heron_git_7b=[_fit(quant, allowed) for quant in QUANTIZATIONS],
+        models=list(_fits(allowed)),
         warnings=warnings,
     )
 
 
-def _fit(quant: str, allowed: planning.Allowance) -> Fit:
-    """Of Heron-GIT 7B."""
-    size = round(7.01e9 * QUANTIZATIONS[quant].bits_per_weight / 8)
-    needs = planning.Needs(
-        size, encoder_bytes=1_231_000_000, cell_bytes=524_288, image_cells=577, answer_cells=256
-    )
-    plan = planning.fit(needs, allowed)
-    return Fit(quant, planning.least_bytes(needs, allowed), plan is not None, bool(plan and plan.take_turns))
+def _fits(allowed: planning.Allowance) -> Iterator[Fit]:
+    """Of the models on this machine. A damaged one is passed over, and named when it is used."""
+    for name, read in _local_models():
+        with suppress(EdgeHeronError, OSError):
+            weights = read()
+            image_cells = (
+                _SMALL_IMAGE_TOKENS
+                if weights.spec is None
+                else open_frontend(weights.spec, weights.folder, False, None).least_image_tokens
+            )
+            header = weights.header
+            needs = planning.Needs(
+                header.weight_bytes,
+                weights.encoder_bytes,
+                header.cell_bytes,
+                image_cells,
+                DEFAULT_MAX_NEW_TOKENS,
+                weights.spec is not None,
+            )
+            plan = planning.fit(needs, allowed)
+            yield Fit(
+                name, planning.least_bytes(needs, allowed), plan is not None, bool(plan and plan.take_turns)
+            )
+
+
+def _local_models() -> Iterator[tuple[str, Callable[[], Weights]]]:
+    """Without their checksums, which would take minutes."""
+
+    def of_bundle(each: Installed) -> Weights:
+        unchecked = Weights.of_unfinished_bundle(each.folder / DECODER_FILE, each.manifest.model)
+        return replace(unchecked, manifest=each.manifest)
+
+    def of_pair(folder: Path) -> Weights:
+        pair = local_pair(folder, None)
+        return Weights(pair.parts, pair.mmproj)
+
+    for each in installed_bundles():
+        yield each.name, partial(of_bundle, each)
+    for item in (item for item in model_items() if item.kind == "pair" and item.path):
+        yield item.name, partial(of_pair, Path(str(item.path)))
+    for listed in catalogue.PAIRS:
+        for held in islice(downloaded_revisions(listed.repository), 1):
+            yield listed.name, partial(of_pair, held.storage / "snapshots" / held.revision)
 
 
 def self_test(model: Model, on_event: Listener, confirm: Confirm | None) -> "list[Trial]":

@@ -15,8 +15,9 @@ from edge_heron.records.runs import Run
 from edge_heron.store import housekeeping, runs, sweeps
 from edge_heron.store.connection import Store
 from edge_heron.store.database import old_copies
+from edge_heron.text.language import tr
 from edge_heron.text.names import full_name, listed, suggestion
-from edge_heron.text.quantities import size_text
+from edge_heron.text.quantities import counted, size_text
 from edge_heron_models import catalogue
 from edge_heron_models.errors import EdgeHeronError
 
@@ -85,13 +86,22 @@ def plan_removal(store: Store, target: Run | OnDisk) -> Removal:
     if isinstance(target, OnDisk):
         return _plan_files(target)
     own = housekeeping.holdings(store, target.name)
-    paid = f", which cost ${own.cost_usd:,.2f}" if own.cost_usd else ""
+    held = {"answers": counted(own.answers, "answer"), "verdicts": counted(own.verdicts, "verdict")}
     sentences = [
-        f"The run {target.name} will go, with {own.answers} answers and {own.verdicts} verdicts{paid}.",
-        "Answers and verdicts that another run shares stay.",
+        tr(
+            "The run {run} will go, with {answers} and {verdicts}, which cost ${usd:,.2f}."
+            if own.cost_usd
+            else "The run {run} will go, with {answers} and {verdicts}.",
+            run=target.name,
+            usd=own.cost_usd,
+            **held,
+        ),
+        tr("Answers and verdicts that another run shares stay."),
     ]
     if copies := [path.name for path in old_copies(store.path)]:
-        sentences.append(f"Copies from before an upgrade may hold it too, and stay: {listed(copies)}")
+        sentences.append(
+            tr("Copies from before an upgrade may hold it too, and stay: {files}", files=listed(copies))
+        )
     return Removal(target, " ".join(sentences))
 
 

@@ -16,7 +16,7 @@ from edge_heron.store import runs
 from edge_heron.store.connection import Store
 from edge_heron.store.housekeeping import holdings
 from edge_heron.store.integrity import verify
-from edge_heron.text.quantities import size_text
+from edge_heron.text.quantities import counted, size_text
 from edge_heron_models import catalogue
 from edge_heron_models.manifest import Manifest
 
@@ -55,7 +55,7 @@ def run_items(store: Store) -> list[Item]:
     verify(store)
     items = []
     for run in runs.list_runs(store):
-        about = f"{len(runs.answer_texts(store, run.name))} answers to {run.benchmark_name}"
+        about = f"{counted(len(runs.answer_texts(store, run.name)), 'answer')} to {run.benchmark_name}"
         items.append(Item(run.name, "run", about, holdings(store, run.name).bytes))
     return items
 

@@ -10,6 +10,8 @@ from edge_heron_models.hashing import content_key
 QuestionId = int | str
 MODEL_WRITTEN = "model-written by "
 """How the `reference_id` of a reference from `sync` begins."""
+DRAFTED = "drafted by "
+"""How that of a reference begins which a model drafted and a person confirmed."""
 JUDGE = "judge"
 FIELDS = "fields"
 SCORERS = ("match", "choice", "cer", "char-f1", FIELDS, "vqa", JUDGE)
@@ -36,7 +38,7 @@ class Question:
     context: str
     """A description of the image, which is all that the judge sees of it."""
     reference: str
-    """Empty until a judge's model has written one. `|` separates the answers for `match` and `vqa`."""
+    """Empty until it is written. `|` separates the answers for `match` and `vqa`."""
     reference_id: str
     rubric: Rubric
     scorer: str = JUDGE
@@ -47,6 +49,11 @@ class Question:
     @property
     def images(self) -> tuple[str, ...]:
         return (self.image, *self.more_images)
+
+    @property
+    def is_unlabelled(self) -> bool:
+        """It can be answered, and will be scored once it has a reference."""
+        return self.scorer != JUDGE and not self.reference
 
     @property
     def highest_mark(self) -> int:

@@ -1,5 +1,6 @@
 """A run, the model behind it, and its answers as the cache holds them."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -15,6 +16,13 @@ IMPORTED = "imported"
 """The fingerprint of a run whose answers were made elsewhere."""
 SERVED = "served"
 """The family of a model behind an endpoint. Its weights cannot be hashed."""
+_QUANT_IN_A_NAME = re.compile(r"[-_.](i?q[0-9]\w*|b?f16|f32)(-calibrated)?$", re.IGNORECASE)
+
+
+def split_quant(label: str) -> tuple[str, str | None]:
+    """The model, and the quantization if the label ends in one."""
+    found = _QUANT_IN_A_NAME.search(label)
+    return _QUANT_IN_A_NAME.sub("", label), found[1].lower() if found else None
 
 
 class ModelInfo(BaseModel, frozen=True, extra="allow"):
@@ -36,6 +44,11 @@ class ModelInfo(BaseModel, frozen=True, extra="allow"):
     endpoint: str | None = None
     parameters: dict[str, Any] | None = None
     tag: str | None = None
+
+    @property
+    def name(self) -> str:
+        """The same for each quantization of a model."""
+        return split_quant(self.source.removesuffix(".gguf"))[0]
 
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(exclude_unset=True)

@@ -36,6 +36,8 @@ class Board:
             state = tr("no current scores")
         elif not any(entry.answered for entry in self.entries):
             state = tr("no answers")
+        elif first.unlabelled == first.questions and not first.judge:
+            state = tr("no references yet")
         elif first.by_rule:
             state = tr("scored by rule ({rules})", rules=", ".join(first.scorers))
         elif first.by_hand:
@@ -53,7 +55,7 @@ class Board:
     @property
     def remarks(self) -> list[str]:
         about_runs = (remark for entry in self.entries for remark in _about_run(entry))
-        return [*self._about_scores(), *about_runs, *self._limits()]
+        return list(dict.fromkeys([*self._about_scores(), *about_runs, *self._limits()]))
 
     def _about_scores(self) -> Iterator[str]:
         first = self.entries[0]
@@ -97,7 +99,20 @@ def _token_limit(entry: RunReport) -> str:
     return str(DEFAULT_MAX_NEW_TOKENS)
 
 
+def about_references(entry: RunReport) -> Iterator[str]:
+    if entry.unlabelled:
+        yield tr("Questions that have no reference yet are left out of the scores ({n}).", n=entry.unlabelled)
+    if entry.drafted_references:
+        yield tr(
+            "The model of {run} drafted {n} of the references, which a person then confirmed. "
+            "That may flatter its score.",
+            run=entry.name,
+            n=entry.drafted_references,
+        )
+
+
 def _about_run(entry: RunReport) -> Iterator[str]:
+    yield from about_references(entry)
     if entry.withheld:
         yield tr("{run} has no scores: {why}", run=entry.name, why=as_flags(entry.withheld))
     if path := entry.earlier_weights:
@@ -108,7 +123,7 @@ def _about_run(entry: RunReport) -> Iterator[str]:
             run=entry.name,
             n=entry.retired,
         )
-    if entry.answered and not (entry.judge or entry.withheld or JUDGE in entry.scorers):
+    if entry.answered and not (entry.judge or entry.withheld or entry.unlabelled or JUDGE in entry.scorers):
         yield tr("{run} has no score until each rotated copy of a question is answered.", run=entry.name)
     if entry.by_hand and entry.failed:
         yield tr(

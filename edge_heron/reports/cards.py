@@ -6,7 +6,7 @@ from dataclasses import replace
 from edge_heron.records.cards import Card
 from edge_heron.records.questions import Question
 from edge_heron.records.sweeps import Candidate
-from edge_heron.reports.boards import Board, Lead
+from edge_heron.reports.boards import Board, Lead, about_references
 from edge_heron.reports.differences import Difference
 from edge_heron.reports.figures import amount, interval_text, signs_text
 from edge_heron.reports.leaderboard import RunReport
@@ -44,14 +44,12 @@ def cost_facts(candidate: Candidate) -> dict[str, str]:
         tr("Size"): size_text(candidate.bytes) if candidate.bytes else absent,
         tr("Memory"): size_text(candidate.peak_memory_bytes) if candidate.peak_memory_bytes else absent,
         tr("Latency"): seconds or absent,
-        tr("Licence"): licence_text(candidate),
+        tr("Licence"): licence_name(candidate.licence),
     }
 
 
-def licence_text(candidate: Candidate) -> str:
-    return (
-        candidate.licence if candidate.licence and candidate.licence != UNKNOWN_LICENCE else tr("not stated")
-    )
+def licence_name(licence: str | None) -> str:
+    return licence if licence and licence != UNKNOWN_LICENCE else tr("not stated")
 
 
 def trouble(candidate: Candidate, entry: RunReport | None, scored: AnswerScores) -> Iterator[str]:
@@ -59,19 +57,10 @@ def trouble(candidate: Candidate, entry: RunReport | None, scored: AnswerScores)
         yield tr("Answers that the rules could not read count as wrong ({n}).", n=unclear)
     if entry and (signs := signs_text(entry)):
         yield tr("Some of its answers show signs of trouble: {signs}.", signs=signs)
-    if entry and entry.drafted_references:
-        yield drafted_sentence(entry)
+    if entry:
+        yield from about_references(entry)
     if "-nc" in (candidate.licence or "").lower():
         yield tr("Its licence does not allow commercial use.")
-
-
-def drafted_sentence(entry: RunReport) -> str:
-    return tr(
-        "The model of {run} drafted {n} of the references, which a person then confirmed unchanged. "
-        "That may flatter its score.",
-        run=entry.name,
-        n=entry.drafted_references,
-    )
 
 
 def comparison_sentence(pair: Difference, rival: str) -> str:

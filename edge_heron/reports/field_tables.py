@@ -45,7 +45,7 @@ def _confidence(entry: RunReport, whole: ConfidenceReport) -> Section:
     if others := [name for name, each in reports if not each.threshold]:
         notes.append(_no_threshold(entry, whole, tr(", ").join(others)))
     title = tr("Confidence of {run}: the percentage that is right", run=entry.name)
-    return Section(title, ["", *shares, tr("helps")], rows, notes)
+    return Section(title, [tr("field"), *shares, tr("helps")], rows, notes)
 
 
 def _helps(report: ConfidenceReport) -> str:

@@ -2,6 +2,7 @@
 
 from edge_heron.records.answers import Answer
 from edge_heron.records.judges import RULES, YOU
+from edge_heron.records.questions import DRAFTED, MODEL_WRITTEN, Question
 from edge_heron.records.scores import Score, Unscored
 from edge_heron.reports.leaderboard import RunReport
 from edge_heron.scoring.aggregate import RIGHT_OR_WRONG
@@ -69,6 +70,15 @@ def confidence_text(answer: Answer) -> str:
 def assistants_text(run: str) -> str:
     """A judge's reasons use the names that its prompt gave."""
     return tr("Assistant 1 is the reference, and Assistant 2 is {run}.", run=run)
+
+
+def reference_origin(question: Question) -> str:
+    """Empty where no model had a hand in it."""
+    if question.reference_id.startswith(MODEL_WRITTEN):
+        return tr("model-written by {model}", model=question.reference_id.removeprefix(MODEL_WRITTEN))
+    if question.reference_id.startswith(DRAFTED):
+        return tr("drafted by {model}, and confirmed", model=question.reference_id.removeprefix(DRAFTED))
+    return ""
 
 
 def judge_name(judge: str) -> str:

@@ -54,6 +54,7 @@ def gate(store: Store, base_name: str, new_name: str, points: float, judge: str 
     wanted = [j for j in ours if (judge in (j.name, labels[j]) if judge else j.endpoint != YOU)]
     pairs = [(ours[j], theirs[j]) for j in wanted if j in theirs]
     owed = rotations(questions).keys() & (before.keys() | now.keys())
+    owed -= {question.id for question in questions if question.is_unlabelled}
     if judge:
         owed &= {question.id for j in wanted for question in ours[j].questions}
     regressions = {

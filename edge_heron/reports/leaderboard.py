@@ -10,7 +10,7 @@ from edge_heron.files.stamps import has_other_weights
 from edge_heron.records.decoding import Decoding
 from edge_heron.records.judges import RULES, YOU
 from edge_heron.records.measurements import Drift
-from edge_heron.records.questions import JUDGE, MODEL_WRITTEN, SCORERS, Question, QuestionId
+from edge_heron.records.questions import DRAFTED, JUDGE, MODEL_WRITTEN, SCORERS, Question, QuestionId
 from edge_heron.records.runs import IMPORTED, ModelInfo, Run
 from edge_heron.reports.field_figures import confidence_figures, field_figures
 from edge_heron.reports.pictures import picture_sets
@@ -73,7 +73,9 @@ class RunReport:
     images: int
     model_written_references: int
     drafted_references: int = 0
-    """Those that this run's own model drafted, and that a person confirmed unchanged."""
+    """Those that this run's own model drafted, at any quantization, and that a person confirmed."""
+    unlabelled: int = 0
+    """The benchmark's questions that have no reference yet, and so no part in any score."""
     judge_key: str | None = None
     judge_endpoint: str | None = None
     judge_parameters: dict[str, Any] | None = None
@@ -215,6 +217,8 @@ def _run_reports(
         unchecked=store.unchecked.get(run.name),
         earlier_weights=inputs.weights[0] if inputs.weights and has_other_weights(*inputs.weights) else None,
         conditions=list(inputs.conditions),
+        drafted_references=sum(q.reference_id == DRAFTED + run.model.name for q in questions),
+        unlabelled=sum(question.is_unlabelled for question in questions),
         **_coverage(for_a_judge or questions, texts),
     )
     reports = [

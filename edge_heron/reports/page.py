@@ -12,7 +12,7 @@ import jinja2
 
 from edge_heron.files.disk import write_whole
 from edge_heron.records.cards import Card
-from edge_heron.records.questions import MODEL_WRITTEN, Question
+from edge_heron.records.questions import Question
 from edge_heron.reports import charts, figures, published, sweep_tables
 from edge_heron.reports.boards import boards, lead_of
 from edge_heron.reports.field_tables import sections_of
@@ -93,7 +93,6 @@ def _render(store: Store, reports: Sequence[RunReport], images: Path | None, sub
         published=published.published_beside(reports),
         published_note=tr(published.NOTE),
         benchmarks=[_pictures(store, list(names), images) for names in benchmarks.values()],
-        model_written=MODEL_WRITTEN,
     )
 
 

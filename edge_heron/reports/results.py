@@ -58,7 +58,7 @@ def rule_scores(store: Store, run: Run, by_judge: bool = True) -> dict[QuestionI
     judge = settling_judge(store) if by_judge else None
     marks = run_marks(store, run.name, questions, answers)
     settlements = settlements_of(judge, run_verdicts(store, run.name), marks)
-    ruled = (question for question in questions if question.scorer != JUDGE and question.id in answers)
+    ruled = (q for q in questions if q.scorer != JUDGE and q.reference and q.id in answers)
     return {question.id: settled_score(question, answers[question.id], settlements) for question in ruled}
 
 

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from edge_heron.records.cards import Card
 from edge_heron.records.sweeps import COLUMNS, Candidate
-from edge_heron.reports.cards import licence_text
+from edge_heron.reports.cards import licence_name
 from edge_heron.reports.figures import amount
 from edge_heron.reports.sweeps import Sweep
 from edge_heron.reports.tables import line, table
@@ -102,7 +102,7 @@ def sweep_notes(sweep: Sweep) -> list[str]:
             )
     if all(candidate.joules_per_answer is None for candidate in candidates):
         notes.append(tr("Energy was not measured."))
-    for model, licence in {c.model: licence_text(c) for c in candidates if c.licence}.items():
+    for model, licence in {c.model: licence_name(c.licence) for c in candidates if c.licence}.items():
         notes.append(tr("Licence of {model}: {licence}", model=model, licence=licence))
     return notes + sweep.remarks
 
@@ -119,16 +119,16 @@ def sweep_tables(sweep: Sweep, with_headline: bool = False) -> Iterator[Renderab
     yield from (line(note, "dim") for note in sweep_notes(sweep))
 
 
-def card_lines(card: Card) -> Iterator[RenderableType]:
+def card_lines(card: Card) -> Iterator[Text]:
     def pairs(facts: Mapping[str, str]) -> str:
-        return "   ".join(f"{name}: {text}" for name, text in facts.items())
+        return "   ".join(tr("{name}: {value}", name=name, value=text) for name, text in facts.items())
 
     yield line(card.headline, {"ship": "bold green", "open": "bold", "none": "bold red"}[card.tone])
     fields = {name: f"{score:.1f}" for name, score in card.fields.items()}
     by_field = fields and tr(
         "By field: {scores}", scores=tr(", ").join(f"{n} {s}" for n, s in fields.items())
     )
-    texts = [card.result, by_field, pairs(card.facts), " ".join(card.reasons), *card.comparisons]
+    texts = [card.result, by_field, pairs(card.facts), tr(" ").join(card.reasons), *card.comparisons]
     yield from (line(text) for text in texts if text)
     yield from (line(f"! {text}", "yellow") for text in card.cautions)
     yield from (line(text, "dim") for text in (card.subject, pairs(card.conditions)) if text)

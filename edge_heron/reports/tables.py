@@ -24,6 +24,7 @@ from edge_heron.reports.published import NOTE, Published
 from edge_heron.reports.results import TranscriptEntry
 from edge_heron.scoring.intervals import Interval
 from edge_heron.text.escaping import escaped, escaped_line
+from edge_heron.text.language import tr
 from edge_heron.text.quantities import counted
 from edge_heron_models.errors import one_line
 
@@ -106,38 +107,61 @@ def comparison_tables(pair: RunPair | JudgePair) -> Iterator[RenderableType]:
 
 
 def verdict_lines(pair: RunPair | JudgePair) -> Iterator[RenderableType]:
-    setting = f"scored by {pair.judge}" if isinstance(pair, RunPair) else f"as judges of {pair.run}"
-    remark = f": {pair.remark}" if pair.remark else ""
-    extent = figures.extent_text(pair.questions, pair.images)
-    yield line(f"A: {pair.a}   B: {pair.b}   ({setting})", "bold")
-    yield line(f"{pair.verdict}, on {extent}{remark}", "bold" if pair.higher else "")
-    if pair.more_images:
-        yield line(f"About {counted(pair.more_images, 'more image')} would settle it, if the gap held.")
+    figures_of = {
+        "verdict": pair.verdict,
+        "extent": figures.extent_text(pair.questions, pair.images),
+        "why": pair.remark,
+    }
+    verdict = tr("{verdict}, on {extent}: {why}" if pair.remark else "{verdict}, on {extent}", **figures_of)
     if isinstance(pair, JudgePair):
-        correlation = "undefined" if pair.rank_correlation is None else f"{pair.rank_correlation:.2f}"
+        a, b = map(figures.judge_name, (pair.a, pair.b))
+        yield line(tr("A: {a}   B: {b}   (as judges of {run})", a=a, b=b, run=pair.run), "bold")
+        yield line(tr("They agree on {same} of {all}.", same=pair.same, all=pair.questions), "bold")
         yield line(
-            f"They agree on {pair.same} of {pair.questions}. Rank correlation {correlation}; A's marks are "
-            f"{pair.mean_gap:+.2f} from B's on average, and {pair.mean_absolute_gap:.2f} apart"
+            tr(
+                "Rank correlation {correlation}. On average their marks are {apart:.2f} apart, and A's are "
+                "{gap:+.2f} from B's.",
+                correlation=tr("undefined")
+                if pair.rank_correlation is None
+                else f"{pair.rank_correlation:.2f}",
+                apart=pair.mean_absolute_gap,
+                gap=pair.mean_gap,
+            )
+        )
+        yield line(tr("Their overall scores: {verdict}", verdict=verdict))
+        return
+    scorer = figures.judge_name(pair.judge)
+    yield line(tr("A: {a}   B: {b}   (scored by {judge})", a=pair.a, b=pair.b, judge=scorer), "bold")
+    yield line(verdict, "bold" if pair.higher else "")
+    if pair.more_images:
+        yield line(
+            tr("About {more} would settle it, if the gap held.", more=counted(pair.more_images, "more image"))
         )
 
 
 def difference_tables(pair: RunPair | JudgePair) -> Iterator[RenderableType]:
-    names = sorted(pair.intervals, key=lambda name: name != "average")[
-        : None if len(pair.intervals) > 2 else 1
+    def row(name: str, gap: float | None, interval: Interval | None) -> list[str]:
+        state = tr("differs")
+        if not interval or name in pair.open_categories:
+            state = tr(CANNOT_TELL)
+        elif interval[0] <= 0 <= interval[1]:
+            state = tr(INDISTINGUISHABLE)
+        shown = tr(name) if name in ("average", "pooled") else name
+        return [shown, score_text(gap, signed=True), interval_text(interval, signed=True), state]
+
+    names = sorted(pair.intervals, key=lambda name: name != "average")
+    rows = [row("pooled", pair.pooled, pair.pooled_interval)] if pair.basis == "pooled" else []
+    rows += [
+        row(name, pair.difference[name], pair.intervals[name]) for name in (names if names[2:] else names[:1])
     ]
-    rows = [_difference_row("pooled", pair.pooled, pair.pooled_interval)] * (pair.basis == "pooled")
-    rows += [_difference_row(name, pair.difference[name], pair.intervals[name]) for name in names]
-    for row in rows:
-        if row[0] in pair.open_categories:
-            row[-1] = CANNOT_TELL
-    yield table(["", "A − B", "95 % interval", ""], rows)
+    yield table([tr("category"), "A − B", tr("95 % interval"), tr("result")], rows)
     if pair.largest:
         gaps = (
             [f"{gap.question_id}  {one_line(gap.question, 60)}", f"{gap.a:.3g}", f"{gap.b:.3g}"]
             for gap in pair.largest
         )
         yield Text()
-        yield table(["questions that differ most", "A", "B"], gaps)
+        yield table([tr("questions that differ most"), "A", "B"], gaps)
 
 
 def other_answers(pair: AnswerPair) -> Iterator[RenderableType]:
@@ -148,13 +172,6 @@ def other_answers(pair: AnswerPair) -> Iterator[RenderableType]:
         yield line(f"{each.question_id}  {one_line(each.question)}", "bold")
         for side, text, cut_off in (("A", each.a, each.a_cut_off), ("B", each.b, each.b_cut_off)):
             yield line(f"  {side}: {' '.join(text.split())}") + Text(f" ({figures.CUT_OFF})" * cut_off, "dim")
-
-
-def _difference_row(name: str, gap: float | None, interval: Interval | None) -> list[str]:
-    state = (
-        CANNOT_TELL if not interval else INDISTINGUISHABLE if interval[0] <= 0 <= interval[1] else "differs"
-    )
-    return [name, score_text(gap, signed=True), interval_text(interval, signed=True), state]
 
 
 def _score_tables(

@@ -86,7 +86,7 @@ class ByRule:
     settlements: Settlements
 
     def covers(self, question: Question) -> bool:
-        return question.scorer in self.rules and question.id in self.groups
+        return question.scorer in self.rules and question.id in self.groups and not question.is_unlabelled
 
     def score(self, question: Question, answer: str) -> Score | None:
         """MMBench's circular score: a question is right only if every copy is."""
@@ -126,7 +126,7 @@ class ByHand:
     marks: HandMarks
 
     def covers(self, question: Question) -> bool:
-        return question.highest_mark == self.most
+        return question.highest_mark == self.most and not question.is_unlabelled
 
     def score(self, question: Question, answer: str) -> Score | Unscored | None:
         if not (given := self.marks.get(question.id)):

@@ -114,7 +114,7 @@ def _merge_run(store: Store, other: Store, run: Run, name: str, summary: MergeSu
     if clashes:
         listed = ", ".join(map(str, clashes[:8])) + (", …" if clashes[8:] else "")
         summary.conflicts.append(
-            f"the run {name!r} has other answers there to {len(clashes)} questions ({listed})"
+            f"the run {name!r} has other answers there to {counted(len(clashes), 'question')} ({listed})"
         )
     return True
 

@@ -44,7 +44,9 @@ def save_questions(store: Store, benchmark_key: str, questions: Sequence[Questio
         for question in questions:
             columns = {name: value for name, value in vars(question).items() if name not in ("id", "rubric")}
             columns |= {name: json.dumps(columns[name], ensure_ascii=False) for name in _LISTS}
-            columns["subject"] = None if question.reference else subject_key(question)
+            columns["subject"] = (
+                None if question.reference or question.is_unlabelled else subject_key(question)
+            )
             columns |= {"benchmark": benchmark_key, "question_id": str(question.id)}
             store.insert_new("questions", columns)
 

@@ -2,6 +2,8 @@
 
 import functools
 import json
+import locale
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -24,9 +26,24 @@ def current_language() -> str:
     return _current.get()
 
 
+def language_of_locale() -> str:
+    given = (os.environ.get(name) for name in ("LC_ALL", "LC_MESSAGES", "LANG"))
+    name = next(filter(None, given), None) or locale.getlocale()[0] or ""
+    return "ja" if name.lower().startswith("ja") else "en"
+
+
+def phrase(text: str) -> str:
+    """Marks text for the catalogue where it is written, for `translated` to look up when it is shown."""
+    return text
+
+
+def translated(text: str) -> str:
+    return japanese().get(text, text) if _current.get() == "ja" else text
+
+
 def tr(text: str, /, **values: object) -> str:
     """`text` is ours, in English, with a field for each value. Users' text goes only in the values."""
-    return (japanese().get(text, text) if _current.get() == "ja" else text).format(**values)
+    return translated(text).format(**values)
 
 
 @functools.cache

@@ -27,5 +27,5 @@ def parse_size(text: str) -> int:
 def progress_text(step: Progress) -> str:
     """Empty for one step of unknown length."""
     if step.unit == "bytes":
-        return f"{size_text(step.done)} of {size_text(step.total)}"
+        return tr("{done} of {total}", done=size_text(step.done), total=size_text(step.total))
     return f"{step.done}/{step.total}" if step.total > 1 else ""

@@ -4,6 +4,7 @@ import ast
 
 import jinja2
 
+from edge_heron.benchmarks.catalogue import CATALOGUE
 from edge_heron.records.sweeps import COLUMNS
 from edge_heron.reports import differences, figures, published, sweep_tables
 from edge_heron.reports.leaderboard import SIGNS
@@ -47,6 +48,7 @@ def phrases():
         *(text for column in COLUMNS.values() for text in (column.heading, column.axis) if text),
         *(sign.replace("_", " ") for sign in SIGNS),
         *sweep_tables.TABLES.values(),
+        *(each.summary for each in CATALOGUE.values()),
         *(
             differences.CANNOT_TELL,
             differences.INDISTINGUISHABLE,

@@ -1,9 +1,11 @@
 """Driving the terminal UI by key presses."""
 
 import asyncio
+import os
 import time
 
 from edge_heron.files.paths import default_cache
+from edge_heron.text.language import language
 from edge_heron_tui.app import HeronApp
 from edge_heron_tui.launch import Launch
 
@@ -27,7 +29,7 @@ class User:
         await self.press("enter")
 
     async def waits_until(self, condition):
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + int(os.environ.get("UI_WAIT_S", 90))
         while not condition():
             assert time.monotonic() < deadline, f"{self.screen}\n{self.toasts}"
             await self._pilot.pause(0.05)
@@ -36,7 +38,7 @@ class User:
         await self.waits_until(lambda: all(text in self.screen for text in texts))
 
 
-def drive(scenario, size=(80, 24), **launch):
+def drive(scenario, size=(80, 24), lang="en", **launch):
     async def session():
         async with HeronApp(Launch(default_cache(), **{"sync_unasked": True} | launch)).run_test(
             size=size
@@ -44,4 +46,5 @@ def drive(scenario, size=(80, 24), **launch):
             await pilot.pause()
             await scenario(User(pilot))
 
-    asyncio.run(session())
+    with language(lang):
+        asyncio.run(session())

@@ -1,24 +1,39 @@
-"""The terminal UI: six panes, a status line and a footer of keys."""
+"""The terminal UI: seven panes, a status line and a footer of keys."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar
 
 from textual import on
 from textual.app import App, ComposeResult, SystemCommand
-from textual.binding import Binding, BindingType
+from textual.binding import ActiveBinding, Binding, BindingType
+from textual.command import CommandPalette
 from textual.screen import Screen
 from textual.widgets import Footer, Input, TabbedContent, TabPane
 
-from edge_heron.jobs.sweep.options import SweepOptions
+from edge_heron.benchmarks.labelling import awaits_labels
+from edge_heron.benchmarks.load import KNOWN_NAMES
 from edge_heron.store.connection import Store
+from edge_heron.text.language import phrase, tr, translated
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_tui.background_sync import BackgroundSync, Standing, StatusLine, SyncUpdate
-from edge_heron_tui.consent import Consent
+from edge_heron_tui.consent import Consent, with_remembered_judge
 from edge_heron_tui.launch import Launch
 from edge_heron_tui.panes.ask import AskPane
-from edge_heron_tui.panes.pane import CacheChanged, Pane, ReadRun, ShowPane, StartRun, StartSweep
+from edge_heron_tui.panes.label import LabelPane
+from edge_heron_tui.panes.pane import (
+    CacheChanged,
+    Labelled,
+    LabelPhotos,
+    Pane,
+    PlanSweep,
+    ReadRun,
+    ShowPane,
+    StartTask,
+)
 from edge_heron_tui.panes.read import ReadPane
 from edge_heron_tui.panes.run import RunPane
 from edge_heron_tui.panes.scores import ScoresPane
@@ -26,19 +41,44 @@ from edge_heron_tui.panes.start import StartPane
 from edge_heron_tui.panes.sweeps import SweepsPane
 from edge_heron_tui.preferences import load_preferences, remember
 from edge_heron_tui.run_actions import RunActions
-from edge_heron_tui.screens.dialogs import Help, sweep_form
+from edge_heron_tui.screens.help import help_for
+from edge_heron_tui.screens.sweep_form import sweep_form
 from edge_heron_tui.session import Cache, Session, Toasts
+from edge_heron_tui.tasks import Task
+from edge_heron_tui.threads import in_thread
 
 FOLLOW_S = 3.0
-_PANES = ("start", "run", "read", "scores", "sweep", "ask")
+_PANES = {
+    "start": phrase("Start"),
+    "run": phrase("Run"),
+    "read": phrase("Read"),
+    "scores": phrase("Scores"),
+    "sweep": phrase("Sweep"),
+    "ask": phrase("Ask"),
+    "label": phrase("Label"),
+}
 _ACTIONS = {  # the methods of RunActions
-    "mark": ("m", "Mark answers", "Yourself, blind to which run wrote them"),
-    "export": ("e", "Export", "The answers of the run in view, as JSON Lines or CSV"),
-    "page": ("h", "Write the page", "One HTML file that a team can decide from"),
-    "rename": ("r", "Rename", "The run in view"),
-    "remove": ("delete", "Remove", "The run in view; asks first"),
+    "mark": ("m", phrase("Mark answers"), phrase("Yourself, blind to which run wrote them")),
+    "mark_unclear": ("u", phrase("Mark unclear answers"), phrase("Only those that the rules could not read")),
+    "export": ("e", phrase("Export"), phrase("The answers of the run in view, as JSON Lines or CSV")),
+    "page": ("h", phrase("Write the page"), phrase("One HTML file that a team can decide from")),
+    "rename": ("r", phrase("Rename"), phrase("The run in view")),
+    "remove": ("delete", phrase("Remove"), phrase("The run in view; asks first")),
 }
 POLL_S = 0.5
+
+
+class _MainScreen(Screen[None]):
+    @property
+    def active_bindings(self) -> dict[str, ActiveBinding]:
+        """Bindings are made when their class is, which is before the language is known."""
+        return {
+            key: each._replace(
+                binding=replace(each.binding, description=translated(each.binding.description)),
+                tooltip=translated(each.tooltip),
+            )
+            for key, each in super().active_bindings.items()
+        }
 
 
 class HeronApp(App[None]):
@@ -46,23 +86,23 @@ class HeronApp(App[None]):
     CSS_PATH = "app.tcss"
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(str(number), f"show('{name}')", show=False) for number, name in enumerate(_PANES, 1)),
-        Binding("p", "pause", "Pause"),
-        Binding("x", "stop", "Stop"),
-        Binding("s", "sync", "Sync"),
+        Binding("p", "pause", phrase("Pause")),
+        Binding("x", "stop", phrase("Stop")),
+        Binding("s", "sync", show=False),
         Binding("J", "judge", show=False),
         Binding("w", "sweep", show=False),
         *(Binding(key, f"act('{name}')", show=False) for name, (key, _, _) in _ACTIONS.items()),
         Binding("t", "toggle_dark", show=False),
-        Binding("question_mark", "help", "Help"),
-        Binding("q", "quit", "Quit"),
-        Binding("escape", "leave_field", "Leave field"),
+        Binding("question_mark", "help", phrase("Help")),
+        Binding("q", "quit", phrase("Quit")),
+        Binding("escape", "leave_field", phrase("Leave field")),
     ]
 
     def __init__(self, launch: Launch) -> None:
         super().__init__()
         toasts = Toasts(self)
         self.session = Session(launch, Cache(launch.db, toasts.say), toasts)
-        self.background_sync = BackgroundSync(self, launch.db, launch.sync)
+        self.background_sync = BackgroundSync(self, launch.db, with_remembered_judge(launch))
         self._consent = Consent(self, launch, self.background_sync)
         self._actions = RunActions(self, self.session)
         self.animation_level = "none"  # every frame is taken from the model, and sent over SSH
@@ -70,30 +110,40 @@ class HeronApp(App[None]):
         self._standing = Standing()
         self._polling = False
 
+    def get_default_screen(self) -> Screen[None]:
+        return _MainScreen(id="_default")
+
     def compose(self) -> ComposeResult:
         session = self.session
         self.run_pane, self.read_pane, self.ask_pane = RunPane(session), ReadPane(session), AskPane(session)
-        self.start_pane = StartPane(session)
+        self.start_pane, self.sweep_pane, self.label_pane = (
+            StartPane(session),
+            SweepsPane(session),
+            LabelPane(session),
+        )
         self.panes: dict[str, Pane] = {
             "start": self.start_pane,
             "run": self.run_pane,
             "read": self.read_pane,
             "scores": ScoresPane(session),
-            "sweep": SweepsPane(session),
+            "sweep": self.sweep_pane,
             "ask": self.ask_pane,
+            "label": self.label_pane,
         }
         self.status = StatusLine()
         with TabbedContent() as self.tabs:
             for number, (name, pane) in enumerate(self.panes.items(), 1):
-                yield TabPane(f"{number} {name.title()}", pane, id=name)
+                yield TabPane(f"{number} {translated(_PANES[name])}", pane, id=name)
         yield self.status
-        yield Footer(compact=True)
+        yield Footer(compact=True, show_command_palette=False)
 
     def on_mount(self) -> None:
         if (theme := load_preferences().theme) in self.available_themes:
             self.theme = theme
         self.theme_changed_signal.subscribe(self, lambda theme: remember(theme=theme.name))
         self._do(self._consent.at_start)
+        if (bench := self.session.launch.bench) and bench not in KNOWN_NAMES:
+            self._do(partial(self._label_if_unfinished, bench))
         self.set_interval(POLL_S, self._poll_soon)
         self.set_interval(
             FOLLOW_S, lambda: self.run_worker(self._follow_edits(), group="follow", exclusive=True)
@@ -105,17 +155,39 @@ class HeronApp(App[None]):
             await asyncio.to_thread(job.stop)
         self.session.cache.close()
 
-    @on(StartRun)
-    def _start_run(self, asked: StartRun) -> None:
-        self.run_pane.begin(asked.model, asked.bench)
+    @on(StartTask)
+    def _start_task(self, asked: StartTask) -> None:
+        self.run_pane.begin(asked.task)
 
-    @on(StartSweep)
-    def _start_sweep(self, asked: StartSweep) -> None:
-        def begin(options: SweepOptions | None) -> None:
-            if options:
-                self.run_pane.begin_sweep(asked.models, asked.bench, options)
+    @on(PlanSweep)
+    def _plan_sweep(self, asked: PlanSweep) -> None:
+        def begin(task: Task | None) -> None:
+            if task:
+                self.run_pane.begin(task)
 
-        self.push_screen(sweep_form(self.session, asked.models, asked.bench), begin)
+        self.push_screen(sweep_form(self.session, asked.task), begin)
+
+    @on(LabelPhotos)
+    def _label_photos(self, asked: LabelPhotos) -> None:
+        self._do(partial(self._label, asked.place))
+
+    async def _label(self, place: str) -> None:
+        if await self.label_pane.open(place):
+            self.start_pane.choose_benchmark(place)
+            self.action_show("label")
+
+    async def _label_if_unfinished(self, place: str) -> None:
+        if await in_thread(lambda: awaits_labels(Path(place), self.session.launch.encoding)):
+            await self._label(place)
+
+    @on(Labelled)
+    def _labelled(self, done: Labelled) -> None:
+        self.start_pane.choose_benchmark(done.place)
+        self.action_show("start")
+        self.call_after_refresh(self.start_pane.models.options.focus)
+        self.session.toasts.say(
+            tr("Every photo has its reference. Tick models with Space, and press w to sweep them.")
+        )
 
     @on(ShowPane)
     def _show_pane(self, asked: ShowPane) -> None:
@@ -123,7 +195,7 @@ class HeronApp(App[None]):
 
     @on(ReadRun)
     def _read_run(self, asked: ReadRun) -> None:
-        self.session.run, self.read_pane.differing_from = asked.name, asked.differing_from
+        self.session.run, self.read_pane.wanted = asked.name, asked
         self.action_show("read")
 
     @on(SyncUpdate)
@@ -140,23 +212,33 @@ class HeronApp(App[None]):
         self._poll_soon()
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        for name in _PANES:
-            yield SystemCommand(name.title(), f"Go to {name.title()}", partial(self.action_show, name))
-        yield SystemCommand("New sweep", "Of the models that are ticked under Start", self.action_sweep)
-        yield SystemCommand("Settings", "A run's limit, length and prompt", self._to_settings)
+        for name, title in _PANES.items():
+            shown = translated(title)
+            yield SystemCommand(shown, tr("Go to {pane}", pane=shown), partial(self.action_show, name))
+        yield SystemCommand(
+            tr("New sweep"), tr("Of the models that are ticked under Start"), self.action_sweep
+        )
+        yield SystemCommand(tr("Settings"), tr("A run's limit, length and prompt"), self._to_settings)
         for name, (_, title, about) in _ACTIONS.items():
-            yield SystemCommand(title, about, partial(self.action_act, name))
-        yield SystemCommand("Sync", "Turn background sync on or off", self.action_sync)
-        yield SystemCommand("Change the judge", "Its server and its model", self.action_judge)
-        yield SystemCommand("Pause", "Pause or resume the run", self.action_pause)
-        yield SystemCommand("Stop", "Stop the model; finished answers are kept", self.action_stop)
+            yield SystemCommand(translated(title), translated(about), partial(self.action_act, name))
+        yield SystemCommand(tr("Sync"), tr("Turn background sync on or off"), self.action_sync)
+        yield SystemCommand(tr("Change the judge"), tr("Its server and its model"), self.action_judge)
+        yield SystemCommand(tr("Pause"), tr("Pause or resume the run"), self.action_pause)
+        yield SystemCommand(tr("Stop"), tr("Stop the model; finished answers are kept"), self.action_stop)
         pane = self.panes[self.tabs.active]
         for binding in (each for each in pane.BINDINGS if isinstance(each, Binding) and each.tooltip):
             yield SystemCommand(
-                binding.description, binding.tooltip, partial(pane.run_action, binding.action)
+                translated(binding.description),
+                translated(binding.tooltip),
+                partial(self.run_action, binding.action, pane),
             )
-        yield SystemCommand("Help", "Show the keys", self.action_help)
-        yield from super().get_system_commands(screen)
+        yield SystemCommand(tr("Help"), tr("Show the keys and the symbols"), self.action_help)
+        yield SystemCommand(tr("Theme"), tr("Choose the colours"), self.action_change_theme)
+        yield SystemCommand(tr("Quit"), tr("Finished answers and verdicts are kept"), self.action_quit)
+
+    def action_command_palette(self) -> None:
+        if not isinstance(self.screen, CommandPalette):
+            self.push_screen(CommandPalette(placeholder=tr("Search for a command"), id="--command-palette"))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "leave_field":
@@ -173,7 +255,7 @@ class HeronApp(App[None]):
 
     def action_leave_field(self) -> None:
         lists = self.panes[self.tabs.active].query("RowList, Picker OptionList, VerticalScroll, Flow")
-        self.screen.set_focus(next(iter(lists), None))
+        self.screen.set_focus(next((each for each in lists if each.focusable), None))
 
     def action_pause(self) -> None:
         if job := self.run_pane.active_job:
@@ -213,7 +295,8 @@ class HeronApp(App[None]):
         self.run_worker(guarded())
 
     def action_help(self) -> None:
-        self.push_screen(Help())
+        name = self.tabs.active
+        self.push_screen(help_for(translated(_PANES[name]), self.panes[name].LEGEND))
 
     @on(TabbedContent.TabActivated)
     def _entered(self) -> None:

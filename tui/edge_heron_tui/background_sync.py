@@ -23,6 +23,7 @@ from edge_heron.store.database import open_store
 from edge_heron.store.judges import any_default_judge
 from edge_heron.store.pending import Tally, judged_by_others, tally
 from edge_heron.text.escaping import escaped_line
+from edge_heron.text.language import tr
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_tui.threads import in_thread
 from edge_heron_tui.widgets.text import Line
@@ -97,8 +98,6 @@ class BackgroundSync:
             if stop.is_set():
                 if isinstance(event, Judged):
                     raise JobStoppedError("stopped")
-            elif isinstance(event, Judged):
-                self.online = True
             elif isinstance(event, Connectivity):
                 self.online = event.online
                 self._app.post_message(SyncUpdate(event.reason if event.needs_attention else None))
@@ -136,21 +135,24 @@ class StatusLine(Line):
         """Online is said only of a judge that has answered."""
         text, counts = Text(no_wrap=True, overflow="ellipsis"), standing.counts
         if sync.online is not None:
-            text.append(*(("● online", "green") if sync.online else ("○ offline", "red")))
+            text.append(*((tr("● online"), "green") if sync.online else (tr("○ offline"), "red")))
         elif sync.on:
-            text.append("◌ checking", "yellow")
+            text.append(tr("◌ checking"), "yellow")
         else:
-            text.append("● network" if has_network() else "○ no network", "dim")
+            text.append(tr("● network") if has_network() else tr("○ no network"), "dim")
         # With no judge to wait for, any judge's marks count, as they do in the rows.
         others = 0 if sync.configured else standing.by_others
-        elsewhere = f" ({standing.by_others:,} by other judges)" if standing.by_others != others else ""
-        text.append(f"  {counts.pending - others:,} pending, {counts.judged + others:,} judged{elsewhere}, ")
-        text.append(f"{counts.failed:,} failed", "red" if counts.failed else "")
-        text.append(f", ${counts.cost_usd:,.2f}  ")
+        pending, judged = counts.pending - others, counts.judged + others
+        text.append("  " + tr("{pending:,} pending, {judged:,} judged", pending=pending, judged=judged))
+        if standing.by_others != others:
+            text.append(" " + tr("({n:,} by other judges)", n=standing.by_others))
+        text.append(tr(", "))
+        text.append(tr("{n:,} failed", n=counts.failed), "red" if counts.failed else "")
+        text.append(tr(", ") + f"${counts.cost_usd:,.2f}  ")
         if not sync.on:
-            state = "sync off: press s" if sync.configured else "no judge: press s"
-            text.append(state, "yellow" if counts.pending > others else "dim")
+            state = tr("sync off: press s") if sync.configured else tr("no judge: press s")
+            text.append(state, "yellow" if pending else "dim")
         else:
-            judge = f", {standing.judge}" if standing.judge else ""
-            text.append(escaped_line(f"sync on, cap ${sync.options.max_cost:g}{judge}"), "dim")
+            cap = tr("sync on, cap ${cap:g}", cap=sync.options.max_cost)
+            text.append(escaped_line(tr(", ").join(filter(None, (cap, standing.judge)))), "dim")
         self.show(text)

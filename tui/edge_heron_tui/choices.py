@@ -13,6 +13,8 @@ from edge_heron.engines.installed import converted_bundles, converted_folder, in
 from edge_heron.files.paths import data_dir
 from edge_heron.jobs.demo import DEMO_LIMIT
 from edge_heron.remote.hub import downloaded_revisions
+from edge_heron.reports.cards import licence_name
+from edge_heron.text.language import tr, translated
 from edge_heron.text.quantities import size_text
 from edge_heron_models import catalogue
 from edge_heron_models.errors import EdgeHeronError
@@ -40,21 +42,27 @@ def model_choices(given: str | None) -> list[Choice]:
         )
         if weights not in seen and os.path.realpath(each.folder) not in places:
             size = size_text(sum(entry.bytes for entry in manifest.files.values()))
-            about = f"ready, {size}, {manifest.vision}, {manifest.licence}"
+            about = tr(
+                "ready, {size}, {vision}, {licence}",
+                size=size,
+                vision=manifest.vision,
+                licence=licence_name(manifest.licence),
+            )
             if manifest.source.revision:
-                about += f", revision {manifest.source.revision[:7]}"
+                about += tr(", revision {revision}", revision=manifest.source.revision[:7])
             choices.append(Choice(str(each.folder), _bundle_title(manifest), about))
         seen.add(weights)
     abouts = {
-        entry.name: "ready; follows the hub's newest revision"
+        entry.name: tr("ready; follows the hub's newest revision")
         if converted_bundles(entry.name, converted_folder(entry.name))
-        else _about(entry.repository, entry.bytes, entry.licence, "on disk, to convert")
+        else _about(entry.repository, entry.bytes, entry.licence, tr("on disk, to convert"))
         for entry in catalogue.CATALOGUE
     }
     abouts |= {
-        pair.name: _about(pair.repository, pair.bytes, pair.licence, "on disk") for pair in catalogue.PAIRS
+        pair.name: _about(pair.repository, pair.bytes, pair.licence, tr("on disk"))
+        for pair in catalogue.PAIRS
     }
-    demo = Choice(DEMO, f"Demo: SmolVLM on {DEMO_LIMIT} questions", abouts[catalogue.DEMO_MODEL])
+    demo = Choice(DEMO, tr("Demo: SmolVLM on {n} questions", n=DEMO_LIMIT), abouts[catalogue.DEMO_MODEL])
     return [*choices, demo, *(Choice(name, name, about) for name, about in abouts.items())]
 
 
@@ -62,22 +70,25 @@ def bench_choices(given: str | None) -> list[Choice]:
     published = []
     for name, each in BENCHMARKS.items():
         is_here = (data_dir() / "benchmarks" / name / "images").is_dir()
-        published.append(Choice(name, name if is_here else f"{name} ↓", each.summary))
+        published.append(Choice(name, name if is_here else f"{name} ↓", translated(each.summary)))
     return [
         *_own(given, load_preferences().benchmarks),
-        Choice(drawn.NAME, drawn.NAME, "built in; rules score it offline"),
-        Choice(drawn.TAGS, drawn.TAGS, "built in; price tags and meters, as JSON"),
+        Choice(drawn.NAME, drawn.NAME, tr("built in; rules score it offline")),
+        Choice(drawn.TAGS, drawn.TAGS, tr("built in; price tags and meters, as JSON")),
         *published,
-        Choice(sample.NAME, sample.NAME, "built in; 12 questions for a judge"),
+        Choice(sample.NAME, sample.NAME, tr("built in; 12 questions for a judge")),
     ]
 
 
 def _own(given: str | None, remembered: Iterable[str]) -> list[Choice]:
-    first = [Choice(given, title_of(given), "from the command line")] if given else []
+    first = [Choice(given, title_of(given), tr("from the command line"))] if given else []
     others = (
         path for path in remembered if os.path.lexists(path) and path != os.path.realpath(given or os.devnull)
     )
-    return [*first, *(Choice(path, title_of(path), f"in {Path(path).parent}") for path in others)]
+    return [
+        *first,
+        *(Choice(path, title_of(path), tr("in {folder}", folder=Path(path).parent)) for path in others),
+    ]
 
 
 def title_of(place: str) -> str:
@@ -96,5 +107,5 @@ def _bundle_title(manifest: Manifest) -> str:
 def _about(repository: str, size: int | None, licence: str | None, when_here: str) -> str:
     names = (name for held in downloaded_revisions(repository) for name in held.sizes)
     here = any(name.endswith((".safetensors", ".bin", ".gguf")) for name in names)
-    state = when_here if here else f"{size_text(size)} download" if size else "a download"
+    state = when_here if here else tr("{size} download", size=size_text(size)) if size else tr("a download")
     return f"{state}, {licence}" if licence else state

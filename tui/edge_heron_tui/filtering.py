@@ -6,10 +6,27 @@ from dataclasses import dataclass
 
 from edge_heron.records.scores import Score
 from edge_heron.reports.results import TranscriptEntry
+from edge_heron.text.language import phrase
 
-STATES = ("judged", "pending", "failed", "unanswered", "differing")
-ORDERS = ("lowest first", "highest first", "widest gap first")
-MARK_RANGES = {"0 to 3": (0, 4), "4 to 6": (4, 7), "7 to 10": (7, 11)}
+WRONG, UNCLEAR, DIFFERING, REWORDED = (
+    phrase("wrong"),
+    phrase("unclear"),
+    phrase("scores differ"),
+    phrase("wording differs"),
+)
+STATES = (
+    phrase("judged"),
+    phrase("pending"),
+    phrase("failed"),
+    phrase("unanswered"),
+    WRONG,
+    UNCLEAR,
+    DIFFERING,
+    REWORDED,
+)
+ORDERS = (phrase("lowest first"), phrase("highest first"), phrase("widest gap first"))
+MARK_RANGES = {phrase("0 to 3"): (0, 4), phrase("4 to 6"): (4, 7), phrase("7 to 10"): (7, 11)}
+_LEAST_GAP = 0.01
 
 
 def score_of(entry: TranscriptEntry) -> Score | None:
@@ -22,20 +39,37 @@ def tenths(score: Score) -> float:
     return 10 * score.points / score.most
 
 
-def differ(entry: TranscriptEntry, other: TranscriptEntry | None) -> bool:
-    if other is None or entry.answer is None or other.answer is None:
-        return False
-    return entry.answer.strip() != other.answer.strip()
+def gap(entry: TranscriptEntry, other: TranscriptEntry | None) -> float | None:
+    """Between one judge's scores. Two that are equal but for different fields count as a little apart."""
+    ours = score_of(entry)
+    theirs = other.results.get(next(iter(entry.results))) if ours and other else None
+    if not (ours and isinstance(theirs, Score)):
+        return None
+    return abs(tenths(ours) - tenths(theirs)) or (_LEAST_GAP if ours.fields != theirs.fields else 0)
 
 
-def rank(order: str, entry: TranscriptEntry, other: TranscriptEntry | None) -> float:
-    """Answers with no score come last. A gap is between one judge's scores."""
+def rank(order: str, entry: TranscriptEntry, other: TranscriptEntry | None, field: str | None) -> float:
+    """Answers with no score come last. With a field, its own score counts."""
     if (score := score_of(entry)) is None:
         return math.inf
-    if order != ORDERS[2]:
-        return tenths(score) if order == ORDERS[0] else -tenths(score)
-    theirs = other.results.get(next(iter(entry.results))) if other else None
-    return -abs(tenths(score) - tenths(theirs)) if isinstance(theirs, Score) else math.inf
+    if order == ORDERS[2]:
+        return math.inf if (apart := gap(entry, other)) is None else -apart
+    value = (score.fields or {}).get(field or "", tenths(score))
+    return value if order == ORDERS[0] else -value
+
+
+def _is_in_state(
+    state: str | None, entry: TranscriptEntry, other: TranscriptEntry | None, field: str | None
+) -> bool:
+    score = score_of(entry)
+    if state == WRONG and field:
+        return score is not None and (score.fields or {}).get(field, 1) < 1
+    if state in (WRONG, UNCLEAR):
+        return entry.is_wrong if state == WRONG else entry.is_unclear
+    if state == REWORDED:
+        theirs = other.answer if other else None
+        return entry.answer is not None and theirs is not None and entry.answer.strip() != theirs.strip()
+    return bool(gap(entry, other)) if state == DIFFERING else state in (None, state_of(entry))
 
 
 def state_of(entry: TranscriptEntry) -> str:
@@ -50,6 +84,7 @@ class Filter:
     subcategory: str | None
     state: str | None
     mark: str | None
+    field: str | None
     search: str
 
     def admits(self, entry: TranscriptEntry, other: TranscriptEntry | None) -> bool:
@@ -58,7 +93,7 @@ class Filter:
             return False
         if self.subcategory not in (None, question.subcategory):
             return False
-        if not (differ(entry, other) if self.state == "differing" else self.state in (None, state_of(entry))):
+        if not _is_in_state(self.state, entry, other, self.field):
             return False
         if self.mark and not (
             score and MARK_RANGES[self.mark][0] <= tenths(score) < MARK_RANGES[self.mark][1]

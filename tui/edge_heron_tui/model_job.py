@@ -21,6 +21,12 @@ class Opened:
 
 
 @dataclass(frozen=True)
+class Introduced:
+    name: str
+    """The model's, as a reference that it drafted records it."""
+
+
+@dataclass(frozen=True)
 class Confirming:
     question: str
     answer: Future[bool] = field(default_factory=Future)
@@ -32,7 +38,7 @@ class Ended:
     error: Exception | None = None
 
 
-JobEvent = Event | Opened | Confirming | Ended
+JobEvent = Event | Opened | Introduced | Confirming | Ended
 
 
 @dataclass

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from edge_heron.files.disk import write_whole
 from edge_heron.files.paths import data_dir
+from edge_heron_tui.tasks import Task
 
 _MOST_PATHS = 8
 
@@ -17,7 +18,15 @@ class Preferences(BaseModel):
     benchmarks: list[str] = []
     sync: dict[str, bool] = {}
     """The reply for each cache and judge."""
+    judges: dict[str, tuple[str | None, str | None]] = {}
+    """The server and the model that were last chosen as each cache's judge."""
+    unfinished: dict[str, Task] = {}
+    """What was last started on each cache, until it ends well."""
     theme: str | None = None
+
+
+def cache_key(db: Path) -> str:
+    return db.resolve().as_uri()
 
 
 def load_preferences() -> Preferences:
@@ -40,3 +49,8 @@ def remember_path(kind: str, name: str) -> None:
         if path.exists() and not path.resolve().is_relative_to(data_dir().resolve()):
             known = [str(path.resolve()), *getattr(load_preferences(), kind)]
             remember(**{kind: list(dict.fromkeys(known))[:_MOST_PATHS]})
+
+
+def remember_task(db: Path, task: Task | None) -> None:
+    others = {key: each for key, each in load_preferences().unfinished.items() if key != cache_key(db)}
+    remember(unfinished=others | ({cache_key(db): task} if task else {}))

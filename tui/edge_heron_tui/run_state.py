@@ -62,7 +62,7 @@ class RunState:
     def score(self, question: Question) -> Score | None:
         """Worked out when it is first shown, so that resuming a long run waits for none."""
         is_whole = self.states[question.id] == "done" and question.id in self.texts
-        if is_whole and question.scorer != JUDGE and question.id not in self._scores:
+        if is_whole and question.scorer != JUDGE and question.reference and question.id not in self._scores:
             self._scores[question.id] = score_by_rule(question, self.texts[question.id])
         return self._scores.get(question.id)
 

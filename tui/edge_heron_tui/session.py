@@ -1,6 +1,7 @@
 """What the panes share."""
 
 import asyncio
+import contextvars
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -18,6 +19,7 @@ from edge_heron.store.database import open_store
 from edge_heron.store.following import current_runs
 from edge_heron.text.escaping import escaped
 from edge_heron.text.flags import as_flags
+from edge_heron.text.language import tr
 from edge_heron_models.errors import EdgeHeronError, one_line
 from edge_heron_tui.launch import Launch
 from edge_heron_tui.model_job import ModelJob
@@ -39,7 +41,7 @@ class Toasts:
         """Returns the words that it showed."""
         text = str(error)
         if not isinstance(error, EdgeHeronError | OSError):
-            text = f"A bug in edge-heron: {one_line(text[-400:] or repr(error), 400)}"
+            text = tr("A bug in edge-heron: {error}", error=one_line(text[-400:] or repr(error), 400))
         self.say(text, "error")
         return as_flags(text)
 
@@ -63,7 +65,8 @@ class Cache:
         self._store: Store | None = None
 
     async def read(self, query: Callable[[Store], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, self._run, query)
+        in_its_language = contextvars.copy_context().run
+        return await asyncio.wrap_future(self._thread.submit(in_its_language, self._run, query))
 
     def close(self) -> None:
         self._thread.submit(self._opened.close)

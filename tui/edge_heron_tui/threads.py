@@ -1,6 +1,7 @@
 """Blocking work inside a Textual worker."""
 
 import asyncio
+import contextvars
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -20,5 +21,7 @@ async def in_thread(work: Callable[[], T]) -> T:
         except Exception as error:
             done.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(
+        target=contextvars.copy_context().run, args=[run], daemon=True
+    ).start()  # in its language
     return await asyncio.wrap_future(done)

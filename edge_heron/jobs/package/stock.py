@@ -168,7 +168,7 @@ def _convert(
 def _movement(
     questions: Sequence[Question], before: dict[QuestionId, str], now: dict[QuestionId, str]
 ) -> dict[str, Any]:
-    ruled = [question for question in questions if question.scorer != JUDGE]
+    ruled = [question for question in questions if question.scorer != JUDGE and question.reference]
     old, new = ({q.id: score_by_rule(q, texts[q.id]) for q in ruled} for texts in (before, now))
     gap = difference(ruled, "llama.cpp", new, "measured", old) if ruled else None
     return {

@@ -29,10 +29,14 @@ _SLOW_CLIENTS = 64  # beyond those that the queue could take
 
 @dataclass(frozen=True)
 class ServeOptions:
-    host: str
-    port: int
-    max_queue: int
-    api_key_env: str | None
+    host: str = "127.0.0.1"
+    port: int = 8000
+    max_queue: int = 64
+    api_key_env: str | None = None
+
+
+class PortError(EdgeHeronError):
+    """It cannot listen there."""
 
 
 class Server(uvicorn.Server):
@@ -78,7 +82,10 @@ def serve(setup: ModelSetup, options: ServeOptions, on_event: Listener, confirm:
             listener.listen()
             host = f"[{options.host}]" if ":" in options.host else options.host
             on_event(
-                Notice(f"Serving {engine.identity.label} at http://{host}:{listener.getsockname()[1]}/v1")
+                Notice(
+                    f"Serving {engine.identity.label} at http://{host}:{listener.getsockname()[1]}/v1",
+                    "serving",
+                )
             )
             with suppress(KeyboardInterrupt):  # how a server is meant to end
                 server.run([listener])
@@ -107,7 +114,7 @@ def _bound(options: ServeOptions) -> socket.socket:
         listener.bind((options.host, options.port))
     except OSError as error:
         listener.close()
-        raise EdgeHeronError(
+        raise PortError(
             f"cannot listen on {options.host}, port {options.port}: {error.strerror}; choose another `port`"
         ) from None
     return listener

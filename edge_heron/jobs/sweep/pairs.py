@@ -1,7 +1,6 @@
 """A sweep's GGUF pairs: their names, their quantizations, and the file that their drift is from."""
 
 import json
-import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
@@ -16,6 +15,7 @@ from edge_heron.files.disk import require_space, staged_folder
 from edge_heron.files.owned import RECORD, recognize_none, written_in
 from edge_heron.files.paths import free_name, taken_names
 from edge_heron.jobs.sweep.bundles import Quantizing, link_or_copy
+from edge_heron.records.runs import split_quant
 from edge_heron.runtime.llama.gguf_header import read_header
 from edge_heron.runtime.model import LocalModel
 from edge_heron.runtime.weights import Weights
@@ -23,14 +23,9 @@ from edge_heron_convert.importance import CalibrationSet
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import file_sha256
 
-_QUANT_IN_A_NAME = re.compile(r"[-_.](i?q[0-9]\w*|b?f16|f32)(-calibrated)?$", re.IGNORECASE)
-
 
 def split_name(file: str) -> tuple[str, str | None]:
-    """The model, and the quantization if the name ends in one."""
-    label = GgufPair((Path(file),), None, file).label
-    found = _QUANT_IN_A_NAME.search(label)
-    return _QUANT_IN_A_NAME.sub("", label), found[1].lower() if found else None
+    return split_quant(GgufPair((Path(file),), None, file).label)
 
 
 def derive(

@@ -57,6 +57,11 @@ def sweep(
     """Every step is skipped where its result is already there, so the same call resumes it."""
     require_device(Hardware(options.model.device, options.model.threads))
     options = replace(options, run=replace(options.run, decoding=benchmark.decoding(options.run.decoding)))
+    if all(question.is_unlabelled for question in benchmark.questions[: options.run.limit]):
+        raise EdgeHeronError(
+            f"{benchmark.name} has no references to score against; fill in its table, or label its photos "
+            "in the terminal UI"
+        )
     calibration = None
     if options.calibrate:
         images = by_image(benchmark.questions[: options.run.limit])

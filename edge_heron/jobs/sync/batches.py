@@ -26,6 +26,7 @@ from edge_heron.remote.retry import ATTEMPTS
 from edge_heron.remote.sending import Outcome
 from edge_heron.store import batches
 from edge_heron.store.batches import OpenBatch
+from edge_heron.text.quantities import counted
 
 MAX_REQUESTS = 2000  # far below the API's 50,000 and 200 MB, which a small device could not hold at once
 MAX_TOKENS = 20_000_000
@@ -78,7 +79,7 @@ class Batcher:
                     )
             else:
                 self._ledger.on_event(
-                    Notice(f"Submitted {len(requests)} requests to {judge.name} as {remote.id}")
+                    Notice(f"Submitted {counted(len(requests), 'request')} to {judge.name} as {remote.id}")
                 )
                 remote = self._validated(remote)
                 if remote.status in FINAL_STATES:

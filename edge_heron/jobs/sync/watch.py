@@ -5,7 +5,7 @@ import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from edge_heron.events import Connectivity, Listener, Notice, ignore
+from edge_heron.events import Connectivity, Event, Judged, Listener, Notice, ignore
 from edge_heron.jobs.sync.choice import client_for
 from edge_heron.jobs.sync.job import BusyError, SyncJob
 from edge_heron.jobs.sync.options import SyncOptions, SyncSummary
@@ -39,13 +39,14 @@ def watch(
     With `probe`, it also asks the endpoint for its models while idle, to keep `Connectivity` events true.
     """
     summary, budget = SyncSummary(), budget or Budget(options.max_cost)
+    link = _Link(on_event)
     with ExitStack() as reopened, suppress(SendingStoppedError):
         while True:
-            job, file = SyncJob(store, options, on_event, stop), _identity(store.path)
+            job, file = SyncJob(store, options, link, stop), _identity(store.path)
             job.ledger.summary, job.ledger.budget = summary, budget
             try:
                 with closing(client_for(job.endpoint, options)) as client:  # a missing key shows at once
-                    _Watch(job, client, stop, probe).run(file)
+                    _Watch(job, client, link, stop, probe).run(file)
             except Exception:
                 if _identity(store.path) == file:  # SQLite refuses to write to a file that has been replaced
                     raise
@@ -67,10 +68,27 @@ def _identity(path: Path) -> tuple[int, int] | None:
     return found.st_dev, found.st_ino
 
 
+class _Link:
+    """Passes events on, and tells each change in whether the judge answers. A verdict shows that it does."""
+
+    def __init__(self, on_event: Listener) -> None:
+        self._on_event = on_event
+        self.online: bool | None = None
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Judged) and event.marked:
+            self(Connectivity(True))
+        if isinstance(event, Connectivity):
+            if event.online == self.online:
+                return
+            self.online = event.online
+        self._on_event(event)
+
+
 class _Watch:
-    def __init__(self, job: SyncJob, client: Client, stop: threading.Event, probe: bool) -> None:
+    def __init__(self, job: SyncJob, client: Client, link: _Link, stop: threading.Event, probe: bool) -> None:
         self._job, self._client, self._stop, self._probe = job, client, stop, probe
-        self._online: bool | None = None
+        self._link = link
         self._offline_pause, self._outage_pause = POLL_S, OUTAGE_PAUSE_S
 
     def run(self, file: tuple[int, int] | None) -> None:
@@ -90,15 +108,17 @@ class _Watch:
         summary = self._job.ledger.summary
         failed = summary.failed
         try:
-            if self._online is False:  # a request that is lost on the way may be billed, and this one is free
+            if (
+                self._link.online is False
+            ):  # a request that is lost on the way may be billed, and this one is free
                 self._client.served_models()
-            if self._job.run() or self._online is False:
-                self._tell(Connectivity(True))
+            if self._job.run() or self._link.online is False:
+                self._link(Connectivity(True))
             elif self._probe:
                 self._client.served_models()
-                self._tell(Connectivity(True))
+                self._link(Connectivity(True))
         except OfflineError as error:
-            self._tell(Connectivity(False, str(error), isinstance(error, CertificateError)))
+            self._link(Connectivity(False, str(error), isinstance(error, CertificateError)))
             pause = self._offline_pause
             self._offline_pause = min(2 * pause, LONGEST_OFFLINE_PAUSE_S)
             return pause, False
@@ -107,7 +127,7 @@ class _Watch:
         except OutageError as error:
             pause = max(self._longer_pause(), error.retry_after_s)
             self._job.ledger.on_event(Notice(f"{error}; trying again in {pause:.0f} s"))
-            self._tell(Connectivity(True))
+            self._link(Connectivity(True))
             return pause, False
         self._offline_pause = POLL_S
         if summary.failed != failed:  # what the endpoint left unanswered is pending again
@@ -118,8 +138,3 @@ class _Watch:
     def _longer_pause(self) -> float:
         pause, self._outage_pause = self._outage_pause, min(2 * self._outage_pause, _LONGEST_OUTAGE_PAUSE_S)
         return pause
-
-    def _tell(self, now: Connectivity) -> None:
-        if now.online != self._online:
-            self._online = now.online
-            self._job.ledger.on_event(now)

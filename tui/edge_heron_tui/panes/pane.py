@@ -1,18 +1,23 @@
 """What the panes have in common, and what they ask of the app. Panes know nothing of each other."""
 
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar, TypeVar
 
 from textual.containers import Vertical
 from textual.message import Message
 from textual.widget import Widget
 
+from edge_heron_tui.screens.help import Help
 from edge_heron_tui.session import Session
+from edge_heron_tui.tasks import Task
 
 W = TypeVar("W", bound=Widget)
 
 
 class Pane(Vertical):
+    LEGEND: ClassVar[Help] = ()
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.session = session
@@ -36,21 +41,35 @@ class ShowPane(Message):
 
 
 @dataclass
-class StartRun(Message):
-    model: str
-    bench: str
+class StartTask(Message):
+    """A run, or a sweep whose choices have been made."""
+
+    task: Task
 
 
 @dataclass
-class StartSweep(Message):
-    models: list[str]
-    bench: str
+class PlanSweep(Message):
+    task: Task
+
+
+@dataclass
+class LabelPhotos(Message):
+    place: str
+
+
+@dataclass
+class Labelled(Message):
+    """Every photo there has its reference."""
+
+    place: str
 
 
 @dataclass
 class ReadRun(Message):
     name: str
     differing_from: str | None = None
+    only: Mapping[str, str] = field(default_factory=dict)
+    """A category, a subcategory or a field."""
 
 
 class CacheChanged(Message):

@@ -11,62 +11,100 @@ from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.widgets import Input, Select, Static
 
 from edge_heron.records.questions import QuestionId
+from edge_heron.records.scores import Score
 from edge_heron.reports.comparing import comparable_with
 from edge_heron.reports.pictures import Pictures, pictures_of
 from edge_heron.reports.results import TranscriptEntry, transcript
 from edge_heron.reports.tables import line
 from edge_heron.store.following import current_runs
-from edge_heron_tui.filtering import MARK_RANGES, ORDERS, STATES, Filter, rank, score_of, state_of
-from edge_heron_tui.panes.pane import CacheChanged, Pane, titled
-from edge_heron_tui.screens.dialogs import FullPicture
+from edge_heron.text.language import phrase, tr, translated
+from edge_heron_tui.filtering import (
+    DIFFERING,
+    MARK_RANGES,
+    ORDERS,
+    REWORDED,
+    STATES,
+    Filter,
+    rank,
+    score_of,
+    state_of,
+)
+from edge_heron_tui.panes.pane import CacheChanged, Pane, ReadRun, titled
+from edge_heron_tui.screens.help import Help
+from edge_heron_tui.screens.picture import FullPicture
 from edge_heron_tui.widgets.answer_view import answer_view, short_score
 from edge_heron_tui.widgets.picture import Picture
 from edge_heron_tui.widgets.row_list import RowList
-from edge_heron_tui.widgets.text import question_line
+from edge_heron_tui.widgets.text import Line, question_line
 
 _PROMPTS = {
-    "run": "run",
-    "beside": "beside: none",
-    "order": "order: by id",
-    "category": "category",
-    "subcategory": "subcategory",
-    "state": "state",
-    "mark": "mark",
+    "run": phrase("run"),
+    "beside": phrase("beside: none"),
+    "order": phrase("order: by id"),
+    "category": phrase("category"),
+    "subcategory": phrase("subcategory"),
+    "field": phrase("field"),
+    "state": phrase("state"),
+    "mark": phrase("mark"),
 }
+_OUR_WORDS = ("order", "state", "mark")
+_FILTERS = ("category", "subcategory", "state", "mark", "field")
 _MARKS = {"pending": ("  …", "yellow"), "failed": ("  !", "red"), "unanswered": ("  ·", "dim")}
 
 
 class ReadPane(Pane):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("slash", "search", "Search", tooltip="Find words in the questions, answers and reasons"),
-        Binding("v", "beside", "Beside", tooltip="Read a second run beside this one"),
-        Binding("d", "differing", "Differ", tooltip="Only the answers where two runs differ"),
-        Binding("o", "order", "Order", tooltip="Sort the answers by score"),
-        Binding("f", "picture", "Picture", tooltip="The picture at full size"),
-        Binding("m", "app.act('mark')", "Mark"),
+        Binding(
+            "slash",
+            "search",
+            phrase("Search"),
+            tooltip=phrase("Find words in the questions, answers and reasons"),
+        ),
+        Binding("v", "beside", phrase("Beside"), tooltip=phrase("Read a second run beside this one")),
+        Binding(
+            "d",
+            "differing",
+            phrase("Differ"),
+            tooltip=phrase("Only the answers that two runs score differently on"),
+        ),
+        Binding("o", "order", phrase("Order"), tooltip=phrase("Sort the answers by score")),
+        Binding(
+            "f", "picture", phrase("Picture"), tooltip=phrase("The picture on the whole screen, with zoom")
+        ),
+        Binding("m", "app.act('mark')", phrase("Mark")),
     ]
+    LEGEND: ClassVar[Help] = (
+        ("/", phrase("Find words in the questions, answers and reasons")),
+        ("v  d", phrase("Read a second run beside this one; keep only where their scores differ.")),
+        ("o  f", phrase("Change the order; see the picture on the whole screen, with zoom.")),
+        ("A  B", phrase("The scores of this run, and of the one beside it.")),
+        ("✓ ✗ ?", phrase("The answer is right, wrong, or unclear to the rules.")),
+        ("67%  8", phrase("That share of the answer is right; or a judge's mark out of 10.")),
+        ("… ! ·", phrase("It waits for a judge or a reference, its judging failed, or it is not answered.")),
+    )
 
     def compose(self) -> ComposeResult:
         self.shown: list[TranscriptEntry] = []
         self._all: list[TranscriptEntry] = []
         self._others: dict[QuestionId, TranscriptEntry] = {}
         self._images: Pictures | None = None
-        self.differing_from: str | None = None
-        """The run to open beside the next, with only the answers that differ."""
+        self.wanted: ReadRun | None = None
+        """What another pane has asked to see, which replaces the filters at the next reload."""
         self._loaded: tuple[str | None, str | None] = (None, None)
         self._offered: dict[str, list[str]] = {}
         self._selects = {
-            name: Select[str]([], prompt=prompt, compact=True, id=f"pick-{name}")
+            name: Select[str]([], prompt=translated(prompt), compact=True, id=f"pick-{name}")
             for name, prompt in _PROMPTS.items()
         }
-        self._search = Input(placeholder="/ search", compact=True)
+        self._search = Input(placeholder=tr("/ search"), compact=True)
         self.rows, self.picture, self.detail = RowList(self._row), Picture(), Static()
-        self._list = titled(Vertical(self.picture, self.rows), "Questions", "side")
-        self._page = titled(VerticalScroll(self.detail), "Answer", "detail")
+        self._heading = Line(classes="heading")
+        self._list = titled(Vertical(self.picture, self._heading, self.rows), tr("Questions"), "side")
+        self._page = titled(VerticalScroll(self.detail), tr("Answer"), "detail")
         with Horizontal(classes="filters"):
             yield from (self._selects[name] for name in ("run", "beside", "order"))
         with Horizontal(classes="filters second"):
-            yield from (self._selects[name] for name in ("category", "subcategory", "state", "mark"))
+            yield from (self._selects[name] for name in ("category", "subcategory", "field", "state", "mark"))
             yield self._search
         yield Horizontal(self._list, self._page)
 
@@ -82,11 +120,11 @@ class ReadPane(Pane):
     def action_differing(self) -> None:
         rivals, state = self._offered.get("beside"), self._selects["state"]
         if not rivals:
-            self.session.toasts.say("No other run has answered this benchmark.", "warning")
-        elif state.value == "differing":
+            self.session.toasts.say(tr("No other run has answered this benchmark."), "warning")
+        elif state.value == DIFFERING:
             state.clear()
         else:
-            self._selects["beside"].value, state.value = self._value("beside") or rivals[0], "differing"
+            self._selects["beside"].value, state.value = self._value("beside") or rivals[0], DIFFERING
 
     def action_order(self) -> None:
         orders = (None, *ORDERS[: None if self._value("beside") else -1], None)
@@ -105,7 +143,10 @@ class ReadPane(Pane):
             self._all = []
             self._filter()
             return
-        run, rival, self.differing_from = runs[name], self.differing_from, None
+        run, wanted, self.wanted = runs[name], self.wanted, None
+        rival, only = (wanted.differing_from, wanted.only) if wanted else (None, {})
+        if wanted:
+            self._clear_filters()
         self.session.run = name
         alike = await self.session.cache.read(lambda store: comparable_with(store, run, runs.values()))
         self._offer("beside", (each.name for each in alike), rival)
@@ -118,17 +159,25 @@ class ReadPane(Pane):
             )
         )
         self._others, self._loaded = {e.question.id: e for e in beside}, (name, other.name if other else None)
-        self._offer("category", sorted({e.question.category for e in self._all}))
-        self._offer(
-            "subcategory", sorted({e.question.subcategory for e in self._all if e.question.subcategory})
-        )
+        self._offer("category", sorted({e.question.category for e in self._all}), only.get("category"))
+        subcategories = {e.question.subcategory for e in self._all if e.question.subcategory}
+        self._offer("subcategory", sorted(subcategories), only.get("subcategory"))
+        fields = {name: None for e in self._all if (score := score_of(e)) for name in score.fields or ()}
+        self._offer("field", fields, only.get("field"))
+        self._selects["field"].display = bool(fields)
         self.session.beside = self._loaded[1]
-        self._offer("state", STATES, "differing" if rival else None)
-        self._offer("order", ORDERS, ORDERS[2] if rival else None)
-        if other is None and self._value("state") == "differing":
+        self._offer("state", STATES, DIFFERING if rival else None)
+        self._offer("order", ORDERS, ORDERS[2] if rival else ORDERS[0] if wanted else None)
+        if other is None and self._value("state") in (DIFFERING, REWORDED):
             self._selects["state"].clear()
         self._offer("mark", MARK_RANGES)
-        self._filter()
+        self._filter(from_the_top=wanted is not None)
+
+    def _clear_filters(self) -> None:
+        with self.prevent(Select.Changed, Input.Changed):
+            self._search.value = ""
+            for name in ("beside", *_FILTERS):
+                self._selects[name].clear()
 
     def _value(self, name: str) -> str | None:
         return self._selects[name].selection
@@ -138,7 +187,9 @@ class ReadPane(Pane):
         with select.prevent(Select.Changed):
             if offered != self._offered.get(name):
                 self._offered[name] = offered
-                select.set_options((line(value), value) for value in offered)
+                select.set_options(
+                    (line(translated(value) if name in _OUR_WORDS else value), value) for value in offered
+                )
             if keep is not None and keep in offered:
                 select.value = keep
 
@@ -159,23 +210,26 @@ class ReadPane(Pane):
         self._filter()
 
     def _filter(self, from_the_top: bool = False) -> None:
-        category, subcategory, state, mark = map(self._value, ("category", "subcategory", "state", "mark"))
-        wanted = Filter(category, subcategory, state, mark, self._search.value)
+        category, subcategory, state, mark, field = map(self._value, _FILTERS)
+        wanted = Filter(category, subcategory, state, mark, field, self._search.value)
         current = self.shown[self.rows.cursor].question.id if self.shown and not from_the_top else None
         self.shown = [
             entry for entry in self._all if wanted.admits(entry, self._others.get(entry.question.id))
         ]
         if order := self._value("order"):
-            self.shown.sort(key=lambda entry: rank(order, entry, self._others.get(entry.question.id)))
+            self.shown.sort(key=lambda entry: rank(order, entry, self._others.get(entry.question.id), field))
         self.rows.show(
             len(self.shown), next((i for i, e in enumerate(self.shown) if e.question.id == current), 0)
         )
-        self._list.border_subtitle = f"{len(self.shown):,} of {len(self._all):,} questions"
+        self._list.border_subtitle = tr("{n:,} of {all:,} questions", n=len(self.shown), all=len(self._all))
+        self._heading.show(Text(("  A  B " if self._loaded[1] else "  A ") + tr("id and question")))
         self._show_detail()
 
     def _row(self, index: int, width: int) -> Text:
         entry = self.shown[index]
-        marks = [_mark(each) for each in (entry, self._others.get(entry.question.id)) if each]
+        marks = [
+            _mark(each, self._value("field")) for each in (entry, self._others.get(entry.question.id)) if each
+        ]
         return Text.assemble(*marks, " ", question_line(entry.question))
 
     @on(RowList.Moved)
@@ -183,20 +237,23 @@ class ReadPane(Pane):
         if not self.shown or self._images is None:
             self.picture.load(None, lambda: None)
             self.detail.update(
-                "No question matches." if self._all else "No answers yet. Press 1 to start a run."
+                tr("No question matches." if self._all else "No answers yet. Press 1 to start a run.")
             )
             return
         entry = self.shown[self.rows.cursor]
         self.picture.show(self._images, entry.question.image)
-        sides = zip(self._loaded, (entry, self._others.get(entry.question.id)), strict=True)
-        self.detail.update(answer_view({name: each for name, each in sides if name and each}))
+        sides = zip("AB", self._loaded, (entry, self._others.get(entry.question.id)), strict=True)
+        self.detail.update(
+            answer_view({f"{side}: {name}": each for side, name, each in sides if name and each})
+        )
 
     @on(RowList.Moved)
     def _to_the_top(self) -> None:
         self._page.scroll_home(animate=False)
 
 
-def _mark(entry: TranscriptEntry) -> tuple[str, str]:
+def _mark(entry: TranscriptEntry, field: str | None) -> tuple[str, str]:
     if (score := score_of(entry)) is None:
         return _MARKS[state_of(entry)]
-    return short_score(score)
+    of_field = (score.fields or {}).get(field or "")
+    return short_score(score if of_field is None else Score(of_field, 1, 1))

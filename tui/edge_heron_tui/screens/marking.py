@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from rich.console import Group
+from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -12,13 +13,14 @@ from textual.widgets import Static
 
 from edge_heron.jobs.marking import Unmarked
 from edge_heron.reports.pictures import Pictures
-from edge_heron_tui.screens.dialogs import Dialog, FullPicture
+from edge_heron.text.language import tr
+from edge_heron_tui.screens.dialogs import Dialog
+from edge_heron_tui.screens.picture import FullPicture
 from edge_heron_tui.session import Session
 from edge_heron_tui.widgets.picture import Picture
 from edge_heron_tui.widgets.text import prose
 
 _KEYS = {1: {"y": 1, "n": 0}, 10: {str(mark % 10): mark for mark in range(1, 11)}}
-_HINTS = {1: "[b]y[/] right  [b]n[/] wrong", 10: "[b]1[/]–[b]9[/] marks  [b]0[/] ten, as the reference"}
 
 
 class Marking(Dialog[None]):
@@ -34,11 +36,15 @@ class Marking(Dialog[None]):
         self._session, self._answers, self._pictures = session, answers, pictures
         self._at, self._given = 0, dict[int, int]()
 
+    @property
+    def given(self) -> list[tuple[Unmarked, int]]:
+        return [(self._answers[at], points) for at, points in self._given.items()]
+
     def compose(self) -> ComposeResult:
         self._picture, self._text, self._keys = Picture(), Static(), Static(classes="keys")
-        self._picture.add_class("panel", "side").border_title = "Picture"
+        self._picture.add_class("panel", "side").border_title = tr("Picture")
         self._box = VerticalScroll(self._text, classes="panel detail")
-        self._box.border_title = "Mark this answer"
+        self._box.border_title = tr("Mark this answer")
         yield Horizontal(self._picture, self._box)
         yield self._keys
 
@@ -53,7 +59,6 @@ class Marking(Dialog[None]):
             await self._session.cache.read(lambda store: each.mark(store, points))
             self._given[self._at] = points
             if self._at + 1 == len(self._answers):
-                self._session.toasts.say("That was the last one. 4 shows your scores.")
                 self.dismiss(None)
             else:
                 self.action_move(1)
@@ -66,18 +71,19 @@ class Marking(Dialog[None]):
         each, given = self._answers[self._at], self._given.get(self._at)
         question = each.question
         self._picture.show(self._pictures, question.image)
-        self._box.border_subtitle = f"{len(self._given):,} of {len(self._answers):,} marked"
+        self._box.border_subtitle = tr("{n:,} of {all:,} marked", n=len(self._given), all=len(self._answers))
         self._box.scroll_home(animate=False)
+        heading = tr("Answer") if given is None else tr("Answer (you gave it {mark})", mark=given)
         self._text.update(
             Group(
                 prose(question.text, "bold cyan"),
-                prose("\nAnswer" + ("" if given is None else f" (you gave it {given})"), "bold"),
-                prose(each.answer.strip() or "(empty)"),
-                prose("\nReference", "bold"),
-                prose(question.reference or "Not written yet."),
+                prose("\n" + heading, "bold"),
+                prose(each.answer.strip() or tr("(empty)")),
+                prose("\n" + tr("Reference"), "bold"),
+                prose(question.reference or tr("Not written yet.")),
             )
         )
-        self._keys.update(
-            _HINTS[question.highest_mark]
-            + "  [b]Space[/] skip  [b]⌫[/] back  [b]f[/] picture  [b]Esc[/] done"
+        marks = (
+            tr("y right  n wrong") if question.highest_mark == 1 else tr("1–9 marks  0 ten, as the reference")
         )
+        self._keys.update(Text(marks + "  " + tr("Space skip  ⌫ back  f picture  Esc done")))

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 from rich.console import Group, RenderableType
 from rich.table import Table
 
-from edge_heron.records.questions import JUDGE, MODEL_WRITTEN
+from edge_heron.records.questions import JUDGE
 from edge_heron.records.scores import Score, Unscored
-from edge_heron.reports.figures import CUT_OFF, assistants_text, result_text
+from edge_heron.reports.figures import CUT_OFF, assistants_text, judge_name, reference_origin, result_text
 from edge_heron.reports.results import TranscriptEntry
+from edge_heron.text.language import tr
 from edge_heron_tui.filtering import tenths
 from edge_heron_tui.widgets.text import prose
 
@@ -35,36 +36,36 @@ def answer_view(entries: Mapping[str, TranscriptEntry]) -> Group:
     sides.add_row(*(prose(run, "bold") for run in entries))
     sides.add_row(*(Group(*_scores(entry)) for entry in entries.values()))
     sides.add_row(*(Group(*_answer(entry)) for entry in entries.values()))
-    written = f" ({question.reference_id})" if question.reference_id.startswith(MODEL_WRITTEN) else ""
+    written = f" ({origin})" if (origin := reference_origin(question)) else ""
     about = ", ".join(
         filter(None, (f"#{question.id}", *question.images, question.category, question.subcategory))
     )
     return Group(
         prose(question.text + "\n", "bold cyan"),
         sides,
-        prose(f"\nReference{written}", "bold"),
-        prose(question.reference or "Not written yet."),
+        prose("\n" + tr("Reference") + written, "bold"),
+        prose(question.reference or tr("Not written yet.")),
         *(part for run, entry in entries.items() for part in _reasons(run, entry)),
-        *([prose("\nContext", "bold"), prose(question.context)] if question.context else []),
+        *([prose("\n" + tr("Context"), "bold"), prose(question.context)] if question.context else []),
         prose("\n" + about, "dim"),
     )
 
 
 def _scores(entry: TranscriptEntry) -> Iterator[RenderableType]:
     for judge, result in entry.results.items():
-        yield prose(f"{judge}: {result_text(result)}", colour_of(result))
+        yield prose(f"{judge_name(judge)}: {result_text(result)}", colour_of(result))
 
 
 def _answer(entry: TranscriptEntry) -> Iterator[RenderableType]:
-    yield prose("Not answered.", "dim") if entry.answer is None else prose(entry.answer.strip())
+    yield prose(tr("Not answered."), "dim") if entry.answer is None else prose(entry.answer.strip())
     if entry.cut_off:
-        yield prose(f"({CUT_OFF})", "dim")
+        yield prose(f"({tr(CUT_OFF)})", "dim")
 
 
 def _reasons(run: str, entry: TranscriptEntry) -> Iterator[RenderableType]:
     for judge, result in entry.results.items():
         if reasons := (result.explanation or "").strip():
-            yield prose(f"\nWhy: {judge} on {run}", "bold")
+            yield prose("\n" + tr("Why: {judge} on {run}", judge=judge_name(judge), run=run), "bold")
             if entry.question.scorer == JUDGE:
                 yield prose(assistants_text(run), "dim")
             yield prose(reasons)

@@ -8,6 +8,7 @@ from textual.widget import Widget
 
 from edge_heron.reports.charts import Dot
 from edge_heron.scoring.intervals import Interval
+from edge_heron.text.language import tr
 
 _MARGIN = 5
 
@@ -32,14 +33,15 @@ class Plot(Widget):
     labels: Mapping[str, Text] = {}
 
     def show(self, title: str, dots: Sequence[Dot], labels: Mapping[str, Text]) -> None:
-        self.border_title, self.dots, self.labels = f"Score against {title}", dots, labels
+        self.border_title, self.dots, self.labels = tr("Score against {cost}", cost=title), dots, labels
+        self.border_subtitle = tr("letter: candidate, │: interval")
         self.refresh()
 
     def render(self) -> RenderableType:
         points = [(run, x, y, ends or (y, y)) for run, x, y, ends in self.dots if x and y is not None]
         width, height = self.size.width - _MARGIN - 1, self.size.height - 2
         if not points or min(width, height) < 2:
-            return Text("No scores yet.", "dim")
+            return Text(tr("No scores yet."), "dim")
         right, bottom = 1.1 * max(point[1] for point in points), min(point[3][0] for point in points)
         top = max(bottom + 1, *(point[3][1] for point in points))
 

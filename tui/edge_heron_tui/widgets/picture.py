@@ -10,6 +10,7 @@ from textual.widgets import Static
 from textual_image import renderable, widget
 
 from edge_heron.reports.pictures import Pictures
+from edge_heron.text.language import tr
 
 _BLOCKS = renderable.Image in (renderable.UnicodeImage, renderable.HalfcellImage)
 _View = widget.HalfcellImage if _BLOCKS else widget.Image
@@ -19,7 +20,7 @@ SIDE = 192 if _BLOCKS else 640  # a block is one pixel wide
 class Picture(Container):
     def __init__(self) -> None:
         super().__init__()
-        self.view, self._absent = _View(classes="view"), Static("(no picture here)", classes="dim")
+        self.view, self._absent = _View(classes="view"), Static(tr("(no picture here)"), classes="dim")
         self._shown: object = None
 
     def compose(self) -> ComposeResult:
