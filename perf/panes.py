@@ -60,12 +60,14 @@ def swept_cache(folder: Path) -> Path:
     return db
 
 
-def seconds_to_open(db: Path, panes: dict[str, tuple[str, str]]) -> dict[str, float]:
+def seconds_to_open(db: Path, status: str, panes: dict[str, tuple[str, str]]) -> dict[str, float]:
     found = {}
     for name, (key, shown) in panes.items():
         with Terminal("--db", db) as ui:
-            found["start"] = ui.seconds_until("pending")
+            found["start"] = ui.seconds_until("Benchmark")
+            found["status"] = ui.seconds_until(status)
             found[name] = ui.seconds_until(shown, press=key)
+            print(name, found[name], file=sys.stderr)
     return found
 
 
@@ -75,6 +77,7 @@ def main(work: Path) -> None:
     figures = {
         "judged": seconds_to_open(
             judged if judged.exists() else judged_cache(judged.parent),
+            "10,000 judged",
             {
                 "read": ("3", "of 10,000"),
                 "scores": ("4", "10000/10000"),
@@ -84,12 +87,12 @@ def main(work: Path) -> None:
         ),
         "swept": seconds_to_open(
             swept if swept.exists() else swept_cache(swept.parent),
+            "0 judged",
             {"read": ("3", "of 2,500"), "scores": ("4", "wholly right"), "sweep": ("5", "best candidate")},
         ),
     }
-    with Terminal("--db", swept) as ui:
+    with Terminal("--db", swept, "--bench", swept.parent) as ui:
         ui.seconds_until("pending")
-        ui.seconds_until("swept", press=f"\t\t\t{swept.parent}\x1b[Z")
         figures["swept"]["label"] = ui.seconds_until("2,500 of 2,500", press="l")
     print(json.dumps(figures, indent=2))
 

@@ -1,4 +1,4 @@
-"""How `run` and `sync` grow with ten times the work, and how fast the UI opens the larger cache.
+"""How `run` and `sync` grow with ten times the work.
 
 python -m perf.scaling SMALL_BUNDLE
 """
@@ -8,11 +8,9 @@ import sys
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
-from statistics import median
 
 from perf import large
 from perf.measure import measure
-from perf.terminal import Terminal
 
 
 def main(bundle: str) -> None:
@@ -27,18 +25,7 @@ def main(bundle: str) -> None:
             figures[f"sync {count}"] = asdict(
                 measure("sync", "--judge", "any", "--base-url", url, "--db", db)
             )
-        starts = [open_ui(db) for _ in range(5)]
-        figures["ui_median_s"] = {step: median(start[step] for start in starts) for step in starts[0]}
     print(json.dumps(figures, indent=2))
-
-
-def open_ui(db: Path) -> dict[str, float]:
-    with Terminal("--db", db) as ui:
-        return {
-            "start": ui.seconds_until("10,000 judged"),
-            "read": ui.seconds_until("10,000 questions", press="3"),
-            "scores": ui.seconds_until("75.00", press="4"),
-        }
 
 
 if __name__ == "__main__":

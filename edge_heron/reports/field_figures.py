@@ -55,7 +55,7 @@ def confidence_figures(
         ]
         return confidence_report(trials, precision) if trials else None
 
-    if not is_share(scored) or not (whole := report(scored, None)):
+    if not (answers and is_share(scored)) or not (whole := report(scored, None)):
         return {}
     has_fields = any(answer.fields for answer in answers.values())
     fields = {name: report(scores, name) for name, scores in _by_field(scored).items() if has_fields}

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cache, partial
 from typing import Any
 
 from edge_heron.files.stamps import has_other_weights
@@ -113,7 +112,7 @@ class RunReport:
     confidence: ConfidenceReport | None = None
     field_confidence: dict[str, ConfidenceReport] | None = None
     signs: dict[str, float]
-    """The share of the run's answers that show each sign of trouble."""
+    """The share of the run's answers that show each sign of trouble. Empty in a brief report."""
     pictures: str | None
     """Where runs on this benchmark saw different pictures, a name for the set that this one saw."""
     benchmark_path: str | None
@@ -173,21 +172,27 @@ def score_in(entry: RunReport, name: str, subcategory: bool) -> tuple[float | No
     return (scores or {}).get(name), (intervals or {}).get(name)
 
 
-def report(store: Store, names: Sequence[str] = (), precision: float = DEFAULT_PRECISION) -> list[RunReport]:
-    """`precision` is the percentage of right answers that a confidence threshold is to reach."""
+def report(
+    store: Store, names: Sequence[str] = (), precision: float = DEFAULT_PRECISION, brief: bool = False
+) -> list[RunReport]:
+    """`precision` is the percentage of right answers that a confidence threshold is to reach.
+
+    A `brief` one leaves out the signs of trouble and the confidence, which take half of the time.
+    """
     if not 1 < precision < 100:
         raise EdgeHeronError("`precision` is a percentage, above 1 and below 100")
     chosen = current_runs(store, names)
-    questions_of = cache(partial(load_questions, store))
     sets = picture_sets(store, chosen)
     reports = []
     for run in chosen:
-        reports += _run_reports(store, run, questions_of(run.benchmark), sets.get(run.name), precision)
+        reports += _run_reports(
+            store, run, load_questions(store, run.benchmark), sets.get(run.name), precision, brief
+        )
     return reports
 
 
 def _run_reports(
-    store: Store, run: Run, questions: list[Question], pictures: str | None, precision: float
+    store: Store, run: Run, questions: list[Question], pictures: str | None, precision: float, brief: bool
 ) -> list[RunReport]:
     texts, answered_here = runs.answer_texts(store, run.name), run.fingerprint != IMPORTED
     stored = runs.run_answers(store, run.name) if answered_here else {}
@@ -209,7 +214,7 @@ def _run_reports(
         drift=asdict(drift) if drift and answered_here else None,
         reproduce=commands(run, None),
         headline=headline_of(questions),
-        signs=_signs(questions, texts, runs.cut_off_answers(store, run.name), run.decoding),
+        signs={} if brief else _signs(questions, texts, runs.cut_off_answers(store, run.name), run.decoding),
         pictures=pictures,
         benchmark_path=inputs.source.path if inputs.source else None,
         retired=len(retired_answers(store, run.name)),
@@ -225,7 +230,7 @@ def _run_reports(
         replace(
             _with_results(store, unjudged, run, texts, results),
             **field_figures(results.questions, results.scores, texts),
-            **confidence_figures(results.questions, results.scores, generated, precision),
+            **confidence_figures(results.questions, results.scores, {} if brief else generated, precision),
         )
         for results in found
     ]
@@ -289,3 +294,10 @@ def _with_results(
         reproduce=commands(run, None if free else judge),
         **_coverage(questions, texts),
     )
+
+
+def in_full(store: Store, entry: RunReport) -> RunReport:
+    """With what a brief report left out."""
+    if entry.signs:
+        return entry
+    return next((each for each in report(store, [entry.name]) if each.judge_key == entry.judge_key), entry)

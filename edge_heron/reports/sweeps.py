@@ -11,7 +11,7 @@ from edge_heron.records.sweeps import Candidate, SweepRecord
 from edge_heron.reports.advice import Advice, setting_text
 from edge_heron.reports.contest import Contest
 from edge_heron.reports.decision import Goal, Outcome, beats, decide
-from edge_heron.reports.leaderboard import RunReport, report
+from edge_heron.reports.leaderboard import RunReport, in_full, report
 from edge_heron.reports.results import run_results
 from edge_heron.scoring.baseline import best_constant_answer
 from edge_heron.store import runs
@@ -106,7 +106,7 @@ def advice_on(store: Store, record: SweepRecord, reports: Sequence[RunReport] = 
     names = {c.run for c in record.candidates if held.get(c.run) == c.fingerprint}
     entries = [entry for entry in reports if entry.name in names]
     if missing := sorted(names - {entry.name for entry in entries}):
-        entries += report(store, missing)
+        entries += report(store, missing, brief=True)
     scored = _under_one_judge(entries)
     live = {entry.name: entry for entry in entries} | scored
     current = [_as_it_is_now(record, c, live.get(c.run)) for c in _in_order(record)]
@@ -117,7 +117,10 @@ def advice_on(store: Store, record: SweepRecord, reports: Sequence[RunReport] = 
     by_rule = any(entry.by_rule for entry in scored.values())
     constant = best_constant_answer(contest.questions) if by_rule else None
     goal = Goal(record.max_kl, record.min_score, record.prefer, constant.score if constant else None)
-    return Advice(record, candidates, decide(candidates, contest.between, goal), contest, constant, live)
+    decision = decide(candidates, contest.between, goal)
+    if decision.best and decision.best.run in live:
+        live[decision.best.run] = in_full(store, live[decision.best.run])
+    return Advice(record, candidates, decision, contest, constant, live)
 
 
 def sweep_of(store: Store, record: SweepRecord, reports: Sequence[RunReport] = ()) -> Sweep:

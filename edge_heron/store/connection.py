@@ -1,10 +1,10 @@
 """A connection to the cache, with transactions that survive a power cut."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from sqlite_utils import Database
 
@@ -24,6 +24,7 @@ _REMEDIES = {
     "readonly": "it cannot be written; check its permissions and those of its folder",
     "unable to open": "it cannot be opened; check the path and its permissions",
 }
+_T = TypeVar("_T")
 
 
 class Store:
@@ -44,6 +45,8 @@ class Store:
         self.unchecked: dict[str, str] = {}
         """The runs that are shown as they were stored, each with a file of its benchmark that is not here."""
         self._is_sound = False
+        self._remembered: dict[object, Any] = {}
+        self._remembered_at = (0, 0)
 
     def query(self, sql: str, parameters: Parameters = ()) -> list[dict[str, Any]]:
         """Fetched whole, since an open cursor would block other processes' writes."""
@@ -71,6 +74,16 @@ class Store:
     def data_version(self) -> int:
         """Changes when another connection has committed."""
         return int(self.value("PRAGMA data_version"))
+
+    def remembered(self, key: object, read: Callable[[], _T]) -> _T:
+        """What `read` gave, until anything is written. The caller must not change it."""
+        if self.db.conn.in_transaction:  # which may yet be rolled back
+            return read()
+        if (now := (self.data_version(), self.db.conn.total_changes)) != self._remembered_at:
+            self._remembered, self._remembered_at = {}, now
+        if key not in self._remembered:
+            self._remembered[key] = read()
+        return cast(_T, self._remembered[key])
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:

@@ -63,8 +63,12 @@ def path_text(path: Path) -> str:
 
 def load_questions(store: Store, benchmark_key: str) -> list[Question]:
     """In the order of the table that they were first read from."""
-    rows = store.query(f"{QUESTIONS_OF_BENCHMARK} ORDER BY q.rowid", [benchmark_key])
-    return list(map(question_from, rows))
+    sql = f"{QUESTIONS_OF_BENCHMARK} ORDER BY q.rowid"
+    return [
+        *store.remembered(
+            (sql, benchmark_key), lambda: list(map(question_from, store.query(sql, [benchmark_key])))
+        )
+    ]
 
 
 def image_folder(store: Store, benchmark_key: str) -> Path | None:

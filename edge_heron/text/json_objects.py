@@ -24,7 +24,8 @@ def parse_json(text: str) -> Any:
     """Raises ValueError for all that another program's parser could refuse, such as NaN."""
     try:
         value = _DECODER.decode(text)
-        json.dumps(value, ensure_ascii=False).encode()  # half of a surrogate pair fails here
+        # Half of a surrogate pair fails here, whether it is written or escaped.
+        (json.dumps(value, ensure_ascii=False) if "\\u" in text else text).encode()
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     return value

@@ -17,6 +17,7 @@ from textual.widgets import Footer, Input, TabbedContent, TabPane
 from edge_heron.benchmarks.labelling import awaits_labels
 from edge_heron.benchmarks.load import KNOWN_NAMES
 from edge_heron.store.connection import Store
+from edge_heron.store.integrity import verify
 from edge_heron.text.language import phrase, tr, translated
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_tui.background_sync import BackgroundSync, Standing, StatusLine, SyncUpdate
@@ -107,7 +108,7 @@ class HeronApp(App[None]):
         self._actions = RunActions(self, self.session)
         self.animation_level = "none"  # every frame is taken from the model, and sent over SSH
         self._cache_version: int | None = None
-        self._standing = Standing()
+        self._standing: Standing | None = None
         self._polling = False
 
     def get_default_screen(self) -> Screen[None]:
@@ -141,6 +142,7 @@ class HeronApp(App[None]):
         if (theme := load_preferences().theme) in self.available_themes:
             self.theme = theme
         self.theme_changed_signal.subscribe(self, lambda theme: remember(theme=theme.name))
+        self.run_worker(self._check_cache())
         self._do(self._consent.at_start)
         if (bench := self.session.launch.bench) and bench not in KNOWN_NAMES:
             self._do(partial(self._label_if_unfinished, bench))
@@ -303,6 +305,11 @@ class HeronApp(App[None]):
         self.panes[self.tabs.active].enter()
         self.cache_changed()
 
+    async def _check_cache(self) -> None:
+        """Once, while the user is still under Start, so that no pane has to wait for it."""
+        with self.session.toasts.errors_once():
+            await self.session.cache.read(verify)
+
     async def _follow_edits(self) -> None:
         """The user may be correcting a table in another window. A job reloads the pane by itself."""
         if self.tabs.active in ("read", "scores", "sweep") and not self.session.active_job:
@@ -329,11 +336,18 @@ class HeronApp(App[None]):
                         break
             is_quiet = not self.session.active_job and len(self.screen_stack) == 1
             is_typing = is_quiet and isinstance(self.focused, Input)  # while quitting, there is no screen
-            if self._consent.due and self._standing.counts.pending and is_quiet and not is_typing:
+            if (
+                self._consent.due
+                and self._standing
+                and self._standing.counts.pending
+                and is_quiet
+                and not is_typing
+            ):
                 self._consent.due = False
                 self._do(self._consent.ask)
         finally:
             self._polling = False
 
     def _show_status(self) -> None:
-        self.status.report(self.background_sync, self._standing)
+        if self._standing:  # until the cache has been read, its counts are unknown and not zero
+            self.status.report(self.background_sync, self._standing)

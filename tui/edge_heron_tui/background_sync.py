@@ -5,7 +5,7 @@ import os
 import socket
 import threading
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -45,9 +45,9 @@ class SyncUpdate(Message):
 
 @dataclass(frozen=True)
 class Standing:
-    judge: str | None = None
-    counts: Tally = field(default_factory=lambda: Tally(0, 0, 0, 0.0))
-    by_others: int = 0
+    judge: str | None
+    counts: Tally
+    by_others: int
     """Pending for this judge, and marked by another."""
 
 

@@ -95,7 +95,7 @@ def _recommended(store: Store, record: SweepRecord) -> str:
 def card_of(store: Store, choice: Choice, licence: str | None) -> Card:
     run, entry = choice.run, choice.entry
     if choice.sweep:
-        advice = advice_on(store, choice.sweep)
+        advice = advice_on(store, choice.sweep, report(store, [run.name]))
         decided = advice.card(subject_of(advice))
         if decided.run == run.name:
             return decided

@@ -1,5 +1,6 @@
 """Runs ranked, with their bars, and compared."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -20,7 +21,7 @@ from edge_heron.reports.boards import Board, boards
 from edge_heron.reports.charts import ceiling
 from edge_heron.reports.comparing import Comparisons, JudgePair, RunPair, compare
 from edge_heron.reports.figures import device_facts, interval_text, score_text, signs_text, tally_text
-from edge_heron.reports.leaderboard import RunReport, report, score_in
+from edge_heron.reports.leaderboard import RunReport, in_full, report, score_in
 from edge_heron.reports.tables import difference_tables, field_tables, line, verdict_lines
 from edge_heron.text.escaping import pasteable
 from edge_heron.text.language import phrase, tr, translated
@@ -33,6 +34,7 @@ from edge_heron_tui.widgets.table_list import TableList
 from edge_heron_tui.widgets.text import Line, prose
 
 _LEAST_BAR, _LEAST_COUNT = 10, 14
+_SETTLE_S = 0.15  # for the screen to be drawn, and for a cursor that is only passing
 
 
 class ScoresPane(Pane):
@@ -92,7 +94,7 @@ class ScoresPane(Pane):
         return board, entry or board.entries[0]
 
     async def reload(self) -> None:
-        ranked, before = boards(await self.session.cache.read(report)), self.chosen
+        ranked, before = boards(await self.session.cache.read(partial(report, brief=True))), self.chosen
         name = self.session.run
         judge = before[1].judge_key if before and before[1].name == name else None
         self.lines = [(board, entry) for board in ranked for entry in (None, *board.entries)]
@@ -172,8 +174,12 @@ class ScoresPane(Pane):
         self.run_worker(self._compare(board, entry), group="compare", exclusive=True)
 
     async def _compare(self, board: Board, entry: RunReport) -> None:
+        await asyncio.sleep(_SETTLE_S)
         found = await self._comparisons(board, entry)
-        self._show_rest(board, entry, [*found.pairs, *(p for p in found.judges if p.run == entry.name)])
+        pairs: list[RunPair | JudgePair] = [*found.pairs, *(p for p in found.judges if p.run == entry.name)]
+        self._show_rest(board, entry, pairs)
+        with self.session.toasts.errors_once():
+            self._show_rest(board, await self.session.cache.read(lambda store: in_full(store, entry)), pairs)
 
     def _show_rest(self, board: Board, entry: RunReport, pairs: Sequence[RunPair | JudgePair]) -> None:
         # Every verdict first, so that it is in view on the smallest screen.

@@ -53,7 +53,7 @@ def _rank(order: str, candidate: Candidate) -> float:
 
 
 def _all_sweeps(store: Store) -> dict[str, Sweep]:
-    return sweeps(store, report(store)) if list_sweeps(store) else {}
+    return sweeps(store, report(store, brief=True)) if list_sweeps(store) else {}
 
 
 class SweepsPane(WorkingPane):
