@@ -2,15 +2,20 @@
 
 import re
 import runpy
-import shlex
 
 import click
 import pytest
 
 from edge_heron.cli.main import cli
 from tests.support.data import ROOT
+from tests.support.manual import commands
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def test_the_generated_pages_are_current():
@@ -22,11 +27,11 @@ def test_the_generated_pages_are_current():
 def test_links_lead_somewhere_and_commands_parse(page):
     text = page.read_text(encoding="utf-8")
     assert text.startswith("# ")
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
-        assert (page.parent / target).exists(), target
-    shell = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
-    for command in re.findall(r"^edge-heron (.*)", shell, re.MULTILINE):
-        name, *arguments = shlex.split(command, comments=True)
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
+    for name, *arguments in commands(page):
         cli.commands[name].make_context(name, arguments, click.Context(cli))
 
 

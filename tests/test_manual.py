@@ -4,7 +4,6 @@ import dataclasses
 import inspect
 import json
 import re
-import shlex
 import shutil
 from pathlib import Path
 
@@ -15,22 +14,26 @@ from edge_heron.cli.main import cli
 from tests.support import toy_gguf, toys
 from tests.support.cli import invoke, report
 from tests.support.data import ROOT, write_rows
+from tests.support.manual import commands
 from tests.support.toy_families import write_adapter
 
 pytestmark = pytest.mark.slow
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-RUN_ELSEWHERE = {"serve": "test_serve.py", "pull": "test_downloads.py", "--wandb": "test_wandb_privacy.py"}
-"""These never end, or need a stand-in for a whole service. test_docs.py parses them."""
+RUN_ELSEWHERE = {
+    "serve": "test_serve.py",
+    "tui": "test_tui_labelling.py",
+    "pull": "test_downloads.py",
+    "--wandb": "test_wandb_privacy.py",
+    "package": "test_package.py",
+    "shop-package": "test_tutorial.py",
+}
+"""These never end, or need a good model or a stand-in for a whole service. test_docs.py parses them."""
 RUNS = ("llava-calm2-siglip", "laioncc-to-gpt", "smolvlm-256m-q8_0@drawn")
 
 
 def examples(page):
-    shell = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
-    commands = (
-        shlex.split(line, comments=True) for line in re.findall(r"^edge-heron (.*)", shell, re.MULTILINE)
-    )
-    return [command for command in commands if not RUN_ELSEWHERE.keys() & set(command)]
+    return [command for command in commands(page) if not RUN_ELSEWHERE.keys() & set(command)]
 
 
 @pytest.fixture
@@ -109,10 +112,19 @@ def on_toys(command, stand_ins):
     return [name, *((stand_ins | models).get(word, word) for word in arguments), *added.get(name, [])]
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if examples(page) and "tutorial" not in page.name],
+    ids=lambda page: page.name,
+)
 def test_the_commands_on_each_page_run_in_order(page, desk):
+    if page.name == "README.md":  # its photos are labelled in the UI
+        invoke("init", "shop")
     for command in examples(page):
-        invoke(*on_toys(command, desk))
+        if command[0] == "sweep":  # random weights are not good enough to ship
+            assert "Candidates on" in invoke(*on_toys(command, desk), status=1).stdout
+        else:
+            invoke(*on_toys(command, desk))
 
 
 def test_the_python_example_runs(toy_checkpoint, bench, judge, tmp_path, monkeypatch, capsys):
@@ -156,7 +168,7 @@ def test_every_flag_that_the_manual_names_exists():
     ours = {
         flag for each in cli.commands.values() for p in each.params for flag in (*p.opts, *p.secondary_opts)
     }
-    others = {"--sshlogin", "--array", "--user", "--no-prebuilt", "--quick"}
+    others = {"--sshlogin", "--array", "--user", "--no-prebuilt", "--quick", "--extra"}
     for page in (page for page in PAGES if page.name not in ("install.md", "support.md", "developing.md")):
         named = set(re.findall(r"`(?:[a-z]+ )?(--[a-z-]+)", page.read_text(encoding="utf-8")))
         assert named - ours - others == set(), page.name
