@@ -82,7 +82,7 @@ def test_a_fine_tune_beside_old_shards_is_swept_into_a_new_folder(sweep, checkpo
     assert contents(Path(first["path"]).parent) == before
     assert sweep(checkpoint)["path"] == second["path"]
     printed = invoke("report").stdout
-    assert (printed.count("Ship "), printed.count("These are earlier weights")) == (1, 1)
+    assert (printed.count("The best candidate is "), printed.count("These are earlier weights")) == (1, 1)
     assert f"serve --model {second['path']}" in printed
     assert sorted(path.name for path in (home / "sweeps").iterdir()) == ["toy-fp32", "toy-fp32+2"]
 

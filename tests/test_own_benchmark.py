@@ -146,7 +146,7 @@ def test_init_writes_a_benchmark_that_passes_and_never_overwrites(tmp_path):
 def test_init_lists_the_images_that_are_there(own):
     (own / "questions.csv").unlink()
     picture(0).save(own / "=1.png")
-    assert "each of 3 images" in invoke("init", own).stderr
+    assert "each image (3)" in invoke("init", own).stderr
     assert "1,./=1.png," in (own / "questions.csv").read_text(encoding="utf-8")
     assert invoke("check", own, status=1).stdout.count('"question" is empty') == 3
 

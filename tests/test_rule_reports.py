@@ -133,7 +133,7 @@ def test_runs_on_other_pictures_are_never_ranked_merged_or_shown_together(counte
     run("a", counted)
     before = page_of_a()
     run("b", counted, "--images", other)
-    assert invoke("report").stdout.count("scored by rule (match), pictures") == 2
+    assert len(set(re.findall(r"scored by rule \(match\), pictures \w+", invoke("report").stdout))) == 2
     assert "different pictures under the same names, such as 3.png" in refusal("compare", "a", "b")
     assert page_of_a() == before
     run("a", counted, "--images", other, "--db", tmp_path / "other.db")

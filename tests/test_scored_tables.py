@@ -62,11 +62,9 @@ def test_each_row_gets_its_scorer_and_a_reference_in_that_scorers_form(load, row
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
-        ({}, 'needs an "answer"'),
         ({"answer": " | "}, "the reference is empty"),
         ({"answer": "x", "scorer": "rouge"}, "'rouge' is not one of match"),
         ({"answer": "x", "scorer": "judge"}, '"context" is empty'),
-        ({"context": "x", "scorer": "cer"}, "the scorer cer needs one"),
         ({"answer": "A", "scorer": "choice"}, "needs options"),
         ({"answer": "D", **CITIES}, "neither a letter from A to C"),
         ({"answer": 1, **CITIES}, "answer_index=NAME"),
@@ -87,6 +85,11 @@ def test_what_cannot_be_scored_is_refused_in_a_short_line(load, row, cause):
         load(row)
     assert cause in str(caught.value)
     assert len(str(caught.value).partition("line 1")[2]) < 250
+
+
+@pytest.mark.parametrize("row", [{}, {"context": "x", "scorer": "cer"}])
+def test_a_row_with_no_reference_is_unlabelled(load, row):
+    assert [question.is_unlabelled for question in load(row).questions] == [True]
 
 
 def test_a_choice_is_asked_with_its_options_in_the_questions_language(load):

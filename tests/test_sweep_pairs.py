@@ -191,11 +191,12 @@ def test_removing_a_sweeps_folder_takes_its_pairs_and_no_file_of_the_users(f16, 
     invoke("remove", f"{name}/q8_0", "--yes")
     listed = invoke("list", "models").stdout
     assert ("toy-q4_0.gguf" in listed, "q8_0" in listed) == (True, False)
-    assert "edge-heron serve" in invoke("report").stdout
+    gone = "sweep again before you package it"
+    assert gone not in invoke("report").stdout
     invoke("remove", name, "--yes")
     assert [path for path in (home / name).rglob("*") if path.is_file()] == [folder / "notes.txt"]
     assert (f16.parent / MMPROJ).is_file()
-    assert "edge-heron serve" not in invoke("report").stdout
+    assert gone in invoke("report").stdout
 
 
 @pytest.mark.slow

@@ -97,7 +97,7 @@ def test_fields_are_typed_checked_corrected_and_new_photos_join(photos):
         await user.press("enter")
         await user.sees("PgDn")
         await user.press(*"tea", "enter", *"low", "enter")
-        await user.sees("should be a whole number")
+        await user.sees("be a whole number")
         await user.press("ctrl+u", *"198", "enter", "pagedown")
         await user.sees("1 of 3", "3/3")
         await user.press(*"[b]", "enter", "enter")

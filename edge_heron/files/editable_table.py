@@ -49,8 +49,10 @@ class EditableTable:
             raise EdgeHeronError(f"{path}, line {start + taken}: {error}; check this row's quotes") from None
         self._header, *self._all = records
         self._rows = [record for record in self._all if any(cell.strip() for cell in record.cells)]
-        if odd := next((record for record in self._rows if len(record.cells) != len(self.columns)), None):
-            raise EdgeHeronError(f"{path}: a row has {len(odd.cells)} cells; edge-heron check names its line")
+        if any(len(record.cells) != len(self.columns) for record in self._rows):
+            raise EdgeHeronError(
+                f"{path}: a row has too many or too few cells; edge-heron check names its line"
+            )
 
     @property
     def columns(self) -> list[str]:

@@ -52,7 +52,7 @@ def decide(candidates: Sequence[Candidate], between: Between, goal: Goal) -> Dec
         return Decision("no better than constant", max(scored, key=_score))
     proven = [each for each in useful if _reaches(each.score_at_least, goal.min_score)]
     best = _best(proven or useful, scored, between, goal)
-    rivals = (each for each in scored if each.variant != best.variant)
+    rivals = (each for each in scored if each.variant != best.variant and _has_unclear(best, each))
     rival = next((each for each in rivals if between(best, each).rests_on_unclear), None)
     is_complete = len(scored) == len(fitting)
     if goal.min_score is None:
@@ -136,3 +136,7 @@ def _is_above(score: float | None, constant: float | None) -> bool:
 
 def _reaches(score: float | None, least: float | None) -> bool:
     return score is not None and least is not None and score >= least
+
+
+def _has_unclear(*candidates: Candidate) -> bool:
+    return any((each.score_at_most or 0) > _score(each) + _ROUNDING for each in candidates)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from edge_heron.records.answers import Answer
@@ -20,14 +21,14 @@ def field_figures(
     if not (by_field := _by_field(scored)):
         return {}
     wholly = {key: Score(float(score.points == 1), 1, 1) for key, score in scored.items()}
-    counted = [replace(question, scorer="match") for question in questions]
+    counted = _as_right_or_wrong(tuple(questions))
 
     def interval(scores: AnswerScores) -> object:
         is_count = all(score.points in (0, 1) for score in scores.values())
         return pooled_interval(counted if is_count else questions, scores)
 
     return {
-        "fields": field_scores(scored),
+        "fields": _pooled(by_field),
         "field_intervals": {name: interval(scores) for name, scores in by_field.items()},
         "wholly_right": pooled_score(wholly),
         "wholly_right_interval": interval(wholly),
@@ -35,8 +36,17 @@ def field_figures(
     }
 
 
+@lru_cache(maxsize=1)  # the runs on one benchmark come one after another
+def _as_right_or_wrong(questions: tuple[Question, ...]) -> list[Question]:
+    return [replace(question, scorer="match") for question in questions]
+
+
 def field_scores(scored: AnswerScores) -> dict[str, float]:
-    return {name: pooled_score(scores) or 0.0 for name, scores in _by_field(scored).items()}
+    return _pooled(_by_field(scored))
+
+
+def _pooled(by_field: Mapping[str, AnswerScores]) -> dict[str, float]:
+    return {name: pooled_score(scores) or 0.0 for name, scores in by_field.items()}
 
 
 def confidence_figures(

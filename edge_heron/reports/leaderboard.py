@@ -301,3 +301,13 @@ def in_full(store: Store, entry: RunReport) -> RunReport:
     if entry.signs:
         return entry
     return next((each for each in report(store, [entry.name]) if each.judge_key == entry.judge_key), entry)
+
+
+def with_signs(store: Store, entry: RunReport) -> RunReport:
+    """A brief report, with its signs of trouble."""
+    run = runs.require_run(store, entry.name)
+    questions, texts = load_questions(store, run.benchmark), runs.answer_texts(store, run.name)
+    return replace(
+        entry,
+        signs=entry.signs or _signs(questions, texts, runs.cut_off_answers(store, run.name), run.decoding),
+    )

@@ -11,7 +11,7 @@ from edge_heron.records.sweeps import Candidate, SweepRecord
 from edge_heron.reports.advice import Advice, setting_text
 from edge_heron.reports.contest import Contest
 from edge_heron.reports.decision import Goal, Outcome, beats, decide
-from edge_heron.reports.leaderboard import RunReport, in_full, report
+from edge_heron.reports.leaderboard import RunReport, report, with_signs
 from edge_heron.reports.results import run_results
 from edge_heron.scoring.baseline import best_constant_answer
 from edge_heron.store import runs
@@ -119,7 +119,7 @@ def advice_on(store: Store, record: SweepRecord, reports: Sequence[RunReport] = 
     goal = Goal(record.max_kl, record.min_score, record.prefer, constant.score if constant else None)
     decision = decide(candidates, contest.between, goal)
     if decision.best and decision.best.run in live:
-        live[decision.best.run] = in_full(store, live[decision.best.run])
+        live[decision.best.run] = with_signs(store, live[decision.best.run])
     return Advice(record, candidates, decision, contest, constant, live)
 
 

@@ -86,6 +86,8 @@ class ReadPane(Pane):
     def compose(self) -> ComposeResult:
         self.shown: list[TranscriptEntry] = []
         self._all: list[TranscriptEntry] = []
+        self._by_image = False
+        """Every question is the same, so the photos tell the rows apart."""
         self._others: dict[QuestionId, TranscriptEntry] = {}
         self._images: Pictures | None = None
         self.wanted: ReadRun | None = None
@@ -159,6 +161,7 @@ class ReadPane(Pane):
             )
         )
         self._others, self._loaded = {e.question.id: e for e in beside}, (name, other.name if other else None)
+        self._by_image = len(self._all) > 1 and len({e.question.text for e in self._all}) == 1
         self._offer("category", sorted({e.question.category for e in self._all}), only.get("category"))
         subcategories = {e.question.subcategory for e in self._all if e.question.subcategory}
         self._offer("subcategory", sorted(subcategories), only.get("subcategory"))
@@ -222,7 +225,8 @@ class ReadPane(Pane):
             len(self.shown), next((i for i, e in enumerate(self.shown) if e.question.id == current), 0)
         )
         self._list.border_subtitle = tr("{n:,} of {all:,} questions", n=len(self.shown), all=len(self._all))
-        self._heading.show(Text(("  A  B " if self._loaded[1] else "  A ") + tr("id and question")))
+        named = tr("id and photo") if self._by_image else tr("id and question")
+        self._heading.show(Text(("  A  B " if self._loaded[1] else "  A ") + named))
         self._show_detail()
 
     def _row(self, index: int, width: int) -> Text:
@@ -230,7 +234,7 @@ class ReadPane(Pane):
         marks = [
             _mark(each, self._value("field")) for each in (entry, self._others.get(entry.question.id)) if each
         ]
-        return Text.assemble(*marks, " ", question_line(entry.question))
+        return Text.assemble(*marks, " ", question_line(entry.question, self._by_image))
 
     @on(RowList.Moved)
     def _show_detail(self) -> None:

@@ -40,10 +40,11 @@ def prose(text: str, style: str = "") -> Prose:
     return Prose(escaped(text.replace("\r\n", "\n")).expandtabs(4), style)
 
 
-def question_line(question: Question) -> Text:
+def question_line(question: Question, by_image: bool = False) -> Text:
     """An id that was generated is long, and says nothing."""
     key = f"{question.id} " if len(str(question.id)) <= 5 else ""
-    return Text.assemble((escaped_line(key), "dim"), escaped_line(" ".join(question.text[:300].split())))
+    text = question.image if by_image else " ".join(question.text[:300].split())
+    return Text.assemble((escaped_line(key), "dim"), escaped_line(text))
 
 
 class Line(Static):
