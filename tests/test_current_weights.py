@@ -83,7 +83,8 @@ def test_a_fine_tune_beside_old_shards_is_swept_into_a_new_folder(sweep, checkpo
     assert sweep(checkpoint)["path"] == second["path"]
     printed = invoke("report").stdout
     assert (printed.count("The best candidate is "), printed.count("These are earlier weights")) == (1, 1)
-    assert f"serve --model {second['path']}" in printed
+    paths = [each["recommended_path"] for each in json.loads(invoke("report", "--json").stdout)["sweeps"]]
+    assert paths == [None, second["path"]]
     assert sorted(path.name for path in (home / "sweeps").iterdir()) == ["toy-fp32", "toy-fp32+2"]
 
     (checkpoint / "adapter_config.json").write_text("{}")

@@ -121,7 +121,7 @@ def test_the_commands_on_each_page_run_in_order(page, desk):
     if page.name == "README.md":  # its photos are labelled in the UI
         invoke("init", "shop")
     for command in examples(page):
-        if command[0] == "sweep":  # random weights are not good enough to ship
+        if command[0] == "sweep" and "sample" not in command:  # random weights are not good enough to ship
             assert "Candidates on" in invoke(*on_toys(command, desk), status=1).stdout
         else:
             invoke(*on_toys(command, desk))
