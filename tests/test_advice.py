@@ -238,6 +238,21 @@ def test_a_model_that_does_no_better_than_one_answer_to_everything_is_not_recomm
     assert "Giving the answer 100 every time would score 2.5" in found.reason
 
 
+def test_the_card_names_a_category_that_fails_and_a_sweep_of_only_some_questions():
+    questions = [replace(q, category="night" if q.id < 5 else "day") for q in questions_on(40)]
+    marks = {"a": all_marked(questions[:5], 1) | all_marked(questions[5:], 8)}
+    assert "It scores much lower in some categories: “night” 12.5." in advice(questions, marks).card.cautions
+    cautions = advice(questions, marks, asked=tuple(range(5, 15))).card.cautions
+    assert cautions == ["This sweep asked only 10 of the benchmark's 40 questions."]
+
+
+def test_a_beaten_candidate_is_not_called_the_best_even_where_none_is_good_enough():
+    questions = questions_on(40)
+    marks = dict.fromkeys(("slow", "fast"), all_marked(questions, 4))
+    found = advice(questions, marks, [candidate("slow", 9, seconds=2), candidate("fast", 9)], min_score=90)
+    assert (found.outcome, found.card.run) == ("below minimum", "fast")
+
+
 def test_the_constant_answer_takes_each_fields_commonest_value():
     values = [("tea", 1), ("tea", 2), ("milk", 3), ("eggs", 3)]
     questions = [

@@ -44,7 +44,9 @@ def test_the_status_follows_the_drop_and_the_photos_that_went_wrong_are_listed(a
 def test_what_cannot_be_compared_does_not_pass(answered, bench, answers):
     answered("part", RIGHT[:4])
     assert "only 4 of their 10 questions" in refusal("compare", "base", "part", "--fail-if-worse", 100)
-    assert "both names mean" in refusal("compare", "base", "bas", "--fail-if-worse", 100)
+    assert "both names are" in refusal("compare", "base", "base", "--fail-if-worse", 100)
+    answered("whole", RIGHT)
+    assert "whole names" in refusal("compare", "base", "who", "--fail-if-worse", 100)
     for name in ("x1", "x2"):
         invoke("import", answers, "--bench", bench, "--name", name)
     assert "edge-heron sync" in refusal("compare", "x1", "x2", "--fail-if-worse", 100)

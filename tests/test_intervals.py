@@ -96,3 +96,18 @@ def test_the_formula_for_many_images_agrees_with_the_bootstrap(monkeypatch):
     resampled = widths()
     monkeypatch.setattr(intervals, "MOST_RESAMPLED_IMAGES", 0)
     assert widths() == pytest.approx(resampled, rel=0.05)
+
+
+@pytest.mark.parametrize("images", [3, 6, 12, 24, 60])
+def test_part_credit_that_is_alike_on_a_few_images_does_not_rule_out_a_failure_on_the_next(images):
+    """Most photos lose the same field, and one in eight loses all."""
+    chance, questions = np.random.default_rng(images), questions_on(images, 1, scorer="fields")
+    half, hits = as_scores(np.full(images, 0.5)), {"score": [], "difference": []}
+    for _ in range(400):
+        scores = as_scores(np.where(chance.random(images) < 1 / 8, 0, 2 / 3))
+        truth = 100 * 7 / 8 * 2 / 3
+        low, high = pooled_interval(questions, scores)
+        hits["score"].append(low <= truth <= high)
+        low, high = pooled_interval(questions, scores, half)
+        hits["difference"].append(low <= truth - 50 <= high)
+    assert min(map(np.mean, hits.values())) >= 0.93

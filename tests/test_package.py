@@ -71,6 +71,13 @@ def test_a_server_needs_no_flag_and_says_when_a_request_overrides_a_setting(pack
         ]
         assert "max_new_tokens, system, question" in process.stderr.readline()
         assert ask("why")[1] == ["question"]
+        assert ask("what", temperature=0.7)[1] == ["temperature"]
+        assert process.stderr.readline().endswith("hold: temperature\n")
+        assert ask("what", user(shop / "1.png", "what"), {"role": "assistant", "content": "red"})[1] == [
+            "images",
+            "history",
+        ]
+        assert process.stderr.readline().endswith("hold: images, history\n")
 
 
 def test_python_and_flags_say_so_too_and_the_image_size_is_fixed(packaged, shop):
@@ -78,7 +85,8 @@ def test_python_and_flags_say_so_too_and_the_image_size_is_fixed(packaged, shop)
     notices = []
     with api.load(folder, on_event=notices.append) as model:
         assert model.ask(shop / "0.png", "what", temperature=1).overrides == ("temperature",)
-    assert [notice.topic for notice in notices] == ["override"]
+        assert model.ask([shop / "0.png", shop / "1.png"]).overrides == ("images",)
+    assert [notice.topic for notice in notices] == ["override"] * 2
     ask = ("ask", shop / "0.png", "what", "--model", folder)
     assert "may not hold: prompt" in invoke(*ask, "--prompt", "{question}").stderr
     for flags in (["--tiling"], ["--max-image-tokens", 64]):
@@ -113,6 +121,8 @@ def test_a_changed_package_is_refused(packaged, shop, converted, toy_smolvlm):
     for text, cause in ((record.replace("say {", "tell {"), "was edited"), (record[:50], "not valid JSON")):
         (folder / "edge-heron.json").write_text(text, encoding="utf-8")
         assert cause in refusal(*ask)
+    (folder / "edge-heron.json").unlink()
+    assert "copy the package again" in refusal(*ask)
     (folder / "edge-heron.json").write_text(record.replace("\n", "\r\n"), encoding="utf-8-sig")
     invoke(*ask)
     shutil.rmtree(folder / "model")

@@ -20,7 +20,7 @@ from edge_heron_models.hashing import content_key
 from edge_heron_models.jsonfile import parse, read_object
 
 PACKAGE_FILE = "edge-heron.json"
-MODEL_FOLDER = "model"
+MODEL_FOLDER, CHECKS_FOLDER = "model", "checks"
 FORMAT_VERSION = 1
 REMEDY = "copy the package again, or make it again with edge-heron package"
 _Inside = Annotated[str, StringConstraints(pattern=r"^(model|checks)(/[^/\\.][^/\\]*)?$")]
@@ -56,6 +56,8 @@ class Package(BaseModel):
     settings: dict[str, Any]
     question: str | None
     """Where the benchmark asked the same of every photo."""
+    image_counts: list[int]
+    """How many images the benchmark's questions had."""
     threshold: float | None
     field_thresholds: dict[str, float]
     checks: list[RecordedAnswer] = []
@@ -81,15 +83,26 @@ class Package(BaseModel):
         settings: dict[str, Any] = {"schema": NO_SCHEMA, **self.settings, **chosen}
         return Decoding(**settings)
 
-    def overrides(self, decoding: Decoding, question: str | None = None) -> tuple[str, ...]:
+    def overrides(
+        self,
+        decoding: Decoding,
+        question: str | None = None,
+        images: int | None = None,
+        has_history: bool = False,
+    ) -> tuple[str, ...]:
         """The names of what differs from the measured run, and could change an answer."""
         ours, theirs = (replace(d, schema=d.enforced_schema) for d in (self.decoding({}), decoding))
-        idle = {"top_logprobs", *(() if decoding.temperature else ("seed", *SAMPLING_FILTERS))}
+        idle = {"top_logprobs", *(() if decoding.temperature else SAMPLING_FILTERS)}
+        idle |= set() if decoding.temperature and ours.temperature else {"seed"}
         names = [
             name for name in SETTINGS if name not in idle and getattr(ours, name) != getattr(theirs, name)
         ]
         if self.question and question is not None and question.strip() != self.question.strip():
             names.append("question")
+        if images is not None and images not in self.image_counts:
+            names.append("images")
+        if has_history:
+            names.append("history")
         return tuple(names)
 
     def annotated(self, answer: Answer, overrides: Sequence[str]) -> PackagedAnswer:
@@ -105,7 +118,11 @@ def override_notice(names: Sequence[str]) -> str:
 
 
 def is_package(path: str | Path) -> bool:
-    return os.path.lexists(Path(path).expanduser() / PACKAGE_FILE)
+    """One that has lost its settings file is still known by the rest."""
+    folder = Path(path).expanduser()
+    return os.path.lexists(folder / PACKAGE_FILE) or all(
+        os.path.lexists(folder / name) for name in (MODEL_FOLDER, CHECKS_FOLDER)
+    )
 
 
 def read_package(folder: Path) -> Package:

@@ -132,10 +132,11 @@ class LoadedModel:
                 "give a question; only a package that was measured on one question has its own"
             )
         with self._turn(on_event) as listener:  # Pillow reads a file late, which two threads must not share
-            answer = ask_one(self._engine, open_images(image), question, decoding, listener, history)
+            images = open_images(image)
+            answer = ask_one(self._engine, images, question, decoding, listener, history)
         if self.package is None:
             return answer
-        overrides = (*self.package.overrides(decoding, question), *(["history"] if history else []))
+        overrides = self.package.overrides(decoding, question, len(images), bool(history))
         if overrides not in self._told_of:
             self._told_of.add(overrides)
             (self._on_event if on_event is ignore else on_event)(

@@ -50,7 +50,7 @@ class Advice:
             comparisons=list(self._comparisons(candidate)),
             cautions=[
                 *self._cautions(candidate),
-                *cards.trouble(candidate, self.entries.get(candidate.run), scored),
+                *cards.trouble(candidate, self.entries.get(candidate.run), self.contest.questions, scored),
             ],
             conditions=self._conditions(candidate),
         )
@@ -133,14 +133,15 @@ class Advice:
         if best.score is None:
             yield tr("Scores are not in yet, and may change this. To get them, run edge-heron sync.")
         elif self.record.min_score is None:
-            yield tr("Whether that is good enough is not known, since no `min_score` was given.")
+            yield tr("No pass mark was set with `min_score`, so this does not say that it is good enough.")
         elif best.score_at_least is None:
             yield tr(
                 "One photo cannot show that it reaches the score of {least:g} that you asked for.", **figures
             )
         elif best.score_at_least < self.record.min_score:
             yield tr(
-                "You asked for a score of {least:g}, and its true score could be as low as {sure:.1f}. "
+                "You asked for a score of {least:g}. Allowing for luck, its true score could be as low as "
+                "{sure:.1f}. "
                 "More scored photos would narrow that down.",
                 **figures,
             )
@@ -164,7 +165,9 @@ class Advice:
         higher = [each for each in others if (each.score or 0) > (best.score or 0)]
         top = max(higher, key=lambda each: each.score or 0, default=best)
         is_scored = best.score is not None and any(each.score is not None for each in others)
-        if is_scored and top is best:
+        if is_scored and top is best and not any(each.excluded for each in self.candidates):
+            yield tr("No other candidate scored higher.")
+        elif is_scored and top is best:
             yield tr("No other candidate within the limits scored higher.")
         elif is_scored and top.variant == best.variant:
             yield tr("The highest score came from this model, at another quantization.")
@@ -220,11 +223,17 @@ class Advice:
             if (pair := self.contest.claim(ours, rival)).gap is not None:
                 name = tr("{name} (outside the limits)", name=rival.name) if rival.excluded else rival.name
                 yield cards.comparison_sentence(pair, name)
+        if self.contest.size > 2:
+            yield tr("These comparisons allow for luck among {n} candidates.", n=self.contest.size)
 
     def _cautions(self, ours: Candidate) -> Iterator[str]:
         scored, asked = len(self.contest.questions), len(self.contest.asked)
         if ours.score is not None and scored < asked:
             yield cards.partly_scored(scored, asked)
+        if (entry := self.entries.get(ours.run)) and 0 < asked < entry.questions:
+            yield tr(
+                "This sweep asked only {n} of the benchmark's {all} questions.", n=asked, all=entry.questions
+            )
         waiting = [each.name for each in self.candidates if each.score is None and not each.excluded]
         if ours.score is not None and waiting:
             yield tr(

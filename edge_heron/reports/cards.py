@@ -11,12 +11,15 @@ from edge_heron.reports.differences import Difference
 from edge_heron.reports.figures import amount, interval_text, signs_text
 from edge_heron.reports.leaderboard import RunReport
 from edge_heron.reports.results import Results
-from edge_heron.scoring.aggregate import RIGHT_OR_WRONG, AnswerScores, is_share
+from edge_heron.scoring.aggregate import RIGHT_OR_WRONG, AnswerScores, grouped, is_share, pooled_score
 from edge_heron.text.language import tr
 from edge_heron.text.quantities import size_text
 from edge_heron_convert.source import UNKNOWN_LICENCE
 
 MOST_COMPARISONS = 3
+_FEWEST_IN_CATEGORY, _MOST_WEAK = 5, 3
+_WEAK_SHARE = 2 / 3
+"""Of the whole score."""
 
 
 def result_sentence(candidate: Candidate, questions: Sequence[Question], scored: AnswerScores) -> str:
@@ -52,7 +55,11 @@ def licence_name(licence: str | None) -> str:
     return licence if licence and licence != UNKNOWN_LICENCE else tr("not stated")
 
 
-def trouble(candidate: Candidate, entry: RunReport | None, scored: AnswerScores) -> Iterator[str]:
+def trouble(
+    candidate: Candidate, entry: RunReport | None, questions: Sequence[Question], scored: AnswerScores
+) -> Iterator[str]:
+    if weak := _weak_categories(questions, scored):
+        yield tr("It scores much lower in some categories: {scores}.", scores=tr(", ").join(weak))
     if unclear := sum(score.unclear for score in scored.values()):
         yield tr("Answers that the rules could not read count as wrong ({n}).", n=unclear)
     if entry and (signs := signs_text(entry)):
@@ -61,6 +68,19 @@ def trouble(candidate: Candidate, entry: RunReport | None, scored: AnswerScores)
         yield from about_references(entry)
     if "-nc" in (candidate.licence or "").lower():
         yield tr("Its licence does not allow commercial use.")
+
+
+def _weak_categories(questions: Sequence[Question], scored: AnswerScores) -> list[str]:
+    """Each with its score, the lowest first. A good mean can hide a kind of photo that always fails."""
+    groups = grouped(questions, scored, lambda question: question.category)
+    scores = {
+        name: pooled_score({question.id: scored[question.id] for question in group})
+        for name, group in groups.items()
+        if len(group) >= _FEWEST_IN_CATEGORY
+    }
+    limit = _WEAK_SHARE * (pooled_score(scored) or 0)
+    weak = sorted((score, name) for name, score in scores.items() if score is not None and score < limit)
+    return [tr("“{name}” {score:.1f}", name=name, score=score) for score, name in weak[:_MOST_WEAK]]
 
 
 def comparison_sentence(pair: Difference, rival: str) -> str:
@@ -102,7 +122,7 @@ def candidate_of(entry: RunReport) -> Candidate:
 def card_of_run(entry: RunReport, candidate: Candidate, results: Results | None) -> Card:
     """With no rival and no verdict."""
     scored = results.scores if results else {}
-    cautions = list(trouble(candidate, entry, scored))
+    cautions = list(trouble(candidate, entry, results.questions if results else [], scored))
     if not entry.whole:
         cautions.insert(0, partly_scored(entry.judged, entry.questions))
     conditions = {tr("Run"): entry.name}

@@ -47,9 +47,10 @@ def decide(candidates: Sequence[Candidate], between: Between, goal: Goal) -> Dec
         if len({each.variant for each in fitting}) > 1:
             return Decision("unscored")
         return Decision("best" if goal.min_score is None else "unscored", _cheapest(unbeaten, goal))
+    top = max((each for each in unbeaten if each in scored), key=_score)
     useful = [each for each in unbeaten if each in scored and _is_above(each.score, goal.constant_score)]
     if not useful:
-        return Decision("no better than constant", max(scored, key=_score))
+        return Decision("no better than constant", top)
     proven = [each for each in useful if _reaches(each.score_at_least, goal.min_score)]
     best = _best(proven or useful, scored, between, goal)
     rivals = (each for each in scored if each.variant != best.variant and _has_unclear(best, each))
@@ -60,7 +61,7 @@ def decide(candidates: Sequence[Candidate], between: Between, goal: Goal) -> Dec
     if proven and is_complete:
         return Decision("ship", best, rival)
     if is_complete and not any(_reaches(each.score_at_most or each.score, goal.min_score) for each in scored):
-        return Decision("below minimum", max(scored, key=_score))
+        return Decision("below minimum", top)
     return Decision("unproven", best, rival)
 
 

@@ -45,8 +45,13 @@ class Gate:
 def gate(store: Store, base_name: str, new_name: str, points: float, judge: str | None) -> Gate:
     """For two runs that `compare` has accepted."""
     base, new = require_run(store, base_name), require_run(store, new_name)
+    for given, run in ((base_name, base), (new_name, new)):
+        if given != run.name:  # in a script, a part of a name may come to mean another run
+            return Gate(
+                False, f"a gate takes whole names, and no run is called {given!r}; is it {run.name!r}?", []
+            )
     if base.name == new.name:
-        return Gate(False, f"both names mean the run {base.name!r}; give the new run a `name` of its own", [])
+        return Gate(False, f"both names are {base.name!r}; give the new run a `name` of its own", [])
     questions = load_questions(store, base.benchmark)
     before, now = answer_texts(store, base.name), answer_texts(store, new.name)
     ours, theirs = ({r.judge: r for r in run_results(store, run.name, questions)} for run in (base, new))
@@ -99,7 +104,8 @@ def _verdict(base: str, new: str, old: Results, young: Results, points: float) -
     if (lost := drop(old.scores, young.scores)) is None:
         return False, "the runs cannot be compared, since a category of the benchmark has no score"
     possible: Sequence[float] = [lost, *(drop(*each) or 0 for each in extremes_of(old.scores, young.scores))]
-    change = f"{new} scores {abs(lost):.2f} points {'lower' if lost > 0 else 'higher'} than {base}"
+    digits = 6 if lost > points + _ROUNDING and round(lost, 2) <= points else 2
+    change = f"{new} scores {abs(lost):.{digits}f} points {'lower' if lost > 0 else 'higher'} than {base}"
     if min(possible) > points + _ROUNDING:
         return False, f"{change}, and only {points:g} lower is allowed"
     if max(possible) > points + _ROUNDING:
@@ -111,15 +117,21 @@ def _verdict(base: str, new: str, old: Results, young: Results, points: float) -
 
 
 def gate_lines(checked: Gate) -> Iterator[RenderableType]:
+    worse = counted(len(checked.regressions), "answer")
     if checked.regressions:
-        yield line(f"Right before and wrong now: {counted(len(checked.regressions), 'answer')}", "bold")
+        yield line(f"Right before and wrong now, in whole or in a field: {worse}", "bold")
         rows = (
-            [str(each.question_id), ", ".join(each.images), *map(_short, (each.before, each.now))]
+            [
+                str(each.question_id),
+                ", ".join(each.images),
+                *map(_short, (each.reference, each.before, each.now)),
+            ]
             for each in checked.regressions
         )
-        yield table(["id", "image", "before", "now"], rows, texts=4)
+        yield table(["id", "image", "reference", "before", "now"], rows, texts=5)
     if checked.passed:
-        yield line(f"Passed: {checked.reason}.", "bold")
+        still = f" Still, {worse} got worse." if checked.regressions else ""
+        yield line(f"Passed: {checked.reason}.{still}", "bold")
 
 
 def _short(answer: str) -> str:

@@ -189,9 +189,15 @@ def _contest(store: Store, record: SweepRecord, scored: Mapping[str, RunReport],
 def over_limit(candidate: Candidate, max_memory: int | None, max_latency: float | None) -> str | None:
     peak, seconds = candidate.peak_memory_bytes, candidate.latency_s
     if peak and max_memory and peak > max_memory:
-        return tr("It used {size}, which is more than `max_memory`.", size=size_text(peak))
+        return tr(
+            "It used {size}, and `max_memory` is {limit}.", size=size_text(peak), limit=size_text(max_memory)
+        )
     if seconds and max_latency and seconds > max_latency:
-        return tr("It took {s:.3g} s for a question, which is more than `max_latency`.", s=seconds)
+        return tr(
+            "It took {s:.3g} s for a question, and `max_latency` is {limit:g} s.",
+            s=seconds,
+            limit=max_latency,
+        )
     return None
 
 

@@ -30,8 +30,6 @@ _TAIL = 0.025
 RESAMPLES, SEED = 2000, 0
 MOST_RESAMPLED_IMAGES = 500
 """Beyond this, the delta method gives the same standard error with no matrix of resamples."""
-_LEAST_STEP = 0.1
-"""Where answers get part credit: by how much one image might at least have differed."""
 Intervals = dict[str, Interval | None]
 
 
@@ -130,7 +128,8 @@ def share_interval(points: Array, counts: Array, right_or_wrong: bool, among: in
     share, fewest = float(points.sum()) / questions, questions**2 / float((counts**2).sum())
     z = normal_z(among)
     variance = _variance(points, counts) * (student_t(images - 1, among) / z) ** 2
-    least = share * (1 - share) / questions if right_or_wrong else (_LEAST_STEP / images) ** 2
+    # With part credit, a few images can agree by chance, and the next may be wholly wrong or wholly right.
+    least = share * (1 - share) / questions if right_or_wrong else (max(share, 1 - share) / images) ** 2
     worth = max(fewest, share * (1 - share) / max(variance, least)) if 0 < share < 1 else fewest
     centre, scale = share + z**2 / (2 * worth), 1 + z**2 / worth
     margin = z * math.sqrt(share * (1 - share) / worth + (z / (2 * worth)) ** 2)
@@ -138,12 +137,11 @@ def share_interval(points: Array, counts: Array, right_or_wrong: bool, among: in
     return 100 * max(0.0, min(low, share)), 100 * min(1.0, max(high, share))
 
 
-def share_difference_interval(gaps: Array, counts: Array, right_or_wrong: bool, among: int = 1) -> Interval:
+def share_difference_interval(gaps: Array, counts: Array, among: int = 1) -> Interval:
     """As Agresti and Min's, with half a question added to each outcome, and the variance taken by image."""
     questions, gap = float(counts.sum()), float(gaps.sum())
-    added, step = (2, 1) if right_or_wrong else (0, _LEAST_STEP)
-    error = math.sqrt(_variance(gaps, counts) * questions**2 + step**2) / (questions + added)
-    centre, margin = gap / (questions + added), student_t(len(counts) - 1, among) * error
+    error = math.sqrt(_variance(gaps, counts) * questions**2 + 1) / (questions + 2)
+    centre, margin = gap / (questions + 2), student_t(len(counts) - 1, among) * error
     low, high = min(centre - margin, gap / questions), max(centre + margin, gap / questions)
     return 100 * max(-1.0, low), 100 * min(1.0, high)
 
@@ -196,7 +194,6 @@ def _interval(
     if not is_share(scored):
         return ratio_interval(sums, others, among)
     points, counts = sums[:, 0, POINTS], sums[:, 0, COUNT]
-    right_or_wrong = all(question.scorer in RIGHT_OR_WRONG for question in groups[0])
-    if others is None:
-        return share_interval(points, counts, right_or_wrong, among)
-    return share_difference_interval(points - others[:, 0, POINTS], counts, right_or_wrong, among)
+    if others is not None:
+        return share_difference_interval(points - others[:, 0, POINTS], counts, among)
+    return share_interval(points, counts, all(q.scorer in RIGHT_OR_WRONG for q in groups[0]), among)

@@ -110,6 +110,7 @@ def card_of(store: Store, choice: Choice, licence: str | None) -> Card:
     tokens = run.model.max_image_tokens
     image = "untiled" if run.model.tiling is False else f"{tokens} tokens" if tokens else ""
     conditions = {
+        tr("Model"): run.model.name,
         tr("Prompt"): run.decoding.prompt,
         tr("Image"): setting_text(image),
         tr("Date"): date.today().isoformat(),

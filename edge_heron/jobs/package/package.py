@@ -11,7 +11,7 @@ from typing import Literal
 from edge_heron.benchmarks.drawn.pictures import draw
 from edge_heron.benchmarks.drawn.tags import example_pictures
 from edge_heron.engines.opening import open_weights
-from edge_heron.engines.packages import MODEL_FOLDER, Package
+from edge_heron.engines.packages import CHECKS_FOLDER, MODEL_FOLDER, Package
 from edge_heron.events import Confirm, Listener, Progress, ignore
 from edge_heron.files.disk import require_space, staged_folder
 from edge_heron.files.schemas import SCHEMA_FILE
@@ -113,6 +113,7 @@ def _write(
         max_image_tokens=model.max_image_tokens,
         settings=replace(run.decoding, overlap=False).settings(),
         question=texts.pop() if len(texts) == 1 else None,
+        image_counts=sorted({len(question.images) for question in choice.questions}),
         threshold=threshold.value if threshold else None,
         field_thresholds={name: each.threshold.value for name, each in by_field.items() if each.threshold},
         card=card,
@@ -149,7 +150,7 @@ def _copy_model(weights: Weights, folder: Path, on_event: Listener) -> tuple[str
 
 def _test_questions(choice: Choice, photos: Pictures | None, folder: Path) -> Iterator[tuple[list[str], str]]:
     """Each one's image files, which this writes, and its text."""
-    (folder / "checks").mkdir()
+    (folder / CHECKS_FOLDER).mkdir()
     questions = list({question.images: question for question in reversed(choice.questions)}.values())[::-1]
     for number, marks in enumerate(example_pictures(_CHECKS), 1):
         question = questions[(number - 1) % len(questions)]
@@ -160,7 +161,11 @@ def _test_questions(choice: Choice, photos: Pictures | None, folder: Path) -> It
                 raise EdgeHeronError(
                     f"the photo {question.images[view - 1]} is not on this machine; drop `with_photos`"
                 )
-            names.append(f"checks/{number}.png" if len(images) == 1 else f"checks/{number}-{view}.png")
+            names.append(
+                f"{CHECKS_FOLDER}/{number}.png"
+                if len(images) == 1
+                else f"{CHECKS_FOLDER}/{number}-{view}.png"
+            )
             image.info.clear()  # no place or time leaves with it
             image.save(folder / names[-1])
         yield names, question.text

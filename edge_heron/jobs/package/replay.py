@@ -6,13 +6,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from edge_heron.engines.engine import Engine
-from edge_heron.engines.packages import RecordedAnswer
+from edge_heron.engines.packages import REMEDY, RecordedAnswer
 from edge_heron.events import Confirm, Event, Listener, Progress, Token
 from edge_heron.files.image_decoding import open_images
+from edge_heron.files.images import ImageError
 from edge_heron.jobs.ask import CutOffError, ask_one
 from edge_heron.jobs.prepare import ModelSetup
 from edge_heron.records.decoding import Decoding
 from edge_heron.records.model import Model
+from edge_heron_models.errors import EdgeHeronError
 
 _NEAR_TIE_NATS = 0.7
 """Another processor's rounding can turn a choice between two tokens when neither is twice as likely."""
@@ -81,7 +83,12 @@ def replay(model: Model, on_event: Listener, confirm: Confirm | None) -> list[Re
     with closing(setup.open(on_event, confirm)) as engine:
         for done, then in enumerate(checks):
             on_event(Progress(task, done, len(checks)))
-            now = record(engine, Path(model.name).expanduser(), then.images, then.question, setup.decoding)
+            try:
+                now = record(
+                    engine, Path(model.name).expanduser(), then.images, then.question, setup.decoding
+                )
+            except ImageError as error:
+                raise EdgeHeronError(f"{error}; {REMEDY}") from None
             found.append(Replay(then.images, agrees(then, now), then.text, now.text))
     on_event(Progress(task, len(checks), len(checks)))
     return found

@@ -176,7 +176,8 @@ class CompletionRequest(BaseModel, extra="allow"):
         asked = replace(decoding, system="\n".join(systems) or decoding.system)
         turns = sum(each.role not in _SYSTEM for each in self.messages)
         question = self.messages[-1].text.strip() or None
-        return (*package.overrides(asked, question), *(["history"] if turns > 1 else []))
+        images = sum(isinstance(part, _ImagePart) for each in self.messages for part in each.content)
+        return package.overrides(asked, question, images, has_history=turns > 1)
 
     def conversation(
         self, decoding: Decoding, room_bytes: int = limits.IMAGE_ROOM_BYTES, question: str | None = None

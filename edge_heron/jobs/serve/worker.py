@@ -161,9 +161,9 @@ class Worker:
             work.send(HttpError(str(error) if expected else "the server failed; see its log", status=500))
 
     def _finish(self, work: Work, answer: Answer) -> None:
-        if not self._told_of.issuperset(work.overrides):
-            self._told_of.update(work.overrides)
-            self._on_event(Notice(override_notice(work.overrides), "override"))
+        if new := [name for name in work.overrides if name not in self._told_of]:
+            self._told_of.update(new)
+            self._on_event(Notice(override_notice(new), "override"))
         work.send(self._package.annotated(answer, work.overrides) if self._package else answer)
 
     def _image_room_bytes(self) -> int:

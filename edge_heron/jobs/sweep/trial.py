@@ -30,7 +30,7 @@ from edge_heron.store.connection import Store
 from edge_heron.store.database import open_store
 from edge_heron.store.inputs import current_pictures
 from edge_heron.text.flags import as_flags
-from edge_heron_models.errors import EdgeHeronError
+from edge_heron_models.errors import EdgeHeronError, one_line
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,8 @@ class Trials:
 
     def try_out(self, candidate: Candidate) -> Candidate:
         """Each step has its own process, so that its peak memory and its cold start are its own."""
-        label = " ".join(filter(None, (candidate.model, candidate.quant, candidate.setting)))
+        prompt = candidate.prompt and f"with the prompt {one_line(candidate.prompt, 60)!r}"
+        label = " ".join(filter(None, (candidate.model, candidate.quant, candidate.setting, prompt)))
         try:
             if not (candidate.refusal or candidate.failure):
                 candidate = self._measured(candidate, label)
