@@ -27,7 +27,7 @@ def flip_a_bit(path):
         (lambda b: edit_json(b / "manifest.json", format_version=99, model=None), "upgrade edge-heron"),
         (lambda b: edit_json(b / "manifest.json", files={}), "does not list decoder.gguf"),
         (lambda b: edit_json(b / "manifest.json", files={"../x": {}}), "manifest.json: files"),
-        (shutil.rmtree, "is not a bundle folder"),
+        (shutil.rmtree, "is not a package or bundle folder"),
     ],
 )
 def test_a_damaged_bundle_gets_a_one_line_cause(bundle, bench, damage, cause):

@@ -114,4 +114,4 @@ def test_what_is_for_servers_is_refused(imported, model, option):
 
 def test_a_mistyped_file_is_not_taken_for_a_model_of_openais(imported, judge, monkeypatch):
     monkeypatch.delenv("OPENAI_BASE_URL")
-    assert "not a bundle folder, a GGUF file" in refusal("sync", "--judge", "judge.gguf")
+    assert "bundle folder, a GGUF file" in refusal("sync", "--judge", "judge.gguf")

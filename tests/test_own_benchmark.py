@@ -3,6 +3,7 @@
 import json
 import shutil
 import unicodedata
+from pathlib import Path
 
 import pytest
 
@@ -155,3 +156,14 @@ def test_two_tables_are_ambiguous_until_one_is_named(own):
     shutil.copy((own / "questions.csv").rename(own / "a.csv"), own / "b.csv")
     assert "holds a.csv and b.csv" in invoke("check", own, status=1).stdout
     assert load_benchmark(own / "b.csv").name == "b"
+
+
+def test_check_names_a_photo_with_no_row_and_a_misspelt_folder_gets_a_suggestion(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (own := Path("shop")).mkdir()
+    picture(0).save(own / "a.png")
+    (own / "questions.csv").write_text("image,question,answer\na.png,What?,red\n")
+    assert "no row" not in invoke("check", own).stderr
+    picture(1).save(own / "b.png")
+    assert "no row for 1 image, such as b.png" in invoke("check", own).stderr
+    assert f"did you mean {own}" in invoke("check", own.with_name("shpo"), status=1).stdout

@@ -13,7 +13,7 @@ from PIL import Image
 from edge_heron.benchmarks.load import load_benchmark
 from perf.terminal import Terminal
 from tests.support import toys
-from tests.support.cli import report
+from tests.support.cli import invoke, report
 from tests.support.data import shared
 from tests.support.pilot import drive
 from tests.support.serving import user as message
@@ -169,3 +169,27 @@ def test_ask_keeps_a_question_as_a_test(toy_bundle, photos):
     assert [(q.image, q.text, q.reference) for q in load_benchmark(photos.parent / "tests").questions] == [
         ("1.png", "何色?", "赤")
     ]
+
+
+def test_keys_that_arrive_in_one_burst_go_to_the_fields_that_they_were_typed_in(photos):
+    invoke("init", photos, "--question", "Read", "--fields", "item:text,price:integer")
+    toys.picture(9).save(photos / "9.png")
+    with Terminal("--bench", photos) as terminal:
+        terminal.seconds_until("not in its table")
+        terminal.seconds_until("0 of 4", press="\r\r")
+        terminal.seconds_until("2 of 4", press="COLA\r120\rJAX\x7fM\rlow\r\x15198\r")
+    assert [(row["item"], row["price"]) for row in rows(photos)][:2] == [("COLA", "120"), ("JAM", "198")]
+
+
+def test_typing_goes_on_after_help_and_enter_returns_to_the_field(photos):
+    invoke("init", photos, "--question", "What?")
+
+    async def scenario(user):
+        await user.sees("0 of 3")
+        await user.press("escape", "question_mark")
+        await user.sees("Ctrl+G")
+        await user.press("escape", *"12", "enter", "escape", "enter", *"34", "enter")
+        await user.sees("2 of 3")
+
+    drive(scenario, bench=str(photos))
+    assert [row["reference"] for row in rows(photos)] == ["12", "34", ""]

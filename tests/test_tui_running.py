@@ -46,7 +46,7 @@ def test_with_nothing_installed_it_offers_the_demo_and_downloads_with_size_and_l
     hub.repositories["turing-motors/heron-chat-git-ja-stablelm-base-7b-v1"] = toy_checkpoint
 
     async def scenario(user):
-        await user.sees("Demo: SmolVLM", "14.6 GB download, CC-BY-NC-4.0", "no judge: press s")
+        await user.sees("Demo: SmolVLM", "14.6 GB download, CC-BY-NC-4.0")
         await user.press("down", "enter", "end", "enter")
         await user.sees("Choose its precision", "(default)")
         await user.press("enter")

@@ -210,6 +210,14 @@ class Labels:
         return table
 
 
+def photos_without_rows(benchmark: Benchmark) -> list[str]:
+    """Those in the folder of the user's own table that no question is about."""
+    if benchmark.root is None:
+        return []
+    known = {benchmark.image_path(image) for question in benchmark.questions for image in question.images}
+    return [name for name in photos_in(benchmark.root) if benchmark.root / name not in known]
+
+
 def keep_as_test(folder: Path, photo: Path, question: str, reference: str, drafted_by: str) -> Path:
     """Copies the photo in, and adds its row to the folder's table, which is made if need be."""
     folder.mkdir(parents=True, exist_ok=True)

@@ -25,6 +25,7 @@ from edge_heron.events import Confirm, Listener, Notice, Progress, ignore
 from edge_heron.files.paths import data_dir
 from edge_heron.files.tables import TableReader
 from edge_heron.records.questions import FIELDS, JUDGE, SCORERS
+from edge_heron.text.names import folders_beside, suggestion
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.hashing import file_sha256
 
@@ -84,9 +85,10 @@ def read_benchmark(
     if shards := matching_shards(path):
         label = "-".join(re.findall(r"[\w.-]*\w", f"{path.resolve().parent.name} {path.stem}"))
         return _read_table(shards, label or shards[0].stem, reader, reading)
+    near = suggestion(str(name), [*folders_beside(str(name)), *KNOWN_NAMES])
     raise EdgeHeronError(
         f"{name} is neither a folder nor a known benchmark ({', '.join(KNOWN_NAMES)}); "
-        f"for a data set on the hub, write {datasets.HUB_PREFIX}OWNER/NAME"
+        + (near or f"for a data set on the hub, write {datasets.HUB_PREFIX}OWNER/NAME")
     )
 
 

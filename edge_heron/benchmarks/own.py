@@ -61,9 +61,8 @@ def read_own(files: Sequence[Path], name: str, reader: TableReader, reading: Tab
     if waiting := sum(question.is_unlabelled for question in questions):
         reader.on_event(
             Notice(
-                f"{table}: no reference yet in {waiting} of {counted(len(questions), 'row')}. Those are "
-                "answered, "
-                "and will be scored once they have one",
+                f"{table}: no reference yet in {waiting} of {counted(len(questions), 'row')}. A row is not "
+                "scored until it has one",
                 "unlabelled",
             )
         )

@@ -45,6 +45,8 @@ def scaffold(folder: Path, question: str = "", fields: str | None = None) -> int
         raise EdgeHeronError("a spreadsheet would take that question for a formula; start it with a word")
     found = photos_in(folder)
     if not found and (question or schema or any((folder / "images").glob("*"))):
+        if not folder.is_dir():
+            raise EdgeHeronError(f"there is no folder {folder}; make it, and put your photos in it")
         place = folder / "images" if (folder / "images").is_dir() else folder
         raise EdgeHeronError(f"{place} holds no image files ({', '.join(IMAGE_SUFFIXES)})")
     to_fill = list(schema["properties"]) if schema else ["reference", "category", "context"]

@@ -52,7 +52,7 @@ def pull(bench: str, no_images: bool, columns: dict[str, str], yes: bool) -> Non
 def init(folder: Path, question: str | None, fields: str | None) -> None:
     """Start a table of questions for a folder of photos.
 
-    A folder with no photos gets examples.
+    With no photos and no --question, it writes example rows.
     """
     if fields is not None and not question:
         raise click.UsageError("--fields needs --question, such as 'Read the price tag.'")
@@ -83,6 +83,7 @@ def check(
     bench: str, images: Path | None, encoding: str | None, scorer: str | None, columns: dict[str, str]
 ) -> None:
     """List every problem in a benchmark."""
+    from edge_heron.benchmarks.labelling import photos_without_rows
     from edge_heron.benchmarks.load import check_benchmark
 
     with Display() as display:
@@ -103,7 +104,13 @@ def check(
         say(f"Questions with no reference: {missing}. sync will have the judge's model write them")
     flags = ["--scorer", scorer] if scorer else []
     flags += [word for role, name in columns.items() for word in ("--column", f"{role}={name}")]
-    say(f"Next: edge-heron run --bench {shlex.join([bench, *flags])} --model MODEL")
+    if left_out := photos_without_rows(findings.benchmark):
+        say(
+            f"The table has no row for {counted(len(left_out), 'image')}, such as {left_out[0]}. Add the "
+            "rows, "
+            f"or run: edge-heron tui --bench {shlex.quote(bench)}"
+        )
+    say(f"Next: edge-heron sweep MODEL [MODEL...] --bench {shlex.join([bench, *flags])}")
 
 
 def _tally(names: Iterable[str]) -> str:

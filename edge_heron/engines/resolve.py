@@ -18,7 +18,7 @@ from edge_heron.events import Event, Listener, Notice, ignore
 from edge_heron.files.paths import data_dir
 from edge_heron.records.model import Model
 from edge_heron.remote import hub
-from edge_heron.text.names import suggestion
+from edge_heron.text.names import folders_beside, suggestion
 from edge_heron_models import catalogue
 from edge_heron_models.catalogue import PublishedModel
 from edge_heron_models.errors import EdgeHeronError
@@ -125,9 +125,9 @@ def _installed_as(name: str) -> Path | None:
 
 def _unknown(text: str) -> EdgeHeronError:
     published = [*(e.name for e in catalogue.CATALOGUE), *(e.name for e in catalogue.PAIRS)]
-    near = suggestion(text, [*(each.name for each in installed_bundles()), *published])
+    near = suggestion(text, [*(each.name for each in installed_bundles()), *published, *folders_beside(text)])
     return EdgeHeronError(
-        f"{text} is not a bundle folder, a GGUF file, a hub name such as owner/model, "
+        f"{text} is not a package or bundle folder, a GGUF file, a hub name such as owner/model, "
         f"or one of {', '.join(published)}; {near or 'a served model needs `base_url`'}"
     )
 

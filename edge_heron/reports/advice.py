@@ -170,7 +170,7 @@ class Advice:
         elif is_scored and top is best:
             yield tr("No other candidate within the limits scored higher.")
         elif is_scored and top.variant == best.variant:
-            yield tr("The highest score came from this model, at another quantization.")
+            yield tr("{name} scored higher, but that could be chance.", name=top.name)
         if self.record.prefer and others and best.score is not None:
             yield {
                 "speed": tr("Where scores could not be told apart, speed decided, as you asked."),

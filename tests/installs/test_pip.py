@@ -48,7 +48,7 @@ def test_the_ui_runs_a_model(device, toy_bundle, bench, monkeypatch):
     monkeypatch.chdir(device.folder)
     monkeypatch.setattr(sys, "executable", str(device.python))
     with Terminal("--model", toy_bundle, "--bench", bench, "--max-new-tokens", 2) as terminal:
-        terminal.seconds_until("no judge")
+        terminal.seconds_until("0 pending")
         terminal.seconds_until("Finished", "\r")
         terminal.seconds_until("Reference", "3")
     assert b"Traceback" not in terminal.output

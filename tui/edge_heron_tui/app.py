@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from textual import on
-from textual.app import App, ComposeResult, SystemCommand
+from textual.app import ComposeResult, SystemCommand
 from textual.binding import ActiveBinding, Binding, BindingType
 from textual.command import CommandPalette
 from textual.screen import Screen
@@ -23,6 +23,7 @@ from edge_heron_models.errors import EdgeHeronError
 from edge_heron_tui.background_sync import BackgroundSync, Standing, StatusLine, SyncUpdate
 from edge_heron_tui.consent import Consent, with_remembered_judge
 from edge_heron_tui.launch import Launch
+from edge_heron_tui.ordered_keys import OrderedKeysApp
 from edge_heron_tui.panes.ask import AskPane
 from edge_heron_tui.panes.label import LabelPane
 from edge_heron_tui.panes.pane import (
@@ -82,7 +83,7 @@ class _MainScreen(Screen[None]):
         }
 
 
-class HeronApp(App[None]):
+class HeronApp(OrderedKeysApp):
     TITLE = "edge-heron"
     CSS_PATH = "app.tcss"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -256,8 +257,9 @@ class HeronApp(App[None]):
         self.tabs.active = name
 
     def action_leave_field(self) -> None:
-        lists = self.panes[self.tabs.active].query("RowList, Picker OptionList, VerticalScroll, Flow")
-        self.screen.set_focus(next((each for each in lists if each.focusable), None))
+        pane = self.panes[self.tabs.active]
+        places = (*pane.query("RowList, Picker OptionList, VerticalScroll, Flow"), pane)
+        self.screen.set_focus(next((each for each in places if each.focusable), None))
 
     def action_pause(self) -> None:
         if job := self.run_pane.active_job:
@@ -298,7 +300,13 @@ class HeronApp(App[None]):
 
     def action_help(self) -> None:
         name = self.tabs.active
-        self.push_screen(help_for(translated(_PANES[name]), self.panes[name].LEGEND))
+        self.push_screen(
+            help_for(translated(_PANES[name]), self.panes[name].LEGEND), lambda _: self._after_help()
+        )
+
+    def _after_help(self) -> None:
+        if self.label_pane.has_focus:  # or the next reference would be taken for commands
+            self.label_pane.enter()
 
     @on(TabbedContent.TabActivated)
     def _entered(self) -> None:

@@ -151,7 +151,7 @@ class StatusLine(Line):
         text.append(tr(", ") + f"${counts.cost_usd:,.2f}  ")
         if not sync.on:
             state = tr("sync off: press s") if sync.configured else tr("no judge: press s")
-            text.append(state, "yellow" if pending else "dim")
+            text.append(state if pending or sync.configured else "", "yellow" if pending else "dim")
         else:
             cap = tr("sync on, cap ${cap:g}", cap=sync.options.max_cost)
             text.append(escaped_line(tr(", ").join(filter(None, (cap, standing.judge)))), "dim")

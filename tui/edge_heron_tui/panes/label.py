@@ -41,8 +41,11 @@ from edge_heron_tui.widgets.picture import Picture
 from edge_heron_tui.widgets.text import Line, prose
 
 
-class LabelPane(WorkingPane):
+class LabelPane(WorkingPane, can_focus=True):
+    """It has the focus itself after Esc, so that its keys still work."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter,tab", "edit", phrase("Edit")),
         Binding("ctrl+g", "draft", phrase("Draft"), tooltip=phrase("Have a model draft the references")),
         Binding(
             "ctrl+l", "picture", phrase("Zoom"), tooltip=phrase("The picture on the whole screen, with zoom")
@@ -101,7 +104,12 @@ class LabelPane(WorkingPane):
             )
         next(iter(self._inputs.values()), self).focus()
 
+    def action_edit(self) -> None:
+        self.enter()
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "edit" and not self.has_focus:
+            return False
         return self.labels is not None and not (action == "draft" and self.active_job)
 
     async def open(self, place: str) -> bool:
