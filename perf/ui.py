@@ -18,7 +18,7 @@ def key_seconds(heron: str, bench: Path, db: Path) -> tuple[list[float], bool]:
     with Terminal("--model", heron, "--bench", bench, "--db", db) as ui:
         ui.seconds_until("pending")
         ui.seconds_until("Reading the image 128", press="\r")
-        keys = (("Benchmark", "1"), ("Reading", "2"), ("the panes", "?"))
+        keys = (("Benchmark", "1"), ("Reading", "2"), ("Help:", "?"))
         return [ui.seconds_until(text, key) for text, key in keys], b"llama_" in ui.output
 
 

@@ -83,8 +83,8 @@ def test_a_fine_tune_beside_old_shards_is_swept_into_a_new_folder(sweep, checkpo
     assert sweep(checkpoint)["path"] == second["path"]
     printed = invoke("report").stdout
     assert (printed.count("The best candidate is "), printed.count("These are earlier weights")) == (1, 1)
-    paths = [each["recommended_path"] for each in json.loads(invoke("report", "--json").stdout)["sweeps"]]
-    assert paths == [None, second["path"]]
+    invoke("package", "--out", home / "package")
+    assert is_fine_tuned(home / "package/model")
     assert sorted(path.name for path in (home / "sweeps").iterdir()) == ["toy-fp32", "toy-fp32+2"]
 
     (checkpoint / "adapter_config.json").write_text("{}")
