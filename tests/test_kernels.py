@@ -18,7 +18,7 @@ from tests.support.cli import export, invoke
 from tests.support.data import FORMAT_1
 
 POINTER, SIZE, COUNT = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int64
-KINDS = [gguf.GGMLQuantizationType[name] for name in (*kernels.K_QUANTS, "Q8_0")]
+KINDS = [gguf.GGMLQuantizationType[name] for name in kernels.tensor_types()]
 
 
 @pytest.fixture(autouse=True)
@@ -66,7 +66,7 @@ def multiply(kind, weights, tokens, ours, threads=2):
     ctypes.memmove(result.ctypes.data, call("ggml_get_data", node), result.nbytes)
     call("ggml_free", context)
     panel = 32 if "avx512" in kernels.name() else 16
-    assert taken == (ours and len(weights) % panel == 0 and kind.name in kernels.tensor_types())
+    assert taken == (ours and len(weights) % panel == 0)
     return result
 
 
@@ -84,7 +84,8 @@ def random_weights(kind, rows, width, fill=None):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
 @pytest.mark.parametrize(
-    ("rows", "blocks", "count", "threads"), [(32, 1, 1, 1), (160, 3, 7, 2), (96, 43, 130, 5), (24, 2, 3, 2)]
+    ("rows", "blocks", "count", "threads"),
+    [(32, 1, 1, 1), (160, 3, 7, 2), (96, 43, 130, 5), (24, 2, 3, 2), (1120, 1, 541, 1)],
 )
 def test_products_are_llama_cpps_up_to_the_order_of_float_sums(variant, kind, rows, blocks, count, threads):
     width = 256 * blocks + 64 * (kind.name == "Q8_0" and blocks == 3)
@@ -119,7 +120,7 @@ def test_a_value_that_is_not_finite_is_not_hidden(variant, bad):
     assert not np.isfinite(multiply(KINDS[0], random_weights(KINDS[0], 32, 256), tokens, True)).any()
 
 
-@pytest.mark.parametrize("kind", KINDS[:3], ids=lambda kind: kind.name)
+@pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
 def test_every_variant_gives_the_same_bits(variant, kind, monkeypatch):
     weights, tokens = (
         random_weights(kind, 64, 768),
@@ -128,6 +129,139 @@ def test_every_variant_gives_the_same_bits(variant, kind, monkeypatch):
     ours = multiply(kind, weights, tokens, True)
     monkeypatch.setenv("EDGE_HERON_KERNELS", "avx2")
     assert np.array_equal(ours, multiply(kind, weights, tokens, True))
+
+
+def tensor(context, data, kind=None, width=None):
+    """ggml counts dimensions from the innermost."""
+    code = int(kind) if kind else {"float32": 0, "float16": 1}[data.dtype.name]
+    sizes = [width or data.shape[-1], *data.shape[-2::-1]]
+    made = call(f"ggml_new_tensor_{data.ndim}d", context, code, *map(COUNT, sizes))
+    ctypes.memmove(call("ggml_get_data", made), data.ctypes.data, data.nbytes)
+    return made
+
+
+def compute(context, node, shape, threads=2):
+    """Returns the node's result with our kernels, and the operations that ran."""
+    graph = call("ggml_new_graph", context)
+    call("ggml_build_forward_expand", graph, node)
+    nodes = [call("ggml_graph_node", graph, n) for n in range(call("ggml_graph_n_nodes", graph).value)]
+    with closing(kernels.Kernels()) as own:
+        for each in nodes:
+            own.callback(each.value, True, own.state)
+        call("ggml_graph_compute_with_ctx", context, graph, threads)
+    result = np.empty(shape, np.float32)
+    ctypes.memmove(result.ctypes.data, call("ggml_get_data", node), result.nbytes)
+    operations = [ggml().ggml_op_desc(each).decode() for each in nodes]
+    call("ggml_free", context)
+    return result, [name for name in operations if name != "NONE"]
+
+
+@pytest.mark.parametrize("in_place", [True, False])
+def test_a_bias_a_residual_and_a_gelu_are_fused_only_where_the_product_is_overwritten(variant, in_place):
+    chance = np.random.default_rng(4)
+    weights = random_weights(KINDS[3], 64, 256)
+    tokens = chance.standard_normal((19, 256), np.float32)
+    bias = chance.standard_normal(64, np.float32)
+    residual = 20 * chance.standard_normal((19, 64), np.float32) ** 3
+    context = call("ggml_init", GgmlInitParams(8 << 20, None, False))
+    node = call("ggml_mul_mat", context, tensor(context, weights, KINDS[3], 256), tensor(context, tokens))
+    ending = "_inplace" if in_place else ""
+    for addend in (bias, residual):
+        node = call("ggml_add" + ending, context, node, tensor(context, addend))
+    node = call("ggml_gelu" + ending, context, node)
+    node = call("ggml_add" + ending, context, node, tensor(context, bias))
+    found, operations = compute(context, node, residual.shape)
+    x = multiply(KINDS[3], weights, tokens, False).astype(np.float64) + bias + residual
+    expected = x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))) + bias
+    assert operations == ["MAP_CUSTOM2", *([] if in_place else ["ADD", "ADD", "GELU"]), "ADD"]
+    # llama.cpp's GELU is a table of halves.
+    np.testing.assert_allclose(found, expected, atol=1e-4 if in_place else 1e-2, rtol=1e-5)
+
+
+def attend(q, k, v, mask, threads=2, soft_cap=0.0):
+    """Each is [heads, tokens, size], and the mask [queries, keys]. The result is [queries, heads, size]."""
+    context = call("ggml_init", GgmlInitParams(64 << 20, None, False))
+    sources = [None if each is None else tensor(context, each) for each in (q, k, v, mask)]
+    settings = map(ctypes.c_float, (q.shape[2] ** -0.5, 0, soft_cap))
+    node = call("ggml_flash_attn_ext", context, *sources, *settings)
+    result, operations = compute(context, node, (q.shape[1], len(q), v.shape[2]), threads)
+    assert operations == ["FLASH_ATTN_EXT" if soft_cap else "MAP_CUSTOM2"]
+    return result
+
+
+def exact_attention(q, k, v, mask):
+    k, v = (each.astype(np.float64).repeat(len(q) // len(k), 0) for each in (k, v))
+    scores = q @ k.transpose(0, 2, 1) / np.sqrt(q.shape[2]) + (0 if mask is None else mask)
+    weights = np.exp(scores - scores.max(2, keepdims=True))
+    return (weights / weights.sum(2, keepdims=True) @ v).transpose(1, 0, 2)
+
+
+def attention_inputs(queries, keys, heads=2, key_heads=1, size=64, value_size=None):
+    chance = np.random.default_rng(queries)
+    q = 2 * chance.standard_normal((heads, queries, size), np.float32)
+    k = chance.standard_normal((key_heads, keys, size)).astype(np.float16)
+    v = chance.standard_normal((key_heads, keys, value_size or size)).astype(np.float16)
+    return q, k, v
+
+
+def causal_mask(queries, keys, used):
+    """The queries are the last of the `used` cells."""
+    is_visible = np.arange(keys) <= np.arange(used - queries, used)[:, None]
+    return np.where(is_visible, 0, -np.inf).astype(np.float16)
+
+
+@pytest.mark.parametrize("masking", ["none", "causal", "window", "graded"])
+@pytest.mark.parametrize(
+    "shape", [(1, 40), (5, 300, 6, 2, 128), (16, 16, 1, 1, 8), (70, 301, 3, 1, 72), (131, 256, 2, 2, 80, 32)]
+)
+def test_attention_is_exact_to_about_a_halfs_precision(variant, shape, masking):
+    q, k, v = attention_inputs(*shape)
+    queries, keys = shape[:2]
+    mask = None if masking == "none" else causal_mask(queries, keys, keys)
+    if masking == "window":
+        mask[np.isfinite(causal_mask(queries, keys, keys - 9))] = -np.inf
+    if masking == "graded":
+        mask -= np.float16(np.arange(keys) % 7)
+    np.testing.assert_allclose(attend(q, k, v, mask), exact_attention(q, k, v, mask), atol=2e-3)
+
+
+@pytest.mark.parametrize("queries", [2, 40])
+def test_attention_bears_huge_channels_a_sink_and_equal_vectors(variant, queries):
+    q, k, v = attention_inputs(queries, 256)
+    k[..., 3] += 60  # as a key's bias does
+    v[..., 5] *= 1000
+    k[0, 0] = q[0, 0]  # the first query gives nearly all its weight to this key
+    q[1] = 0  # this head weighs all keys alike, which with equal values is the largest sum
+    v[..., 6] = 60000
+    found, expected = attend(q, k, v, None), exact_attention(q, k, v, None)
+    assert (np.abs(found - expected) <= 2e-3 * np.abs(v).max(1)).all()
+
+
+@pytest.mark.parametrize("queries", [3, 50])
+def test_attention_depends_on_neither_unused_cells_nor_the_threads(variant, queries):
+    q, k, v = attention_inputs(queries, 384, 4, 2)
+    mask = causal_mask(queries, 384, 200)
+    mask[:, 20:25] = -np.inf
+    expected = attend(q, k, v, mask, threads=1)
+    for each in (k, v):
+        each[:, 20:25] = 6e4
+        each[:, 200:] = np.nan
+    assert np.array_equal(attend(q, k, v, mask, threads=3), expected)
+
+
+@pytest.mark.parametrize("queries", [1, 20])
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("where", range(3))
+def test_attention_does_not_hide_a_value_that_is_not_finite(variant, queries, bad, where):
+    q, k, v = inputs = attention_inputs(queries, 40)
+    q[..., 3] = k[..., 3] = 1  # so that an infinite score is never -infinity, which has no weight
+    inputs[where][0, 0, 3] = bad
+    assert not np.isfinite(attend(q, k, v, None)[0, 0]).all()
+
+
+def test_attention_with_a_soft_cap_is_left_to_llama_cpp():
+    q, k, v = attention_inputs(20, 40)
+    assert np.abs(attend(q, k, v, None, soft_cap=1) - exact_attention(q, k, v, None)).max() > 0.1
 
 
 def logits_of(bundle, xpos, **options):
@@ -144,7 +278,7 @@ def test_format_1_keeps_its_xpos_beside_our_products(variant, monkeypatch):
     take = kernels.Kernels.take
     monkeypatch.setattr(kernels.Kernels, "take", lambda self, node: taken.append(node) or take(self, node))
     ours = logits_of(bundle, xpos)
-    assert bool(taken) == ("Q8_0" in kernels.tensor_types())
+    assert taken
     expected = logits_of(bundle, xpos, mode=Mode(own_kernels=False))
     without = logits_of(bundle, None)
     assert np.abs(ours - expected).mean() < np.abs(without - expected).mean() / 5

@@ -105,9 +105,13 @@ class SelfTest:
         threads = self._hardware.thread_count()
         on_gpu = partial(Projector, path, decoder, self._weights.resizing, True, threads, max_image_tokens)
         on_cpu = partial(Projector, path, decoder, self._weights.resizing, False, threads, max_image_tokens)
-        if not (decoder.on_gpu or self.repeat or self._has_probe):
-            return on_cpu()
-        backends = {"on the GPU": on_gpu, "on the CPU": on_cpu} if decoder.on_gpu else {"on the CPU": on_cpu}
+        backends = {"on the GPU": on_gpu} if decoder.on_gpu else {}
+        if kernels.why_unavailable() is None:
+            backends[f"on the CPU with {kernels.name()} kernels"] = partial(on_cpu, own_kernels=True)
+        backends["on the CPU"] = on_cpu
+        is_converting = not (self._weights.fingerprint or decoder.on_gpu)  # its check is a stricter test
+        if is_converting or not (len(backends) > 1 or self.repeat or self._has_probe):
+            return next(iter(backends.values()))()
         probe = self._probe(partial(record_encoder_probe, on_cpu, self._weights))
         return (yield from self._first_right("encoder", backends, _llama_build(), probe))
 

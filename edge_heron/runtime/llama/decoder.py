@@ -4,6 +4,7 @@ import ctypes
 import os
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ MAX_SEQUENCES = 8
 PREFIX_SEQUENCE = MAX_SEQUENCES  # the id of the extra sequence that holds the shared prefix
 ANY_CELLS = 2**30
 _CPU_CHUNK, _GPU_CHUNK = 128, 512  # tokens in one call; a caller can stop between calls
+_NO_CELL_LISTS = "LLAMA_KV_ROWS_DISABLE"
 _KEPT_TEXT_CELLS = 1024
 _KEPT_PREFIX_CELLS = 4608  # Qwen-VL's largest image, and a system message
 
@@ -94,13 +96,13 @@ class Decoder:
         hidden, heads = llama_cpp.llama_model_n_embd(self.model), llama_cpp.llama_model_n_head(self.model)
         layers = llama_cpp.llama_model_n_layer(self.model)
         own = kernels.Kernels() if own_products else None
-        on_product = own.take if own else None
+        on_kernel_node = own.take if own else None
         self._hook: GraphEdits | XPosHook | None = None
         if xpos and xpos.in_graph:
             shape = (layers, hidden, hidden // heads, self.chunk_tokens)
-            self._hook = GraphEdits(xpos, shape, mode.stepwise, on_product, observer)
+            self._hook = GraphEdits(xpos, shape, mode.stepwise, on_kernel_node, observer)
         elif xpos:
-            self._hook = XPosHook(xpos, layers, heads, hidden // heads, on_product, observer)
+            self._hook = XPosHook(xpos, layers, heads, hidden // heads, on_kernel_node, observer)
         self._helpers = {helper for helper in (own, self._hook) if helper}
         listener = self._hook or own
         self._callback = listener.callback if listener else None
@@ -110,6 +112,7 @@ class Decoder:
                 lambda node, ask, _: observer(node, ask)
             )
         self.kernels = kernels.name() if own else "llama.cpp"
+        self._has_own_attention = own is not None
         self._hidden = hidden
 
     def close(self) -> None:
@@ -280,12 +283,14 @@ class Decoder:
         params.kv_unified = True
         params.n_threads = params.n_threads_batch = self._threads
         params.offload_kqv = params.op_offload = self.on_gpu
-        if not self.on_gpu:
-            # On a CPU, flash attention slows a step of several sequences.
+        if self._has_own_attention:
+            params.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_ENABLED
+        elif not self.on_gpu:
+            # llama.cpp's flash attention slows a step of several sequences on a CPU.
             params.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
         if self._callback:
             params.cb_eval, params.cb_eval_user_data = self._callback, self._callback_state
-        with native_call() as call:
+        with native_call() as call, _dense_masks() if self._has_own_attention else nullcontext():
             self._free_context()
             self._context = llama_cpp.llama_init_from_model(self.model, params)
         if self._context is None:
@@ -299,6 +304,18 @@ class Decoder:
         if self._context is not None:
             llama_cpp.llama_free(self._context)
         self._context, self._context_cells = None, 0
+
+
+@contextmanager
+def _dense_masks() -> Iterator[None]:
+    """With one mask for all sequences, our attention reads their shared prefix once. No parameter says so."""
+    was_set = _NO_CELL_LISTS in os.environ
+    os.environ.setdefault(_NO_CELL_LISTS, "1")
+    try:
+        yield
+    finally:
+        if not was_set:
+            os.environ.pop(_NO_CELL_LISTS, None)
 
 
 def has_recurrent_layers(model: llama_cpp.llama_model_p) -> bool:

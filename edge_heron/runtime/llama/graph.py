@@ -60,7 +60,7 @@ class GraphEdits:
         xpos: XPos,
         shape: tuple[int, int, int, int],
         stepwise: bool = False,
-        on_product: Callable[[int], object] | None = None,
+        on_kernel_node: Callable[[int], object] | None = None,
         observer: Observer | None = None,
     ) -> None:
         """`shape` is the layers, the hidden size, a head's size, and the most tokens in one decode.
@@ -68,7 +68,7 @@ class GraphEdits:
         `stepwise` stops the graph at each edited node, so that no backend can fuse or reorder across it.
         """
         self._xpos, (self._layers, *self._sizes) = xpos, shape
-        self._stepwise, self._on_product, self._observer = stepwise, on_product, observer
+        self._stepwise, self._on_kernel_node, self._observer = stepwise, on_kernel_node, observer
         self._norm, self._add, self._mul, self._product, custom = map(
             _op, ("NORM", "ADD", "MUL", "MUL_MAT", "MAP_CUSTOM2")
         )
@@ -77,7 +77,9 @@ class GraphEdits:
             **{(op, s): self._read_norm for op in (self._product, custom) for s in (_QUERY, _KEY, _VALUE)},
             **{(op, s): self._scale for op in (self._add, self._mul) for s in (_QUERY, _KEY)},
         }
-        self._ops, self._rooms = {op for op, _ in self._edits}, dict[int, _Room]()
+        self._kernel_ops = (self._product, _op("FLASH_ATTN_EXT"))
+        self._ops = {*(op for op, _ in self._edits), *self._kernel_ops}
+        self._rooms: dict[int, _Room] = {}
         self.callback = llama_cpp.ggml_backend_sched_eval_callback(self._on_node)
         self.begin([], NativeCall())
 
@@ -109,8 +111,8 @@ class GraphEdits:
                 if edit := self._edits.get((op, stem)):
                     edit(Tensor.from_address(address), stem)
                     self._made[edit, stem] += 1
-                if self._on_product and op == self._product:
-                    self._on_product(address)
+                if self._on_kernel_node and op in self._kernel_ops:
+                    self._on_kernel_node(address)
                 if edit and self._stepwise:
                     return True
             return self._observer(address, ask) if self._observer else not ask

@@ -27,14 +27,13 @@ VARIANTS = {  # the fastest first: what Linux must list of the processor, and th
     "avx-vnni": (("avx_vnni",), ("-mavxvnni", "-DVNNI")),
     "avx2": (("avx2",), ()),
 }
-K_QUANTS = ("Q4_K", "Q5_K", "Q6_K")
 _SOURCE = Path(__file__).with_name("x86") / "hook.c"
 # No contraction: every compiler must round alike, and alike for one token as for four.
 _FLAGS = ("-O2", "-mavx2", "-mfma", "-mf16c", "-ffp-contract=off", "-fno-strict-aliasing", "-shared", "-fPIC")
 
 
 class Kernels:
-    """One decoder's use of the library."""
+    """One decoder's or encoder's use of the library."""
 
     def __init__(self) -> None:
         library = _library()
@@ -50,7 +49,7 @@ class Kernels:
 
     def take(self, node: int) -> None:
         """For a caller that has the evaluation callback for itself."""
-        self._library.kernels_on_node(node, True, self.state)
+        self._library.kernels_take(node, self.state)
 
 
 def why_unavailable() -> str | None:
@@ -69,7 +68,7 @@ def name() -> str:
 
 def tensor_types() -> tuple[str, ...]:
     """Those that ours multiply faster than llama.cpp does."""
-    return (*K_QUANTS, "Q8_0") if "vnni" in name() else K_QUANTS
+    return ("Q4_K", "Q5_K", "Q6_K", "Q8_0")
 
 
 def _library() -> ctypes.CDLL | str:
@@ -105,6 +104,7 @@ def _load(variant: str) -> ctypes.CDLL | str:
         return f"they cannot be built ({one_line(error, 120)})"
     library.kernels_open.restype = ctypes.c_void_p
     library.kernels_on_node.argtypes = [ctypes.c_void_p, ctypes.c_bool, ctypes.c_void_p]
+    library.kernels_take.argtypes = [ctypes.c_void_p, ctypes.c_void_p]
     library.kernels_close.argtypes = [ctypes.c_void_p]
     return library
 

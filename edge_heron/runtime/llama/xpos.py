@@ -39,11 +39,11 @@ class XPosHook:
         layers: int,
         heads: int,
         head_size: int,
-        on_product: Callable[[int], object] | None = None,
+        on_kernel_node: Callable[[int], object] | None = None,
         observer: Callable[[int, bool], bool] | None = None,
     ) -> None:
         self._xpos = xpos
-        self._on_product = on_product
+        self._on_kernel_node = on_kernel_node
         self._observer = observer
         self._layers = layers
         self._row_shape = (heads, head_size)
@@ -73,8 +73,8 @@ class XPosHook:
     def _on_node(self, tensor: int, ask: bool, _: object) -> bool:
         try:
             operation = self._ggml.ggml_op_desc(tensor)
-            if ask and self._on_product and operation == b"MUL_MAT":
-                self._on_product(tensor)
+            if ask and self._on_kernel_node and operation in (b"MUL_MAT", b"FLASH_ATTN_EXT"):
+                self._on_kernel_node(tensor)
             if operation != b"ROPE":
                 return self._observer is not None and self._observer(tensor, ask)
             if ask:

@@ -19,6 +19,7 @@ from edge_heron.runtime.chat import Group
 from edge_heron.runtime.images import free_if_single_use, pixel_strips
 from edge_heron.runtime.llama.chat_template import IMAGE_MARKER
 from edge_heron.runtime.llama.decoder import PREFIX_SEQUENCE, Decoder
+from edge_heron.runtime.llama.kernels import Kernels
 from edge_heron.runtime.llama.native import collect_log, native_call
 from edge_heron.runtime.resizing.image_rules import Resizing
 from edge_heron.runtime.resizing.tiling import Size
@@ -55,7 +56,9 @@ class Projector:
         on_gpu: bool,
         threads: int,
         max_image_tokens: int | None = None,
+        own_kernels: bool = False,
     ) -> None:
+        """`own_kernels` puts edge-heron's products and attention under mtmd's graph. It is for the CPU."""
         self._path = path
         self._resizing = resizing
         self._limit = max_image_tokens
@@ -65,10 +68,15 @@ class Projector:
         params.n_threads = threads
         params.print_timings = params.warmup = False
         params.image_min_tokens, params.image_max_tokens = resizing.mtmd_tokens
+        self._kernels = Kernels() if own_kernels else None
+        if self._kernels:
+            params.cb_eval = self._kernels.callback
+            params.cb_eval_user_data = self._kernels.state
         with native_call() as call:
             mtmd.mtmd_helper_log_set(collect_log, ctypes.c_void_p(0))
             context = mtmd.mtmd_init_from_file(os.fsencode(path), decoder.model, params)
         if context is None:
+            self._close_kernels()
             raise EdgeHeronError(
                 f"llama.cpp cannot use {path} with this model: {call.cause()}; it may be incomplete, or "
                 "another model's. Name the right `mmproj`, or `mmproj='none'` for text alone"
@@ -83,6 +91,12 @@ class Projector:
     def close(self) -> None:
         with native_call():
             mtmd.mtmd_free(self._context)
+            self._close_kernels()
+
+    def _close_kernels(self) -> None:
+        if self._kernels:
+            self._kernels.close()
+        self._kernels = None
 
     def image_tokens(self, size: Size) -> int:
         with ExitStack() as stack:

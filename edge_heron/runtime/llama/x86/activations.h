@@ -1,26 +1,27 @@
 /* Rounding a token's activations to 8 bits, as llama.cpp does for each type of weight. */
 #pragma once
+#include "maths.h"
 #include "panels.h"
 
 typedef struct { /* one block of one token */
     int8_t values[BLOCK];
     union {
         struct { int16_t sums16[16], sums32[8]; float scale; }; /* for K-quants */
-        struct { int32_t excess[8]; float scales[8]; };         /* for Q8_0, in groups of 32 */
+        struct { int32_t seeds[8]; float scales[8]; };          /* for Q8_0: where each 32's sum starts, and its scale */
     };
 } activations;
 
 /* The largest magnitude; NaN for NaN or infinity, which must reach the logits and not turn into zeros. */
 INLINE float largest(const float *x, int count) {
     __m256 tops = _mm256_setzero_ps(), taint = tops;
-    for (int i = 0; i < count; i += 8) {
+    UNROLL for (int i = 0; i < count; i += 8) {
         __m256 v = _mm256_loadu_ps(x + i);
         tops = _mm256_max_ps(tops, _mm256_andnot_ps(_mm256_set1_ps(-0.0f), v));
         taint += v - v;
     }
-    float top = 0, bad = 0;
-    for (int i = 0; i < 8; i++) top = tops[i] > top ? tops[i] : top, bad += taint[i];
-    return top + bad;
+    __m128 four = _mm_max_ps(_mm256_castps256_ps128(tops), _mm256_extractf128_ps(tops, 1));
+    __m128 two = _mm_max_ps(four, _mm_movehl_ps(four, four));
+    return (two[0] > two[1] ? two[0] : two[1]) + sum_of_eight(taint);
 }
 
 /* Rounds 32 values, and gives the sum of each 16. */
@@ -49,7 +50,7 @@ static void round_groups(const float *x, activations *a, int groups) {
         int16_t sums[2];
         float top = largest(x, 32);
         round_group(x, top, a->values + 32 * group, sums);
-        a->excess[group] = -128 * (sums[0] + sums[1]);
+        a->seeds[group] = ROUNDER_BITS - Q8_EXCESS * (sums[0] + sums[1]);
         a->scales[group] = _mm_cvtph_ps(_mm_cvtps_ph(_mm_set1_ps(top / 127), 0))[0]; /* llama.cpp keeps a half */
     }
 }

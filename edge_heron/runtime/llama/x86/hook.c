@@ -1,20 +1,77 @@
-/* Puts our matrix products into llama.cpp's graph, through its public evaluation callback, which is shown
- * each node before it runs. kernels.py builds and loads this file.
+/* Puts our kernels into llama.cpp's graphs, through the public evaluation callback, which is shown each node
+ * before any runs. kernels.py builds and loads this file.
  */
+#include "attention.h"
 #include "products.h"
 
 typedef struct {
-    products products;
-    struct ggml_tensor product; /* a custom node, whose op and parameters others are given */
+    team crew;
+    struct ggml_tensor product, attention; /* custom nodes, whose op and parameters others are given */
+    struct ggml_tensor *last;              /* the node that was shown last; it may have been freed since */
+    struct ggml_tensor *open_product;      /* the product of ours that computes `last`, if one does */
 } state;
+
+enum { OWN_PARAMETER = 8 }; /* the first of a node's op_params that a custom op leaves free */
+
+static void multiply_node(
+    struct ggml_tensor *out, const struct ggml_tensor *weights, const struct ggml_tensor *in, int thread,
+    int threads, void *crew
+) {
+    multiply_all(out, (epilogue){out->src[2], out->src[3], out->op_params[OWN_PARAMETER]}, crew, threads);
+}
+
+static void attend_node(
+    struct ggml_tensor *out, const struct ggml_tensor *q, const struct ggml_tensor *k, int thread, int threads,
+    void *crew
+) {
+    const heads h = heads_of(out, ((float *)out->op_params)[OWN_PARAMETER]);
+    attend(&h, crew, threads);
+}
+
+static void become(struct ggml_tensor *node, const struct ggml_tensor *custom) {
+    node->op = custom->op;
+    memcpy(node->op_params, custom->op_params, sizeof node->op_params);
+}
+
+/* Has `product` do the work of the next node, if that adds a bias or a residual to its result, or is a GELU.
+ * ggml lets a node overwrite its source only when nothing else reads that, so the plain product is not missed.
+ */
+static bool fuse(struct ggml_tensor *product, const struct ggml_tensor *last, struct ggml_tensor *node) {
+    if (node->src[0] != last || node->data != product->data || product->op_params[OWN_PARAMETER]) return false;
+    if (node->type != GGML_TYPE_F32 || !(node->flags & GGML_TENSOR_FLAG_COMPUTE)) return false;
+    struct ggml_tensor *added = node->src[1];
+    if (node->op == GGML_OP_UNARY && ggml_get_unary_op(node) == GGML_UNARY_OP_GELU) {
+        product->op_params[OWN_PARAMETER] = true;
+    } else if (node->op == GGML_OP_ADD && !product->src[3] && is_our_addend(product, added)) {
+        product->src[product->src[2] ? 3 : 2] = added;
+    } else {
+        return false;
+    }
+    node->op = GGML_OP_NONE;
+    return true;
+}
+
+/* For a caller that shows only some nodes, or stops the graph between them. Nothing is fused. */
+bool kernels_take(struct ggml_tensor *node, state *s) {
+    if (is_our_product(node) && make_room(&s->crew, product_bytes(node))) {
+        become(node, &s->product);
+        return true;
+    }
+    if (is_our_attention(node)) {
+        const heads h = heads_of(node, ((float *)node->op_params)[0]);
+        if (!make_room(&s->crew, attention_bytes(&h))) return false;
+        become(node, &s->attention);
+        ((float *)node->op_params)[OWN_PARAMETER] = h.scale;
+    }
+    return false;
+}
 
 /* It asks for no node's result, so the graph runs in one piece. */
 bool kernels_on_node(struct ggml_tensor *node, bool ask, void *user) {
     state *s = user;
-    if (is_our_product(node) && make_room(&s->products, node->ne[1] * blocks_in(node->src[1]->ne[0]))) {
-        node->op = s->product.op;
-        memcpy(node->op_params, s->product.op_params, sizeof node->op_params);
-    }
+    if (!s->open_product || !fuse(s->open_product, s->last, node))
+        s->open_product = kernels_take(node, s) ? node : NULL;
+    s->last = node;
     return !ask;
 }
 
@@ -23,12 +80,13 @@ state *kernels_open(void) {
     struct ggml_context *context = s ? ggml_init((struct ggml_init_params){4096, NULL, true}) : NULL;
     if (!context) return free(s), NULL;
     struct ggml_tensor *any = ggml_new_tensor_1d(context, GGML_TYPE_F32, 1);
-    s->product = *ggml_map_custom2(context, any, any, multiply_node, GGML_N_TASKS_MAX, &s->products);
+    s->product = *ggml_map_custom2(context, any, any, multiply_node, GGML_N_TASKS_MAX, &s->crew);
+    s->attention = *ggml_map_custom2(context, any, any, attend_node, GGML_N_TASKS_MAX, &s->crew);
     ggml_free(context);
     return s;
 }
 
 void kernels_close(state *s) {
-    free(s->products.scratch);
+    free(s->crew.scratch);
     free(s);
 }

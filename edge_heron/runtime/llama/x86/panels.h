@@ -1,6 +1,6 @@
 /* Unpacking one block of ROWS rows of weights into the L1 cache, transposed so that each row has its lane. */
 #pragma once
-#include "vectors.h"
+#include "maths.h"
 
 enum { BLOCK = 256, STEPS = BLOCK / 4, ROWS = 2 * LANES };
 
@@ -86,15 +86,23 @@ INLINE void unpack_6(const uint8_t *at, size_t stride, panel *p, int half, looka
     }
 }
 
-/* Q8_0: up to eight blocks of d and 32 signed bytes. VNNI takes unsigned ones, so each is made 128 too high. */
+#ifdef VNNI
+enum { Q8_EXCESS = 128 }; /* VNNI takes unsigned weights, so each is made this much too high */
+#else
+enum { Q8_EXCESS = 0 };
+#endif
+
+/* Q8_0: up to eight blocks of d and 32 signed bytes. */
 INLINE void unpack_8(const uint8_t *at, size_t stride, panel *p, int half, int groups, lookahead *ahead) {
     for (int group = 0; group < groups; group++, at += 34) {
         vec bytes[4];
         gather(at, stride, bytes, ahead);
-        p->scales[group][half] = (vec)halves_to_floats(bytes[0] & 0xffff);
+        floats d = halves_to_floats(bytes[0] & 0xffff);
+        p->scales[group][half] = (vec)d;
+        p->offsets[group][half] = (vec)(d * -ROUNDER);
         UNROLL for (int part = 0; part < 2; part++) {
             gather(at + 2 + 16 * part, stride, bytes, ahead);
-            UNROLL for (int i = 0; i < 4; i++) p->values[8 * group + 4 * part + i][half] = bytes[i] ^ (int32_t)0x80808080;
+            UNROLL for (int i = 0; i < 4; i++) p->values[8 * group + 4 * part + i][half] = bytes[i] ^ (int32_t)(Q8_EXCESS * 0x01010101u);
         }
     }
 }

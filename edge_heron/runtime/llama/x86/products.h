@@ -1,23 +1,22 @@
-/* Matrix products with Q4_K, Q5_K and Q6_K weights and, with VNNI, Q8_0. See docs/performance.md.
+/* Matrix products with Q4_K, Q5_K, Q6_K and Q8_0 weights. See docs/performance.md.
  *
  * The arithmetic is llama.cpp's: activations are rounded to 8 bits, and products are summed as integers. The
  * gain is in the order of work. A panel of weights is unpacked once, and then meets every token with no
  * horizontal sum. Weights are read where they lie in the mapped file. Every variant gives the same bits.
  */
-#include <sched.h>
-#include <stdatomic.h>
-#include <stdlib.h>
-
+#pragma once
 #include "activations.h"
 #include "ggml.h"
+#include "team.h"
 
-enum { MAX_TOKENS = 512, TOKENS = 4 };
+enum { TOKENS = LANES == 16 ? 6 : 4 }; /* as many as the registers hold sums for */
+enum { TILE_TOKENS = 264, BAND_PANELS = 4 }; /* the most in one piece of work */
+enum { FEW_TOKENS = 16, FEW_BLOCKS = 96, ROUNDED_TOKENS = 8 };
 
-typedef struct {
-    activations *scratch;
-    size_t capacity;
-    atomic_int arrived, round, next_row;
-} products;
+typedef struct { /* what is done to the sums before they are stored */
+    const struct ggml_tensor *first_addend, *second_addend;
+    bool has_gelu;
+} epilogue;
 
 #define EACH_SUM UNROLL for (int t = 0; t < tokens; t++) UNROLL for (int h = 0; h < 2; h++)
 
@@ -70,26 +69,39 @@ INLINE void multiply(const panel *p, const activations *a, floats (*out)[2], int
     }
 }
 
+/* Without VNNI, two products of whole bytes would saturate 16 bits. So the weights' signs move to the tokens. */
+INLINE void dot_8(const panel *p, const activations *a, vec (*sums)[2], int tokens, int start) {
+#ifdef VNNI
+    dot(p, a, sums, tokens, start, 8);
+#else
+    const vec ones = (vec){0} + 0x00010001;
+    UNROLL for (int i = start; i < start + 8; i++) {
+        vec w[2] = {p->values[i][0], p->values[i][1]};
+        vec sizes[2] = {(vec)_mm256_abs_epi8((__m256i)w[0]), (vec)_mm256_abs_epi8((__m256i)w[1])};
+        EACH_SUM {
+            vec x = V(sign_epi8, everywhere(a[t].values + 4 * i), w[h]);
+            sums[t][h] = add_pairs(sums[t][h], V(maddubs_epi16, sizes[h], x), ones);
+            PIN(sums[t][h]);
+        }
+    }
+#endif
+}
+
+/* A sum starts from ROUNDER's bits, so it needs no conversion: read as a float, it is ROUNDER too high. */
 INLINE void multiply_8(const panel *p, const activations *a, floats (*out)[2], int tokens, int groups, lookahead *ahead) {
     floats total[TOKENS][2];
     EACH_SUM total[t][h] = out[t][h];
     _Pragma("GCC unroll 1") for (int group = 0; group < groups; group++) {
         vec sums[TOKENS][2];
         fetch(ahead, 2);
-        EACH_SUM sums[t][h] = everywhere(a[t].excess + group);
-        dot(p, a, sums, tokens, 8 * group, 8);
-        EACH_SUM total[t][h] = F3(fmadd, to_floats(sums[t][h]), (floats)p->scales[group][h] * (floats)everywhere(a[t].scales + group), total[t][h]);
+        EACH_SUM sums[t][h] = everywhere(a[t].seeds + group);
+        dot_8(p, a, sums, tokens, 8 * group);
+        EACH_SUM {
+            floats scaled = fused((floats)sums[t][h], (floats)p->scales[group][h], (floats)p->offsets[group][h]);
+            total[t][h] = fused(scaled, splat(a[t].scales[group]), total[t][h]);
+        }
     }
     EACH_SUM out[t][h] = total[t][h];
-}
-
-static void meet(products *s, int threads) {
-    int round = s->round;
-    if (atomic_fetch_add(&s->arrived, 1) == threads - 1) {
-        s->arrived = s->next_row = 0;
-        s->round = round + 1;
-    }
-    for (int spins = 0; s->round == round; spins++) spins < 2000 ? _mm_pause() : (void)sched_yield();
 }
 
 /* A row of Q8_0 may end within a block. */
@@ -97,85 +109,135 @@ INLINE int groups_in(int64_t length, int block) {
     return length >= (block + 1) * BLOCK ? 8 : length % BLOCK / 32;
 }
 
-INLINE size_t blocks_in(int64_t length) {
-    return (length + BLOCK - 1) / BLOCK;
-}
-
-INLINE void product(struct ggml_tensor *out, const struct ggml_tensor *weights, products *s, int width) {
-    const int rows = out->ne[0], tokens = out->ne[1], blocks = blocks_in(weights->ne[0]);
-    const size_t stride = weights->nb[1], block_bytes = weights->nb[0] * (width == 8 ? 8 : 1);
-    floats sums[MAX_TOKENS][2];
-    panel p;
-    /* A thread claims its next rows early, and has them fetched from memory while it works on these. */
-    for (int row = atomic_fetch_add(&s->next_row, ROWS), next; row < rows; row = next) {
-        next = atomic_fetch_add(&s->next_row, ROWS);
-        const uint8_t *at = (const uint8_t *)weights->data + row * stride;
-        const char *upcoming = (const char *)weights->data + (next < rows ? next : row) * stride;
-        lookahead ahead = {upcoming, upcoming};
-        memset(sums, 0, tokens * sizeof sums[0]);
-        for (int block = 0; block < blocks; block++, at += block_bytes) {
-            const int groups = groups_in(weights->ne[0], block);
-            ahead.end += ROWS * block_bytes * groups / 8;
-            for (int half = 0; half < 2; half++) {
-                const uint8_t *from = at + LANES * half * stride;
-                if (width == 8) unpack_8(from, stride, &p, half, groups, &ahead);
-                else if (width == 6) unpack_6(from, stride, &p, half, &ahead);
-                else unpack_4_or_5(from, stride, &p, half, width, &ahead);
-            }
-            const activations *a = s->scratch + (size_t)block * tokens;
-#define MULTIPLY(count) \
-    (width == 8 ? multiply_8(&p, a + t, sums + t, count, groups, &ahead) : multiply(&p, a + t, sums + t, count, width, &ahead))
-            int t = 0;
-            for (; t + TOKENS <= tokens; t += TOKENS) MULTIPLY(TOKENS);
-            if (t + 2 <= tokens) MULTIPLY(2), t += 2;
-            if (t < tokens) MULTIPLY(1);
-            while (ahead.at < ahead.end) fetch(&ahead, 1);
-        }
-        for (int t = 0; t < tokens; t++)
-            memcpy((char *)out->data + t * out->nb[1] + row * sizeof(float), sums[t], sizeof sums[t]);
-    }
-}
-
-static void multiply_node(
-    struct ggml_tensor *out, const struct ggml_tensor *weights, const struct ggml_tensor *in, int thread,
-    int threads, void *user
+INLINE void multiply_panel(
+    const uint8_t *at, size_t stride, const activations *a, floats (*sums)[2], int tokens, int width,
+    int groups, lookahead *ahead
 ) {
-    products *s = user;
-    const int64_t tokens = in->ne[1], count = tokens * blocks_in(in->ne[0]);
-    for (int64_t i = count * thread / threads; i < count * (thread + 1) / threads; i++) {
-        const float *x = (const float *)((char *)in->data + i % tokens * in->nb[1]) + i / tokens * BLOCK;
-        if (weights->type == GGML_TYPE_Q8_0) round_groups(x, s->scratch + i, groups_in(in->ne[0], i / tokens));
-        else round_block(x, s->scratch + i);
+    panel p;
+    for (int h = 0; h < 2; h++) {
+        const uint8_t *from = at + LANES * h * stride;
+        if (width == 8) unpack_8(from, stride, &p, h, groups, ahead);
+        else if (width == 6) unpack_6(from, stride, &p, h, ahead);
+        else unpack_4_or_5(from, stride, &p, h, width, ahead);
     }
-    meet(s, threads);
-    if (weights->type == GGML_TYPE_Q4_K) product(out, weights, s, 4);
-    else if (weights->type == GGML_TYPE_Q5_K) product(out, weights, s, 5);
-    else if (weights->type == GGML_TYPE_Q6_K) product(out, weights, s, 6);
-#ifdef VNNI
-    else product(out, weights, s, 8);
-#endif
+#define MULTIPLY(count) \
+    for (; t + count <= tokens; t += count) { \
+        if (width == 8) multiply_8(&p, a + t, sums + t, count, groups, ahead); \
+        else multiply(&p, a + t, sums + t, count, width, ahead); \
+    }
+    int t = 0;
+    if (TOKENS > 4 && (width == 4 || width == 8)) MULTIPLY(TOKENS) /* the others need more registers */
+    MULTIPLY(4)
+    MULTIPLY(2)
+    MULTIPLY(1)
+}
+
+INLINE floats part_of(const struct ggml_tensor *addend, int token, int row) {
+    return load((const float *)((char *)addend->data + (addend->ne[1] > 1 ? token * addend->nb[1] : 0)) + row);
+}
+
+static void store_sums(
+    struct ggml_tensor *out, const epilogue *then, floats (*sums)[TILE_TOKENS][2], int row, int panels, int first, int tokens
+) {
+    for (int t = 0; t < tokens; t++) {
+        float *to = (float *)((char *)out->data + (first + t) * out->nb[1]);
+        for (int half = 0; half < 2 * panels; half++) {
+            const int at = row + half * LANES;
+            floats value = sums[half / 2][t][half % 2];
+            if (then->first_addend) value += part_of(then->first_addend, first + t, at);
+            if (then->second_addend) value += part_of(then->second_addend, first + t, at);
+            store(to + at, then->has_gelu ? gelu(value) : value);
+        }
+    }
+}
+
+/* A piece of work is a few panels of rows and a tile of tokens, whose activations then stay in the L2 cache. */
+INLINE void product(
+    struct ggml_tensor *out, const epilogue *then, const activations *rounded, team *crew, int threads, int width
+) {
+    const struct ggml_tensor *weights = out->src[0];
+    const int rows = out->ne[0], all_tokens = out->ne[1], blocks = pieces_of(weights->ne[0], BLOCK);
+    const size_t stride = weights->nb[1], block_bytes = weights->nb[0] * (width == 8 ? 8 : 1);
+    const int tiles = pieces_of(all_tokens, TILE_TOKENS);
+    const int tile_tokens = pieces_of(all_tokens, tiles * TOKENS) * TOKENS;
+    const int fair_panels = pieces_of(rows / ROWS * tiles, 16 * threads); /* so that no thread ends long after the rest */
+    const int band_rows = (all_tokens > FEW_TOKENS ? least(BAND_PANELS, fair_panels) : 1) * ROWS;
+    const int bands = pieces_of(rows, band_rows), pieces = bands * pieces_of(all_tokens, tile_tokens);
+    floats sums[BAND_PANELS][TILE_TOKENS][2];
+    /* A thread claims its next piece early, and has those weights fetched from memory while it works on these. */
+    for (int piece = claim(crew), next; piece < pieces; piece = next) {
+        next = claim(crew);
+        const int row = piece % bands * band_rows, panels = least(band_rows, rows - row) / ROWS;
+        const int first = piece / bands * tile_tokens, tokens = least(tile_tokens, all_tokens - first);
+        const char *upcoming = (const char *)weights->data + (next < pieces ? next % bands * band_rows : row) * stride;
+        lookahead ahead = {upcoming, upcoming};
+        for (int i = 0; i < panels; i++) memset(sums[i], 0, tokens * sizeof sums[0][0]);
+        for (int block = 0; block < blocks; block++) {
+            const int groups = groups_in(weights->ne[0], block);
+            const activations *a = rounded + (size_t)block * all_tokens + first;
+            for (int i = 0; i < panels; i++) {
+                const uint8_t *at = (const uint8_t *)weights->data + (row + i * ROWS) * stride + block * block_bytes;
+                ahead.end += ROWS * block_bytes * groups / 8;
+                multiply_panel(at, stride, a, sums[i], tokens, width, groups, &ahead);
+                while (ahead.at < ahead.end) fetch(&ahead, 1);
+            }
+        }
+        store_sums(out, then, sums, row, panels, first, tokens);
+    }
+}
+
+/* `rounded` is [block][token]. */
+static void round_tokens(const struct ggml_tensor *node, int first, int count, activations *rounded) {
+    const struct ggml_tensor *in = node->src[1];
+    for (int token = first; token < first + count; token++) {
+        const float *x = (const float *)((char *)in->data + token * in->nb[1]);
+        for (int block = 0; block * BLOCK < in->ne[0]; block++, x += BLOCK) {
+            activations *a = rounded + block * in->ne[1] + token;
+            if (node->src[0]->type == GGML_TYPE_Q8_0) round_groups(x, a, groups_in(in->ne[0], block));
+            else round_block(x, a);
+        }
+    }
+}
+
+static size_t product_bytes(const struct ggml_tensor *node) {
+    return node->ne[1] * pieces_of(node->src[1]->ne[0], BLOCK) * sizeof(activations);
+}
+
+static void multiply_all(struct ggml_tensor *out, epilogue then, team *crew, int threads) {
+    const int tokens = out->ne[1];
+    _Alignas(64) activations own[FEW_BLOCKS];
+    const bool is_few = product_bytes(out) <= sizeof own;
+    if (is_few) { /* quicker for every thread to round them all than to wait for the others */
+        round_tokens(out, 0, tokens, own);
+    } else {
+        for (int first = claim(crew) * ROUNDED_TOKENS; first < tokens; first = claim(crew) * ROUNDED_TOKENS)
+            round_tokens(out, first, least(ROUNDED_TOKENS, tokens - first), crew->scratch);
+        meet(crew, threads);
+    }
+    const activations *rounded = is_few ? own : crew->scratch;
+    const enum ggml_type type = out->src[0]->type;
+    if (type == GGML_TYPE_Q4_K) product(out, &then, rounded, crew, threads, 4);
+    else if (type == GGML_TYPE_Q5_K) product(out, &then, rounded, crew, threads, 5);
+    else if (type == GGML_TYPE_Q6_K) product(out, &then, rounded, crew, threads, 6);
+    else product(out, &then, rounded, crew, threads, 8);
+    arrive(crew, threads);
 }
 
 static bool is_our_type(enum ggml_type type) {
-#ifdef VNNI
-    if (type == GGML_TYPE_Q8_0) return true;
-#endif
-    return type == GGML_TYPE_Q4_K || type == GGML_TYPE_Q5_K || type == GGML_TYPE_Q6_K;
+    return type == GGML_TYPE_Q4_K || type == GGML_TYPE_Q5_K || type == GGML_TYPE_Q6_K || type == GGML_TYPE_Q8_0;
 }
 
 static bool is_our_product(const struct ggml_tensor *node) {
     const struct ggml_tensor *weights = node->src[0], *in = node->src[1];
     return node->op == GGML_OP_MUL_MAT && is_our_type(weights->type)
         && !weights->extra /* not repacked */ && ggml_is_contiguous(weights) && weights->ne[1] % ROWS == 0
-        && in->type == GGML_TYPE_F32 && in->nb[0] == sizeof(float) && in->ne[1] > 0 && in->ne[1] <= MAX_TOKENS
+        && in->type == GGML_TYPE_F32 && in->nb[0] == sizeof(float) && in->ne[1] > 0
         && node->type == GGML_TYPE_F32 && node->ne[2] * node->ne[3] == 1;
 }
 
-static bool make_room(products *s, size_t blocks) {
-    if (blocks <= s->capacity) return true;
-    activations *larger = aligned_alloc(64, blocks * sizeof(activations));
-    if (!larger) return false;
-    free(s->scratch);
-    s->scratch = larger, s->capacity = blocks;
-    return true;
+/* One row for all tokens, or one for each. */
+static bool is_our_addend(const struct ggml_tensor *product, const struct ggml_tensor *addend) {
+    return addend->type == GGML_TYPE_F32 && addend->nb[0] == sizeof(float) && addend->data != product->data
+        && addend->ne[0] == product->ne[0] && (addend->ne[1] == 1 || addend->ne[1] == product->ne[1])
+        && addend->ne[2] * addend->ne[3] == 1;
 }

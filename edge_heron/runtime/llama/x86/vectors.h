@@ -26,6 +26,8 @@ typedef int16_t signed_words __attribute__((vector_size(4 * LANES), may_alias));
 #if LANES == 16
 #define V(op, a, b) ((vec)_mm512_##op((__m512i)(a), (__m512i)(b)))
 #define V3(op, a, b, c) ((vec)_mm512_##op##_epi32((__m512i)(a), (__m512i)(b), (__m512i)(c)))
+#define F1(op, a) ((floats)_mm512_##op##_ps(a))
+#define F2(op, a, b) ((floats)_mm512_##op##_ps(a, b))
 #define F3(op, a, b, c) ((floats)_mm512_##op##_ps(a, b, c))
 #else
 #define V(op, a, b) ((vec)_mm256_##op((__m256i)(a), (__m256i)(b)))
@@ -34,6 +36,8 @@ typedef int16_t signed_words __attribute__((vector_size(4 * LANES), may_alias));
 #else
 #define V3(op, a, b, c) ((vec)_mm256_##op##_avx_epi32((__m256i)(a), (__m256i)(b), (__m256i)(c)))
 #endif
+#define F1(op, a) ((floats)_mm256_##op##_ps(a))
+#define F2(op, a, b) ((floats)_mm256_##op##_ps(a, b))
 #define F3(op, a, b, c) ((floats)_mm256_##op##_ps(a, b, c))
 #endif
 
