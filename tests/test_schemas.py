@@ -132,7 +132,9 @@ def test_a_plain_answers_confidence_is_the_probability_of_its_tokens(pair):
 @pytest.mark.parametrize("schema", [None, TAG])
 def test_reasoning_comes_first_and_is_no_part_of_the_json_or_the_confidence(tmp_path, monkeypatch, schema):
     thought, reply = b"a {tag}</think>", '\n\n{"品名": "茶", "price": 19}'.encode()
-    forced, plan = [1 + len(toy_gguf.CONTROL) + byte for byte in thought + reply] + [2], ContextBudget.plan
+    pieces = {byte: 256 + n for n, byte in enumerate(b" abcdefghijklmnopqrstuvwxyz")}  # as the toy tokenizes
+    forced = [1 + len(toy_gguf.CONTROL) + pieces.get(byte, byte) for byte in thought + reply] + [2]
+    plan = ContextBudget.plan
 
     def choose(logits, history):
         token = next(script)

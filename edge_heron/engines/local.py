@@ -118,6 +118,8 @@ class LocalEngine:
         photo_bytes = PIXEL_BYTES * sum(image.width * image.height for image in group.images)
         needs, allowed = self._memory
         room = most_cells(replace(needs, held_photo_bytes=photo_bytes), allowed)
+        if not decoding.overlap:
+            model.forget_other_images(group)
         try:
             layout = model.layout(group)
             yield from self._warn_of_large_image(layout)

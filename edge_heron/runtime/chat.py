@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from PIL import Image
 
+from edge_heron.device.memory import release_memory
 from edge_heron.records.messages import Conversation, images_in, question_about
 from edge_heron.records.questions import QuestionId
 from edge_heron.runtime.images import Identity, identify
@@ -37,6 +38,8 @@ class Vocabulary:
     sentencepiece: bool = False
     suppressed: tuple[int, ...] = ()
     """Tokens that the model must never write."""
+    tokenize: Callable[[str], list[int]] | None = None
+    """For plain text. Without it, the model writes even the text that a schema forces."""
 
     def spellings(self, letter: str) -> tuple[int, ...]:
         """Every token that is this letter alone: with a space before it or without, or as a raw byte."""
@@ -49,7 +52,9 @@ class Vocabulary:
         pieces = [self.token_bytes(token, False) for token in range(self.size)]
         for token in self.suppressed:
             pieces[token] = b""
-        return TokenTable(pieces, self.stop_ids)
+        table = TokenTable(pieces, self.stop_ids, self.tokenize)
+        release_memory()  # making it takes several times what it keeps
+        return table
 
     @cached_property
     def _short_tokens(self) -> dict[bytes, list[int]]:

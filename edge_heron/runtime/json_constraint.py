@@ -1,9 +1,10 @@
 """Holding an answer to a JSON Schema, with llguidance."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,9 @@ from edge_heron.files.schemas import grammar_of
 from edge_heron.runtime.arrays import Floats
 from edge_heron.text.reasoning import LONGEST_TAG, ends_reasoning, split_reasoning
 from edge_heron_models.errors import one_line
+
+if TYPE_CHECKING:
+    from llguidance import LLMatcher
 
 _SPECIAL = b"\xff<special>"  # to llguidance, a first byte of 0xFF marks a token that is no text
 _NUMBER_BYTES = list(b"0123456789.")
@@ -23,10 +27,16 @@ class TokenTable:
 
     bos_token_id = None
 
-    def __init__(self, pieces: Sequence[bytes], stop_ids: Collection[int]) -> None:
-        """A token that must not be written has an empty piece."""
+    def __init__(
+        self,
+        pieces: Sequence[bytes],
+        stop_ids: Collection[int],
+        tokenize: Callable[[str], list[int]] | None = None,
+    ) -> None:
+        """A token that must not be written has an empty piece. `tokenize` is the model's own tokenizer."""
         from llguidance import LLTokenizer, TokenizerWrapper
 
+        self._tokenize = tokenize
         self.tokens = [piece or _SPECIAL for piece in pieces]
         for token in (stops := sorted(token for token in stop_ids if token < len(pieces))):
             self.tokens[token] = _SPECIAL
@@ -37,10 +47,32 @@ class TokenTable:
         self.first_bytes = np.fromiter((piece[0] for piece in self.tokens), np.uint8)
         self._by_byte = {piece[0]: token for token, piece in enumerate(self.tokens) if len(piece) == 1}
         self.tokenizer = LLTokenizer(TokenizerWrapper(self), eos_token=stops)
+        self.tokens.clear()  # llguidance has its own copy
 
     def __call__(self, data: bytes) -> list[int]:
-        """Byte by byte. The model chooses every token itself, so no better spelling is needed."""
+        """Byte by byte. llguidance is never asked for tokens, so it needs no better spelling."""
         return [self._by_byte[byte] for byte in data if byte in self._by_byte]
+
+    def spell(self, data: bytes) -> list[int]:
+        """The tokens that the model knows this text by, as far as its characters are whole. May be none."""
+        text = data.decode(errors="ignore")
+        wanted = text.encode()
+        if self._tokenize is None or not wanted or not data.startswith(wanted):
+            return []
+        tokens = self._tokenize("\n" + text)  # the line break takes the space that SentencePiece puts first
+        spelled = b""
+        for start in reversed(range(len(tokens))):
+            if not self.lengths[tokens[start]]:
+                break
+            spelled = self.tokenizer.decode_bytes([tokens[start]]) + spelled
+            if spelled == wanted:
+                return tokens[start:]
+        return []
+
+
+def _allowed_by(matcher: "LLMatcher", tokens: int) -> NDArray[np.bool_]:
+    bits = np.frombuffer(matcher.compute_bitmask(), np.uint8)
+    return np.unpackbits(bits, count=tokens, bitorder="little").view(bool)
 
 
 @dataclass(frozen=True)
@@ -109,6 +141,8 @@ class JsonConstraint:
         self.is_reasoning = bool(open_reasoning)
         self.written = bytearray()
         self.choices: list[Choice] = []
+        self.forced = deque[int]()
+        """The tokens that must come next, since the schema leaves one way on."""
 
     @property
     def has_ended(self) -> bool:
@@ -127,11 +161,14 @@ class JsonConstraint:
         """A logits processor."""
         if self.is_reasoning:
             return
-        bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
-        self._allowed = np.unpackbits(bits, count=len(logits), bitorder="little").view(bool)
+        self._allowed = _allowed_by(self._matcher, len(logits))
         self._fixed_bytes = len(self._matcher.compute_ff_bytes())
         self._logits = logits.copy()
-        np.copyto(logits, -np.inf, where=~self._allowed)
+        if self.forced:
+            logits.fill(-np.inf)
+            logits[self.forced[0]] = 0
+        else:
+            np.copyto(logits, -np.inf, where=~self._allowed)
 
     def take(self, token: int, data: bytes, logprob: float) -> None:
         if self.is_reasoning:
@@ -140,6 +177,24 @@ class JsonConstraint:
             data = data if self._table.lengths[token] else b""
             self.choices.append(Choice(len(self.written), self._counted(token, data, logprob)))
             self.written += data
+            if self.forced:
+                self.forced.popleft()
+            if not self.forced and not self.has_ended:
+                self.forced.extend(self._forced_tokens())
+
+    def _forced_tokens(self) -> Iterator[int]:
+        """They end where the model may choose a token that reaches past the forced text, as " null" does."""
+        matcher = self._matcher.deep_copy()
+        fixed = matcher.compute_ff_bytes()
+        left = len(fixed)
+        lengths = self._table.lengths
+        for token in self._table.spell(fixed):
+            allowed = _allowed_by(matcher, len(lengths))
+            if lengths[allowed].max(initial=0) > left or not allowed[token]:
+                return
+            yield token
+            matcher.consume_token(token)
+            left -= int(lengths[token])
 
     def _counted(self, token: int, data: bytes, logprob: float) -> float:
         """What a token adds to the confidence. Layout, names and constants are the schema's, and add nothing.

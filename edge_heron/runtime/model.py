@@ -173,6 +173,14 @@ class LocalModel:
         if self._decoder:
             self._decoder.trim()
 
+    def forget_other_images(self, group: Group) -> None:
+        """On a CPU, an mmproj file then works in the memory that their prefix and all sequences took."""
+        decoder = self._decoder
+        if decoder is None or decoder.on_gpu or self.frontend:
+            return
+        if group.images and decoder.prefix_key != group.key:
+            decoder.release()
+
     def self_test(self) -> Generator[Event, None, list[Trial]]:
         """Try every backend that a run would, whatever is remembered. The trials say why one failed."""
         self._self_test.repeat = True

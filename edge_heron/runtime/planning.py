@@ -28,7 +28,7 @@ _WORKING_BYTES = 130_000_000
 _ENCODER_WORKING_BYTES = 200_000_000
 _ENCODER_LOADING_FACTOR = 1.75  # for a moment, before the decoder is there
 _GPU_CONTEXT_BYTES = 400_000_000  # not measured
-_STATES = MAX_SEQUENCES + 2  # with the prefix's, and the copy of it that resizing a context takes
+_STATES = MAX_SEQUENCES + 3  # with the prefix's, its lead's, and the copy that resizing a context takes
 _SIZE_IN_LOG = re.compile(r"llama_memory_recurrent: size = +([\d.]+) MiB")
 
 

@@ -6,8 +6,9 @@ With `overlap`, the next prefix is prefilled beside the sequences that are still
 """
 
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from edge_heron.records.answers import StopReason
 from edge_heron.records.questions import QuestionId
 from edge_heron.runtime.arrays import Floats
 from edge_heron.runtime.generation import GenerationRequest
-from edge_heron.runtime.llama.decoder import MAX_SEQUENCES, Decoder, TokenInput
+from edge_heron.runtime.llama.decoder import MAX_LOGIT_ROWS, MAX_SEQUENCES, Decoder, TokenInput
 from edge_heron.runtime.sampling import log_softmax
 from edge_heron.runtime.stopwatch import Stopwatch
 from edge_heron_models.errors import EdgeHeronError
@@ -36,6 +37,8 @@ class Batch:
     prompt_ms: float = 0.0
     """Up to and including the first token."""
     decode_ms: float = 0.0
+    has_begun: bool = False
+    """Whether its first token is out."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,10 @@ class _Sequence:
     history: list[int]
     held: int = 0
     """How many of its tokens the decoder holds."""
+    ahead: deque[int] = field(default_factory=deque)
+    """Tokens that its schema forces. The decoder holds these too, before they have been taken."""
+    logits: deque[Floats] = field(default_factory=deque)
+    """For its next token, and for the one after each of those ahead."""
 
 
 def split_batches(requests: Requests) -> list[Requests]:
@@ -73,6 +80,15 @@ def split_batches(requests: Requests) -> list[Requests]:
 def text_cells(requests: Requests) -> int:
     """What the largest batch would take if all its answers reached their limits."""
     return max(sum(request.tokens for request in batch.values()) for batch in split_batches(requests))
+
+
+def _share_time(sequences: Sequence[_Sequence], ms: float) -> None:
+    """In equal parts. A sequence is listed once for each of its tokens."""
+    for each in sequences:
+        if each.batch.has_begun:
+            each.batch.decode_ms += ms / len(sequences)
+        else:
+            each.batch.prompt_ms += ms / len(sequences)
 
 
 class Scheduler:
@@ -187,40 +203,61 @@ class Scheduler:
         return active
 
     def _step(self) -> Iterator[list[Step]]:
+        """One pass of the decoder, and all the tokens that it gives. Each must be taken before the next."""
+        if not any(each.logits for each in self._running.values()):
+            yield from self._read()
+        while ready := [each for each in self._running.values() if each.logits]:
+            watch = Stopwatch()
+            with watch.running():
+                steps = [self._advance(each) for each in ready]
+            _share_time(ready, watch.ms)
+            for step in steps:
+                step.batch.has_begun = True
+                if step.stop_reason:
+                    self.stop(step.key)
+            yield steps
+
+    def _read(self) -> Iterator[list[Step]]:
         active = self._active()
+        has_prompts = any(len(each.history) > each.held + 1 for each in active.values())
+        self._look_ahead(active.values())
         rows = [
-            TokenInput(token, each.batch.position + offset, slot, offset == len(each.history) - 1)
+            TokenInput(token, each.batch.position + offset, slot, offset >= len(each.history) - 1)
             for slot, each in active.items()
-            for offset, token in enumerate(each.history[each.held :], each.held)
+            for offset, token in enumerate([*each.history[each.held :], *each.ahead], each.held)
         ]
         watch = Stopwatch()
         logits: list[Floats] = []
         for start in range(0, len(rows), self._decoder.chunk_tokens):
-            if len(rows) > len(active):
+            if has_prompts:
                 yield []
             with watch.running():
                 logits += self._decoder.read(rows[start : start + self._decoder.chunk_tokens])
-        with watch.running():
-            steps = [self._advance(each, row) for each, row in zip(active.values(), logits, strict=True)]
-        starting = {step.batch for step in steps if not step.batch.prompt_ms}
-        for row in rows:
-            batch = active[row.sequence].batch
-            if batch in starting:
-                batch.prompt_ms += watch.ms / len(rows)
-            else:
-                batch.decode_ms += watch.ms / len(rows)
-        for step in steps:
-            if step.stop_reason:
-                self.stop(step.key)
-        yield steps
+        for row, found in zip((row for row in rows if row.wants_logits), logits, strict=True):
+            active[row.sequence].logits.append(found)
+        _share_time([active[row.sequence] for row in rows], watch.ms)
 
-    def _advance(self, sequence: _Sequence, logits: Floats) -> Step:
+    def _look_ahead(self, active: Collection[_Sequence]) -> None:
+        """Tokens that a schema forces need no pass of their own, as far as this one has room for them."""
+        free_cells = self._text_cells(self._newest) - sum(len(each.history) for each in active)
+        room = min(free_cells, MAX_LOGIT_ROWS - len(active))
+        for each in active:
+            before_limit = each.request.tokens - len(each.history) - 1
+            forced = each.request.constraint.forced if each.request.constraint else ()
+            each.ahead = deque(islice(forced, min(room, before_limit)))
+            room -= len(each.ahead)
+
+    def _advance(self, sequence: _Sequence) -> Step:
+        logits = sequence.logits.popleft()
         if not np.isfinite(logits).all():
             raise EdgeHeronError(
                 "the decoder's output is not finite; try `device='cpu'` or another quantization"
             )
         request, history = sequence.request, sequence.history
         token = request.next_token(logits, history)
+        if sequence.ahead:
+            expected = sequence.ahead.popleft()
+            assert token == expected
         sequence.held = len(history)
         history.append(token)
         reason = request.limit_reason if len(history) == request.tokens else None

@@ -16,9 +16,11 @@ class HeronGitFrontend(Frontend):
         self._spec = spec
         self.least_image_tokens = spec.image_tokens
         self.context_length = spec.context_length
-        self.vocabulary = Vocabulary(spec.vocabulary, self.token_bytes, spec.stop_ids, sentencepiece=True)
         # As bytes, because SentencePiece cannot open a non-ASCII path on Windows.
         self._pieces = SentencePieceProcessor(model_proto=(folder / spec.tokenizer_file).read_bytes())
+        self.vocabulary = Vocabulary(
+            spec.vocabulary, self.token_bytes, spec.stop_ids, sentencepiece=True, tokenize=self._pieces.encode
+        )
 
     def tiles(self, image: Image.Image) -> Tiles:
         side, shorter = self._spec.image_size, min(image.size)

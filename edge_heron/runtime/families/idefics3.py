@@ -75,7 +75,7 @@ class Idefics3Frontend(Frontend):
             for token, text in special.items()
             if (token in controls or _OWN_TOKENS.fullmatch(text)) and not is_reasoning_tag(text)
         }
-        self.vocabulary = Vocabulary(spec.vocabulary, self.token_bytes, stop_ids)
+        self.vocabulary = Vocabulary(spec.vocabulary, self.token_bytes, stop_ids, tokenize=self._encode)
         tags = [text for token, text in special.items() if token not in self._hidden]
         if stop_ids != set(spec.stop_ids) or not all(map(is_reasoning_tag, tags)):
             self.revision = 1

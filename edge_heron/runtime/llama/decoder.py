@@ -19,16 +19,19 @@ from edge_heron.runtime.llama.devices import built_with, require_device
 from edge_heron.runtime.llama.gguf_header import read_header
 from edge_heron.runtime.llama.graph import GraphEdits
 from edge_heron.runtime.llama.native import native_call
+from edge_heron.runtime.llama.saved import SavedSequence
 from edge_heron.runtime.llama.xpos import XPosHook
 from edge_heron_models.errors import EdgeHeronError
 from edge_heron_models.spec import XPos
 
 MAX_SEQUENCES = 8
 PREFIX_SEQUENCE = MAX_SEQUENCES  # the id of the extra sequence that holds the shared prefix
+MAX_LOGIT_ROWS = 32  # in one step: one for each sequence, and the rest for tokens that a schema forces
 ANY_CELLS = 2**30
 _CPU_CHUNK, _GPU_CHUNK = 128, 512  # tokens in one call; a caller can stop between calls
 _NO_CELL_LISTS = "LLAMA_KV_ROWS_DISABLE"
 _KEPT_TEXT_CELLS = 1024
+_KEPT_LEAD_CELLS = 2048
 _KEPT_PREFIX_CELLS = 4608  # Qwen-VL's largest image, and a system message
 
 
@@ -69,7 +72,7 @@ class Decoder:
         """`keep_mapped` gives up weight repacking, which is faster on a CPU but needs the weights in RAM.
 
         `observer` is an evaluation callback, for every node but the rotary ones. `few_logits` promises that
-        a read wants one row of logits at most from each sequence, which spares the room for a row a token.
+        a read wants at most `MAX_LOGIT_ROWS` rows of logits, which spares the room for a row a token.
         """
         self._threads, self._max_cells, self._few_logits = hardware.thread_count(), max_cells, few_logits
         self._context: llama_cpp.llama_context_p | None = None
@@ -79,6 +82,9 @@ class Decoder:
         self.prefix_cells = 0
         self.prefix_key: Hashable = None
         """The caller's name for the prefix, which it gives once all has been read."""
+        self._lead: tuple[list[int], SavedSequence] | None = None
+        """The text that began the last prefix, before its first image."""
+        self._keeps_lead = observer is None  # an observer must be shown every token
         self.cells = 0
         """How many tokens the prefixes and the sequences may hold between them."""
         self.xpos_stretch = 1
@@ -164,26 +170,25 @@ class Decoder:
         else:
             wasteful = self._context_cells >= cells + _KEPT_TEXT_CELLS and not self._resize(cells)
         if wasteful:
-            self.prefix_key = None
-            with native_call():
-                self._free_context()
+            self.release()
+
+    def release(self) -> None:
+        """Forget the prefix and all sequences, and free their memory until the next `reset`."""
+        self.prefix_key = None
+        with native_call():
+            self._free_context()
 
     def _resize(self, cells: int) -> bool:
         """Move the prefix into a new context. False where it must be read again."""
-        if (
-            max(cells, self._context_cells) + self.prefix_cells > self._max_cells
-        ):  # for a moment, it is held twice
+        held_twice = self.prefix_cells + (len(self._lead[0]) if self._lead else 0)
+        if max(cells, self._context_cells) + held_twice > self._max_cells:
             return False
         key = self.prefix_key
         self.prefix_key = None
-        with native_call():
-            size = llama_cpp.llama_state_seq_get_size(self.context, PREFIX_SEQUENCE)
-            state = (ctypes.c_uint8 * size)()
-            llama_cpp.llama_state_seq_get_data(self.context, state, size, PREFIX_SEQUENCE)
+        prefix = SavedSequence(self.context, PREFIX_SEQUENCE)
         self._make_context(cells)
-        with native_call():
-            if not llama_cpp.llama_state_seq_set_data(self.context, state, size, PREFIX_SEQUENCE):
-                return False
+        if not prefix.restore(self.context):
+            return False
         self.prefix_key = key
         return True
 
@@ -201,6 +206,23 @@ class Decoder:
         self.prefix_key = None
         self.prefix_cells = prefix_cells
         self.position = 0
+
+    def read_lead(self, tokens: list[int]) -> Iterator[int]:
+        """Begin the prefix with the text before its first image, from a copy if it is the last one's."""
+        assert self.position == 0
+        if self._lead and self._lead[0] == tokens and self._lead[1].restore(self.context):
+            self.position = len(tokens)
+            yield self.position
+            return
+        self._lead = None
+        yield from self.extend_prefix([tokens])
+        room = min(_KEPT_LEAD_CELLS, self._max_cells - self._context_cells)
+        if self._keeps_lead and 0 < len(tokens) <= room:
+            saved = SavedSequence(self.context, PREFIX_SEQUENCE)
+            # A copy lacks the cells that a sliding window has passed, and all photos must round alike.
+            if not saved.restore(self.context):
+                raise ContextError("llama.cpp cannot restore the text before the image; free some memory")
+            self._lead = (tokens, saved)
 
     def extend_prefix(self, prefix: Sequence[Segment]) -> Iterator[int]:
         """Yields the position after each chunk."""
@@ -274,12 +296,14 @@ class Decoder:
         return memory
 
     def _make_context(self, cells: int) -> None:
+        if self._lead and cells + len(self._lead[0]) > self._max_cells:
+            self._lead = None
         params = llama_cpp.llama_context_default_params()
         params.n_ctx = max(cells, self.chunk_tokens)  # llama.cpp would shrink the batch to fit
         # Equal, so that llama.cpp never splits a batch and xPos knows the position of every row.
         params.n_batch = params.n_ubatch = self.chunk_tokens
         params.n_seq_max = MAX_SEQUENCES + 1
-        params.n_outputs_max = params.n_seq_max if self._few_logits else 0
+        params.n_outputs_max = MAX_LOGIT_ROWS if self._few_logits else 0
         params.kv_unified = True
         params.n_threads = params.n_threads_batch = self._threads
         params.offload_kqv = params.op_offload = self.on_gpu

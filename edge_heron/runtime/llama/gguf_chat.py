@@ -5,6 +5,7 @@ import re
 import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import llama_cpp
@@ -70,6 +71,7 @@ class GgufChat(ChatFormat):
             self._token_bytes,
             stop_ids,
             suppressed=tuple(t for t in suppressed[: count.value] if 0 <= t < size) if suppressed else (),
+            tokenize=partial(self._tokenize, special=False),
         )
 
     def default_answer_limit(self, prompt_tokens: int) -> int:

@@ -15,6 +15,7 @@ from pathlib import Path
 import llama_cpp
 from platformdirs import user_cache_path
 
+from edge_heron.runtime.arrays import Floats
 from edge_heron.runtime.llama.devices import built_with, processors
 from edge_heron.runtime.llama.native import ggml
 from edge_heron_models.errors import one_line
@@ -46,6 +47,14 @@ class Kernels:
 
     def close(self) -> None:
         self._library.kernels_close(self.state)
+
+    def release_work_memory(self) -> None:
+        """Right after a graph has run and its result is copied: give back the pages that it worked in."""
+        self._library.kernels_release(self.state)
+
+    def discard(self, values: Floats) -> None:
+        """Give back the pages of a library's buffer, whose contents nobody needs any more."""
+        self._library.kernels_discard(values.ctypes.data, values.nbytes)
 
     def take(self, node: int) -> None:
         """For a caller that has the evaluation callback for itself."""
@@ -91,7 +100,7 @@ def _load(variant: str) -> ctypes.CDLL | str:
     flags = (*_FLAGS, *VARIANTS[variant][1])
     ctypes.CDLL(ggml()._name, ctypes.RTLD_GLOBAL)  # ours takes ggml's symbols from there
     headers = Path(llama_cpp.__file__).parents[1] / "include"
-    sources = [*sorted(_SOURCE.parent.glob("*.[ch]")), headers / "ggml.h"]
+    sources = [*sorted(_SOURCE.parent.glob("*.[ch]")), headers / "ggml.h", headers / "ggml-backend.h"]
     try:
         recipe = b"".join(map(Path.read_bytes, sources)) + repr(flags).encode()
         path = user_cache_path("edge-heron") / f"kernels-{hashlib.sha256(recipe).hexdigest()[:16]}.so"
@@ -105,6 +114,8 @@ def _load(variant: str) -> ctypes.CDLL | str:
     library.kernels_open.restype = ctypes.c_void_p
     library.kernels_on_node.argtypes = [ctypes.c_void_p, ctypes.c_bool, ctypes.c_void_p]
     library.kernels_take.argtypes = [ctypes.c_void_p, ctypes.c_void_p]
+    library.kernels_release.argtypes = [ctypes.c_void_p]
+    library.kernels_discard.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
     library.kernels_close.argtypes = [ctypes.c_void_p]
     return library
 

@@ -151,7 +151,7 @@ class Projector:
                     unread = unread[piece.tokens :]
                     done += piece.tokens
                 else:
-                    list(decoder.extend_prefix([piece]))
+                    list(decoder.extend_prefix([piece]) if done else decoder.read_lead(piece))
                     done += len(piece)
                 yield done
 
@@ -226,8 +226,13 @@ class Projector:
             status = mtmd.mtmd_encode_chunk(self._context, view.handle)
         if status != 0:
             raise ImageRefusedError(f"llama.cpp failed to encode with {self._path}: {call.cause()}")
-        address = mtmd.mtmd_get_output_embd(self._context)
-        return np.ctypeslib.as_array(address, (view.tokens, self._width)).copy()
+        output = np.ctypeslib.as_array(mtmd.mtmd_get_output_embd(self._context), (view.tokens, self._width))
+        if self._kernels is None:
+            return output.copy()
+        self._kernels.release_work_memory()
+        embeddings = output.copy()
+        self._kernels.discard(output)
+        return embeddings
 
     def _write_view(self, decoder: Decoder, view: _View, embeddings: Floats) -> None:
         """mtmd knows each family's positions, but guesses Gemma 4's attention from the decoder's width."""

@@ -82,7 +82,11 @@ class TiledVision:
 
     def write(self, decoder: Decoder, group: Group, embeddings: Sequence[Floats]) -> Iterator[int]:
         images = list(map(self._frontend.blank_tiles, group.sizes))
-        return decoder.extend_prefix(prefix_segments(group.prefix, images, embeddings))
+        segments = prefix_segments(group.prefix, images, embeddings)
+        if isinstance(lead := segments[0], list):
+            yield from decoder.read_lead(lead)
+            del segments[0]
+        yield from decoder.extend_prefix(segments)
 
     def close(self) -> None:
         """It opens the encoder again when it next needs it."""

@@ -1,7 +1,10 @@
 /* Puts our kernels into llama.cpp's graphs, through the public evaluation callback, which is shown each node
  * before any runs. kernels.py builds and loads this file.
  */
+#include <sys/mman.h>
+
 #include "attention.h"
+#include "ggml-backend.h"
 #include "products.h"
 
 typedef struct {
@@ -9,6 +12,7 @@ typedef struct {
     struct ggml_tensor product, attention; /* custom nodes, whose op and parameters others are given */
     struct ggml_tensor *last;              /* the node that was shown last; it may have been freed since */
     struct ggml_tensor *open_product;      /* the product of ours that computes `last`, if one does */
+    ggml_backend_buffer_t work;            /* where the last graph's results lie */
 } state;
 
 enum { OWN_PARAMETER = 8 }; /* the first of a node's op_params that a custom op leaves free */
@@ -72,7 +76,25 @@ bool kernels_on_node(struct ggml_tensor *node, bool ask, void *user) {
     if (!s->open_product || !fuse(s->open_product, s->last, node))
         s->open_product = kernels_take(node, s) ? node : NULL;
     s->last = node;
+    if (!node->view_src) s->work = node->buffer;
     return !ask;
+}
+
+/* The pages come back as zeros when they are next used, and huge ones do that in less time. */
+void kernels_discard(void *start, size_t bytes) {
+    const uintptr_t page = sysconf(_SC_PAGESIZE);
+    const uintptr_t first = pieces_of((uintptr_t)start, page) * page, end = ((uintptr_t)start + bytes) / page * page;
+    if (first >= end) return;
+    madvise((void *)first, end - first, MADV_DONTNEED);
+    madvise((void *)first, end - first, MADV_HUGEPAGE);
+}
+
+/* ggml has no call that frees a scheduler's buffer, which would stay as large as the largest image made it. */
+void kernels_release(state *s) {
+    if (s->work && ggml_backend_buffer_get_usage(s->work) == GGML_BACKEND_BUFFER_USAGE_COMPUTE)
+        kernels_discard(ggml_backend_buffer_get_base(s->work), ggml_backend_buffer_get_size(s->work));
+    s->work = NULL;
+    kernels_discard(s->crew.scratch, s->crew.capacity);
 }
 
 state *kernels_open(void) {
