@@ -1,4 +1,6 @@
 from edge_heron.device.telemetry import disable_telemetry
+from edge_heron.device.threads import limit_spinning
 
-# The one thing that importing edge-heron changes. Anywhere later, a library might already be loaded.
+# The only things that importing edge-heron changes. Anywhere later, a library might already be loaded.
 disable_telemetry()
+limit_spinning()
