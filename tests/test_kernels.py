@@ -104,6 +104,19 @@ def test_the_largest_weights_and_activations_do_not_overflow(variant, kind):
     np.testing.assert_allclose(multiply(kind, weights, tokens, True), exact, atol=1e-5 * np.abs(exact).max())
 
 
+@pytest.mark.parametrize("last", [-63, -64, -65])
+def test_q6_k_is_exact_on_both_sides_of_what_16_bits_hold(variant, last):
+    """All weights are -32, so the first 16 products come to 32,736, to 32,768 or to 32,800."""
+    weights = random_weights(KINDS[2], 32, 256, fill=0)
+    weights[:, 192:208] = np.random.default_rng(5).integers(0, 256, (32, 16))  # the signed scales
+    tokens = np.zeros((7, 256), np.float32)
+    tokens[:, :16] = [-64] * 15 + [last]
+    tokens[:, -1] = 127  # so that rounding changes nothing
+    exact = tokens.astype(np.float64) @ gguf.dequantize(weights, KINDS[2]).T
+    found = multiply(KINDS[2], weights, tokens, True)
+    np.testing.assert_allclose(found, exact, atol=1e-5 * np.abs(exact).max())
+
+
 def test_a_tokens_result_depends_on_neither_its_batch_nor_the_threads(variant):
     weights, tokens = (
         random_weights(KINDS[0], 64, 1024),

@@ -1,13 +1,14 @@
 /* Rounding a token's activations to 8 bits, as llama.cpp does for each type of weight. */
 #pragma once
-#include "maths.h"
+#include <stdbool.h>
+
 #include "panels.h"
 
 typedef struct { /* one block of one token */
     int8_t values[BLOCK];
     union {
-        struct { int16_t sums16[16], sums32[8]; float scale; }; /* for K-quants */
-        struct { int32_t seeds[8]; float scales[8]; };          /* for Q8_0: where each 32's sum starts, and its scale */
+        struct { int16_t sums16[16], sums32[8], narrow_seeds[16]; float scale; bool is_narrow; }; /* for K-quants */
+        struct { int32_t seeds[8]; float scales[8]; }; /* for Q8_0: where each 32's sum starts, and its scale */
     };
 } activations;
 
@@ -36,6 +37,17 @@ INLINE void round_group(const float *x, float top, int8_t *out, int16_t sums16[2
     sums16[0] = sums[0] + sums[1] - 16 * 128, sums16[1] = sums[2] + sums[3] - 16 * 128;
 }
 
+/* Whether every 16 values' product with Q6_K's weights, which lie from -32 to 31, must fit in 16 bits. Most do. */
+INLINE bool is_narrow(const int8_t *values) {
+    __m256i largest_sums = _mm256_setzero_si256();
+    UNROLL for (int i = 0; i < BLOCK; i += 32) {
+        __m256i sizes = _mm256_abs_epi8(_mm256_loadu_si256((const __m256i *)(values + i)));
+        __m256i eights = _mm256_sad_epu8(sizes, _mm256_setzero_si256());
+        largest_sums = _mm256_max_epi32(largest_sums, _mm256_add_epi32(eights, _mm256_srli_si256(eights, 8)));
+    }
+    return 32 * largest_sums[0] <= INT16_MAX && 32 * largest_sums[2] <= INT16_MAX;
+}
+
 static void round_block(const float *x, activations *a) {
     float top = largest(x, BLOCK);
     a->scale = top / 127;
@@ -43,6 +55,8 @@ static void round_block(const float *x, activations *a) {
         round_group(x + 32 * group, top, a->values + 32 * group, a->sums16 + 2 * group);
         a->sums32[group] = a->sums16[2 * group] + a->sums16[2 * group + 1];
     }
+    for (int group = 0; group < 16; group++) a->narrow_seeds[group] = -32 * a->sums16[group];
+    a->is_narrow = is_narrow(a->values);
 }
 
 static void round_groups(const float *x, activations *a, int groups) {

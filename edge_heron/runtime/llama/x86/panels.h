@@ -5,7 +5,7 @@
 enum { BLOCK = 256, STEPS = BLOCK / 4, ROWS = 2 * LANES };
 
 typedef struct { /* in two halves of LANES rows; a weight is d * scale * value - dmin * offset */
-    vec values[STEPS][2], scales[16][2], offsets[8][2];
+    vec values[STEPS][2], scales[16][2], narrow_scales[16][2], offsets[8][2];
     floats d[2], dmin[2];
 } panel;
 
@@ -71,6 +71,9 @@ INLINE void unpack_6(const uint8_t *at, size_t stride, panel *p, int half, looka
     p->d[half] = halves_to_floats(scales[3] >> 16 & 0xffff);
     gather(at + 192, stride, scales, ahead);
     UNROLL for (int j = 0; j < 16; j++) p->scales[j][half] = scale_of(scales[j / 4], j % 4);
+#ifdef VNNI
+    UNROLL for (int j = 0; j < 16; j++) p->narrow_scales[j][half] = p->scales[j][half] & 0xffff;
+#endif
     UNROLL for (int j = 0; j < 8; j++)
         p->offsets[j][half] = (vec)((words)pick(scales[j / 2], j % 2 * 2, j % 2 * 2 + 1) << 5);
     UNROLL for (int part = 0; part < 4; part++) {

@@ -69,6 +69,32 @@ INLINE void multiply(const panel *p, const activations *a, floats (*out)[2], int
     }
 }
 
+/* Q6_K, for narrow tokens. The sums start at minus the weights' excess, so they end within 16 bits, and then one
+ * instruction scales them, in place of three. The integers are the same.
+ */
+INLINE void multiply_narrow_6(const panel *p, const activations *a, floats (*out)[2], int tokens, lookahead *ahead) {
+    vec wide[TOKENS][2] = {0};
+    _Pragma("GCC unroll 1") for (int group = 0; group < 16; group++) {
+        vec sums[TOKENS][2];
+        fetch(ahead, LANES / 8);
+        EACH_SUM sums[t][h] = everywhere(a[t].narrow_seeds + group); /* only the low 16 bits count */
+        dot(p, a, sums, tokens, 4 * group, 4);
+        EACH_SUM wide[t][h] = add_pairs(wide[t][h], sums[t][h], p->narrow_scales[group][h]);
+    }
+    __asm__ volatile("" ::: "memory"); /* or the compiler holds d in registers that the sums need */
+    EACH_SUM out[t][h] = fused(p->d[h] * to_floats(wide[t][h]), splat(a[t].scale), out[t][h]);
+}
+
+INLINE bool are_narrow(const activations *a, int tokens) {
+#ifdef VNNI
+    bool all = true;
+    UNROLL for (int t = 0; t < tokens; t++) all &= a[t].is_narrow;
+    return all;
+#else
+    return false; /* it scales in one instruction anyway */
+#endif
+}
+
 /* Without VNNI, two products of whole bytes would saturate 16 bits. So the weights' signs move to the tokens. */
 INLINE void dot_8(const panel *p, const activations *a, vec (*sums)[2], int tokens, int start) {
 #ifdef VNNI
@@ -123,10 +149,11 @@ INLINE void multiply_panel(
 #define MULTIPLY(count) \
     for (; t + count <= tokens; t += count) { \
         if (width == 8) multiply_8(&p, a + t, sums + t, count, groups, ahead); \
+        else if (width == 6 && are_narrow(a + t, count)) multiply_narrow_6(&p, a + t, sums + t, count, ahead); \
         else multiply(&p, a + t, sums + t, count, width, ahead); \
     }
     int t = 0;
-    if (TOKENS > 4 && (width == 4 || width == 8)) MULTIPLY(TOKENS) /* the others need more registers */
+    if (TOKENS > 4 && width != 5) MULTIPLY(TOKENS) /* Q5_K needs more registers */
     MULTIPLY(4)
     MULTIPLY(2)
     MULTIPLY(1)
