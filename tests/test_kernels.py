@@ -66,7 +66,7 @@ def multiply(kind, weights, tokens, ours, threads=2):
     ctypes.memmove(result.ctypes.data, call("ggml_get_data", node), result.nbytes)
     call("ggml_free", context)
     panel = 32 if "avx512" in kernels.name() else 16
-    assert taken == (ours and len(weights) % panel == 0)
+    assert taken == (ours and len(weights) >= panel)
     return result
 
 
@@ -85,7 +85,7 @@ def random_weights(kind, rows, width, fill=None):
 @pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
 @pytest.mark.parametrize(
     ("rows", "blocks", "count", "threads"),
-    [(32, 1, 1, 1), (160, 3, 7, 2), (96, 43, 130, 5), (24, 2, 3, 2), (1120, 1, 541, 1)],
+    [(32, 1, 1, 1), (160, 3, 7, 2), (96, 43, 130, 5), (24, 2, 3, 2), (1131, 1, 541, 1)],
 )
 def test_products_are_llama_cpps_up_to_the_order_of_float_sums(variant, kind, rows, blocks, count, threads):
     width = 256 * blocks + 64 * (kind.name == "Q8_0" and blocks == 3)
@@ -189,6 +189,29 @@ def test_a_bias_a_residual_and_a_gelu_are_fused_only_where_the_product_is_overwr
     assert operations == ["MAP_CUSTOM2", *([] if in_place else ["ADD", "ADD", "GELU"]), "ADD"]
     # llama.cpp's GELU is a table of halves.
     np.testing.assert_allclose(found, expected, atol=1e-4 if in_place else 1e-2, rtol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["F16", "BF16"])
+@pytest.mark.parametrize(("rows", "width", "count"), [(64, 8, 128), (200, 328, 197)])
+def test_products_of_halves_are_as_exact_as_rounding_the_tokens_to_halves(variant, kind, rows, width, count):
+    chance = np.random.default_rng(6)
+    kind = gguf.GGMLQuantizationType[kind]
+    weights = gguf.quantize(chance.standard_normal((rows, width), np.float32), kind)
+    tokens = chance.standard_normal((count, width), np.float32)
+    tokens[::3, 5] *= 300  # as in a vision transformer
+    tokens[1] = gguf.dequantize(weights, kind)[0]  # the largest product that there can be
+    bias = chance.standard_normal(rows, np.float32)
+    context = call("ggml_init", GgmlInitParams(8 << 20, None, False))
+    node = call("ggml_mul_mat", context, tensor(context, weights, kind, width), tensor(context, tokens))
+    node = call("ggml_add_inplace", context, node, tensor(context, bias))
+    found, operations = compute(context, node, (count, rows))
+    exact, rounded = (
+        each.astype(np.float64) @ gguf.dequantize(weights, kind).T + bias
+        for each in (tokens, tokens.astype(np.float16))
+    )
+    assert operations == ["MAP_CUSTOM2"]
+    sizes = np.linalg.norm(exact, axis=1, keepdims=True)
+    assert np.linalg.norm((found - exact) / sizes) < np.linalg.norm((rounded - exact) / sizes)
 
 
 def attend(q, k, v, mask, threads=2, soft_cap=0.0):

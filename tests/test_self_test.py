@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from edge_heron.runtime import probe
-from edge_heron.runtime.llama import graph
+from edge_heron.runtime.llama import graph, kernels
 from edge_heron.runtime.llama.decoder import Decoder
 from edge_heron.runtime.llama.graph import GraphEdits
 from edge_heron.runtime.self_test import SelfTest
@@ -125,8 +125,8 @@ def test_an_mmproj_that_is_wrong_on_the_gpu_runs_on_the_cpu(tmp_path, bench, mon
     ask = ("ask", bench / "images/0.png", "what", "--model", model, "--max-new-tokens", 6)
     expected, load, encode = invoke(*ask).stdout, Projector.__init__, Projector._encode_view
 
-    def opened(self, path, decoder, resizing, on_gpu, *rest):
-        load(self, path, decoder, resizing, False, *rest)
+    def opened(self, path, decoder, resizing, on_gpu, *rest, **options):
+        load(self, path, decoder, resizing, False, *rest, **options)
         self.gain = 1.2 if on_gpu else 1
 
     mmproj = SelfTest.mmproj
@@ -140,6 +140,19 @@ def test_an_mmproj_that_is_wrong_on_the_gpu_runs_on_the_cpu(tmp_path, bench, mon
     said = invoke(*ask)
     assert "The encoder on the GPU failed: 20.0% off" in said.stderr
     assert said.stdout == expected
+
+
+def test_an_encoder_that_our_kernels_compute_wrongly_runs_on_llama_cpps(tmp_path, bench, monkeypatch):
+    if obstacle := kernels.why_unavailable():
+        pytest.skip(obstacle)
+    model = write_pair(tmp_path / "pair")
+    encode = Projector._encode_view
+    monkeypatch.setattr(
+        Projector, "_encode_view", lambda self, view: encode(self, view) * (1.2 if self._kernels else 1)
+    )
+    said = invoke("ask", bench / "images/0.png", "what", "--model", model, "--max-new-tokens", 1).stderr
+    assert f"The encoder on the CPU with {kernels.name()} kernels failed: 20.0% off" in said
+    assert "It runs on the CPU instead" in said
 
 
 def test_the_noise_that_sets_a_gguf_models_limit_reaches_its_logits(tmp_path):

@@ -1,16 +1,14 @@
 /* Attention for many queries, as in an encoder or a prefill. No matrix of scores is ever written out.
  *
- * Both products are of 16-bit integers, which take half the instructions of float32. Each vector is scaled to a
- * length of 32,000, so no product of two overflows 32 bits, and a typical element keeps 12 bits; a half has 11.
- * Every query has its own lane, so the softmax needs no horizontal operation.
+ * Both products are of 16-bit integers. Every query has its own lane, so the softmax needs no horizontal operation.
  */
 #pragma once
+#include "pairs.h"
 #include "step_attention.h"
 
-enum { KEYS = 128, PARTS = LANES / 4, QUERIES = PARTS * LANES, COLUMNS = 4 };
-#define FULL_LENGTH 32000.0f
+enum { KEYS = 128, QUERIES = STRIP };
 
-typedef struct { /* KEYS keys of one head, with their values. A unit is what the integer 1 stands for. */
+typedef struct { /* KEYS keys of one head, with their values. */
     int32_t *keys;   /* [key][pair of dimensions] */
     int32_t *values; /* [pair of keys][dimension] */
     float *key_units, *value_units;
@@ -71,25 +69,6 @@ static visibility visibility_of(const heads *h, int first_row, int rows, int fir
     return found;
 }
 
-/* From the squares of vectors' lengths. It is NaN for NaN or infinity, which must reach the logits. */
-INLINE __m256 units_for(__m256 squares) {
-    return _mm256_sqrt_ps(squares + 1e-30f) * (1 / FULL_LENGTH) + (squares - squares);
-}
-
-/* Returns the unit. */
-INLINE float round_vector(const float *x, int size, int32_t *pairs) {
-    __m256 squares = _mm256_setzero_ps();
-    for (int i = 0; i < size; i += 8) squares = _mm256_fmadd_ps(_mm256_loadu_ps(x + i), _mm256_loadu_ps(x + i), squares);
-    const float unit = units_for(_mm256_set1_ps(sum_of_eight(squares)))[0];
-    const float factor = 1 / unit;
-    for (int i = 0; i < size; i += 8) {
-        __m256i whole = _mm256_cvtps_epi32(_mm256_loadu_ps(x + i) * factor);
-        __m128i packed = _mm_packs_epi32(_mm256_castsi256_si128(whole), _mm256_extracti128_si256(whole, 1));
-        _mm_storeu_si128((__m128i *)(pairs + i / 2), packed);
-    }
-    return unit;
-}
-
 /* An unused cell of the KV cache may hold anything, and must not change the units. So it counts as zeros. */
 static void round_keys(const heads *h, void *scratch, int key_head, int first) {
     static const uint16_t zeros[MAX_HEAD_SIZE];
@@ -136,26 +115,6 @@ static void begin_tile(const heads *h, int key_head, query_tile *tile) {
         tile->total[part] = splat(0);
     }
     memset(tile->sums, 0, h->value_size * sizeof tile->sums[0]);
-}
-
-#define EACH_COLUMN UNROLL for (int c = 0; c < COLUMNS; c++) UNROLL for (int part = 0; part < PARTS; part++)
-
-/* The products of the tile's lanes with COLUMNS vectors, over `steps` pairs of elements. */
-INLINE void multiply_pairs(
-    vec (*lanes)[PARTS], const int32_t *columns, size_t column_stride, size_t step_stride, int steps, vec (*sums)[PARTS]
-) {
-    EACH_COLUMN sums[c][part] = (vec){0};
-    for (int step = 0; step < steps; step++, columns += step_stride) {
-        vec pairs[PARTS];
-        UNROLL for (int part = 0; part < PARTS; part++) pairs[part] = lanes[step][part];
-        UNROLL for (int c = 0; c < COLUMNS; c++) {
-            vec pair = everywhere(columns + c * column_stride);
-            UNROLL for (int part = 0; part < PARTS; part++) {
-                sums[c][part] = add_pairs(sums[c][part], pairs[part], pair);
-                PIN(sums[c][part]);
-            }
-        }
-    }
 }
 
 /* In powers of two. */

@@ -5,6 +5,7 @@
 
 #include "attention.h"
 #include "ggml-backend.h"
+#include "half_products.h"
 #include "products.h"
 
 typedef struct {
@@ -21,7 +22,9 @@ static void multiply_node(
     struct ggml_tensor *out, const struct ggml_tensor *weights, const struct ggml_tensor *in, int thread,
     int threads, void *crew
 ) {
-    multiply_all(out, (epilogue){out->src[2], out->src[3], out->op_params[OWN_PARAMETER]}, crew, threads);
+    const epilogue then = {out->src[2], out->src[3], out->op_params[OWN_PARAMETER]};
+    if (is_half_product(out)) multiply_halves(out, then, crew, threads);
+    else multiply_quantized(out, then, crew, threads);
 }
 
 static void attend_node(
@@ -55,9 +58,18 @@ static bool fuse(struct ggml_tensor *product, const struct ggml_tensor *last, st
     return true;
 }
 
+/* A plain matrix of weights times a matrix of float32 tokens. */
+static bool is_plain_product(const struct ggml_tensor *node) {
+    const struct ggml_tensor *weights = node->src[0], *in = node->src[1];
+    return node->op == GGML_OP_MUL_MAT && !weights->extra /* not repacked */ && ggml_is_contiguous(weights)
+        && in->type == GGML_TYPE_F32 && in->nb[0] == sizeof(float) && in->ne[1] > 0
+        && node->type == GGML_TYPE_F32 && node->ne[2] * node->ne[3] == 1;
+}
+
 /* For a caller that shows only some nodes, or stops the graph between them. Nothing is fused. */
 bool kernels_take(struct ggml_tensor *node, state *s) {
-    if (is_our_product(node) && make_room(&s->crew, product_bytes(node))) {
+    if (is_plain_product(node) && (is_half_product(node) || is_quantized_product(node))) {
+        if (!make_room(&s->crew, is_half_product(node) ? half_bytes(node) : quantized_bytes(node))) return false;
         become(node, &s->product);
         return true;
     }

@@ -6,17 +6,12 @@
  */
 #pragma once
 #include "activations.h"
-#include "ggml.h"
+#include "epilogue.h"
 #include "team.h"
 
 enum { TOKENS = LANES == 16 ? 6 : 4 }; /* as many as the registers hold sums for */
 enum { TILE_TOKENS = 264, BAND_PANELS = 4 }; /* the most in one piece of work */
 enum { FEW_TOKENS = 16, FEW_BLOCKS = 96, ROUNDED_TOKENS = 8 };
-
-typedef struct { /* what is done to the sums before they are stored */
-    const struct ggml_tensor *first_addend, *second_addend;
-    bool has_gelu;
-} epilogue;
 
 #define EACH_SUM UNROLL for (int t = 0; t < tokens; t++) UNROLL for (int h = 0; h < 2; h++)
 
@@ -159,23 +154,12 @@ INLINE void multiply_panel(
     MULTIPLY(1)
 }
 
-INLINE floats part_of(const struct ggml_tensor *addend, int token, int row) {
-    return load((const float *)((char *)addend->data + (addend->ne[1] > 1 ? token * addend->nb[1] : 0)) + row);
-}
-
 static void store_sums(
     struct ggml_tensor *out, const epilogue *then, floats (*sums)[TILE_TOKENS][2], int row, int panels, int first, int tokens
 ) {
-    for (int t = 0; t < tokens; t++) {
-        float *to = (float *)((char *)out->data + (first + t) * out->nb[1]);
-        for (int half = 0; half < 2 * panels; half++) {
-            const int at = row + half * LANES;
-            floats value = sums[half / 2][t][half % 2];
-            if (then->first_addend) value += part_of(then->first_addend, first + t, at);
-            if (then->second_addend) value += part_of(then->second_addend, first + t, at);
-            store(to + at, then->has_gelu ? gelu(value) : value);
-        }
-    }
+    for (int t = 0; t < tokens; t++)
+        for (int half = 0; half < 2 * panels; half++)
+            finish(out, then, sums[half / 2][t][half % 2], first + t, row + half * LANES);
 }
 
 /* A piece of work is a few panels of rows and a tile of tokens, whose activations then stay in the L2 cache. */
@@ -188,13 +172,14 @@ INLINE void product(
     const int tiles = pieces_of(all_tokens, TILE_TOKENS);
     const int tile_tokens = pieces_of(all_tokens, tiles * TOKENS) * TOKENS;
     const int fair_panels = pieces_of(rows / ROWS * tiles, 16 * threads); /* so that no thread ends long after the rest */
-    const int band_rows = (all_tokens > FEW_TOKENS ? least(BAND_PANELS, fair_panels) : 1) * ROWS;
+    const int band_rows = (all_tokens > FEW_TOKENS ? least(least(BAND_PANELS, fair_panels), rows / ROWS) : 1) * ROWS;
     const int bands = pieces_of(rows, band_rows), pieces = bands * pieces_of(all_tokens, tile_tokens);
     floats sums[BAND_PANELS][TILE_TOKENS][2];
     /* A thread claims its next piece early, and has those weights fetched from memory while it works on these. */
     for (int piece = claim(crew), next; piece < pieces; piece = next) {
         next = claim(crew);
-        const int row = piece % bands * band_rows, panels = least(band_rows, rows - row) / ROWS;
+        const int start = piece % bands * band_rows, panels = pieces_of(least(band_rows, rows - start), ROWS);
+        const int row = least(start, rows - panels * ROWS); /* the last band may repeat some rows, with the same bits */
         const int first = piece / bands * tile_tokens, tokens = least(tile_tokens, all_tokens - first);
         const char *upcoming = (const char *)weights->data + (next < pieces ? next % bands * band_rows : row) * stride;
         lookahead ahead = {upcoming, upcoming};
@@ -226,14 +211,14 @@ static void round_tokens(const struct ggml_tensor *node, int first, int count, a
     }
 }
 
-static size_t product_bytes(const struct ggml_tensor *node) {
+static size_t quantized_bytes(const struct ggml_tensor *node) {
     return node->ne[1] * pieces_of(node->src[1]->ne[0], BLOCK) * sizeof(activations);
 }
 
-static void multiply_all(struct ggml_tensor *out, epilogue then, team *crew, int threads) {
+static void multiply_quantized(struct ggml_tensor *out, epilogue then, team *crew, int threads) {
     const int tokens = out->ne[1];
     _Alignas(64) activations own[FEW_BLOCKS];
-    const bool is_few = product_bytes(out) <= sizeof own;
+    const bool is_few = quantized_bytes(out) <= sizeof own;
     if (is_few) { /* quicker for every thread to round them all than to wait for the others */
         round_tokens(out, 0, tokens, own);
     } else {
@@ -250,21 +235,8 @@ static void multiply_all(struct ggml_tensor *out, epilogue then, team *crew, int
     arrive(crew, threads);
 }
 
-static bool is_our_type(enum ggml_type type) {
-    return type == GGML_TYPE_Q4_K || type == GGML_TYPE_Q5_K || type == GGML_TYPE_Q6_K || type == GGML_TYPE_Q8_0;
-}
-
-static bool is_our_product(const struct ggml_tensor *node) {
-    const struct ggml_tensor *weights = node->src[0], *in = node->src[1];
-    return node->op == GGML_OP_MUL_MAT && is_our_type(weights->type)
-        && !weights->extra /* not repacked */ && ggml_is_contiguous(weights) && weights->ne[1] % ROWS == 0
-        && in->type == GGML_TYPE_F32 && in->nb[0] == sizeof(float) && in->ne[1] > 0
-        && node->type == GGML_TYPE_F32 && node->ne[2] * node->ne[3] == 1;
-}
-
-/* One row for all tokens, or one for each. */
-static bool is_our_addend(const struct ggml_tensor *product, const struct ggml_tensor *addend) {
-    return addend->type == GGML_TYPE_F32 && addend->nb[0] == sizeof(float) && addend->data != product->data
-        && addend->ne[0] == product->ne[0] && (addend->ne[1] == 1 || addend->ne[1] == product->ne[1])
-        && addend->ne[2] * addend->ne[3] == 1;
+static bool is_quantized_product(const struct ggml_tensor *node) {
+    const enum ggml_type type = node->src[0]->type;
+    const bool is_our_type = type == GGML_TYPE_Q4_K || type == GGML_TYPE_Q5_K || type == GGML_TYPE_Q6_K || type == GGML_TYPE_Q8_0;
+    return is_our_type && node->ne[0] >= ROWS;
 }
