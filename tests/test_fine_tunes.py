@@ -124,7 +124,7 @@ def test_a_catalogue_name_converts_the_checkpoint_behind_its_gguf_files(toy_of, 
     hub.repositories["google/gemma-3-4b-it"] = toy_of("gemma-3")
     invoke("convert", "gemma-3-4b", "--out", tmp_path / "out", "--yes")
     manifest = open_bundle(tmp_path / "out").manifest
-    assert (manifest.name, manifest.licence, manifest.vision) == ("gemma-3-4b", "Gemma Terms of Use", "fp16")
+    assert (manifest.name, manifest.licence, manifest.vision) == ("gemma-3-4b", "Gemma Terms of Use", "int8")
     assert manifest.format_version == 3
 
 

@@ -26,7 +26,7 @@ class FamilyInfo:
     has_tiling: bool = False
     """Whether its tiling can be turned off."""
     int8_encoder: bool = False
-    """On trained weights, its int8 encoder was measured to drift less than its default decoder."""
+    """On SmolVLM's trained weights, its form of int8 encoder drifts less than a q8_0 decoder."""
     usual_vision: str = "fp32"
     """The precision of an encoder that is not quantized."""
 
@@ -38,7 +38,7 @@ class FamilyInfo:
         return "int8" if self.int8_encoder and quant != "f16" else self.usual_vision
 
 
-LLAMA_CPP = FamilyInfo("llama.cpp", (), "gguf_models", "q4_k_m", usual_vision="fp16")
+LLAMA_CPP = FamilyInfo("llama.cpp", (), "gguf_models", "q4_k_m", int8_encoder=True, usual_vision="fp16")
 FAMILIES = {
     family.name: family
     for family in (
