@@ -1,6 +1,9 @@
 """Memory limits, processors and sensors, on fake sysfs trees."""
 
 import json
+import os
+import subprocess
+import sys
 import time
 
 import pytest
@@ -156,3 +159,18 @@ def test_a_run_records_its_speed_and_its_device(toy_bundle, bench):
     assert (entry["device"]["machine"], entry["device"]["answers"]) == (machine_name(), 9)
     assert entry["device"]["peak_memory_bytes"] > 10**7
     assert entry["device"]["joules_per_answer"] != 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("given", "spins"), [({}, "1000"), ({"GOMP_SPINCOUNT": "7"}, "7"), ({"OMP_WAIT_POLICY": "passive"}, "0")]
+)
+def test_llama_cpps_threads_spin_briefly_unless_the_user_says_otherwise(given, spins):
+    """OpenMP itself reports the setting that it took."""
+    variables = {name: value for name, value in os.environ.items() if "OMP_" not in name}
+    variables |= {"OMP_DISPLAY_ENV": "verbose", **given}
+    command = [sys.executable, "-c", "import edge_heron.runtime.llama.native"]
+    said = subprocess.run(command, env=variables, capture_output=True, text=True, check=True).stderr
+    if "GOMP_SPINCOUNT" not in said:
+        pytest.skip("this llama.cpp does not use GNU OpenMP")
+    assert f"GOMP_SPINCOUNT = '{spins}'" in said

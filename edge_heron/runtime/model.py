@@ -180,6 +180,7 @@ class LocalModel:
             return
         if group.images and decoder.prefix_key != group.key:
             decoder.release()
+            self._scheduler = None
 
     def self_test(self) -> Generator[Event, None, list[Trial]]:
         """Try every backend that a run would, whatever is remembered. The trials say why one failed."""
