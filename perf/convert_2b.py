@@ -13,16 +13,23 @@ from pathlib import Path
 
 from PIL import Image
 
-from perf.measure import measure, measure_python
+from perf.measure import Cost, measure, measure_python
 
 
-def main(work: Path, python: Path = Path(sys.executable)) -> None:
-    checkpoint, bundle, photo = work / "qwen3-vl-2b", work / "bundle", work / "photo.png"
+def convert_random_weights(work: Path) -> Cost:
+    """Into the folder's `bundle`, with the default settings."""
+    checkpoint = work / "qwen3-vl-2b"
     work.mkdir(parents=True, exist_ok=True)
     if not checkpoint.exists():  # apart, since a child's peak memory starts from its parent's
         code = "import sys, pathlib, perf.random_qwen as q; q.write_checkpoint(pathlib.Path(sys.argv[1]))"
         measure_python("-c", code, checkpoint)
-    converting = measure("convert", checkpoint, "--out", bundle, "--force")
+    return measure("convert", checkpoint, "--out", work / "bundle", "--force")
+
+
+def main(work: Path, python: Path = Path(sys.executable)) -> None:
+    bundle = work / "bundle"
+    photo = work / "photo.png"
+    converting = convert_random_weights(work)
     Image.effect_mandelbrot((800, 600), (-2, -1, 1, 1), 50).save(photo)
     ask = ["ask", str(photo), "これは何ですか？", "--model", str(bundle), "--max-new-tokens", "8", "--json"]
     answer = json.loads(subprocess.check_output([str(python), "-I", "-m", "edge_heron", *ask]))

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import gguf
 from platformdirs import user_cache_path
 
 from edge_heron.device.hardware import machine_name, usable_cores
@@ -18,11 +19,14 @@ from edge_heron.reports.leaderboard import report
 from edge_heron.store import runs
 from edge_heron.store.database import open_store
 from edge_heron_models.hashing import file_sha256
+from edge_heron_models.manifest import DECODER_FILE, ENCODER_FILE
 from perf import inputs
-from perf.measure import measure, measure_module
+from perf.limits import Rates, attention_operations, measure_rates
+from perf.measure import measure, measure_module, measure_peer
 from perf.random_bundle import build_bundles
 from perf.workload import answer_lengths, first_questions
 
+IMAGE_TOKENS = 577
 OPTIONS = {"run": (), "overlap": ("--overlap",), "overlap_capped": ("--overlap", "--max-memory", "5.2GB")}
 CASES = (*OPTIONS, "prefix_reuse")
 
@@ -34,8 +38,20 @@ def _from_the_cache(db: Path) -> dict[str, float]:
     assert entry.speed is not None
     return {
         "answer_tokens": sum(answer.answer_tokens or 0 for answer in made if answer),
+        "prompt_tokens": sum(answer.prompt_tokens or 0 for answer in made if answer),
         **asdict(entry.speed),
     }
+
+
+def first_token_limit_s(bundle: Path, prompt_tokens: float, rates: Rates) -> float:
+    """The fp32 encoder and attention in float32, and the decoder's linear layers in 8 bits."""
+    tensors = gguf.GGUFReader(bundle / DECODER_FILE).tensors
+    tokens = IMAGE_TOKENS + prompt_tokens
+    linear = 2 * tokens * sum(int(each.n_elements) for each in tensors if each.name.startswith("blk."))
+    attention = attention_operations(tokens, tokens / 2, width=4096, layers=32)
+    encoder = 2 * IMAGE_TOKENS * (bundle / ENCODER_FILE).stat().st_size / 4
+    encoder += attention_operations(IMAGE_TOKENS, IMAGE_TOKENS, width=1024, layers=24)
+    return round(rates.seconds(int8=linear, float32=attention + encoder), 2)
 
 
 @click.command(help=__doc__)
@@ -58,7 +74,7 @@ def main(as_json: bool, work: Path, images: int, only: tuple[str, ...]) -> None:
         if case in OPTIONS:
             cost = measure_module("perf.workload", new, bench, images, "--db", db, *OPTIONS[case])
         else:
-            cost = measure_module("perf.plain_heron", old, bench, images)
+            cost = measure_peer("perf.plain_heron", old, bench, images)
         cases[case] = asdict(cost) | (_from_the_cache(db) if db.exists() else {})
         click.echo(f"{case}: {cases[case]}", err=True)
 
@@ -67,7 +83,15 @@ def main(as_json: bool, work: Path, images: int, only: tuple[str, ...]) -> None:
             round(cases[slow]["seconds"] / cases[fast]["seconds"], 2) if {slow, fast} <= set(cases) else None
         )
 
+    first_token: dict[str, Any] = {}
+    if run := cases.get("run"):
+        rates = measure_rates()
+        limit_s = first_token_limit_s(new, run["prompt_tokens"] / images, rates)
+        first_token["first_token_vs_limit"] = round(run["first_token_s"] / limit_s, 2)
+        first_token["first_token_limit_s"] = limit_s
+        first_token["rates"] = asdict(rates)
     figures = {
+        **first_token,
         "speedup_vs_prefix_reuse": ratio("prefix_reuse", "run"),
         "peak_rss_gb": cases.get("overlap_capped", {}).get("peak_rss_gb"),
         "capped_time_ratio": ratio("overlap_capped", "overlap"),

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -26,9 +27,18 @@ def measure_module(module: str, *arguments: object) -> Cost:
     return measure_python("-m", module, *arguments)
 
 
-def measure_python(*arguments: object) -> Cost:
+def measure_peer(module: str, *arguments: object) -> Cost:
+    return measure_python("-m", module, *arguments, environment=peer_environment())
+
+
+def peer_environment() -> dict[str, str]:
+    """With OpenMP's own spin count, which is the fastest on an idle machine, in place of edge-heron's."""
+    return os.environ | {"GOMP_SPINCOUNT": "300000"}
+
+
+def measure_python(*arguments: object, environment: Mapping[str, str] = os.environ) -> Cost:
     start, sums, ended = time.perf_counter(), [0], threading.Event()
-    environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
+    environment = {**environment, "ORT_DISABLE_TELEMETRY": "1"}
     process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=sys.stderr, env=environment)
     root = psutil.Process(process.pid)
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from edge_heron.benchmarks.load import load_benchmark
 from edge_heron_models.catalogue import DEMO_MODEL
 from perf import inputs
-from perf.measure import Cost, measure, measure_module
+from perf.measure import Cost, measure, measure_peer
 from perf.smolvlm_peers import MAX_NEW_TOKENS
 
 ROUNDS = {1: 2, 10: 1}  # by the number of questions; the best round counts
@@ -26,6 +26,11 @@ def main(work: Path, *server: str) -> None:
     bundle = work / "bundle"
     db = work / "perf.db"
     dtype = _fastest_dtype()
+    peers = {
+        "transformers": ("transformers", dtype),
+        "llama-server, flash attention on": ("llama-server", *server, "on"),
+        "llama-server, flash attention off": ("llama-server", *server, "off"),
+    }
 
     def run(count: int) -> Cost:
         db.unlink(missing_ok=True)
@@ -40,13 +45,13 @@ def main(work: Path, *server: str) -> None:
     measure("doctor", "--model", bundle)
     figures = {}
     for count, rounds in ROUNDS.items():
-        costs: dict[str, list[Cost]] = {"edge-heron": [], "transformers": [], "llama-server": []}
+        costs: dict[str, list[Cost]] = {name: [] for name in ("edge-heron", *peers)}
         for _ in range(rounds):
             costs["edge-heron"].append(run(count))
-            for peer, *options in (("transformers", dtype), ("llama-server", *server)):
-                costs[peer].append(measure_module("perf.smolvlm_peers", peer, count, *options))
+            for name, (peer, *options) in peers.items():
+                costs[name].append(measure_peer("perf.smolvlm_peers", peer, count, *options))
         best_s = {name: min(cost.seconds for cost in each) for name, each in costs.items()}
-        peer_s = min(best_s["transformers"], best_s["llama-server"])
+        peer_s = min(best_s[name] for name in peers)
         figures[f"{count} questions"] = {
             "speedup_vs_best_peer": round(peer_s / best_s["edge-heron"], 2),
             "cases": {name: list(map(asdict, each)) for name, each in costs.items()},

@@ -1,25 +1,21 @@
 """The peers of perf.smolvlm, each used as well as we know how.
 
 python -m perf.smolvlm_peers transformers QUESTIONS DTYPE
-python -m perf.smolvlm_peers llama-server QUESTIONS LLAMA_SERVER MODEL.gguf MMPROJ.gguf
+python -m perf.smolvlm_peers llama-server QUESTIONS LLAMA_SERVER MODEL.gguf MMPROJ.gguf on|off
 """
 
 import base64
-import socket
-import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 
 import httpx2
 
 from edge_heron.benchmarks.load import load_benchmark
-from edge_heron.device.hardware import usable_cores
 from edge_heron.records.questions import by_image
 from edge_heron_models.catalogue import CATALOGUE, DEMO_MODEL
 from perf import inputs
+from perf.llama_server import llama_server
 
 MAX_NEW_TOKENS = 64
 Work = dict[Path, list[str]]
@@ -56,12 +52,10 @@ def with_transformers(work: Work, dtype: str) -> None:
         print(tokenizer.batch_decode(tokens[:, joined["input_ids"].shape[1] :], skip_special_tokens=True))
 
 
-def with_llama_server(work: Work, program: str, model: str, mmproj: str) -> None:
+def with_llama_server(work: Work, program: str, model: str, mmproj: str, flash: str) -> None:
     """A slot for each image: its prompt cache reads the image once, and the slots decode together."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    url, slots = f"http://127.0.0.1:{port}", len(work)
-    sizes = ["--port", port, "--parallel", slots, "--ctx-size", 2048 * slots, "--threads", usable_cores()]
+    slots = len(work)
+    options = ["--model", model, "--mmproj", mmproj, "--parallel", slots, "--ctx-size", 2048 * slots]
 
     def ask(slot: int, path: Path) -> None:
         image = {"url": "data:image/jpeg;base64," + base64.b64encode(path.read_bytes()).decode()}
@@ -71,20 +65,11 @@ def with_llama_server(work: Work, program: str, model: str, mmproj: str) -> None
             body = {"messages": [{"role": "user", "content": content}], **settings}
             print(httpx2.post(f"{url}/v1/chat/completions", json=body, timeout=None).json()["usage"])
 
-    def is_ready() -> bool:
-        with suppress(httpx2.TransportError):
-            return httpx2.get(f"{url}/health").is_success
-        return False
-
-    command = [program, "--model", model, "--mmproj", mmproj, "--no-warmup", *map(str, sizes)]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
-        try:
-            while not is_ready() and server.poll() is None:
-                time.sleep(0.05)
-            with ThreadPoolExecutor(slots) as clients:
-                list(clients.map(ask, range(slots), work))
-        finally:
-            server.terminate()
+    with (
+        llama_server(program, *options, "--flash-attn", flash) as (url, _),
+        ThreadPoolExecutor(slots) as clients,
+    ):
+        list(clients.map(ask, range(slots), work))
 
 
 if __name__ == "__main__":
