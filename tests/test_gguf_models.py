@@ -53,6 +53,7 @@ def test_sharing_the_image_gives_the_answers_of_asking_one_at_a_time(tmp_path, b
 
 
 def test_each_image_is_encoded_once(model, bench, monkeypatch):
+    invoke("doctor", "--model", model)  # the self-test encodes an image of its own
     encoded, encode = [], mtmd_cpp.mtmd_encode_chunk
     monkeypatch.setattr(mtmd_cpp, "mtmd_encode_chunk", lambda *given: encoded.append(1) or encode(*given))
     invoke("run", "--model", model, "--bench", bench, "--limit", 1, *SHORT)

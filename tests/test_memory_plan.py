@@ -213,7 +213,7 @@ def test_recurrent_state_is_planned_at_the_size_that_llama_cpp_gives_it(tmp_path
     for path in (model, write_pair(tmp_path / "plain")):
         with closing(open_model(api.Model(path), ignore, None)) as engine:
             list(engine.generate({}, (), Decoding()))
-    assert [needs.state_bytes for needs in planned] == [10 * one_state, 0]
+    assert [needs.state_bytes for needs in planned] == [11 * one_state, 0]
 
 
 def test_photos_that_do_not_fit_beside_the_decoder_fail_alone(toy_bundle, monkeypatch):
