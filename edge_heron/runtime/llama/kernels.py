@@ -15,6 +15,7 @@ from pathlib import Path
 import llama_cpp
 from platformdirs import user_cache_path
 
+from edge_heron.runtime.arrays import Floats
 from edge_heron.runtime.llama.devices import built_with, processors
 from edge_heron.runtime.llama.native import ggml
 from edge_heron_models.errors import one_line
@@ -27,14 +28,13 @@ VARIANTS = {  # the fastest first: what Linux must list of the processor, and th
     "avx-vnni": (("avx_vnni",), ("-mavxvnni", "-DVNNI")),
     "avx2": (("avx2",), ()),
 }
-K_QUANTS = ("Q4_K", "Q5_K", "Q6_K")
 _SOURCE = Path(__file__).with_name("x86") / "hook.c"
 # No contraction: every compiler must round alike, and alike for one token as for four.
 _FLAGS = ("-O2", "-mavx2", "-mfma", "-mf16c", "-ffp-contract=off", "-fno-strict-aliasing", "-shared", "-fPIC")
 
 
 class Kernels:
-    """One decoder's use of the library."""
+    """One decoder's or encoder's use of the library."""
 
     def __init__(self) -> None:
         library = _library()
@@ -48,9 +48,17 @@ class Kernels:
     def close(self) -> None:
         self._library.kernels_close(self.state)
 
+    def release_work_memory(self) -> None:
+        """Right after a graph has run and its result is copied: give back the pages that it worked in."""
+        self._library.kernels_release(self.state)
+
+    def discard(self, values: Floats) -> None:
+        """Give back the pages of a library's buffer, whose contents nobody needs any more."""
+        self._library.kernels_discard(values.ctypes.data, values.nbytes)
+
     def take(self, node: int) -> None:
         """For a caller that has the evaluation callback for itself."""
-        self._library.kernels_on_node(node, True, self.state)
+        self._library.kernels_take(node, self.state)
 
 
 def why_unavailable() -> str | None:
@@ -69,7 +77,7 @@ def name() -> str:
 
 def tensor_types() -> tuple[str, ...]:
     """Those that ours multiply faster than llama.cpp does."""
-    return (*K_QUANTS, "Q8_0") if "vnni" in name() else K_QUANTS
+    return ("Q4_K", "Q5_K", "Q6_K", "Q8_0")
 
 
 def _library() -> ctypes.CDLL | str:
@@ -92,7 +100,7 @@ def _load(variant: str) -> ctypes.CDLL | str:
     flags = (*_FLAGS, *VARIANTS[variant][1])
     ctypes.CDLL(ggml()._name, ctypes.RTLD_GLOBAL)  # ours takes ggml's symbols from there
     headers = Path(llama_cpp.__file__).parents[1] / "include"
-    sources = [*sorted(_SOURCE.parent.glob("*.[ch]")), headers / "ggml.h"]
+    sources = [*sorted(_SOURCE.parent.glob("*.[ch]")), headers / "ggml.h", headers / "ggml-backend.h"]
     try:
         recipe = b"".join(map(Path.read_bytes, sources)) + repr(flags).encode()
         path = user_cache_path("edge-heron") / f"kernels-{hashlib.sha256(recipe).hexdigest()[:16]}.so"
@@ -105,6 +113,9 @@ def _load(variant: str) -> ctypes.CDLL | str:
         return f"they cannot be built ({one_line(error, 120)})"
     library.kernels_open.restype = ctypes.c_void_p
     library.kernels_on_node.argtypes = [ctypes.c_void_p, ctypes.c_bool, ctypes.c_void_p]
+    library.kernels_take.argtypes = [ctypes.c_void_p, ctypes.c_void_p]
+    library.kernels_release.argtypes = [ctypes.c_void_p]
+    library.kernels_discard.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
     library.kernels_close.argtypes = [ctypes.c_void_p]
     return library
 

@@ -1,11 +1,11 @@
 /* Unpacking one block of ROWS rows of weights into the L1 cache, transposed so that each row has its lane. */
 #pragma once
-#include "vectors.h"
+#include "maths.h"
 
 enum { BLOCK = 256, STEPS = BLOCK / 4, ROWS = 2 * LANES };
 
 typedef struct { /* in two halves of LANES rows; a weight is d * scale * value - dmin * offset */
-    vec values[STEPS][2], scales[16][2], offsets[8][2];
+    vec values[STEPS][2], scales[16][2], narrow_scales[16][2], offsets[8][2];
     floats d[2], dmin[2];
 } panel;
 
@@ -71,6 +71,9 @@ INLINE void unpack_6(const uint8_t *at, size_t stride, panel *p, int half, looka
     p->d[half] = halves_to_floats(scales[3] >> 16 & 0xffff);
     gather(at + 192, stride, scales, ahead);
     UNROLL for (int j = 0; j < 16; j++) p->scales[j][half] = scale_of(scales[j / 4], j % 4);
+#ifdef VNNI
+    UNROLL for (int j = 0; j < 16; j++) p->narrow_scales[j][half] = p->scales[j][half] & 0xffff;
+#endif
     UNROLL for (int j = 0; j < 8; j++)
         p->offsets[j][half] = (vec)((words)pick(scales[j / 2], j % 2 * 2, j % 2 * 2 + 1) << 5);
     UNROLL for (int part = 0; part < 4; part++) {
@@ -86,15 +89,23 @@ INLINE void unpack_6(const uint8_t *at, size_t stride, panel *p, int half, looka
     }
 }
 
-/* Q8_0: up to eight blocks of d and 32 signed bytes. VNNI takes unsigned ones, so each is made 128 too high. */
+#ifdef VNNI
+enum { Q8_EXCESS = 128 }; /* VNNI takes unsigned weights, so each is made this much too high */
+#else
+enum { Q8_EXCESS = 0 };
+#endif
+
+/* Q8_0: up to eight blocks of d and 32 signed bytes. */
 INLINE void unpack_8(const uint8_t *at, size_t stride, panel *p, int half, int groups, lookahead *ahead) {
     for (int group = 0; group < groups; group++, at += 34) {
         vec bytes[4];
         gather(at, stride, bytes, ahead);
-        p->scales[group][half] = (vec)halves_to_floats(bytes[0] & 0xffff);
+        floats d = halves_to_floats(bytes[0] & 0xffff);
+        p->scales[group][half] = (vec)d;
+        p->offsets[group][half] = (vec)(d * -ROUNDER);
         UNROLL for (int part = 0; part < 2; part++) {
             gather(at + 2 + 16 * part, stride, bytes, ahead);
-            UNROLL for (int i = 0; i < 4; i++) p->values[8 * group + 4 * part + i][half] = bytes[i] ^ (int32_t)0x80808080;
+            UNROLL for (int i = 0; i < 4; i++) p->values[8 * group + 4 * part + i][half] = bytes[i] ^ (int32_t)(Q8_EXCESS * 0x01010101u);
         }
     }
 }
