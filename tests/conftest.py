@@ -1,5 +1,6 @@
 import functools
 import gc
+import importlib
 import os
 import shutil
 import socket
@@ -95,6 +96,7 @@ def toy_smolvlm(tmp_path_factory):
 @pytest.fixture
 def scripted(monkeypatch):
     """Every model in this process is a scripted one."""
+    importlib.import_module("edge_heron.jobs.sweep.trial")  # or it would keep the stand-in for later tests
     monkeypatch.setattr(
         "edge_heron.jobs.prepare.open_model", lambda model, *_: ScriptedEngine(str(model.name))
     )

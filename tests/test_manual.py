@@ -168,7 +168,7 @@ def test_every_flag_that_the_manual_names_exists():
     ours = {
         flag for each in cli.commands.values() for p in each.params for flag in (*p.opts, *p.secondary_opts)
     }
-    others = {"--sshlogin", "--array", "--user", "--no-prebuilt", "--quick", "--extra"}
+    others = {"--sshlogin", "--array", "--user", "--no-prebuilt", "--quick", "--extra", "--only"}
     for page in (page for page in PAGES if page.name not in ("install.md", "support.md", "developing.md")):
         named = set(re.findall(r"`(?:[a-z]+ )?(--[a-z-]+)", page.read_text(encoding="utf-8")))
         assert named - ours - others == set(), page.name

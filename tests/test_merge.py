@@ -57,7 +57,7 @@ def test_a_conflict_is_reported_and_overwrites_nothing(imported, bench, tmp_path
     theirs = write_rows(tmp_path / "theirs.jsonl", [{"question_id": 3, "text": "別の答え"}])
     for name in ("mine", "theirs"):
         invoke("import", theirs, "--bench", bench, "--name", name, "--db", other)
-    assert "'mine' has other answers there to 1 questions (3)" in invoke("merge", other, status=1).stderr
+    assert "'mine' has other answers there to 1 question (3)" in invoke("merge", other, status=1).stderr
     assert (texts("mine")[3], texts("theirs")) == ("答え 3", {3: "別の答え"})
     for _ in range(2):
         invoke("merge", other, "--suffix", "@b")

@@ -246,7 +246,8 @@ def test_json_that_is_cut_off_fails_and_counts_as_wrong(pair, shop):
 @pytest.mark.slow
 @pytest.mark.usefixtures("one_process")
 def test_a_sweep_measures_and_serves_with_the_schema(pair, shop):
-    found = json.loads(invoke("sweep", pair, "--bench", shop, "--json").stdout)
+    found = json.loads(invoke("sweep", pair, "--bench", shop, "--json", status=1).stdout)
+    assert found["outcome"] == "no better than constant"  # its weights are random
     assert report()[0]["valid_json"] == 1
     assert "--schema" in json.dumps(found)
 

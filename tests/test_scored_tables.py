@@ -65,6 +65,7 @@ def test_each_row_gets_its_scorer_and_a_reference_in_that_scorers_form(load, row
         ({"answer": " | "}, "the reference is empty"),
         ({"answer": "x", "scorer": "rouge"}, "'rouge' is not one of match"),
         ({"answer": "x", "scorer": "judge"}, '"context" is empty'),
+        ({"context": "x", "scorer": "cer"}, "the scorer cer needs one"),
         ({"answer": "A", "scorer": "choice"}, "needs options"),
         ({"answer": "D", **CITIES}, "neither a letter from A to C"),
         ({"answer": 1, **CITIES}, "answer_index=NAME"),
@@ -87,7 +88,7 @@ def test_what_cannot_be_scored_is_refused_in_a_short_line(load, row, cause):
     assert len(str(caught.value).partition("line 1")[2]) < 250
 
 
-@pytest.mark.parametrize("row", [{}, {"context": "x", "scorer": "cer"}])
+@pytest.mark.parametrize("row", [{}, {"answer": "", "context": "x", "scorer": "cer"}])
 def test_a_row_with_no_reference_is_unlabelled(load, row):
     assert [question.is_unlabelled for question in load(row).questions] == [True]
 

@@ -185,7 +185,7 @@ def test_the_serve_command_has_the_mmproj_and_the_sampling_that_were_measured(f1
 
 @pytest.mark.slow
 def test_removing_a_sweeps_folder_takes_its_pairs_and_no_file_of_the_users(f16, sweep, home):
-    folder = Path(sweep(f16, "--quant", "q8_0,q4_0")["q4_0"]["path"])
+    folder = Path(sweep(f16, "--quant", "q8_0,q4_0", "--prefer", "size")["q4_0"]["path"])
     (folder / "notes.txt").write_text("mine")
     name = f"sweeps/{folder.parent.name}"
     invoke("remove", f"{name}/q8_0", "--yes")

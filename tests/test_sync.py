@@ -133,7 +133,7 @@ def test_when_the_judge_disappears_sync_gives_the_command_that_starts_anew(impor
 
 def test_an_unreadable_verdict_is_a_failure_that_is_paid_again_only_on_request(imported, judge):
     judge.reply = lambda body: completion("Both are fine." if "答え 4" in str(body) else "8 6")
-    assert "1 requests gave no marks" in refusal("sync")
+    assert "1 request gave no marks" in refusal("sync")
     assert (coverage(), report()[0]["scores"]["detail"]) == ([("gpt-4o-2024-11-20", 8, 1)], 75)
     assert [row["question_id"] for row in export("mine", "--reviews")] == [0, 1, 2, 3, 5, 6, 7, 8]
     judge.reply = lambda body: completion("8 6")

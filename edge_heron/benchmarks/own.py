@@ -52,11 +52,11 @@ def read_own(files: Sequence[Path], name: str, reader: TableReader, reading: Tab
         return Benchmark(name, folder, ())
     columns = find_columns(table, present, reading.columns, data_set=False, schema=reading.schema)
     mention_ignored(table, columns, reader)
-    # A check lists such rows. And where no column holds references, one that was ignored may be meant to.
+    # A check lists rows with no reference. Where no column holds references, a row may be meant to have one
+    # in a column that was ignored, or to be judged from a context.
     has_references = bool(columns.fields or {"reference", "answer_index"} & columns.by_role.keys())
-    reading = replace(
-        reading, unlabelled=not reader.problems.keep_going and (has_references or not columns.ignored)
-    )
+    is_bare = not (columns.ignored or "context" in columns.by_role)
+    reading = replace(reading, unlabelled=not reader.problems.keep_going and (has_references or is_bare))
     questions = read_questions(rows, columns, reading, reader.problems, rules_beside(table))
     if waiting := sum(question.is_unlabelled for question in questions):
         reader.on_event(
