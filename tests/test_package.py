@@ -209,7 +209,10 @@ def test_a_pair_goes_to_llama_cpp_unchanged_with_its_settings_and_the_effect_of_
         "--system",
         "red",
     )
-    said = invoke("package", shop, "--out", tmp_path / "out", "--format", "llama.cpp").stdout
+    invoke("package", shop, "--out", tmp_path / "plain", "--format", "llama.cpp")
+    assert "answers" not in json.loads((tmp_path / "plain/resizing.json").read_bytes())
+    assert not any(b"0.png" in path.read_bytes() for path in (tmp_path / "plain").iterdir())
+    said = invoke("package", shop, "--out", tmp_path / "out", "--format", "llama.cpp", "--with-photos").stdout
     assert file_sha256(tmp_path / "out/model.gguf") == file_sha256(pair)
     found = json.loads((tmp_path / "out/resizing.json").read_bytes())
     assert found["changed"] == sum(a["measured"].strip() != a["llama.cpp"].strip() for a in found["answers"])
@@ -226,7 +229,7 @@ def test_smolvlm_goes_to_llama_cpp_with_the_measured_tensors_and_a_vocabulary(
     invoke("run", "--model", bundle, "--bench", shop, "--no-tiling", "--max-new-tokens", 4, "--limit", 1)
     out = ("package", shop, "--out", tmp_path / "out", "--format", "llama.cpp")
     assert "as --source" in refusal(*out)
-    invoke(*out, "--source", smolvlm)
+    invoke(*out, "--source", smolvlm, "--with-photos")
     ours, stock = (gguf.GGUFReader(path) for path in (bundle / "decoder.gguf", tmp_path / "out/model.gguf"))
     assert all(np.array_equal(a.data, b.data) for a, b in zip(ours.tensors, stock.tensors, strict=True))
     assert {"tokenizer.ggml.tokens", "tokenizer.chat_template"} <= stock.fields.keys()

@@ -22,7 +22,12 @@ from edge_heron.text.language import LANGUAGES, language
     show_default=True,
     help="llama.cpp writes stock files for llama-server and Ollama.",
 )
-@click.option("--with-photos", is_flag=True, help="Record the test questions on three of your own photos.")
+@click.option(
+    "--with-photos",
+    is_flag=True,
+    help="Record the test questions on three of your own photos. "
+    "For llama.cpp: list the answers about your photos.",
+)
 @click.option(
     "--lang", type=click.Choice(LANGUAGES), default="en", show_default=True, help="The card's language."
 )
@@ -53,8 +58,6 @@ def package(run: str | None, yes: bool, db: Path, **chosen: Any) -> None:
     RUN is a run. A sweep's or a benchmark's name means the candidate that the sweep chose. Without RUN, it is
     the last sweep's choice.
     """
-    if chosen["with_photos"] and chosen["format"] == "llama.cpp":
-        raise click.UsageError("--with-photos is for edge-heron's own format, whose questions doctor replays")
     from edge_heron.jobs.package.package import PackageOptions, package
     from edge_heron.reports.sweep_tables import card_lines
 

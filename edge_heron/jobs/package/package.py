@@ -69,7 +69,7 @@ def package(
     with language(options.lang), staged_folder(out) as folder:
         card = card_of(store, choice, weights.manifest.licence if weights.manifest else None)
         if options.format == "llama.cpp":
-            export = stock.Export(choice, model, weights, folder, on_event)
+            export = stock.Export(choice, model, weights, folder, on_event, options.with_photos)
             card = export.write(store, card, pictures, options.source, options.limit)
         else:
             card = _write(

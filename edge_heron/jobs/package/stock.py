@@ -80,6 +80,8 @@ class Export:
     weights: Weights
     folder: Path
     on_event: Listener
+    with_answers: bool
+    """The photos' names and what was read from them are the user's, so they go only when asked."""
 
     def write(self, store: Store, card: Card, pictures: Pictures, source: str | None, limit: int) -> Card:
         """Returns the card, with what was measured of these files."""
@@ -108,7 +110,9 @@ class Export:
             {"id": q.id, "images": q.images, "measured": before[q.id], "llama.cpp": now[q.id]}
             for q in questions
         ]
-        text = json.dumps(figures | {"answers": rows}, ensure_ascii=False, indent=2)
+        text = json.dumps(
+            figures | ({"answers": rows} if self.with_answers else {}), ensure_ascii=False, indent=2
+        )
         (self.folder / "resizing.json").write_text(text + "\n", encoding="utf-8")
         # No verdict carries over to another runtime.
         headline = tr("{run}, exported for llama.cpp", run=self.choice.run.name)
