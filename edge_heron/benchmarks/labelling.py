@@ -163,8 +163,9 @@ class Labels:
             self._require_scorable({REFERENCE: reference})
         taken = {row.get(by_role.get("id", ""), "") for row in table.rows}
         ids = (str(n) for n in itertools.count(len(self.entries) + 1) if str(n) not in taken)
+        asked = {entry.image for entry in self.entries if entry.question == question}
         for image in images:
-            if any((entry.image, entry.question) == (image, question) for entry in self.entries):
+            if image in asked:
                 raise EdgeHeronError(
                     tr("{table} already has that question on {image}.", table=self.path.name, image=image)
                 )

@@ -165,7 +165,8 @@ def sweep(
         print_json(asdict(found))
     else:
         print_sections(sweep_tables(found), card_lines(found.card))
-    for key, cause in result.unanswered.items():
+    if result.unanswered:
+        key, cause = next(iter(result.unanswered.items()))
         count = counted(len(result.unanswered), "question")
         raise EdgeHeronError(f"no candidate could answer {count}; question {key}: {cause}")
     if not found.passed:

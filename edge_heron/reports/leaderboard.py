@@ -305,9 +305,8 @@ def in_full(store: Store, entry: RunReport) -> RunReport:
 
 def with_signs(store: Store, entry: RunReport) -> RunReport:
     """A brief report, with its signs of trouble."""
+    if entry.signs:
+        return entry
     run = runs.require_run(store, entry.name)
     questions, texts = load_questions(store, run.benchmark), runs.answer_texts(store, run.name)
-    return replace(
-        entry,
-        signs=entry.signs or _signs(questions, texts, runs.cut_off_answers(store, run.name), run.decoding),
-    )
+    return replace(entry, signs=_signs(questions, texts, runs.cut_off_answers(store, run.name), run.decoding))

@@ -100,7 +100,7 @@ class Trials:
 
     def _with_run(self, candidate: Candidate, name: str) -> Candidate:
         run = runs.require_run(self.store, name)
-        measured = with_run_figures(candidate, report(self.store, [name])[0])
+        measured = with_run_figures(candidate, report(self.store, [name], brief=True)[0])
         return replace(measured, run=name, fingerprint=run.fingerprint)
 
     @cached_property
